@@ -1,0 +1,1 @@
+"""Adapters for HTTP clients and agent frameworks. They use `symrepl.adapter` and nothing else of symrepl."""

@@ -1,0 +1,1 @@
+"""A replay-and-repair debugger for LLM agent teams."""

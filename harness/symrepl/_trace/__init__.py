@@ -1,0 +1,22 @@
+"""The vocabulary of all the rest: traces, steps and messages."""
+
+from symrepl._trace.messages import History, Json, Message, Role, ToolCall, ToolSpec, Usage, as_text
+from symrepl._trace.model import Effect, Kind, Origin, Outcome, Parent, Step, Trace
+
+__all__ = [
+    "Effect",
+    "History",
+    "Json",
+    "Kind",
+    "Message",
+    "Origin",
+    "Outcome",
+    "Parent",
+    "Role",
+    "Step",
+    "ToolCall",
+    "ToolSpec",
+    "Trace",
+    "Usage",
+    "as_text",
+]

@@ -1,0 +1,87 @@
+"""What is said to and by a model, in one form for every provider."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+Json: TypeAlias = Any
+"""Whatever `json.loads` can return."""
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+def as_text(value: Json) -> str:
+    """A string as it is, nothing for None, and anything else as JSON."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's request for a tool. Ids are not unique: some providers use one twice in a run."""
+
+    id: str
+    name: str
+    arguments: Json
+    """Parsed where the model wrote valid JSON, else its text."""
+
+    def __str__(self) -> str:
+        return f"{self.name}({as_text(self.arguments)})"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as it was offered to a model."""
+
+    name: str
+    description: str = ""
+    parameters: Json = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    """All tokens read, cached or not."""
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    text: str = ""
+    name: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    is_error: bool = False
+    images: tuple[str, ...] = ()
+    """URLs; an inline image is a `data:` URL."""
+    thinking: str = ""
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, [self.text, *map(str, self.tool_calls)]))
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class History:
+    """The messages of a prompt, sharing their start with earlier prompts so that a long run stays linear."""
+
+    added: tuple[Message, ...] = ()
+    before: History | None = None
+
+    def __iter__(self) -> Iterator[Message]:
+        links = []
+        link: History | None = self
+        while link is not None:
+            links.append(link.added)
+            link = link.before
+        for added in reversed(links):
+            yield from added

@@ -1,0 +1,110 @@
+"""A run as every analysis sees it, whether symrepl recorded it or another tool did."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from symrepl._trace.messages import History, Json, Message, ToolSpec, Usage, as_text
+
+Kind = Literal["model", "tool", "code", "human", "message"]
+Outcome = Literal["passed", "failed", "unknown", "incomplete"]
+Effect = Literal["read", "state", "irreversible"]
+Origin = Literal["live", "replayed", "replaced", "held-back", "dry-run"]
+"""Where a step's answer came from. In anything but a fork it is `live`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """One model call, tool call, code run or human answer; in an imported log, one message."""
+
+    index: int
+    kind: Kind
+    agent: str | None = None
+    name: str = ""
+    """The model's or tool's name."""
+    arguments: Json = None
+    """What a tool, code or human step was given."""
+    output: Json = None
+    """A tool's value. For a model or message step, the text of `reply` with its tool calls."""
+    error: str | None = None
+    finished: bool = True
+
+    prompt: History | None = None
+    """Everything that a model step was shown."""
+    new_messages: tuple[Message, ...] = ()
+    """The end of `prompt` that does not repeat the start of an earlier step's prompt."""
+    tools: tuple[ToolSpec, ...] = ()
+    reply: Message | None = None
+    """A model step's answer, or a message step's message."""
+    stop_reason: str | None = None
+    usage: Usage | None = None
+    hint: str | None = None
+
+    started: float | None = None
+    """Seconds since the run began."""
+    ended: float | None = None
+    anchor: bool = False
+    """Whether a fork can start here."""
+    origin: Origin = "live"
+
+    @property
+    def input(self) -> Json:
+        """A model step's messages as plain data; any other step's arguments."""
+        if self.prompt is None:
+            return self.arguments
+        return [_plain(message) for message in self.prompt]
+
+    @property
+    def text(self) -> str:
+        """What the step produced, as a person would read it."""
+        return as_text(self.output) or self.error or ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parent:
+    """The run that a fork started from, and what the fork changed."""
+
+    id: str
+    at: int | None
+    """The anchor; None where the fork went live at a divergence."""
+    hint: str | None = None
+    output: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trace:
+    """One run. It never holds an expected answer, or a label that says where the fault is."""
+
+    id: str
+    source: str
+    steps: tuple[Step, ...] = field(repr=False)
+    format: str = "bundle"
+    task: str = ""
+    """What the run was asked to do."""
+    outcome: Outcome = "unknown"
+    result: Json = None
+    error: str | None = None
+    reason: str | None = None
+    """Why a person labelled the run as they did."""
+    task_id: str | None = None
+    conversation_id: str | None = None
+    tags: tuple[str, ...] = ()
+    started: float | None = None
+    """Seconds since the epoch."""
+    parent: Parent | None = None
+    packages: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What a reader should know: a value that could not be stored, content that the exporter left out."""
+
+
+def _plain(message: Message) -> dict[str, Json]:
+    calls = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in message.tool_calls]
+    optional = {
+        "name": message.name,
+        "tool_calls": calls,
+        "tool_call_id": message.tool_call_id,
+        "images": list(message.images),
+    }
+    return {"role": message.role, "content": message.text} | {k: v for k, v in optional.items() if v}
