@@ -2,6 +2,7 @@
 
 from symrepl._trace.messages import History, Json, Message, Role, ToolCall, ToolSpec, Usage, as_text
 from symrepl._trace.model import Effect, Kind, Origin, Outcome, Parent, Step, Trace
+from symrepl._trace.prompts import Prompts
 
 __all__ = [
     "Effect",
@@ -12,6 +13,7 @@ __all__ = [
     "Origin",
     "Outcome",
     "Parent",
+    "Prompts",
     "Role",
     "Step",
     "ToolCall",
