@@ -1,0 +1,119 @@
+"""Reading one file: each record goes to the format that recognises it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol
+
+from symrepl._errors import SymreplError
+from symrepl._formats import chat, tau_bench, who_and_when
+from symrepl._formats.labels import Label, label_in
+from symrepl._formats.messages import is_message
+from symrepl._formats.records import Damage, Record, read_records, read_text
+from symrepl._formats.values import Fields, fields
+from symrepl._trace import Trace
+
+TRACE_SUFFIXES = tuple(
+    kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj") for packed in ("", ".gz")
+)
+"""How the names of trace files end, for `path.name.lower().endswith(TRACE_SUFFIXES)`."""
+
+_READABLE = (
+    "symrepl reads its own bundles, chat logs (`messages` in OpenAI's or Anthropic's form), Who&When, "
+    "tau-bench, OpenTelemetry (OTLP JSON, Jaeger, Tempo), Langfuse, ATIF and SWE-agent trajectories."
+)
+
+
+class RunFormat(Protocol):
+    """A format in which one record is one run."""
+
+    def recognises(self, record: Fields) -> bool: ...
+
+    def read(self, record: Fields, source: str) -> Trace:
+        """Raises `SymreplError`, to which the caller adds the file and line."""
+
+
+_RUN_FORMATS: tuple[RunFormat, ...] = (tau_bench, who_and_when, chat)
+
+
+@dataclass(frozen=True, slots=True)
+class _Run:
+    trace: Trace
+    line: int
+    record: Fields = field(default_factory=dict)
+
+
+def read_traces(path: Path) -> Iterator[Trace | SymreplError]:
+    """Yield the file's runs, and in place of a bad record an error that names its line."""
+    for run in _read_runs(path):
+        yield run.trace if isinstance(run, _Run) else run
+
+
+def read_labels(path: Path) -> Mapping[str, Label]:
+    """The labels of the runs that `read_traces` yields, by id. Raises for a label that is no step number."""
+    labels = {}
+    for run in _read_runs(path):
+        if isinstance(run, _Run):
+            try:
+                label = label_in(run.record, run.trace)
+            except SymreplError as error:
+                raise SymreplError(f"{path}, line {run.line}: {error}") from None
+            if label is not None:
+                labels[run.trace.id] = label
+    return labels
+
+
+def _read_runs(path: Path) -> Iterator[_Run | SymreplError]:
+    try:
+        text = read_text(path)
+    except SymreplError as error:
+        yield error
+        return
+    seen: Counter[str] = Counter()
+    # Held back until a run is found, so that a file of something else gives one error and not one a line.
+    damages: list[Damage] = []
+    for found in _runs_in(read_records(text), str(path)):
+        if isinstance(found, Damage):
+            damages.append(found)
+            continue
+        yield from (_error(path, damage) for damage in damages)
+        damages.clear()
+        seen[found.trace.id] += 1
+        if (count := seen[found.trace.id]) > 1:
+            found = replace(found, trace=replace(found.trace, id=f"{found.trace.id}#{count}"))
+        yield found
+    if seen:
+        yield from (_error(path, damage) for damage in damages)
+    elif not damages:
+        yield SymreplError(f"{path}: holds no trace. {_READABLE}")
+    else:
+        yield _error(path, replace(damages[0], problem=f"{damages[0].problem} {_READABLE}"))
+
+
+def _error(path: Path, damage: Damage) -> SymreplError:
+    return SymreplError(f"{path}, line {damage.line}: {damage.problem}")
+
+
+def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run | Damage]:
+    conversations: defaultdict[int | None, list[Record]] = defaultdict(list)
+    for record in records:
+        if isinstance(record, Damage):
+            yield record
+            continue
+        value = {"messages": record.value} if isinstance(record.value, list) else fields(record.value)
+        if run_format := next((known for known in _RUN_FORMATS if known.recognises(value)), None):
+            yield _read_run(run_format, value, record.line, source)
+        elif is_message(value):
+            conversations[record.list_line].append(record)
+        else:
+            yield Damage(record.line, "not a trace in a known format.")
+    for messages in conversations.values():
+        yield _read_run(chat, {"messages": [entry.value for entry in messages]}, messages[0].line, source)
+
+
+def _read_run(run_format: RunFormat, record: Fields, line: int, source: str) -> _Run | Damage:
+    try:
+        return _Run(run_format.read(record, source), line, record)
+    except SymreplError as error:
+        return Damage(line, str(error))

@@ -1,0 +1,180 @@
+"""Messages and tool lists in the forms that logs and exporters write them."""
+
+from dataclasses import replace
+
+from symrepl import _wire
+from symrepl._formats.values import Fields, fields, first, items, objects, parsed, word
+from symrepl._trace import Json, Message, Role, ToolCall, ToolSpec, as_text
+
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "model", "ai", "gpt", "bot", "agent", "chatbot"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "observation"), "tool"),
+}
+_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "image", "document")
+_RESPONSES_PARTS = ("input_text", "output_text", "input_image")
+_CALL_PARTS = ("tool_call", "tool-call", "function_call", "server_tool_call")
+_RESULT_PARTS = ("tool_call_response", "tool-result", "tool_call_result", "server_tool_call_response")
+
+
+def is_message(value: Json) -> bool:
+    entry = _unwrapped(fields(value))
+    return bool(_speaker(entry)) or _is_responses_item(entry)
+
+
+def read_message(value: Json) -> tuple[Message, ...]:
+    """One entry of a conversation. It gives several messages where it holds several tool results."""
+    entry = _unwrapped(fields(value))
+    if _is_responses_item(entry):
+        return _wire.WIRES["openai-responses"].read_item(entry)
+    if not (speaker := _speaker(entry)):
+        return ()
+    role = _ROLES.get(speaker.lower(), "assistant")
+    # A role that no provider knows is an agent's name.
+    name = word(entry.get("name")) or (None if speaker.lower() in _ROLES else speaker)
+    content = first(entry, "parts", "content", "contents", "blocks", "text", "value")
+    said = _read_parts(role, content) if _has_own_parts(entry, content) else _read_content(role, content)
+    *results, last = said or (Message(role),)
+    last = replace(
+        last,
+        name=last.name or (name if last.role == role else None),
+        tool_calls=last.tool_calls or _read_calls(entry),
+        tool_call_id=last.tool_call_id or word(first(entry, "tool_call_id", "toolCallId")) or None,
+        is_error=last.is_error or entry.get("is_error") is True or entry.get("status") == "error",
+        text=last.text or as_text(entry.get("refusal")),
+        thinking=last.thinking or as_text(first(entry, "reasoning_content", "reasoning")),
+    )
+    return (*results, last)
+
+
+def read_call(call: Fields) -> ToolCall:
+    call = fields(call.get("tool_call")) or call
+    function = fields(call.get("function")) or call
+    keys = ("arguments", "args", "input", "tool_kwargs")
+    return ToolCall(
+        word(first(call, "id", "tool_call_id", "toolCallId", "call_id")),
+        word(first(function, "name", "function_name", "toolName", "tool_name")),
+        parsed(next((function[key] for key in keys if key in function), {})),
+    )
+
+
+def read_tools(value: Json) -> tuple[ToolSpec, ...]:
+    specs: list[ToolSpec] = []
+    for entry in items(parsed(value)):
+        tool = fields(parsed(entry))
+        tool = fields(parsed(first(fields(tool.get("tool")), "json_schema"))) or tool
+        tool = fields(tool.get("function")) or tool
+        specs += read_tools(first(tool, "function_declarations", "functionDeclarations"))
+        if name := word(tool.get("name")):
+            schema = first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
+            specs.append(ToolSpec(name, as_text(tool.get("description")), parsed(schema)))
+    return tuple(specs)
+
+
+def merged(messages: tuple[Message, ...]) -> Message:
+    """Several messages as one, in the role of the first."""
+    if len(messages) == 1:
+        return messages[0]
+    return replace(
+        messages[0],
+        text="\n".join(message.text for message in messages if message.text),
+        tool_calls=tuple(call for message in messages for call in message.tool_calls),
+        is_error=any(message.is_error for message in messages),
+        images=tuple(image for message in messages for image in message.images),
+        thinking="\n".join(message.thinking for message in messages if message.thinking),
+    )
+
+
+def _unwrapped(entry: Fields) -> Fields:
+    """Take off the envelope that LangChain, OpenInference or a completion's choice puts round a message."""
+    if "lc" in entry and (path := items(entry.get("id"))):
+        role = word(path[-1]).removesuffix("Chunk").removesuffix("Message")
+        return {"role": role, **fields(entry.get("kwargs"))}
+    if "content" in fields(entry.get("data")):
+        return {"type": entry.get("type"), **entry["data"]}
+    return entry if "role" in entry else fields(entry.get("message")) or entry
+
+
+def _speaker(entry: Fields) -> str:
+    kind = word(first(entry, "type", "from"))
+    has_text = "content" in entry or "value" in entry
+    return word(entry.get("role")) or (kind if has_text and kind.lower() in _ROLES else "")
+
+
+def _is_responses_item(entry: Fields) -> bool:
+    kind = word(entry.get("type"))
+    return "role" not in entry and (kind == "reasoning" or kind.endswith(("_call", "_call_output")))
+
+
+def _read_calls(entry: Fields) -> tuple[ToolCall, ...]:
+    calls = first(entry, "tool_calls", "toolCalls") or fields(entry.get("additional_kwargs")).get(
+        "tool_calls"
+    )
+    return tuple(map(read_call, filter(None, objects(parsed(calls) or [entry.get("function_call")]))))
+
+
+def _read_content(role: Role, content: Json) -> tuple[Message, ...]:
+    kinds = [word(part.get("type")) for part in objects(content)]
+    if role == "tool" and "tool_result" in kinds:
+        role = "user"
+    if role != "tool" and any(kind.endswith(_ANTHROPIC_BLOCKS) and kind != "input_image" for kind in kinds):
+        wire = "anthropic-messages"
+    elif any(kind in _RESPONSES_PARTS for kind in kinds):
+        wire = "openai-responses"
+    elif any(kind in ("text", "image_url", "refusal", "file", "input_audio") for kind in kinds):
+        wire = "openai-chat"
+    else:
+        return (Message(role, as_text(content)),)
+    return _wire.WIRES[wire].read_item({"role": role, "content": content})
+
+
+def _has_own_parts(entry: Fields, content: Json) -> bool:
+    """Whether the parts are those of Gemini, the GenAI conventions or a framework, which no wire reads."""
+    own = (*_CALL_PARTS, *_RESULT_PARTS, "reasoning")
+    return isinstance(content, list) and (
+        any(content is entry.get(key) for key in ("parts", "contents", "blocks"))
+        or any(part.get("type") in own or first(part, "toolUse", "toolResult") for part in objects(content))
+        or (bool(content) and all(fields(part).keys() == {"text"} for part in content))
+    )
+
+
+def _read_parts(role: Role, parts: list[Json]) -> tuple[Message, ...]:
+    results, said = [], []
+    for value in parts:
+        part = {"text": value} if isinstance(value, str) else fields(value)
+        message = _read_part(role, fields(part.get("message_content")) or part)
+        (
+            results
+            if message.role == "tool" and (role != "tool" or message.name or message.tool_call_id)
+            else said
+        ).append(message)
+    return (*results, merged(tuple(said))) if said else tuple(results)
+
+
+def _read_part(role: Role, part: Fields) -> Message:
+    kind = part.get("type")
+    call = fields(first(part, "function_call", "functionCall", "toolUse"))
+    result = fields(first(part, "function_response", "functionResponse", "toolResult"))
+    if call or kind in (*_CALL_PARTS, "tool_use"):
+        call = call or part
+        return Message(role, tool_calls=(read_call({"id": call.get("toolUseId"), **call}),))
+    if result or kind in _RESULT_PARTS:
+        result = result or part
+        return Message(
+            "tool",
+            as_text(first(result, "response", "result", "output", "content")),
+            name=word(first(result, "name", "toolName")) or None,
+            tool_call_id=word(first(result, "id", "toolCallId", "toolUseId")) or None,
+            is_error=result.get("status") == "error",
+        )
+    if kind in ("blob", "uri", "image"):
+        inline = (
+            f"data:{word(part.get('mime_type'))};base64,{word(part.get('content'))}" if kind == "blob" else ""
+        )
+        url = inline or word(part.get("uri") or fields(fields(part.get("image")).get("image")).get("url"))
+        return Message(role, images=(url,) if url and part.get("modality", "image") == "image" else ())
+    text = as_text(first(part, "text", "content"))
+    if kind in ("reasoning", "thinking") or part.get("thought") is True:
+        return Message(role, thinking=text)
+    return Message(role, text)

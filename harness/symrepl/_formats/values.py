@@ -1,0 +1,121 @@
+"""Taking typed values out of JSON that another program wrote."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from symrepl._errors import SymreplError
+from symrepl._trace import Json, Usage
+
+MAX_DEPTH = 200
+
+Fields = Mapping[str, Json]
+
+DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+"""Reads NaN and Infinity, which Python writes and JSON forbids, as null."""
+
+_ESCAPE = re.compile(
+    r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE
+)
+
+
+def without_half_characters(json_text: str) -> str:
+    """Exporters cut long strings in the middle of an emoji, and half of one cannot be printed or saved."""
+    return _ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], json_text)
+
+
+def too_deep(value: Json) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else items(parent))
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def parsed(value: Json) -> Json:
+    """The object, list or quoted string that a string spells in JSON; any other value as it is."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
+        return value
+    try:
+        inner = DECODER.decode(without_half_characters(value))
+    except (ValueError, RecursionError):
+        return value
+    return value if too_deep(inner) else parsed(inner)
+
+
+def fields(value: Json) -> Fields:
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []
+
+
+def objects(value: Json) -> list[Fields]:
+    return [item for item in items(value) if isinstance(item, dict)]
+
+
+def required_objects(record: Fields, key: str) -> list[Fields]:
+    """For a list whose positions are steps, where skipping an entry would renumber the rest."""
+    entries = parsed(record.get(key))
+    if not isinstance(entries, list):
+        raise SymreplError(f"`{key}` must be a list of objects.")
+    for position, entry in enumerate(entries):
+        if not isinstance(entry, dict):
+            raise SymreplError(f"entry {position} of `{key}` must be an object.")
+    return entries
+
+
+def first(record: Fields, *keys: str) -> Json:
+    """The value under the first of these spellings that is there and not empty."""
+    return next((record[key] for key in keys if record.get(key) not in (None, "", [], {})), None)
+
+
+def word(value: Json) -> str:
+    """A name or an id, which some files write as a number; empty for anything else."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip() if isinstance(value, str | int | float) else ""
+
+
+def words(value: Json) -> tuple[str, ...]:
+    return tuple(filter(None, map(word, value if isinstance(value, list) else [value])))
+
+
+def number(value: Json) -> float | None:
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return result if math.isfinite(result) else None
+
+
+def moment(value: Json) -> float | None:
+    """Seconds since the epoch, from ISO 8601 (UTC unless it says otherwise) or a count since the epoch."""
+    if (count := number(value)) is not None:
+        # For any date after 1973, the size tells seconds from milli-, micro- and nanoseconds.
+        return next((count / unit for unit in (1, 1e3, 1e6, 1e9) if 0 < count / unit < 1e11), None)
+    try:
+        when = datetime.fromisoformat(word(value))
+    except ValueError:
+        return None
+    return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+
+
+def usage(read: Json, written: Json, cached: Json = None) -> Usage | None:
+    counts = [int(number(count) or 0) for count in (read, written, cached)]
+    return Usage(*counts) if any(counts) else None
+
+
+def digest(*parts: Json) -> str:
+    """Tells apart runs that have no id of their own, wherever their file is moved or however it is saved."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
