@@ -1,0 +1,17 @@
+"""The providers' wire formats: read a call, add a hint to it, write an answer for it."""
+
+from collections.abc import Mapping
+
+from symrepl._wire.anthropic_messages import AnthropicMessages
+from symrepl._wire.detection import wire_name
+from symrepl._wire.openai_chat import OpenAIChat
+from symrepl._wire.openai_responses import OpenAIResponses
+from symrepl._wire.protocol import Answer, Reply, Wire
+
+WIRES: Mapping[str, Wire] = {
+    "openai-chat": OpenAIChat(),
+    "openai-responses": OpenAIResponses(),
+    "anthropic-messages": AnthropicMessages(),
+}
+
+__all__ = ["WIRES", "Answer", "Reply", "Wire", "wire_name"]
