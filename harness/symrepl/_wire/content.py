@@ -28,7 +28,7 @@ def lines(texts: Iterable[str]) -> str:
 def text_of(content: Json) -> str:
     """The words in a string, a part or a list of parts. Data that is none of these reads as JSON."""
     parts = content if isinstance(content, list) else [content]
-    if not any(kind(part) or string(mapping(part).get("text")) for part in parts):
+    if not any(kind(part) or mapping(part).keys() == {"text"} for part in parts):
         return lines(parts) if all(isinstance(part, str) for part in parts) else as_text(content)
     # Citations cut one sentence into several parts.
     cited = any(mapping(part).get("citations") for part in parts if kind(part) == "text")
@@ -51,6 +51,8 @@ def _part_text(part: Json) -> str:
         name = part.get("title") or part.get("filename") or mapping(part.get("file")).get("filename")
         label = f"[{string(name) or kind(part).removeprefix('input_')}]"
         return lines([label, string(source.get("data")) if kind(source) == "text" else ""])
+    if kind(part) == "web_search_result":
+        return f"{string(part.get('title'))} <{string(part.get('url'))}>"
     if kind(part) == "search_result":
         return lines(string(inner.get("text")) for inner in mappings(part.get("content")))
     return string(part.get("text")) or string(part.get("refusal"))

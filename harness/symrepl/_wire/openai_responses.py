@@ -164,7 +164,7 @@ def _assemble(events: Iterable[dict[str, Json]]) -> dict[str, Json]:
 def _stream(response: dict[str, Json]) -> Answer:
     (item,) = response["output"]
     (part,) = item["content"]
-    begun = response | {"status": "in_progress", "output": [], "usage": None}
+    begun: dict[str, Json] = response | {"status": "in_progress", "output": [], "usage": None}
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
     events: dict[str, dict[str, Json]] = {
         "created": {"response": begun},
