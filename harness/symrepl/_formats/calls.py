@@ -4,8 +4,9 @@ import re
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from symrepl._formats.values import fields, first, parsed
+from symrepl._formats.values import first, parsed, word
 from symrepl._trace import Json, ToolCall, as_text
+from symrepl._wire.loose import mapping
 
 _ERROR_TEXT = re.compile(
     r"\s*(?:\[?(?:error|exception)(?:\]|\s*[:!]| (?:execut|call|runn|invok)ing\b| occurred\b)"
@@ -16,8 +17,8 @@ _ERROR_TEXT = re.compile(
 
 def error_in(result: Json) -> str | None:
     """The result's text, where it says that it is an error."""
-    found = fields(parsed(result))
-    flagged = first(found, "error", "isError", "is_error") or found.get("status") == "error"
+    found = mapping(parsed(result))
+    flagged = first(found, "error", "isError", "is_error") or word(found.get("status")).lower() == "error"
     return as_text(result) if flagged or (isinstance(result, str) and _ERROR_TEXT.match(result)) else None
 
 

@@ -7,29 +7,33 @@ from symrepl._errors import SymreplError
 from symrepl._formats.calls import OpenCalls, error_in
 from symrepl._formats.messages import is_message, merged, read_message, read_tools
 from symrepl._formats.outcomes import outcome_in
+from symrepl._formats.payloads import read_reply
 from symrepl._formats.values import (
     Fields,
     digest,
-    fields,
     first,
     moment,
+    number,
     required_objects,
     usage,
     word,
     words,
 )
 from symrepl._trace import Message, Step, Trace, Usage, as_text
+from symrepl._wire.loose import mapping, sequence
 
-_CONVERSATION_KEYS = ("messages", "conversations", "conversation", "chat_history")
+_CONVERSATION_KEYS = ("conversations", "conversation", "chat_history", "history", "input", "contents")
 
 
 def recognises(record: Fields) -> bool:
-    return "messages" in record or any(isinstance(record.get(key), list) for key in _CONVERSATION_KEYS)
+    return _conversation_key(_flattened(record)) is not None
 
 
 def read(record: Fields, source: str) -> Trace:
-    key = next(key for key in _CONVERSATION_KEYS if key in record)
+    record = _flattened(record)
+    key = _conversation_key(record) or "messages"
     steps = read_steps(record, key)
+    steps += _response_step(record, len(steps))
     task_id = word(record.get("task_id")) or None
     outcome = outcome_in(record, "success", "passed", "reward")
     return Trace(
@@ -61,12 +65,16 @@ def read_steps(record: Fields, key: str) -> tuple[Step, ...]:
         if not is_message(entry):
             raise SymreplError(f"entry {index} of `{key}` has no `role`, so it is not a message.")
         messages = read_message(entry) or (Message("assistant"),)
-        if any(message.role == "tool" for message in messages):
+        if messages[0].role == "tool":
             step = _result_step(index, messages, calls)
         else:
             reply = merged(messages)
             agent = reply.name or word(entry.get("agent")) or reply.role
             calls.ask(reply.tool_calls, agent)
+            # A tool that the provider ran has its result in the same entry as its call.
+            for result in messages[1:]:
+                if result.role == "tool":
+                    calls.answer(result.tool_call_id, result.name)
             step = Step(index=index, kind="message", agent=agent, output=str(reply), reply=reply)
             if reply.role == "assistant":
                 step = replace(step, tools=tools, new_messages=instructions, usage=_usage(entry))
@@ -82,6 +90,39 @@ def first_request(steps: Sequence[Step]) -> str:
 def final_answer(steps: Sequence[Step]) -> str | None:
     replies = (step.reply for step in reversed(steps) if step.reply)
     return next((reply.text for reply in replies if reply.role == "assistant" and reply.text), None)
+
+
+def _flattened(record: Fields) -> Fields:
+    """A log of API calls keeps the request's fields one level down."""
+    return {**mapping(record.get("request")), **record}
+
+
+def _conversation_key(record: Fields) -> str | None:
+    others = (key for key in _CONVERSATION_KEYS if any(map(is_message, sequence(record.get(key)))))
+    return "messages" if "messages" in record else next(others, None)
+
+
+def _response_step(record: Fields, index: int) -> tuple[Step, ...]:
+    """The provider's answer, where it was logged beside the request."""
+    response = mapping(record.get("response")) or record
+    is_answer = (
+        first(response, "choices")
+        or response.get("role") == "assistant"
+        or response.get("object") == "response"
+    )
+    reply = read_reply(response) if is_answer else None
+    if reply is None:
+        return ()
+    return (
+        Step(
+            index=index,
+            kind="message",
+            agent="assistant",
+            output=str(reply),
+            reply=reply,
+            usage=_usage(response),
+        ),
+    )
 
 
 def _result_step(index: int, messages: tuple[Message, ...], calls: OpenCalls) -> Step:
@@ -113,7 +154,12 @@ def _time(entry: Fields) -> float | None:
 
 
 def _usage(entry: Fields) -> Usage | None:
-    counts = fields(entry.get("usage"))
+    counts = mapping(entry.get("usage"))
+    details = mapping(first(counts, "prompt_tokens_details", "input_tokens_details"))
+    # Anthropic counts the tokens that touch its cache apart from the rest.
+    keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     return usage(
-        first(counts, "prompt_tokens", "input_tokens"), first(counts, "completion_tokens", "output_tokens")
+        counts.get("prompt_tokens") or sum(int(number(counts.get(key)) or 0) for key in keys),
+        first(counts, "completion_tokens", "output_tokens"),
+        counts.get("cache_read_input_tokens") or details.get("cached_tokens"),
     )

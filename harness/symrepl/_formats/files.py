@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Protocol
 
 from symrepl._errors import SymreplError
-from symrepl._formats import chat, tau_bench, who_and_when
+from symrepl._formats import atif, chat, jaeger, langfuse, otlp, swe_agent, tau_bench, who_and_when
 from symrepl._formats.labels import Label, label_in
 from symrepl._formats.messages import is_message
 from symrepl._formats.records import Damage, Record, read_records, read_text
-from symrepl._formats.values import Fields, fields
+from symrepl._formats.span_trace import build_trace
+from symrepl._formats.spans import Piece
+from symrepl._formats.values import Fields
 from symrepl._trace import Trace
+from symrepl._wire.loose import mapping
 
 TRACE_SUFFIXES = tuple(
     kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj") for packed in ("", ".gz")
@@ -34,7 +37,16 @@ class RunFormat(Protocol):
         """Raises `SymreplError`, to which the caller adds the file and line."""
 
 
-_RUN_FORMATS: tuple[RunFormat, ...] = (tau_bench, who_and_when, chat)
+class SpanFormat(Protocol):
+    """A format in which a record holds pieces of any number of runs."""
+
+    def recognises(self, record: Fields) -> bool: ...
+
+    def read(self, record: Fields) -> Iterator[Piece]: ...
+
+
+_RUN_FORMATS: tuple[RunFormat, ...] = (atif, swe_agent, tau_bench, who_and_when, chat)
+_SPAN_FORMATS: dict[SpanFormat, str] = {otlp: "opentelemetry", jaeger: "opentelemetry", langfuse: "langfuse"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,19 +109,40 @@ def _error(path: Path, damage: Damage) -> SymreplError:
 
 def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run | Damage]:
     conversations: defaultdict[int | None, list[Record]] = defaultdict(list)
+    traced: dict[tuple[str, str], tuple[int, list[Piece]]] = {}
     for record in records:
         if isinstance(record, Damage):
             yield record
             continue
-        value = {"messages": record.value} if isinstance(record.value, list) else fields(record.value)
+        value = {"messages": record.value} if isinstance(record.value, list) else mapping(record.value)
         if run_format := next((known for known in _RUN_FORMATS if known.recognises(value)), None):
             yield _read_run(run_format, value, record.line, source)
+        elif span_format := next((known for known in _SPAN_FORMATS if known.recognises(value)), None):
+            for piece in span_format.read(value):
+                traced.setdefault((_SPAN_FORMATS[span_format], piece.trace_id), (record.line, []))[1].append(
+                    piece
+                )
         elif is_message(value):
-            conversations[record.list_line].append(record)
+            conversations[record.list_start].append(record)
         else:
             yield Damage(record.line, "not a trace in a known format.")
     for messages in conversations.values():
         yield _read_run(chat, {"messages": [entry.value for entry in messages]}, messages[0].line, source)
+    yield from _traced_runs(traced, source)
+
+
+def _traced_runs(
+    traced: Mapping[tuple[str, str], tuple[int, list[Piece]]], source: str
+) -> list[_Run] | list[Damage]:
+    """An export also holds health checks and the like, which are no runs and no fault."""
+    built = [(build_trace(pieces, name, source), line) for (name, _), (line, pieces) in traced.items()]
+    problem = (
+        "no span is a model or tool call. Instrument the program with the GenAI or OpenInference "
+        "conventions; from Langfuse, export the observations too."
+    )
+    return [_Run(trace, line) for trace, line in built if trace] or [
+        Damage(line, problem) for _, line in built[:1]
+    ]
 
 
 def _read_run(run_format: RunFormat, record: Fields, line: int, source: str) -> _Run | Damage:

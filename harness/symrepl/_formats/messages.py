@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from symrepl import _wire
-from symrepl._formats.values import Fields, fields, first, items, objects, parsed, word
+from symrepl._formats.values import Fields, first, objects, parsed, word
 from symrepl._trace import Json, Message, Role, ToolCall, ToolSpec, as_text
+from symrepl._wire import WIRES
+from symrepl._wire.loose import mapping, sequence
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -12,22 +13,20 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("assistant", "model", "ai", "gpt", "bot", "agent", "chatbot"), "assistant"),
     **dict.fromkeys(("tool", "function", "ipython", "observation"), "tool"),
 }
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "image", "document")
-_RESPONSES_PARTS = ("input_text", "output_text", "input_image")
 _CALL_PARTS = ("tool_call", "tool-call", "function_call", "server_tool_call")
 _RESULT_PARTS = ("tool_call_response", "tool-result", "tool_call_result", "server_tool_call_response")
 
 
 def is_message(value: Json) -> bool:
-    entry = _unwrapped(fields(value))
+    entry = _unwrapped(mapping(value))
     return bool(_speaker(entry)) or _is_responses_item(entry)
 
 
 def read_message(value: Json) -> tuple[Message, ...]:
     """One entry of a conversation. It gives several messages where it holds several tool results."""
-    entry = _unwrapped(fields(value))
+    entry = _unwrapped(mapping(value))
     if _is_responses_item(entry):
-        return _wire.WIRES["openai-responses"].read_item(entry)
+        return WIRES["openai-responses"].read_item(entry)
     if not (speaker := _speaker(entry)):
         return ()
     role = _ROLES.get(speaker.lower(), "assistant")
@@ -35,22 +34,24 @@ def read_message(value: Json) -> tuple[Message, ...]:
     name = word(entry.get("name")) or (None if speaker.lower() in _ROLES else speaker)
     content = first(entry, "parts", "content", "contents", "blocks", "text", "value")
     said = _read_parts(role, content) if _has_own_parts(entry, content) else _read_content(role, content)
-    *results, last = said or (Message(role),)
-    last = replace(
-        last,
-        name=last.name or (name if last.role == role else None),
-        tool_calls=last.tool_calls or _read_calls(entry),
-        tool_call_id=last.tool_call_id or word(first(entry, "tool_call_id", "toolCallId")) or None,
-        is_error=last.is_error or entry.get("is_error") is True or entry.get("status") == "error",
-        text=last.text or as_text(entry.get("refusal")),
-        thinking=last.thinking or as_text(first(entry, "reasoning_content", "reasoning")),
+    if len(said) > 1:
+        return tuple(replace(part, name=name) if part.role == role != "tool" else part for part in said)
+    message = said[0] if said else Message(role)
+    message = replace(
+        message,
+        name=message.name or (name if message.role == role else None),
+        tool_calls=message.tool_calls or _read_calls(entry),
+        tool_call_id=message.tool_call_id or word(first(entry, "tool_call_id", "toolCallId")) or None,
+        is_error=message.is_error or entry.get("is_error") is True or entry.get("status") == "error",
+        text=message.text or as_text(entry.get("refusal")),
+        thinking=message.thinking or as_text(first(entry, "reasoning_content", "reasoning")),
     )
-    return (*results, last)
+    return (message,)
 
 
 def read_call(call: Fields) -> ToolCall:
-    call = fields(call.get("tool_call")) or call
-    function = fields(call.get("function")) or call
+    call = mapping(call.get("tool_call")) or call
+    function = mapping(call.get("function")) or call
     keys = ("arguments", "args", "input", "tool_kwargs")
     return ToolCall(
         word(first(call, "id", "tool_call_id", "toolCallId", "call_id")),
@@ -61,14 +62,17 @@ def read_call(call: Fields) -> ToolCall:
 
 def read_tools(value: Json) -> tuple[ToolSpec, ...]:
     specs: list[ToolSpec] = []
-    for entry in items(parsed(value)):
-        tool = fields(parsed(entry))
-        tool = fields(parsed(first(fields(tool.get("tool")), "json_schema"))) or tool
-        tool = fields(tool.get("function")) or tool
+    for entry in sequence(parsed(value)):
+        tool = mapping(parsed(entry))
+        if listed := mapping(tool.get("tool")):
+            # OpenInference's schema is the provider's whole definition, or only its parameters.
+            schema = mapping(parsed(listed.get("json_schema")))
+            tool = schema if first(schema, "name", "function") else {**listed, "parameters": schema}
+        tool = mapping(tool.get("function")) or tool
         specs += read_tools(first(tool, "function_declarations", "functionDeclarations"))
         if name := word(tool.get("name")):
-            schema = first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
-            specs.append(ToolSpec(name, as_text(tool.get("description")), parsed(schema)))
+            parameters = first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
+            specs.append(ToolSpec(name, as_text(tool.get("description")), parsed(parameters)))
     return tuple(specs)
 
 
@@ -88,12 +92,12 @@ def merged(messages: tuple[Message, ...]) -> Message:
 
 def _unwrapped(entry: Fields) -> Fields:
     """Take off the envelope that LangChain, OpenInference or a completion's choice puts round a message."""
-    if "lc" in entry and (path := items(entry.get("id"))):
+    if "lc" in entry and (path := sequence(entry.get("id"))):
         role = word(path[-1]).removesuffix("Chunk").removesuffix("Message")
-        return {"role": role, **fields(entry.get("kwargs"))}
-    if "content" in fields(entry.get("data")):
+        return {"role": role, **mapping(entry.get("kwargs"))}
+    if "content" in mapping(entry.get("data")):
         return {"type": entry.get("type"), **entry["data"]}
-    return entry if "role" in entry else fields(entry.get("message")) or entry
+    return entry if "role" in entry else mapping(entry.get("message")) or entry
 
 
 def _speaker(entry: Fields) -> str:
@@ -108,7 +112,7 @@ def _is_responses_item(entry: Fields) -> bool:
 
 
 def _read_calls(entry: Fields) -> tuple[ToolCall, ...]:
-    calls = first(entry, "tool_calls", "toolCalls") or fields(entry.get("additional_kwargs")).get(
+    calls = first(entry, "tool_calls", "toolCalls") or mapping(entry.get("additional_kwargs")).get(
         "tool_calls"
     )
     return tuple(map(read_call, filter(None, objects(parsed(calls) or [entry.get("function_call")]))))
@@ -116,17 +120,12 @@ def _read_calls(entry: Fields) -> tuple[ToolCall, ...]:
 
 def _read_content(role: Role, content: Json) -> tuple[Message, ...]:
     kinds = [word(part.get("type")) for part in objects(content)]
-    if role == "tool" and "tool_result" in kinds:
-        role = "user"
-    if role != "tool" and any(kind.endswith(_ANTHROPIC_BLOCKS) and kind != "input_image" for kind in kinds):
-        wire = "anthropic-messages"
-    elif any(kind in _RESPONSES_PARTS for kind in kinds):
-        wire = "openai-responses"
-    elif any(kind in ("text", "image_url", "refusal", "file", "input_audio") for kind in kinds):
-        wire = "openai-chat"
-    else:
+    if any(kind.endswith(("tool_use", "tool_result", "thinking")) for kind in kinds):
+        role = "user" if role == "tool" else role
+        return WIRES["anthropic-messages"].read_item({"role": role, "content": content})
+    if not isinstance(content, list):
         return (Message(role, as_text(content)),)
-    return _wire.WIRES[wire].read_item({"role": role, "content": content})
+    return WIRES["openai-chat"].read_item({"role": role, "content": content})
 
 
 def _has_own_parts(entry: Fields, content: Json) -> bool:
@@ -135,27 +134,22 @@ def _has_own_parts(entry: Fields, content: Json) -> bool:
     return isinstance(content, list) and (
         any(content is entry.get(key) for key in ("parts", "contents", "blocks"))
         or any(part.get("type") in own or first(part, "toolUse", "toolResult") for part in objects(content))
-        or (bool(content) and all(fields(part).keys() == {"text"} for part in content))
+        or (bool(content) and all(mapping(part).keys() == {"text"} for part in content))
     )
 
 
 def _read_parts(role: Role, parts: list[Json]) -> tuple[Message, ...]:
-    results, said = [], []
-    for value in parts:
-        part = {"text": value} if isinstance(value, str) else fields(value)
-        message = _read_part(role, fields(part.get("message_content")) or part)
-        (
-            results
-            if message.role == "tool" and (role != "tool" or message.name or message.tool_call_id)
-            else said
-        ).append(message)
-    return (*results, merged(tuple(said))) if said else tuple(results)
+    listed = ({"text": part} if isinstance(part, str) else mapping(part) for part in parts)
+    read = [_read_part(role, mapping(part.get("message_content")) or part) for part in listed]
+    results = tuple(message for message in read if message.tool_call_id or message.name)
+    said = tuple(message for message in read if not (message.tool_call_id or message.name))
+    return (*results, merged(said)) if said else results
 
 
 def _read_part(role: Role, part: Fields) -> Message:
     kind = part.get("type")
-    call = fields(first(part, "function_call", "functionCall", "toolUse"))
-    result = fields(first(part, "function_response", "functionResponse", "toolResult"))
+    call = mapping(first(part, "function_call", "functionCall", "toolUse"))
+    result = mapping(first(part, "function_response", "functionResponse", "toolResult"))
     if call or kind in (*_CALL_PARTS, "tool_use"):
         call = call or part
         return Message(role, tool_calls=(read_call({"id": call.get("toolUseId"), **call}),))
@@ -172,9 +166,9 @@ def _read_part(role: Role, part: Fields) -> Message:
         inline = (
             f"data:{word(part.get('mime_type'))};base64,{word(part.get('content'))}" if kind == "blob" else ""
         )
-        url = inline or word(part.get("uri") or fields(fields(part.get("image")).get("image")).get("url"))
+        url = inline or word(part.get("uri") or mapping(mapping(part.get("image")).get("image")).get("url"))
         return Message(role, images=(url,) if url and part.get("modality", "image") == "image" else ())
     text = as_text(first(part, "text", "content"))
     if kind in ("reasoning", "thinking") or part.get("thought") is True:
         return Message(role, thinking=text)
-    return Message(role, text)
+    return Message(role, text if kind in (None, "text") else "")

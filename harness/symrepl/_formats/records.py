@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from json import JSONDecodeError
+from json import JSONDecodeError, detect_encoding
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -16,9 +16,8 @@ from symrepl._trace import Json
 
 MAX_BYTES = 512 * 2**20
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_HIGH_BYTES = bytes(range(0x80, 0x100))
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a\x1e]*")
-_RECORD_START = re.compile(r"\n(?=[{\[])")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit."
 
 
@@ -28,8 +27,8 @@ class Record:
 
     value: Json
     line: int
-    list_line: int | None
-    """Where the list that holds it begins."""
+    list_start: int | None
+    """The line on which the list that holds it begins."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +39,8 @@ class Damage:
 
 def read_text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            data = (gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file).read(MAX_BYTES + 1)
+        with path.open("rb") as file, gzip.open(file) as unpacked:
+            data = (unpacked if file.peek(2).startswith(b"\x1f\x8b") else file).read(MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise SymreplError(f"{path}: the gzip data is damaged ({error}). Copy or export it again.") from None
     except OSError as error:
@@ -50,8 +49,15 @@ def read_text(path: Path) -> str:
         raise SymreplError(
             f"{path}: holds more than the limit of {MAX_BYTES // 2**20} MiB. Split it into several files."
         )
-    # A trace may quote a web page's `charset=`, and its text may look like noise: neither is a clue.
-    text = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=100).best()
+    # Take the first encoding that fits: guessing from samples of the text misreads short UTF-8 files.
+    # A file cut inside its last character is still UTF-8.
+    text = from_bytes(
+        data.rstrip(_HIGH_BYTES),
+        cp_isolation=[detect_encoding(data).removesuffix("-sig"), "cp1252"],
+        preemptive_behaviour=False,
+        steps=1,
+        chunk_size=1,
+    ).best()
     if text is None:
         raise SymreplError(f"{path}: is not text. Traces are read from JSON or JSON Lines, plain or gzip.")
     return str(text)
@@ -65,9 +71,11 @@ def read_records(text: str) -> Iterator[Record | Damage]:
     except JSONDecodeError:
         # From here on each record is parsed apart, so that one cut short cannot swallow the next.
         line = whole.line
-        pieces = _RECORD_START.split(whole.text[whole.position :])
+        indent = whole.text[whole.text.rfind("\n", 0, whole.position) + 1 : whole.position]
+        next_record = rf"\n(?={indent if indent.isspace() else ''}[{{\[])"
+        pieces = re.split(next_record, " " * len(indent) + whole.text[whole.position :])
         for number, piece in enumerate(pieces, start=1):
-            scanner = _Scanner(piece.rstrip(), line, whole.list_line, ends_file=number == len(pieces))
+            scanner = _Scanner(piece.rstrip(), line, whole.list_start, ends_file=number == len(pieces))
             try:
                 yield from scanner.records()
             except JSONDecodeError as error:
@@ -80,23 +88,23 @@ def read_records(text: str) -> Iterator[Record | Damage]:
 class _Scanner:
     text: str
     line: int
-    list_line: int | None = None
+    list_start: int | None = None
     ends_file: bool = True
     position: int = 0
 
     def records(self) -> Iterator[Record | Damage]:
         """Raises `JSONDecodeError` with `position` at the start of the record that does not parse."""
         while character := self._next_character():
-            if character == ("[" if self.list_line is None else "]"):
-                self.list_line = self.line if character == "[" else None
+            if character == ("[" if self.list_start is None else "]"):
+                self.list_start = self.line if character == "[" else None
                 self._move_to(self.position + 1)
                 continue
             value, end = self._value()
             yield (
-                Damage(self.line, _TOO_DEEP) if too_deep(value) else Record(value, self.line, self.list_line)
+                Damage(self.line, _TOO_DEEP) if too_deep(value) else Record(value, self.line, self.list_start)
             )
             self._move_to(end)
-        if self.list_line is not None and self.ends_file:
+        if self.list_start is not None and self.ends_file:
             yield Damage(self.line, "the file ends inside a list, so it was cut short. Export it again.")
 
     def _value(self) -> tuple[Json, int]:

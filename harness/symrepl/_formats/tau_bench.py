@@ -2,8 +2,9 @@
 
 from symrepl._formats.chat import final_answer, first_request, read_steps
 from symrepl._formats.outcomes import outcome_in
-from symrepl._formats.values import Fields, digest, fields, word
+from symrepl._formats.values import Fields, digest, word
 from symrepl._trace import Trace, as_text
+from symrepl._wire.loose import mapping
 
 
 def recognises(record: Fields) -> bool:
@@ -22,6 +23,6 @@ def read(record: Fields, source: str) -> Trace:
         task=first_request(steps),
         outcome=outcome_in(record, "reward"),
         result=final_answer(steps),
-        error=as_text(fields(record.get("info")).get("error")) or None,
+        error=as_text(mapping(record.get("info")).get("error")) or None,
         task_id=task or None,
     )

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from symrepl._errors import SymreplError
 from symrepl._trace import Json, Usage
+from symrepl._wire.loose import sequence
 
 MAX_DEPTH = 200
 
@@ -33,7 +34,7 @@ def too_deep(value: Json) -> bool:
         level = [
             child
             for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else items(parent))
+            for child in (parent.values() if isinstance(parent, dict) else sequence(parent))
             if isinstance(child, dict | list)
         ]
         if not level:
@@ -42,8 +43,8 @@ def too_deep(value: Json) -> bool:
 
 
 def parsed(value: Json) -> Json:
-    """The object, list or quoted string that a string spells in JSON; any other value as it is."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
+    """The object, list, quoted string or null that a string spells in JSON; any other value as it is."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"', "null")):
         return value
     try:
         inner = DECODER.decode(without_half_characters(value))
@@ -52,16 +53,8 @@ def parsed(value: Json) -> Json:
     return value if too_deep(inner) else parsed(inner)
 
 
-def fields(value: Json) -> Fields:
-    return value if isinstance(value, dict) else {}
-
-
-def items(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else []
-
-
 def objects(value: Json) -> list[Fields]:
-    return [item for item in items(value) if isinstance(item, dict)]
+    return [item for item in sequence(value) if isinstance(item, dict)]
 
 
 def required_objects(record: Fields, key: str) -> list[Fields]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from symrepl._errors import SymreplError
 from symrepl._formats.outcomes import outcome_in
-from symrepl._formats.values import Fields, digest, fields, first, required_objects, word
+from symrepl._formats.values import Fields, digest, first, required_objects, word
 from symrepl._trace import Message, Role, Step, Trace, as_text
+from symrepl._wire.loose import mapping
 
 _ROLES: dict[str, Role] = {"human": "user", "user": "user", "system": "system"}
 _FINAL_ANSWER = re.compile(r"^FINAL ANSWER:[ \t]*(.+)", re.MULTILINE)
@@ -17,7 +18,7 @@ def recognises(record: Fields) -> bool:
 
 
 def read(record: Fields, source: str) -> Trace:
-    instructions = dict(fields(record.get("system_prompt")))
+    instructions = dict(mapping(record.get("system_prompt")))
     steps = []
     for index, entry in enumerate(required_objects(record, "history")):
         agent, suffix = split_speaker(word(first(entry, "name", "role")))
