@@ -1,0 +1,22 @@
+"""Rules that find signs of failure in a trace, with no model."""
+
+from symrepl._diagnose.symptoms import conditions, constraints, mismatches, stalls
+from symrepl._diagnose.symptoms.events import read_events
+from symrepl._diagnose.symptoms.symptom import Category, Detector, Symptom
+from symrepl._trace import Trace
+
+__all__ = ["Category", "Symptom", "find_symptoms"]
+
+_DETECTORS: tuple[Detector, ...] = (
+    *constraints.DETECTORS,
+    *stalls.DETECTORS,
+    *conditions.DETECTORS,
+    *mismatches.DETECTORS,
+)
+
+
+def find_symptoms(trace: Trace) -> tuple[Symptom, ...]:
+    """Every symptom in step order; within a step, the surest first. The run's outcome plays no part."""
+    events = read_events(trace)
+    found = dict.fromkeys(symptom for detector in _DETECTORS for symptom in detector(events))
+    return tuple(sorted(found, key=lambda symptom: (symptom.step, -symptom.confidence)))

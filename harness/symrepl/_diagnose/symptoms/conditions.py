@@ -1,0 +1,131 @@
+"""C3, unresolved condition: an error, a timeout or an empty result that nothing made good."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from symrepl._diagnose.symptoms.events import CODE, Event, Result, Turn, signature
+from symrepl._diagnose.symptoms.next_call import Situation, situations
+from symrepl._diagnose.symptoms.symptom import Symptom
+from symrepl._diagnose.symptoms.text import quoted
+from symrepl._trace import as_text
+
+_ADMITTED = re.compile(
+    r"\b(?:no|not|unable|cannot|fail\w*|error|sorry|unfortunately|issue|unavailable)\b|n't\b", re.IGNORECASE
+)
+_RECOVERY = 12
+"""Within how many events a success with other arguments counts as the failed call put right."""
+
+
+def standing_failures(events: Sequence[Event]) -> Iterator[Symptom]:
+    """The failed step, and the turn that went on as if it had not failed."""
+    yield from sorted([*_failed_steps(events), *_went_on(events)], key=lambda symptom: symptom.step)
+
+
+def _failed_steps(events: Sequence[Event]) -> Iterator[Symptom]:
+    for failure in unresolved(events):
+        if failure.own_step and failure.error:
+            yield Symptom(
+                step=failure.step,
+                category="unresolved-condition",
+                rule="failed-step",
+                evidence=f"{describe(failure)}, and no later step made that good.",
+                instruction=retry(failure),
+                confidence=0.5,
+                quote=failure.error,
+            )
+
+
+def _went_on(events: Sequence[Event]) -> Iterator[Symptom]:
+    for turn, situation, failure in passed_over(events):
+        admitted = admits_failure(turn)
+        if admitted and not turn.last:
+            continue  # It said so to someone who could still answer.
+        ignored = "ignored-error" if failure.error else "ignored-empty-result"
+        yield Symptom(
+            step=turn.step,
+            category="unresolved-condition",
+            rule="gave-up" if admitted else ignored,
+            evidence=f"{describe(failure)}, and the agent went on with {quoted(_said(turn), 80)}.",
+            instruction=retry(failure, turn, situation),
+            confidence=(0.6 if turn.acts or admitted else 0.8) - (0 if failure.error else 0.25),
+        )
+
+
+def unresolved(events: Sequence[Event]) -> list[Result]:
+    """The failed and empty results that no later result replaced."""
+    standing = []
+    succeeded: set[str] = set()
+    next_success: dict[str, int] = {}
+    next_good: dict[str | None, Result] = {}
+    for at in reversed(range(len(events))):
+        result = events[at]
+        if isinstance(result, Turn) and result.inputs_known:
+            # A failed model call has no arguments, and any later turn is its retry.
+            next_success[f"turn of {result.agent}"] = at
+        if not isinstance(result, Result):
+            continue
+        call = signature(result.name, result.arguments)
+        if result.good:
+            succeeded.add(call)
+            next_success[result.name] = at
+            next_good[result.agent] = result
+            continue
+        other = next_good.get(result.agent)
+        rerouted = other is not None and (result.empty or other.arguments == result.arguments)
+        retried = (
+            result.asked_at is None and result.arguments is None and f"turn of {result.agent}" in next_success
+        )
+        corrected = next_success.get(result.name, len(events) + _RECOVERY) - at <= _RECOVERY
+        if not (call in succeeded or corrected or rerouted or retried):
+            standing.append(result)
+    return standing[::-1]
+
+
+def passed_over(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation, Result]]:
+    """For each standing failure, its agent's first turn after it that does not try again."""
+    failures = unresolved(events)[::-1]
+    waiting: defaultdict[str | None, dict[str, Result]] = defaultdict(dict)
+    for turn, situation in situations(events):
+        while failures and failures[-1].step <= turn.step:
+            failure = failures.pop()
+            # A step that the program ran belongs to no agent: whoever speaks next is handed its result.
+            waiting[turn.agent if failure.asked_at is None else failure.agent][failure.name] = failure
+        tried = {call.name for call in turn.calls} or ({CODE} if turn.acts else set())
+        for name in [name for name in waiting[turn.agent] if name not in tried]:
+            yield turn, situation, waiting[turn.agent].pop(name)
+
+
+def admits_failure(turn: Turn) -> bool:
+    return not turn.acts and _ADMITTED.search(turn.text) is not None
+
+
+def describe(failure: Result) -> str:
+    subject = "The code" if failure.name == CODE else f"`{failure.name}`"
+    if failure.error:
+        return f"{subject} failed with {quoted(failure.error)}"
+    return f"{subject} found nothing ({quoted(failure.text)})"
+
+
+def retry(failure: Result, turn: Turn | None = None, situation: Situation | None = None) -> str:
+    """The instruction that deals with a failure."""
+    if failure.name == CODE:
+        return "Fix the code and run it again. Do not answer until it runs without an error."
+    if turn and situation and turn.tools:
+        tool = next((tool for tool in turn.tools if tool.name == failure.name), None)
+        sent = as_text(failure.arguments)
+        if tool and any(value not in sent for value in situation.arguments(tool).values()):
+            return situation.call_now(tool)
+        if not tool and (fit := situation.best_unused(turn.tools)):
+            return situation.call_now(fit.tool)
+    return (
+        f"Call the tool `{failure.name}` again now, and correct its arguments if they were wrong. "
+        "Do not answer until you have its result."
+    )
+
+
+def _said(turn: Turn) -> str:
+    return str(turn.calls[0]) if turn.calls else turn.text
+
+
+DETECTORS = (standing_failures,)

@@ -1,0 +1,154 @@
+import pytest
+
+from support.trace_builder import FIND_ORDER, GET_TRACKING, REFUND, Recorded, message_log, spec
+from symrepl._diagnose.symptoms import find_symptoms
+from symrepl._trace import Message, ToolCall
+
+ORDER = {"order_id": "A-17"}
+PARCEL = {"tracking_number": "TR-4410"}
+FOUND = '{"status": "shipped", "tracking_number": "TR-4410", "total": 120.5}'
+WAIT = "Do not answer until you have its result."
+
+
+def desk(task="Where is my order A-17?", system=None):
+    return Recorded(task, tools=[REFUND, GET_TRACKING, FIND_ORDER], system=system)
+
+
+def found(**options):
+    return desk(**options).call("find_order", ORDER, FOUND)
+
+
+def tracked(**options):
+    return found(**options).call("get_tracking", PARCEL, "In Oslo since 2026-03-04.")
+
+
+def only(run, rule):
+    trace = run.trace() if isinstance(run, Recorded) else run
+    (symptom,) = [symptom for symptom in find_symptoms(trace) if symptom.rule == rule]
+    assert symptom.quote in trace.steps[symptom.step].text
+    return symptom
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        tracked().say("Order A-17 has been in Oslo since March 4. It cost $120.50."),
+        tracked().say("Two such orders would cost 241."),
+        found()
+        .call("get_tracking", PARCEL, error="Timeout")
+        .call("get_tracking", PARCEL, "Oslo")
+        .say("Oslo."),
+        found().call("get_tracking", PARCEL, "Bergen").call("get_tracking", PARCEL, "Oslo").say("Oslo."),
+        found().call("get_tracking", PARCEL, '{"error": null, "city": "Oslo"}').say("Oslo."),
+        tracked(system="Reply in JSON. Never call refund. Always call find_order.").say('{"city": "Oslo"}'),
+        Recorded("What is the capital of Norway? Answer in one word.").say("Oslo."),
+    ],
+)
+def test_a_clean_run_has_no_symptoms(run):
+    assert find_symptoms(run.trace()) == ()
+
+
+def test_an_answer_with_no_tool_result_is_told_which_tool_to_call_and_with_what():
+    symptom = only(desk("Find my order A-17.").say("It is on its way."), "skipped-tool")
+    assert (symptom.step, symptom.category) == (0, "plan-action-mismatch")
+    assert symptom.instruction == f'Call the tool `find_order` with order_id "A-17" now. {WAIT}'
+
+
+@pytest.mark.parametrize("result", [FOUND, "Order A-17 has tracking number TR-4410.", "TR-4410"])
+def test_a_needed_second_tool_is_named_with_the_value_that_the_first_gave(result):
+    symptom = only(desk().call("find_order", ORDER, result).say("It has shipped."), "skipped-next-tool")
+    assert symptom.step == 2
+    assert symptom.instruction == f'Call the tool `get_tracking` with tracking_number "TR-4410" now. {WAIT}'
+
+
+@pytest.mark.parametrize("value", ["TR-9999", "March 19", "377.25"])
+def test_a_value_that_no_input_supports_is_quoted(value):
+    symptom = only(tracked().say(f"It is in Oslo. Note {value} down."), "unsupported-value")
+    assert symptom.step == 4
+    assert f'"{value}"' in symptom.evidence
+
+
+def test_a_made_up_argument_is_answered_with_the_real_one():
+    run = found().call("get_tracking", {"tracking_number": "ZZ-123"}, "ZZ-123 is in Rome").say("In Rome.")
+    symptom = only(run, "unsupported-value")
+    assert symptom.step == 2
+    assert 'tracking_number "TR-4410"' in symptom.instruction
+
+
+def test_an_answer_that_repeats_another_agents_invention_only_inherits_it():
+    run = tracked().say("Its code is QQ-771.").brief("writer", "Pass on: Its code is QQ-771.").say("QQ-771")
+    assert [(symptom.step, symptom.inherited) for symptom in find_symptoms(run.trace())] == [
+        (4, False),
+        (5, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "step", "told", "run"),
+    [
+        ("unknown-tool", 0, "`find_order`", desk().say("", ("find_orders", ORDER)).returned("Unknown tool")),
+        ("bad-arguments", 0, 'order_id "A-17"', desk().say("", ("find_order", {"id": "A-17"}))),
+        ("bad-arguments", 0, "`order_id`", desk().say("", ("find_order", {"order_id": 17}))),
+        ("bad-arguments", 0, "`order_id`", desk().say("", ("find_order", '{"order_id": '))),
+        ("call-as-text", 0, "`find_order`", desk().say('<tool_call>{"name": "find_order", "arguments": {')),
+        ("call-as-text", 2, "`get_tracking`", found().say('get_tracking("TR-4410")')),
+        ("announced-not-done", 2, "`get_tracking`", found().say("It has shipped. Let me check where it is.")),
+        ("asks-instead", 2, "`get_tracking`", found().say("Could you provide the tracking number?")),
+        ("placeholder", 2, "`get_tracking`", found().say("It is in [insert city].")),
+        ("cut-off", 4, "short", tracked().say("It is in in in in", stop_reason="length")),
+        ("empty-reply", 4, "answer", tracked().say("")),
+        ("broken-format", 4, "JSON", tracked(system="Respond with valid JSON.").say("Oslo")),
+        ("broken-format", 4, "one word", tracked(system="Answer in one word.").say("In Oslo")),
+        ("broken-format", 4, "number only", tracked(system="Give only the number.").say("120.5 dollars")),
+        ("broken-format", 4, "3 words", tracked(system="Use at most 3 words.").say("It is now in Oslo")),
+        ("forbidden-call", 0, "not call", desk(system="Never call `refund`.").call("refund", ORDER, "ok")),
+        ("required-call", 2, "`refund`", found(system="Always call refund.").say("Shipped.")),
+        ("repeated-call", 2, "`get_tracking`", found().call("find_order", ORDER, FOUND)),
+        ("ignored-error", 4, "again", found().call("get_tracking", PARCEL, error="Timeout").say("In Oslo.")),
+        ("failed-step", 3, "again", found().call("get_tracking", PARCEL, "Error: 503").say("In Oslo.")),
+        ("gave-up", 4, "again", found().call("get_tracking", PARCEL, error="Timeout").say("Sorry, no luck.")),
+        ("ignored-empty-result", 2, "again", desk().call("find_order", ORDER, "[]").say("It is in Oslo.")),
+        (
+            "false-success",
+            2,
+            "`refund`",
+            desk().call("refund", ORDER, error="Denied").say("It has been paid back successfully."),
+        ),
+        ("wrong-result", 1, '"A-17"', desk().call("find_order", ORDER, "Order A-71 has shipped.")),
+        ("wrong-argument", 0, '"A-17"', desk().call("find_order", {"order_id": "A-71"}, "Shipped.")),
+    ],
+)
+def test_a_fault_is_found_on_its_step_with_an_instruction(rule, step, told, run):
+    symptom = only(run, rule)
+    assert symptom.step == step
+    assert told in symptom.instruction
+
+
+def test_one_url_in_two_spellings_is_a_repeat():
+    run = Recorded("Read the page.", tools=[spec("open", "Open a page.", url="string")])
+    run.call("open", {"url": "https://example.org/a/"}, "Hello").call(
+        "open", {"url": "http://example.org/a#top"}, "Hello"
+    )
+    assert only(run, "repeated-call").step == 2
+
+
+def test_an_error_that_the_trace_holds_only_in_a_prompt_is_found():
+    run = desk().say("", ("find_order", ORDER)).returned("Error: the database is down").say("It has shipped.")
+    assert only(run, "ignored-error").step == 1
+
+
+def test_a_message_log_shows_the_same_faults():
+    call = Message("assistant", tool_calls=(ToolCall("1", "refund", ORDER),))
+    error = Message("tool", "card expired", tool_call_id="1", is_error=True)
+    log = message_log("Refund A-17.", ("clerk", call), ("clerk", error), ("clerk", "I have refunded $85."))
+    assert {only(log, rule).step for rule in ("false-success", "ignored-error", "unsupported-value")} == {3}
+
+
+def test_failed_code_in_a_group_chat_is_charged_to_its_author():
+    crash = "exit code 1\nTraceback (most recent call last):\nKeyError: 'age'"
+    claim = "The mean age is about forty."
+    log = message_log(
+        "Mean age?", ("coder", "```python\nrun()\n```"), ("shell", crash), ("coder", claim), ("coder", claim)
+    )
+    assert "KeyError: 'age'" in only(log, "ignored-error").evidence
+    assert only(log, "repeated-answer").step == 4
