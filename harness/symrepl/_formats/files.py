@@ -45,7 +45,7 @@ class SpanFormat(Protocol):
     def read(self, record: Fields) -> Iterator[Piece]: ...
 
 
-_RUN_FORMATS: tuple[RunFormat, ...] = (atif, swe_agent, tau_bench, who_and_when, chat)
+_RUN_FORMATS: tuple[RunFormat, ...] = (atif, swe_agent, tau_bench, who_and_when)
 _SPAN_FORMATS: dict[SpanFormat, str] = {otlp: "opentelemetry", jaeger: "opentelemetry", langfuse: "langfuse"}
 
 
@@ -122,6 +122,9 @@ def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run |
                 traced.setdefault((_SPAN_FORMATS[span_format], piece.trace_id), (record.line, []))[1].append(
                     piece
                 )
+        elif chat.recognises(value):
+            # After the spans, whose own `input` may be a list of messages.
+            yield _read_run(chat, value, record.line, source)
         elif is_message(value):
             conversations[record.list_start].append(record)
         else:

@@ -54,7 +54,7 @@ def read_call(call: Fields) -> ToolCall:
     function = mapping(call.get("function")) or call
     keys = ("arguments", "args", "input", "tool_kwargs")
     return ToolCall(
-        word(first(call, "id", "tool_call_id", "toolCallId", "call_id")),
+        word(first(call, "id", "tool_call_id", "toolCallId", "toolUseId", "call_id")),
         word(first(function, "name", "function_name", "toolName", "tool_name")),
         parsed(next((function[key] for key in keys if key in function), {})),
     )
@@ -101,9 +101,13 @@ def _unwrapped(entry: Fields) -> Fields:
 
 
 def _speaker(entry: Fields) -> str:
-    kind = word(first(entry, "type", "from"))
-    has_text = "content" in entry or "value" in entry
-    return word(entry.get("role")) or (kind if has_text and kind.lower() in _ROLES else "")
+    """Other data has a `role` too, so one that no provider knows counts only beside some content."""
+    role, kind = word(entry.get("role")), word(first(entry, "from", "type"))
+    if role.lower() in _ROLES:
+        return role
+    if not any(key in entry for key in ("content", "parts", "from")):
+        return ""
+    return role or (kind if kind.lower() in _ROLES else word(first(entry, "source", "speaker", "sender")))
 
 
 def _is_responses_item(entry: Fields) -> bool:
@@ -151,10 +155,9 @@ def _read_part(role: Role, part: Fields) -> Message:
     call = mapping(first(part, "function_call", "functionCall", "toolUse"))
     result = mapping(first(part, "function_response", "functionResponse", "toolResult"))
     if call or kind in (*_CALL_PARTS, "tool_use"):
-        call = call or part
-        return Message(role, tool_calls=(read_call({"id": call.get("toolUseId"), **call}),))
+        return Message(role, tool_calls=(read_call(call or part),))
     if result or kind in _RESULT_PARTS:
-        result = result or part
+        result = result or dict(part)
         return Message(
             "tool",
             as_text(first(result, "response", "result", "output", "content")),

@@ -1,5 +1,6 @@
 """From the pieces of one traced run to its trace."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -90,11 +91,15 @@ class _Timeline:
                 self._note_result(message)
         if call.step.reply:
             self._open.ask(call.step.reply.tool_calls, call.agent)
+            for asked in call.step.reply.tool_calls:
+                self._without_output.pop(asked.id, None)
         return replace(call.step, agent=call.agent, prompt=prompt if call.prompt else None, new_messages=new)
 
     def _tool_step(self, call: Call) -> Step:
         step, call_id = replace(call.step, agent=call.agent), call.call_id
-        if asked := self._open.answer(call_id, step.name):
+        # A span may be named `tools/call search` or `search.tool` for the tool `search`.
+        names = (step.name, *filter(None, re.split(r"[ .:/]+", step.name)))
+        if asked := next(filter(None, (self._open.answer(call_id, name) for name in names)), None):
             arguments = asked.call.arguments if step.arguments is None else step.arguments
             step, call_id = replace(step, agent=asked.agent or call.agent, arguments=arguments), asked.call.id
         if step.output is None and call_id:
