@@ -80,7 +80,7 @@ async def main(questions: list[str]) -> None:
     for question in questions:
         try:
             reply = await support(question)
-        except RuntimeError as error:
+        except (RuntimeError, json.JSONDecodeError) as error:  # It looped, or a tool call was cut short.
             reply = str(error)
         print("passed" if names_the_right_city(reply, question) else "failed", question, repr(reply))
 

@@ -44,9 +44,11 @@ fi
 echo "Serving $name. In another terminal:"
 echo "  export OPENAI_BASE_URL=http://127.0.0.1:$port/v1 OPENAI_API_KEY=none"
 # Seed -1 draws a new seed for each request: trials must be independent.
+# Requests queue for one slot: on a few cores, serving them together is slower.
 # Waiting threads sleep rather than spin, which collapses when the program under test shares the cores.
 # OpenMP builds take that from the variable, the others from --poll.
 export OMP_WAIT_POLICY="${OMP_WAIT_POLICY:-passive}"
 exec "$server" --model "$weights" --alias "$name" --host 127.0.0.1 --port "$port" \
     --jinja --chat-template-file "$here/chat_template.jinja" \
-    --ctx-size 8192 --cache-prompt --seed -1 --threads "${MODEL_THREADS:--1}" --poll 0 "$@"
+    --ctx-size 8192 --cache-prompt --seed -1 \
+    --parallel 1 --threads "${MODEL_THREADS:--1}" --poll 0 "$@"
