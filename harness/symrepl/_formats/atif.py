@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from symrepl._errors import SymreplError
-from symrepl._formats.calls import error_in
+from symrepl._formats.calls import run_of
 from symrepl._formats.chat import final_answer
 from symrepl._formats.conversation import Conversation
 from symrepl._formats.messages import read_call, read_tools
@@ -101,17 +101,7 @@ class _Run:
             conversation.tell(reply)
         for call, output in zip(calls, _outputs(calls, results), strict=True):
             if is_new:
-                conversation.add(
-                    Step(
-                        index=0,
-                        kind="tool",
-                        name=call.name,
-                        arguments=call.arguments,
-                        output=output,
-                        error=error_in(output),
-                        started=started,
-                    )
-                )
+                conversation.add(replace(run_of(call, output), started=started))
             if output is not None:
                 conversation.tell(Message("tool", output, name=call.name, tool_call_id=call.id))
         if not calls:

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from symrepl._formats.values import first, parsed, word
-from symrepl._trace import Json, ToolCall, as_text
+from symrepl._trace import Json, Step, ToolCall, as_text
 from symrepl._wire.loose import mapping
 
 _ERROR_TEXT = re.compile(
@@ -20,6 +20,13 @@ def error_in(result: Json) -> str | None:
     found = mapping(parsed(result))
     flagged = first(found, "error", "isError", "is_error") or word(found.get("status")).lower() == "error"
     return as_text(result) if flagged or (isinstance(result, str) and _ERROR_TEXT.match(result)) else None
+
+
+def run_of(call: ToolCall, output: str | None) -> Step:
+    """The tool step for a call and its result, without its index or agent."""
+    return Step(
+        index=0, kind="tool", name=call.name, arguments=call.arguments, output=output, error=error_in(output)
+    )
 
 
 @dataclass(slots=True)

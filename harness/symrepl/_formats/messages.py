@@ -1,5 +1,6 @@
 """Messages and tool lists in the forms that logs and exporters write them."""
 
+import unicodedata
 from dataclasses import replace
 
 from symrepl._formats.values import Fields, first, objects, parsed, word
@@ -103,8 +104,8 @@ def _unwrapped(entry: Fields) -> Fields:
 def _speaker(entry: Fields) -> str:
     """Other data has a `role` too, so one that no provider knows counts only beside some content."""
     role, kind = word(entry.get("role")), word(first(entry, "from", "type"))
-    if role.lower() in _ROLES:
-        return role
+    if (known := unicodedata.normalize("NFKC", role).lower().rstrip(".:")) in _ROLES:
+        return known
     if not any(key in entry for key in ("content", "parts", "from")):
         return ""
     return role or (kind if kind.lower() in _ROLES else word(first(entry, "source", "speaker", "sender")))

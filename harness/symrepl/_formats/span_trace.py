@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from symrepl._formats import conventions
-from symrepl._formats.calls import OpenCalls, error_in
+from symrepl._formats.calls import OpenCalls, error_in, run_of
 from symrepl._formats.chat import final_answer
 from symrepl._formats.messages import is_message
 from symrepl._formats.payloads import read_prompt, read_reply
@@ -113,14 +113,8 @@ class _Timeline:
             self.steps[at] = replace(self.steps[at], output=result.text, error=self.steps[at].error or error)
         elif asked := self._open.answer(result.tool_call_id, result.name):
             self.steps.append(
-                Step(
-                    index=len(self.steps),
-                    kind="tool",
-                    agent=asked.agent,
-                    name=asked.call.name,
-                    arguments=asked.call.arguments,
-                    output=result.text,
-                    error=error,
+                replace(
+                    run_of(asked.call, result.text), index=len(self.steps), agent=asked.agent, error=error
                 )
             )
 

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from symrepl._formats.calls import error_in
+from symrepl._formats.calls import run_of
 from symrepl._formats.conversation import Conversation
 from symrepl._formats.messages import read_message
 from symrepl._formats.values import Fields, digest, first, objects, parsed, required_objects, word
@@ -60,16 +60,7 @@ def _is_reply(entry: Fields) -> bool:
 
 def _add_action(action: str, reply: Message, observation: str, conversation: Conversation) -> None:
     call = reply.tool_calls[0] if reply.tool_calls else ToolCall("", action.split()[0], {"command": action})
-    conversation.add(
-        Step(
-            index=0,
-            kind="tool",
-            name=call.name,
-            arguments=call.arguments,
-            output=observation,
-            error=error_in(observation),
-        )
-    )
+    conversation.add(run_of(call, observation))
     conversation.tell(
         Message("tool" if reply.tool_calls else "user", observation, tool_call_id=call.id or None)
     )

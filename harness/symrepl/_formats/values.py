@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -111,4 +112,5 @@ def usage(read: Json, written: Json, cached: Json = None) -> Usage | None:
 
 def digest(*parts: Json) -> str:
     """Tells apart runs that have no id of their own, wherever their file is moved or however it is saved."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
+    text = unicodedata.normalize("NFC", json.dumps(parts, sort_keys=True, ensure_ascii=False))
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:10]
