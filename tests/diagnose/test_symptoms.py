@@ -33,7 +33,7 @@ def only(run, rule):
     "run",
     [
         tracked().say("Order A-17 has been in Oslo since March 4. It cost $120.50."),
-        tracked().say("Two such orders would cost 241."),
+        tracked().say("It is in Oslo. Two such orders would cost 241."),
         found()
         .call("get_tracking", PARCEL, error="Timeout")
         .call("get_tracking", PARCEL, "Oslo")
@@ -41,6 +41,8 @@ def only(run, rule):
         found().call("get_tracking", PARCEL, "Bergen").call("get_tracking", PARCEL, "Oslo").say("Oslo."),
         found().call("get_tracking", PARCEL, '{"error": null, "city": "Oslo"}').say("Oslo."),
         tracked(system="Reply in JSON. Never call refund. Always call find_order.").say('{"city": "Oslo"}'),
+        tracked(system="Never call find_order twice.").say("Oslo."),
+        desk("Refund A-17.").call("refund", ORDER, "Voucher V-991 issued").say("You have your money back."),
         Recorded("What is the capital of Norway? Answer in one word.").say("Oslo."),
     ],
 )
@@ -76,7 +78,9 @@ def test_a_made_up_argument_is_answered_with_the_real_one():
 
 
 def test_an_answer_that_repeats_another_agents_invention_only_inherits_it():
-    run = tracked().say("Its code is QQ-771.").brief("writer", "Pass on: Its code is QQ-771.").say("QQ-771")
+    run = (
+        tracked().say("Oslo, code QQ-771.").brief("writer", "Pass on: Oslo, code QQ-771.").say("Oslo, QQ-771")
+    )
     assert [(symptom.step, symptom.inherited) for symptom in find_symptoms(run.trace())] == [
         (4, False),
         (5, True),
@@ -114,6 +118,15 @@ def test_an_answer_that_repeats_another_agents_invention_only_inherits_it():
             "`refund`",
             desk().call("refund", ORDER, error="Denied").say("It has been paid back successfully."),
         ),
+        ("dropped-result", 4, "`get_tracking`", tracked().say("It is in Rome.")),
+        (
+            "dropped-result",
+            5,
+            "Copy",
+            tracked().say("In Oslo.").brief("writer", "Note: In Oslo.").say("Hello!"),
+        ),
+        ("wrong-call", 2, '"TR-4410"', found().call("get_tracking", {"tracking_number": "A-17"}, error="No")),
+        ("wrong-call", 2, "`get_tracking`", found().call("find_order", {"order_id": "TR-4410"}, error="No")),
         ("wrong-result", 1, '"A-17"', desk().call("find_order", ORDER, "Order A-71 has shipped.")),
         ("wrong-argument", 0, '"A-17"', desk().call("find_order", {"order_id": "A-71"}, "Shipped.")),
     ],
@@ -122,6 +135,11 @@ def test_a_fault_is_found_on_its_step_with_an_instruction(rule, step, told, run)
     symptom = only(run, rule)
     assert symptom.step == step
     assert told in symptom.instruction
+
+
+def test_a_failed_call_is_answered_with_the_tool_that_must_come_first():
+    run = desk("Find order 1042.").call("get_tracking", {"tracking_number": "1042"}, "Error: no such parcel")
+    assert '`find_order` with order_id "1042"' in only(run.say("It is in Rome."), "ignored-error").instruction
 
 
 def test_one_url_in_two_spellings_is_a_repeat():

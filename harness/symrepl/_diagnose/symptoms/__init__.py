@@ -4,6 +4,7 @@ from symrepl._diagnose.symptoms import conditions, constraints, mismatches, stal
 from symrepl._diagnose.symptoms.events import read_events
 from symrepl._diagnose.symptoms.symptom import Category, Detector, Symptom
 from symrepl._trace import Trace
+from symrepl._trace.graph import dependencies
 
 __all__ = ["Category", "Symptom", "find_symptoms"]
 
@@ -17,6 +18,6 @@ _DETECTORS: tuple[Detector, ...] = (
 
 def find_symptoms(trace: Trace) -> tuple[Symptom, ...]:
     """Every symptom in step order; within a step, the surest first. The run's outcome plays no part."""
-    events = read_events(trace)
+    events = read_events(trace, dependencies(trace))
     found = dict.fromkeys(symptom for detector in _DETECTORS for symptom in detector(events))
     return tuple(sorted(found, key=lambda symptom: (symptom.step, -symptom.confidence)))

@@ -18,8 +18,10 @@ _RECOVERY = 12
 
 
 def standing_failures(events: Sequence[Event]) -> Iterator[Symptom]:
-    """The failed step, and the turn that went on as if it had not failed."""
-    yield from sorted([*_failed_steps(events), *_went_on(events)], key=lambda symptom: symptom.step)
+    """The failed step, the call that caused it, and the turn that went on as if it had not failed."""
+    yield from sorted(
+        [*_failed_steps(events), *_wrong_calls(events), *_went_on(events)], key=lambda symptom: symptom.step
+    )
 
 
 def _failed_steps(events: Sequence[Event]) -> Iterator[Symptom]:
@@ -32,7 +34,22 @@ def _failed_steps(events: Sequence[Event]) -> Iterator[Symptom]:
                 evidence=f"{describe(failure)}, and no later step made that good.",
                 instruction=retry(failure),
                 confidence=0.5,
-                quote=failure.error,
+                quote=failure.error if failure.error in failure.text else "",
+            )
+
+
+def _wrong_calls(events: Sequence[Event]) -> Iterator[Symptom]:
+    failures = {failure.asked_at: failure for failure in unresolved(events) if failure.error}
+    for turn, situation in situations(events):
+        failure = failures.get(turn.step)
+        if failure and turn.calls and (better := _better_call(failure, turn, situation)):
+            yield Symptom(
+                step=turn.step,
+                category="unresolved-condition",
+                rule="wrong-call",
+                evidence=f"{describe(failure)}, after the call {quoted(_said(turn), 80)}.",
+                instruction=better,
+                confidence=0.7,
             )
 
 
@@ -86,6 +103,7 @@ def passed_over(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation, Resu
     """For each standing failure, its agent's first turn after it that does not try again."""
     failures = unresolved(events)[::-1]
     waiting: defaultdict[str | None, dict[str, Result]] = defaultdict(dict)
+    last_try = {(event.agent, event.name): event.step for event in events if isinstance(event, Result)}
     for turn, situation in situations(events):
         while failures and failures[-1].step <= turn.step:
             failure = failures.pop()
@@ -93,7 +111,9 @@ def passed_over(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation, Resu
             waiting[turn.agent if failure.asked_at is None else failure.agent][failure.name] = failure
         tried = {call.name for call in turn.calls} or ({CODE} if turn.acts else set())
         for name in [name for name in waiting[turn.agent] if name not in tried]:
-            yield turn, situation, waiting[turn.agent].pop(name)
+            # Another call on the way to a new try is not going on without the result.
+            if not turn.calls or last_try.get((turn.agent, name), -1) <= turn.step:
+                yield turn, situation, waiting[turn.agent].pop(name)
 
 
 def admits_failure(turn: Turn) -> bool:
@@ -111,17 +131,26 @@ def retry(failure: Result, turn: Turn | None = None, situation: Situation | None
     """The instruction that deals with a failure."""
     if failure.name == CODE:
         return "Fix the code and run it again. Do not answer until it runs without an error."
-    if turn and situation and turn.tools:
-        tool = next((tool for tool in turn.tools if tool.name == failure.name), None)
-        sent = as_text(failure.arguments)
-        if tool and any(value not in sent for value in situation.arguments(tool).values()):
-            return situation.call_now(tool)
-        if not tool and (fit := situation.best_unused(turn.tools)):
-            return situation.call_now(fit.tool)
-    return (
+    better = _better_call(failure, turn, situation) if turn and situation else None
+    return better or (
         f"Call the tool `{failure.name}` again now, and correct its arguments if they were wrong. "
         "Do not answer until you have its result."
     )
+
+
+def _better_call(failure: Result, turn: Turn, situation: Situation) -> str | None:
+    """The instruction for another call than the failed one, where the trace offers its arguments."""
+    tool = next((tool for tool in turn.tools if tool.name == failure.name), None)
+    at_hand = situation.arguments(tool) if tool else {}
+    if any(done.name == failure.name and done.arguments == at_hand for done in situation.results):
+        at_hand = {}
+    if tool and any(value not in as_text(failure.arguments) for value in at_hand.values()):
+        return situation.call_now(tool)
+    fit = situation.best_unused([other for other in turn.tools if other is not tool])
+    # The failed tool was given what another one takes, or needs what another has yet to find.
+    if fit and (not tool or (not at_hand and (fit.asked or fit.led) and situation.arguments(fit.tool))):
+        return situation.call_now(fit.tool)
+    return None
 
 
 def _said(turn: Turn) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from symrepl._diagnose.symptoms.calls import bad_calls, calls_as_text
 from symrepl._diagnose.symptoms.events import Event, Heard, Turn
+from symrepl._diagnose.symptoms.handoffs import dropped_constraints
 from symrepl._diagnose.symptoms.next_call import Situation, situations
 from symrepl._diagnose.symptoms.stated import broken_formats, broken_tool_rules
 from symrepl._diagnose.symptoms.symptom import Symptom
@@ -102,6 +103,7 @@ DETECTORS = (
     calls_as_text,
     broken_formats,
     broken_tool_rules,
+    dropped_constraints,
     placeholders,
     questions_for_answers,
     unfinished_replies,

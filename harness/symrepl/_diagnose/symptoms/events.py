@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from symrepl._diagnose.symptoms.text import CODE_BLOCK, sentence_at
-from symrepl._trace import Json, Message, Step, ToolCall, ToolSpec, Trace, as_text
-from symrepl._trace.graph import Request, dependencies
+from symrepl._trace import Effect, Json, Message, Step, ToolCall, ToolSpec, Trace, as_text
+from symrepl._trace.graph import Graph, Request
 
 CODE = "code"
 """The name of a result that came from running a message's code block."""
@@ -26,6 +26,10 @@ _FAILED = re.compile(
 _FAILED_FIELD = re.compile(
     r"""["'](?:error["']:\s*(?:["']\w|\{|true)|status["']:\s*["'](?:error|failed)|(?:ok|success)["']:\s*false)""",
     re.IGNORECASE,
+)
+_CHANGES = re.compile(
+    r"(?:^|[\W_])(?:add|book|buy|cancel|charge|create|delete|edit|modify|pay|post|refund|remove|send|set|submit"
+    r"|update|write)(?![a-z])"
 )
 _NOTHING = re.compile(r"\[\s*\]|\{\s*\}|no (?:\w+ ){0,3}(?:found|results?|matches)\b.{0,80}", re.IGNORECASE)
 
@@ -85,6 +89,7 @@ class Result:
     error: str | None = None
     asked_at: int | None = None
     """The step that made the call; None where the program did."""
+    effect: Effect | None = None
     own_step: bool = True
     """False where the trace has the result only in the prompt of `step`."""
 
@@ -97,6 +102,11 @@ class Result:
     def good(self) -> bool:
         return not self.error and not self.empty
 
+    @property
+    def changes(self) -> bool:
+        """Whether the call changed something, by its declared effect or else by its name."""
+        return self.good and self.effect != "read" and bool(self.effect or _CHANGES.search(self.name))
+
 
 Event: TypeAlias = Heard | Shown | Turn | Result
 
@@ -106,8 +116,7 @@ def signature(name: str, arguments: Json) -> str:
     return name + json.dumps(arguments, sort_keys=True, default=str)
 
 
-def read_events(trace: Trace) -> tuple[Event, ...]:
-    graph = dependencies(trace)
+def read_events(trace: Trace, graph: Graph) -> tuple[Event, ...]:
     reader = _Reader(trace)
     events: list[Event] = [Heard(step=0, agent=None, text=trace.task)] if trace.task else []
     for step in trace.steps:
@@ -185,6 +194,7 @@ class _Reader:
             text=as_text(step.output),
             error=error,
             asked_at=asker.index if asker else None,
+            effect=step.effect,
         )
 
     def _prompted(self, step: Step, message: Message) -> Iterator[Event]:

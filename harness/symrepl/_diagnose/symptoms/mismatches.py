@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from symrepl._diagnose.symptoms.conditions import admits_failure, describe, passed_over, retry
 from symrepl._diagnose.symptoms.events import Event, Result
-from symrepl._diagnose.symptoms.next_call import Fit, Situation, call_now, situations
+from symrepl._diagnose.symptoms.handoffs import dropped_results
+from symrepl._diagnose.symptoms.next_call import READ, Fit, Situation, call_now, required, situations
 from symrepl._diagnose.symptoms.support import unsupported_values
 from symrepl._diagnose.symptoms.symptom import Symptom
 from symrepl._diagnose.symptoms.text import quoted, sentence_at
@@ -51,9 +52,9 @@ def _need(fit: Fit, situation: Situation) -> float:
     latest = " ".join(result.text for result in situation.results)
     offered = situation.arguments(fit.tool).values()
     handed_on = any(value in latest and value not in situation.request for value in offered)
-    if handed_on and (fit.asked or fit.led or fit.named):
+    if handed_on and len(offered) == len(required(fit.tool)) and (fit.asked or fit.led or fit.named):
         return 0.8 if fit.asked or fit.named else 0.6
-    return 0.55 if fit.asked > 1 or (fit.named and (fit.asked or fit.led)) else 0
+    return 0.55 if fit.called_for or (fit.named and (fit.asked or fit.led)) else 0
 
 
 def empty_promises(events: Sequence[Event]) -> Iterator[Symptom]:
@@ -122,7 +123,7 @@ def wrong_arguments(events: Sequence[Event]) -> Iterator[Symptom]:
     used = {value.key for arguments in calls for value in values(arguments)}
     for turn, situation in situations(events):
         asked = (
-            {value.key: value for value in values(situation.request) if value.kind == "id"}
+            {value.key: value for value in values(situation.request[:READ]) if value.kind == "id"}
             if turn.calls
             else {}
         )
@@ -151,6 +152,7 @@ DETECTORS = (
     unsupported_values,
     empty_promises,
     false_successes,
+    dropped_results,
     wrong_subjects,
     wrong_arguments,
 )

@@ -15,9 +15,10 @@ from symrepl._diagnose.symptoms.values import values
 from symrepl._trace import Json, ToolSpec, as_text
 
 _FIELD = re.compile(
-    r"""(\w+(?: \w+)?)["']?\s*[:=]\s*(?:"([^"\n]{1,60})"|'([^'\n]{1,60})'|([\w@./-]{0,59}\w))"""
+    r"""\b(\w++(?: \w++)?)["']?\s*[:=]\s*(?:"([^"\n]{1,60})"|'([^'\n]{1,60})'|([\w@./-]{0,59}\w))"""
 )
-_READ = 4000
+_IDENTIFIES = re.compile(r"(?:id|number|code|ref|key|sku)$", re.IGNORECASE)
+READ = 4000
 """How many characters of a request or result are searched for words and arguments."""
 _stems = lru_cache(maxsize=1024)(words)
 
@@ -30,6 +31,8 @@ class Fit(NamedTuple):
     """The same, with the latest results."""
     named: bool
     """Whether the request or the agent's instructions name it."""
+    called_for: bool
+    """Whether the request has a word of its name."""
 
 
 @dataclass(slots=True)
@@ -46,14 +49,15 @@ class Situation:
     def best_unused(self, tools: Sequence[ToolSpec]) -> Fit | None:
         """The offered tool, not yet used to good effect, that best fits the request and latest results."""
         covered = {word for tool in tools if tool.name in self.used for word in _interface(tool)}
-        asked = _stems(self.request[:_READ]) - covered
-        led = {word for result in self.results for word in _stems(result.text[:_READ])} - covered
+        asked = _stems(self.request[:READ]) - covered
+        led = {word for result in self.results for word in _stems(result.text[:READ])} - covered
         fits = [
             Fit(
                 tool,
                 len(asked & _interface(tool)) + len(asked & (_interface(tool) | _stems(tool.description))),
                 len(led & _interface(tool)),
                 self._names(tool),
+                bool(asked & _stems(tool.name)),
             )
             for tool in tools
             if tool.name not in self.used
@@ -64,7 +68,7 @@ class Situation:
     def arguments(self, tool: ToolSpec) -> dict[str, str]:
         """The required arguments that the latest results or the request plainly offer."""
         spent = " ".join(as_text(result.arguments) for result in self.results)
-        texts = [result.text[:_READ] for result in reversed(self.results)] + [self.request[:_READ]]
+        texts = [result.text[:READ] for result in reversed(self.results)] + [self.request[:READ]]
         found = {name: _argument(name, texts, spent) for name in required(tool)}
         return {name: value for name, value in found.items() if value}
 
@@ -123,17 +127,24 @@ def _interface(tool: ToolSpec) -> set[str]:
 
 def _argument(name: str, texts: Sequence[str], spent: str) -> str | None:
     """The one value that the first text to offer any has for this parameter."""
-    wanted = _stems(name)
+    # The first word says what the parameter is about; the rest, such as "type" or "number", fits anything.
+    wanted = _stems(re.split(r"_|(?<=[a-z])(?=[A-Z])", name)[0])
+    unlabelled: list[set[str]] = []
     for text in texts:
         fields = [(key, "".join(rest)) for key, *rest in _FIELD.findall(text)]
         ids = [value for value in values(text) if value.kind == "id" or len(value.text) > 2]
         offers = (
             {value for key, value in fields if key.lower() == name.lower()}
             or {value for key, value in fields if wanted & _stems(key) and value not in spent}
-            or {v.text for v in ids if wanted & words(" ".join(text[: v.position].split()[-3:]))}
+            or {value.text for value in ids if wanted & _words_before(text, value.position)}
         )
-        if not offers and re.search(r"(?:id|number|code|ref|key|sku)$", name, re.IGNORECASE):
-            offers = {value.text for value in ids if value.kind == "id" and value.text not in spent}
         if offers:
             return offers.pop() if len(offers) == 1 else None
-    return None
+        labelled = {value for key, value in fields if _stems(key)}
+        unlabelled.append({v.text for v in ids if v.kind == "id" and v.text not in spent} - labelled)
+    offers = next(filter(None, unlabelled), set())
+    return offers.pop() if len(offers) == 1 and _IDENTIFIES.search(name) else None
+
+
+def _words_before(text: str, position: int) -> set[str]:
+    return words(" ".join(text[max(0, position - 40) : position].split()[-3:]))

@@ -39,7 +39,9 @@ _TOOL_RULE = re.compile(
     re.I,
 )
 _CONDITIONAL = re.compile(
-    r"\b(?:if|unless|until|when|without|except|twice|again|more than|for|on|with)\b", re.I
+    r"\b(?:if|unless|until|when|without|except|twice|again|more than|for|on|with"
+    r"|before(?! (?:you )?(?:answer|repl|respon)))\b",
+    re.I,
 )
 
 
@@ -77,9 +79,8 @@ def broken_tool_rules(events: Sequence[Event]) -> Iterator[Symptom]:
     called: set[str] = set()
     for event in events:
         if isinstance(event, Heard):
-            for match in _TOOL_RULE.finditer(event.text):
-                rules = demanded if match[1].lower() in ("always", "must") else banned
-                rules[event.agent][match[2]] = sentence_at(event.text, match.start())
+            for demands, name, sentence in _tool_rules(event.text):
+                (demanded if demands else banned)[event.agent][name] = sentence
         elif isinstance(event, Result):
             called.add(event.name)
         elif isinstance(event, Turn):
@@ -92,15 +93,21 @@ def broken_tool_rules(events: Sequence[Event]) -> Iterator[Symptom]:
                     yield _tool_rule(event, "required-call", stated, "answered without it", call_now(name))
 
 
+def _tool_rules(text: str) -> Iterator[tuple[bool, str, str]]:
+    """Whether each rule demands or bans, its tool and its sentence; none that has a condition."""
+    for match in _TOOL_RULE.finditer(text):
+        if not _CONDITIONAL.search(sentence := sentence_at(text, match.start())):
+            yield match[1].lower() in ("always", "must"), match[2], sentence
+
+
 def _tool_rule(turn: Turn, rule: str, stated: str, deed: str, instruction: str) -> Symptom:
-    conditional = _CONDITIONAL.search(stated)
     return Symptom(
         step=turn.step,
         category="constraint-violation",
         rule=rule,
         evidence=f"The agent was told {quoted(stated)} and {deed}.",
-        instruction=f"Follow this rule: {quoted(stated)}" if conditional else instruction,
-        confidence=0.35 if conditional else 0.85,
+        instruction=instruction,
+        confidence=0.85,
     )
 
 

@@ -16,8 +16,9 @@ from symrepl._trace import ToolCall, as_text
 _SMALL = 12
 """Whole numbers up to this are counts and list marks more often than facts."""
 _OPERANDS = 24
+_WORD_WITH_DIGIT = re.compile(r"[A-Za-z][a-z_-]+\d[a-z_]*|\d+(?:-[a-z]+|-\d+)+")
 _RELATIVE_DATE = re.compile(
-    r"\b(?:today|tomorrow|yesterday|next (?:day|week|month|\w+day)"
+    r"\b(?:today|tomorrow|yesterday|(?:next|last|this) (?:\w*day|week|month|quarter|year)"
     r"|(?:days?|weeks?) (?:after|before|later|earlier))\b",
     re.IGNORECASE,
 )
@@ -98,8 +99,8 @@ class _Known:
         if value.kind == "date":
             return self._dates_are_relative
         if value.kind == "id":
-            # Such as "v2" and "24-hour".
-            return len(value.key) < 3 or (value.text[0].isdigit() and "-" in value.text)
+            # Such as "v2", "file1" and "24-hour".
+            return len(value.key) < 3 or _WORD_WITH_DIGIT.fullmatch(value.text) is not None
         number = float(value.key)
         return (number <= _SMALL and number.is_integer()) or follows_from(number, self._operands)
 

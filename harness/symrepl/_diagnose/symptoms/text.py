@@ -2,7 +2,7 @@
 
 import re
 
-CODE_BLOCK = re.compile(r"```[ \t]*(\w*)[^\n`]*\n(.*?)```", re.DOTALL)
+CODE_BLOCK = re.compile(r"```[ \t]*(\w*+)[^\n`]*\n(.*?)```", re.DOTALL)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _COMMON = frozenset(
