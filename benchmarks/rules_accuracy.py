@@ -104,9 +104,7 @@ def report(subset: str, everything: list[Log]) -> None:
         print(f"{method:28}{share(agent, len(logs)):30}{share(step, len(logs))}")
     agent, step = np.mean([np.mean(list(map(log.hits, log.trace.steps)), axis=0) for log in logs], axis=0)
     print(f"{'a random step, expected':28}{agent:<30.1%}{step:.1%}")
-    top = sum(
-        log.label.step in [step.index for step in steps[:3]] for log, steps in zip(logs, ranked, strict=True)
-    )
+    top = sum(log.label.step in [step.index for step in steps[:3]] for log, steps in zip(logs, ranked, strict=True))
     print(f"{'rules, in the top 3':58}{share(top, len(logs))}")
 
 

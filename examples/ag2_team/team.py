@@ -43,9 +43,7 @@ class CallLimit(BaseMiddleware):
 
     calls = 0
 
-    async def on_llm_call(
-        self, call_next: LLMCall, events: Sequence[BaseEvent], context: Context
-    ) -> ModelResponse:
+    async def on_llm_call(self, call_next: LLMCall, events: Sequence[BaseEvent], context: Context) -> ModelResponse:
         self.calls += 1
         if self.calls > MAX_MODEL_CALLS:
             raise RuntimeError(f"No answer after {MAX_MODEL_CALLS} model calls.")
@@ -53,9 +51,7 @@ class CallLimit(BaseMiddleware):
 
 
 def names_the_right_city(reply: str, question: str, model: str = "") -> bool:
-    expected = {
-        PARCELS[code] for order_id, code in ORDERS.items() if order_id in question or code in question
-    }
+    expected = {PARCELS[code] for order_id, code in ORDERS.items() if order_id in question or code in question}
     return bool(expected) and expected == {city for city in PARCELS.values() if city in reply}
 
 

@@ -1,1 +1,67 @@
-"""A replay-and-repair debugger for LLM agent teams."""
+"""A replay-and-repair debugger for LLM agent teams.
+
+Each name is imported when it is first used, so that recording does not load the analysis.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from symrepl._engine.decorators import record, tool
+    from symrepl._engine.run import current_run
+    from symrepl._engine.scope import agent
+    from symrepl._errors import RecordingWarning, SymreplError
+    from symrepl._experiment.forking import Fork, Trial, fork
+    from symrepl._experiment.replaying import Replay, replay
+    from symrepl._repair.search import Repair, repair
+    from symrepl._store import diff, label, load, load_all
+    from symrepl._trace import Step, Trace
+    from symrepl._trace.comparison import Diff
+
+__all__ = [
+    "Diff",
+    "Fork",
+    "RecordingWarning",
+    "Repair",
+    "Replay",
+    "Step",
+    "SymreplError",
+    "Trace",
+    "Trial",
+    "agent",
+    "current_run",
+    "diff",
+    "fork",
+    "label",
+    "load",
+    "load_all",
+    "record",
+    "repair",
+    "replay",
+    "tool",
+]
+
+_HOMES = {
+    "_engine.decorators": ("record", "tool"),
+    "_engine.run": ("current_run",),
+    "_engine.scope": ("agent",),
+    "_errors": ("RecordingWarning", "SymreplError"),
+    "_experiment.forking": ("Fork", "Trial", "fork"),
+    "_experiment.replaying": ("Replay", "replay"),
+    "_repair.search": ("Repair", "repair"),
+    "_store": ("diff", "label", "load", "load_all"),
+    "_trace": ("Step", "Trace"),
+    "_trace.comparison": ("Diff",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"symrepl.{module}"), name))
+        raise AttributeError(f"module 'symrepl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

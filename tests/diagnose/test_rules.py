@@ -23,9 +23,7 @@ def ranked(trace):
 def desk(detours):
     """A clerk who has looked at some other orders, and then found the right one."""
     others = [f"B-{100 + number}" for number in range(detours)]
-    run = Recorded(
-        f"Look at {', '.join(others)}. Where is order A-17?", tools=[FIND_ORDER, GET_TRACKING, REFUND]
-    )
+    run = Recorded(f"Look at {', '.join(others)}. Where is order A-17?", tools=[FIND_ORDER, GET_TRACKING, REFUND])
     for other in others:
         run.call("find_order", {"order_id": other}, "delivered")
     return run.call("find_order", ORDER, '{"tracking_number": "TR-4410"}')
@@ -107,9 +105,7 @@ def test_in_a_group_chat_the_answers_value_is_traced_to_who_first_stated_it():
     assert first.path[-1] == 4
 
 
-@pytest.mark.parametrize(
-    ("subset", "baseline"), [("Algorithm-Generated", (42, 26)), ("Hand-Crafted", (17, 8))]
-)
+@pytest.mark.parametrize(("subset", "baseline"), [("Algorithm-Generated", (42, 26)), ("Hand-Crafted", (17, 8))])
 def test_the_shipped_weights_beat_the_best_trivial_baseline_on_the_logs_they_were_fitted_to(subset, baseline):
     agents = steps = 0
     for path in shared_data(f"who_and_when/{subset}").glob("*.json"):

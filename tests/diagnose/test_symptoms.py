@@ -34,10 +34,7 @@ def only(run, rule):
     [
         tracked().say("Order A-17 has been in Oslo since March 4. It cost $120.50."),
         tracked().say("It is in Oslo. Two such orders would cost 241."),
-        found()
-        .call("get_tracking", PARCEL, error="Timeout")
-        .call("get_tracking", PARCEL, "Oslo")
-        .say("Oslo."),
+        found().call("get_tracking", PARCEL, error="Timeout").call("get_tracking", PARCEL, "Oslo").say("Oslo."),
         found().call("get_tracking", PARCEL, "Bergen").call("get_tracking", PARCEL, "Oslo").say("Oslo."),
         found().call("get_tracking", PARCEL, '{"error": null, "city": "Oslo"}').say("Oslo."),
         tracked(system="Reply in JSON. Never call refund. Always call find_order.").say('{"city": "Oslo"}'),
@@ -78,9 +75,7 @@ def test_a_made_up_argument_is_answered_with_the_real_one():
 
 
 def test_an_answer_that_repeats_another_agents_invention_only_inherits_it():
-    run = (
-        tracked().say("Oslo, code QQ-771.").brief("writer", "Pass on: Oslo, code QQ-771.").say("Oslo, QQ-771")
-    )
+    run = tracked().say("Oslo, code QQ-771.").brief("writer", "Pass on: Oslo, code QQ-771.").say("Oslo, QQ-771")
     assert [(symptom.step, symptom.inherited) for symptom in find_symptoms(run.trace())] == [
         (4, False),
         (5, True),

@@ -12,9 +12,7 @@ LINES = [json.dumps(chat_log(run_id), ensure_ascii=False) for run_id in "abc"]
 
 
 def ids_or_errors(found):
-    return [
-        str(item).partition("runs.dat")[2] if isinstance(item, SymreplError) else item.id for item in found
-    ]
+    return [str(item).partition("runs.dat")[2] if isinstance(item, SymreplError) else item.id for item in found]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
@@ -49,9 +47,7 @@ def test_file_cut_inside_a_character_keeps_its_earlier_text(read, read_one):
 
 
 def test_half_an_emoji_and_nan_become_printable(read_one):
-    trace = read_one(
-        r'{"result": NaN, "messages": [{"role": "user", "content": "\ud83d \ud83d\ude00 \\ud83d"}]}'
-    )
+    trace = read_one(r'{"result": NaN, "messages": [{"role": "user", "content": "\ud83d \ud83d\ude00 \\ud83d"}]}')
     assert (trace.task, trace.result) == ("\ufffd 😀 \\ud83d", None)
 
 
@@ -97,9 +93,7 @@ def check_ends_in_traces_or_clear_errors(found):
             assert "runs.dat" in str(item)
         else:
             assert [step.index for step in item.steps] == list(range(len(item.steps)))
-            assert all(
-                isinstance(text, str) for text in (item.id, item.task, *(step.text for step in item.steps))
-            )
+            assert all(isinstance(text, str) for text in (item.id, item.task, *(step.text for step in item.steps)))
             json.dumps([item.result, [step.input for step in item.steps]], allow_nan=False)
 
 

@@ -47,9 +47,7 @@ def openinference_run():
         "tool_calls.0.tool_call.function.arguments": '{"order": "A-17"}',
     }
     result = {"role": "tool", "tool_call_id": "x", "content": "shipped"}
-    later = {
-        f"llm.input_messages.{at}.message.{k}": v for at, m in [(2, call), (3, result)] for k, v in m.items()
-    }
+    later = {f"llm.input_messages.{at}.message.{k}": v for at, m in [(2, call), (3, result)] for k, v in m.items()}
     return otlp(
         span(1, 0, {"openinference.span.kind": "AGENT"}, name="clerk"),
         span(2, 1, asked | {f"llm.output_messages.0.message.{key}": value for key, value in call.items()}),

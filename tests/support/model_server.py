@@ -410,9 +410,7 @@ def _responses_whole(request, reply, read, written):
         output.append({"type": "message", "id": _fresh("msg_"), "role": "assistant", "content": content})
     for call in reply.calls:
         ids = {"id": _fresh("fc_"), "call_id": _fresh("call_")}
-        output.append(
-            ids | {"type": "function_call", "name": call.name, "arguments": json.dumps(call.arguments)}
-        )
+        output.append(ids | {"type": "function_call", "name": call.name, "arguments": json.dumps(call.arguments)})
     return {
         "id": _fresh("resp_"),
         "object": "response",
@@ -451,9 +449,7 @@ def _item_events(item, pieces):
     empty = {key: type(item[key])() for key in ("content", "summary", "arguments") if key in item}
     yield "output_item.added", {"item": item | empty | {"status": "in_progress"}}
     if item["type"] == "function_call":
-        yield from (
-            ("function_call_arguments.delta", {"delta": p}) for p in _split(item["arguments"], pieces)
-        )
+        yield from (("function_call_arguments.delta", {"delta": p}) for p in _split(item["arguments"], pieces))
         yield "function_call_arguments.done", {"name": item["name"], "arguments": item["arguments"]}
     else:
         key, part_name, text_name = {
@@ -481,9 +477,7 @@ def _signature(request, turns, thinking):
     """A function of the prompt alone, so that it holds on a later server too."""
 
     def meaning(block):
-        kept = [
-            block.get(key) for key in ("type", "id", "name", "input", "tool_use_id", "source", "thinking")
-        ]
+        kept = [block.get(key) for key in ("type", "id", "name", "input", "tool_use_id", "source", "thinking")]
         return [*kept, _words(block)]
 
     prompt = [_words(request.body.get("system")), [(role, [*map(meaning, said)]) for role, said in turns]]
@@ -520,9 +514,7 @@ def _anthropic_whole(request, reply, read, written):
     if reply.text:
         content.append({"type": "text", "text": reply.text})
     for call in reply.calls:
-        content.append(
-            {"type": "tool_use", "id": _fresh("toolu_"), "name": call.name, "input": call.arguments}
-        )
+        content.append({"type": "tool_use", "id": _fresh("toolu_"), "name": call.name, "input": call.arguments})
     return {
         "id": _fresh("msg_"),
         "type": "message",
@@ -540,9 +532,7 @@ def _anthropic_events(document, pieces):
     yield {"type": "message_start", "message": document | begun}
     yield {"type": "ping"}
     for index, block in enumerate(document["content"]):
-        empty = {
-            key: type(block[key])() for key in ("text", "thinking", "signature", "input") if key in block
-        }
+        empty = {key: type(block[key])() for key in ("text", "thinking", "signature", "input") if key in block}
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         if block["type"] == "tool_use":
             kind, key, text = "input_json_delta", "partial_json", json.dumps(block["input"])

@@ -54,9 +54,7 @@ class Recorded:
 
     def trace(self, outcome="failed"):
         steps = tuple(self.steps)
-        return Trace(
-            id="t", source="t", steps=steps, task=self.task, outcome=outcome, result=steps[-1].output
-        )
+        return Trace(id="t", source="t", steps=steps, task=self.task, outcome=outcome, result=steps[-1].output)
 
 
 def message_log(task, *turns):

@@ -102,15 +102,12 @@ def genai_run():
         "gen_ai.usage.output_tokens": 5,
     }
     return otlp(
-        span(
-            4, 1, chat | {"gen_ai.input.messages": [user, asked, result], "gen_ai.output.messages": [answer]}
-        ),
+        span(4, 1, chat | {"gen_ai.input.messages": [user, asked, result], "gen_ai.output.messages": [answer]}),
         span(3, 1, {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "find_order"}),
         span(
             2,
             1,
-            chat
-            | {"gen_ai.input.messages": json.dumps([user]), "gen_ai.output.messages": json.dumps([asked])},
+            chat | {"gen_ai.input.messages": json.dumps([user]), "gen_ai.output.messages": json.dumps([asked])},
         ),
         span(
             1,

@@ -14,9 +14,7 @@ def test_a_tool_consumes_its_request_and_the_model_its_result():
 
 
 def test_calls_that_share_an_id_each_have_their_own_result():
-    run = (
-        Recorded("Compare them.").call("find", {"id": "a"}, "ok").call("find", {"id": "b"}, "ok").say("Same.")
-    )
+    run = Recorded("Compare them.").call("find", {"id": "a"}, "ok").call("find", {"id": "b"}, "ok").say("Same.")
     assert consumed(run.trace()) == [(), (0,), (0, 1), (2,), (2, 3)]
 
 
@@ -38,9 +36,7 @@ def test_an_output_quoted_in_another_agents_prompt_is_consumed_and_an_unquoted_o
 
 
 def test_a_value_that_code_passes_on_has_a_path_to_the_answer():
-    run = Recorded("Where is A-17?").step(
-        "tool", name="find", arguments={"id": "A-17"}, output={"ref": "TR-88"}
-    )
+    run = Recorded("Where is A-17?").step("tool", name="find", arguments={"id": "A-17"}, output={"ref": "TR-88"})
     run.step("tool", name="ping", arguments={}, output="pong")
     run.step("tool", name="track", arguments={"ref": "TR-88"}, output="It left Oslo today")
     run.brief("writer", "Tell the customer: It left Oslo today").say("On its way.")

@@ -22,9 +22,7 @@ def read(record: Fields, source: str) -> Trace:
     run.add_trajectory(record)
     if continued := word(record.get("continued_trajectory_ref")):
         run.notes.append(f"The run continues in {continued}, which is read as a trace of its own.")
-    asked = (
-        _message("user", entry.get("message")).text for entry in entries if entry.get("source") == "user"
-    )
+    asked = (_message("user", entry.get("message")).text for entry in entries if entry.get("source") == "user")
     agent = word(mapping(record.get("agent")).get("name")) or None
     return Trace(
         id=word(first(record, "trajectory_id", "session_id")) or f"atif-{digest(entries)}",
@@ -66,21 +64,15 @@ class _Run:
                 self._add_turn(entry, results, model, conversation)
             else:
                 _add_context(entry, results, conversation)
-            for reference in (
-                ref for result in results for ref in objects(result.get("subagent_trajectory_ref"))
-            ):
+            for reference in (ref for result in results for ref in objects(result.get("subagent_trajectory_ref"))):
                 if child := embedded.pop(word(reference.get("trajectory_id")), None):
                     self.add_trajectory(child)
                 elif path := word(first(reference, "trajectory_path", "session_id")):
-                    self.notes.append(
-                        f"A sub-agent's steps are in {path}, which is read as a trace of its own."
-                    )
+                    self.notes.append(f"A sub-agent's steps are in {path}, which is read as a trace of its own.")
         for child in embedded.values():
             self.add_trajectory(child)
 
-    def _add_turn(
-        self, entry: Fields, results: list[Fields], model: Step, conversation: Conversation
-    ) -> None:
+    def _add_turn(self, entry: Fields, results: list[Fields], model: Step, conversation: Conversation) -> None:
         calls = tuple(map(read_call, objects(entry.get("tool_calls"))))
         reply = replace(
             _message("assistant", entry.get("message")),
@@ -92,9 +84,7 @@ class _Run:
         # Copied context was done in an earlier trajectory: here it is only part of the prompt.
         is_new = entry.get("is_copied_context") is not True
         if is_new and entry.get("llm_call_count") != 0:
-            counts = usage(
-                metrics.get("prompt_tokens"), metrics.get("completion_tokens"), metrics.get("cached_tokens")
-            )
+            counts = usage(metrics.get("prompt_tokens"), metrics.get("completion_tokens"), metrics.get("cached_tokens"))
             name = word(entry.get("model_name")) or model.name
             conversation.add(replace(model, name=name, reply=reply, usage=counts, started=started))
         else:
@@ -123,12 +113,8 @@ def _outputs(calls: tuple[ToolCall, ...], results: list[Fields]) -> list[str | N
     for at, call in enumerate(calls):
         positions.setdefault(call.id, []).append(at)
     for at, result in enumerate(results if calls else ()):
-        named = positions.get(word(result.get("source_call_id"))) or [
-            at if len(results) == len(calls) else -1
-        ]
-        texts[named.pop(0) if len(named) > 1 else named[0]].append(
-            _message("tool", result.get("content")).text
-        )
+        named = positions.get(word(result.get("source_call_id"))) or [at if len(results) == len(calls) else -1]
+        texts[named.pop(0) if len(named) > 1 else named[0]].append(_message("tool", result.get("content")).text)
     return ["\n".join(parts) if parts else None for parts in texts]
 
 

@@ -24,9 +24,7 @@ def error_in(result: Json) -> str | None:
 
 def run_of(call: ToolCall, output: str | None) -> Step:
     """The tool step for a call and its result, without its index or agent."""
-    return Step(
-        index=0, kind="tool", name=call.name, arguments=call.arguments, output=output, error=error_in(output)
-    )
+    return Step(index=0, kind="tool", name=call.name, arguments=call.arguments, output=output, error=error_in(output))
 
 
 @dataclass(slots=True)

@@ -55,9 +55,7 @@ def read(record: Fields, source: str) -> Trace:
 def read_steps(record: Fields, key: str) -> tuple[Step, ...]:
     entries = required_objects(record, key)
     tools = read_tools(first(record, "tools", "functions"))
-    instructions = (
-        read_message({"role": "system", "content": record["system"]}) if record.get("system") else ()
-    )
+    instructions = read_message({"role": "system", "content": record["system"]}) if record.get("system") else ()
     began = _time(record) or next(filter(None, map(_time, entries)), 0.0)
     calls = OpenCalls()
     steps = []
@@ -106,9 +104,7 @@ def _response_step(record: Fields, index: int) -> tuple[Step, ...]:
     """The provider's answer, where it was logged beside the request."""
     response = mapping(record.get("response")) or record
     is_answer = (
-        first(response, "choices")
-        or response.get("role") == "assistant"
-        or response.get("object") == "response"
+        first(response, "choices") or response.get("role") == "assistant" or response.get("object") == "response"
     )
     reply = read_reply(response) if is_answer else None
     if reply is None:

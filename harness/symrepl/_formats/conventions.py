@@ -73,9 +73,7 @@ def agent_of(span: Span, kind: SpanKind) -> str:
         return named
     if kind == "agent":
         # CrewAI's span is named for a method, and shows its agent only as a repr.
-        role = re.search(
-            r"\brole='([^']+)'", word(mapping(parsed(first(span.attributes, *_INPUT))).get("agent"))
-        )
+        role = re.search(r"\brole='([^']+)'", word(mapping(parsed(first(span.attributes, *_INPUT))).get("agent")))
         name = word(span.attributes.get("traceloop.entity.name")) or span.name
         return role[1].strip() if role else name.removeprefix("invoke_agent").removesuffix(".agent").strip()
     return ""
@@ -85,16 +83,12 @@ def graph_node_of(span: Span) -> str:
     """In LangGraph an agent is a node; the nodes inside an agent's own graph are only its parts."""
     metadata = mapping(parsed(span.attributes.get("metadata")))
     outer = word(metadata.get("langgraph_checkpoint_ns")).split("|")[:-1]
-    node = metadata.get("langgraph_node") or span.attributes.get(
-        "traceloop.association.properties.langgraph_node"
-    )
+    node = metadata.get("langgraph_node") or span.attributes.get("traceloop.association.properties.langgraph_node")
     return outer[-1].partition(":")[0] if outer else word(node)
 
 
 def tool_name(span: Span) -> str:
-    named = first(
-        span.attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name"
-    )
+    named = first(span.attributes, "gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
     return word(named) or span.name.removeprefix("execute_tool ")
 
 
@@ -113,9 +107,7 @@ def error_of(span: Span) -> str | None:
 
 def prompt_of(span: Span) -> tuple[Message, ...]:
     attributes, events = _content(span)
-    said = [
-        _event_message(event, role[1]) for event in events if (role := _MESSAGE_EVENT.fullmatch(event.name))
-    ]
+    said = [_event_message(event, role[1]) for event in events if (role := _MESSAGE_EVENT.fullmatch(event.name))]
     candidates = (*(nested(attributes, key) for key in _PROMPT), said, first(attributes, *_INPUT))
     prompt = next(filter(None, map(read_prompt, candidates)), ())
     prompt = tuple(_with_tool_roles(prompt))

@@ -17,9 +17,7 @@ from symrepl._formats.values import Fields
 from symrepl._trace import Trace
 from symrepl._wire.loose import mapping
 
-TRACE_SUFFIXES = tuple(
-    kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj") for packed in ("", ".gz")
-)
+TRACE_SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj") for packed in ("", ".gz"))
 """How the names of trace files end, for `path.name.lower().endswith(TRACE_SUFFIXES)`."""
 
 _READABLE = (
@@ -119,9 +117,7 @@ def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run |
             yield _read_run(run_format, value, record.line, source)
         elif span_format := next((known for known in _SPAN_FORMATS if known.recognises(value)), None):
             for piece in span_format.read(value):
-                traced.setdefault((_SPAN_FORMATS[span_format], piece.trace_id), (record.line, []))[1].append(
-                    piece
-                )
+                traced.setdefault((_SPAN_FORMATS[span_format], piece.trace_id), (record.line, []))[1].append(piece)
         elif chat.recognises(value):
             # After the spans, whose own `input` may be a list of messages.
             yield _read_run(chat, value, record.line, source)
@@ -134,18 +130,14 @@ def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run |
     yield from _traced_runs(traced, source)
 
 
-def _traced_runs(
-    traced: Mapping[tuple[str, str], tuple[int, list[Piece]]], source: str
-) -> list[_Run] | list[Damage]:
+def _traced_runs(traced: Mapping[tuple[str, str], tuple[int, list[Piece]]], source: str) -> list[_Run] | list[Damage]:
     """An export also holds health checks and the like, which are no runs and no fault."""
     built = [(build_trace(pieces, name, source), line) for (name, _), (line, pieces) in traced.items()]
     problem = (
         "no span is a model or tool call. Instrument the program with the GenAI or OpenInference "
         "conventions; from Langfuse, export the observations too."
     )
-    return [_Run(trace, line) for trace, line in built if trace] or [
-        Damage(line, problem) for _, line in built[:1]
-    ]
+    return [_Run(trace, line) for trace, line in built if trace] or [Damage(line, problem) for _, line in built[:1]]
 
 
 def _read_run(run_format: RunFormat, record: Fields, line: int, source: str) -> _Run | Damage:

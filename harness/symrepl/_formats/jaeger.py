@@ -18,9 +18,7 @@ def read(record: Fields) -> Iterator[Piece]:
             process = mapping(trace.get("processes")).get(word(span.get("processID"))) or span.get("process")
             tags = _tags(span.get("tags"))
             failed = word(tags.get("error")).lower() == "true" or tags.get("otel.status_code") == "ERROR"
-            parents = sorted(
-                objects(span.get("references")), key=lambda ref: ref.get("refType") != "CHILD_OF"
-            )
+            parents = sorted(objects(span.get("references")), key=lambda ref: ref.get("refType") != "CHILD_OF")
             started = number(span.get("startTime"))
             logs = (_tags(log.get("fields")) for log in objects(span.get("logs")))
             yield Span(
@@ -38,9 +36,7 @@ def read(record: Fields) -> Iterator[Piece]:
 
 
 def _traces(record: Fields) -> list[Fields]:
-    return [
-        trace for trace in objects(record.get("data")) or [record] if {"traceID", "spans"} <= trace.keys()
-    ]
+    return [trace for trace in objects(record.get("data")) or [record] if {"traceID", "spans"} <= trace.keys()]
 
 
 def _tags(pairs: Json) -> Fields:

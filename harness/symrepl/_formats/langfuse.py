@@ -37,9 +37,7 @@ def _entries(record: Fields) -> list[Fields]:
 
 
 def _is_observation(entry: Fields) -> bool:
-    return "type" in entry and (
-        {"traceId", "startTime"} <= entry.keys() or {"trace_id", "start_time"} <= entry.keys()
-    )
+    return "type" in entry and ({"traceId", "startTime"} <= entry.keys() or {"trace_id", "start_time"} <= entry.keys())
 
 
 def _is_trace(entry: Fields) -> bool:
@@ -66,8 +64,7 @@ def _span(observation: Fields, trace_id: str) -> Span:
     kind = word(observation.get("type"))
     # Langfuse takes cached tokens out of `input`, under a name of the integration's choosing.
     cached = sum(
-        number(counts.get(key)) or 0
-        for key in ("input_cached_tokens", "input_cache_read", "cache_read_input_tokens")
+        number(counts.get(key)) or 0 for key in ("input_cached_tokens", "input_cache_read", "cache_read_input_tokens")
     )
     own = {
         "langfuse.observation.type": None if kind in ("SPAN", "EVENT") else kind,
@@ -79,8 +76,7 @@ def _span(observation: Fields, trace_id: str) -> Span:
             number(counts.get("input") or first(observation, "promptTokens", "inputUsage")) or 0
         )
         + cached,
-        "gen_ai.usage.output_tokens": counts.get("output")
-        or first(observation, "completionTokens", "outputUsage"),
+        "gen_ai.usage.output_tokens": counts.get("output") or first(observation, "completionTokens", "outputUsage"),
         "gen_ai.usage.cache_read.input_tokens": cached,
     }
     failed = observation.get("level") == "ERROR"

@@ -117,9 +117,7 @@ def _is_responses_item(entry: Fields) -> bool:
 
 
 def _read_calls(entry: Fields) -> tuple[ToolCall, ...]:
-    calls = first(entry, "tool_calls", "toolCalls") or mapping(entry.get("additional_kwargs")).get(
-        "tool_calls"
-    )
+    calls = first(entry, "tool_calls", "toolCalls") or mapping(entry.get("additional_kwargs")).get("tool_calls")
     return tuple(map(read_call, filter(None, objects(parsed(calls) or [entry.get("function_call")]))))
 
 
@@ -167,9 +165,7 @@ def _read_part(role: Role, part: Fields) -> Message:
             is_error=result.get("status") == "error",
         )
     if kind in ("blob", "uri", "image"):
-        inline = (
-            f"data:{word(part.get('mime_type'))};base64,{word(part.get('content'))}" if kind == "blob" else ""
-        )
+        inline = f"data:{word(part.get('mime_type'))};base64,{word(part.get('content'))}" if kind == "blob" else ""
         url = inline or word(part.get("uri") or mapping(mapping(part.get("image")).get("image")).get("url"))
         return Message(role, images=(url,) if url and part.get("modality", "image") == "image" else ())
     text = as_text(first(part, "text", "content"))

@@ -24,9 +24,7 @@ def read(record: Fields) -> Iterator[Piece]:
     for key in _RESOURCES:
         for resource in objects(_export(record).get(key)):
             for scope in objects(first(resource, *_SCOPES)):
-                yield from (
-                    _span(span, mapping(resource.get("resource"))) for span in objects(scope.get("spans"))
-                )
+                yield from (_span(span, mapping(resource.get("resource"))) for span in objects(scope.get("spans")))
                 yield from map(_log, objects(first(scope, "logRecords", "log_records")))
 
 

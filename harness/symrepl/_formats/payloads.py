@@ -30,9 +30,7 @@ def read_prompt(value: Json) -> tuple[Message, ...]:
         entries = (entry for entry in value if "function" not in mapping(mapping(entry).get("content")))
         return tuple(message for entry in entries for message in read_prompt(entry))
     if (conversation := first(mapping(value), *_PROMPT) or mapping(value).get("kwargs")) is not None:
-        return read_system(first({**mapping(value.get("config")), **value}, *_SYSTEM)) + read_prompt(
-            conversation
-        )
+        return read_system(first({**mapping(value.get("config")), **value}, *_SYSTEM)) + read_prompt(conversation)
     return _said("user", value)
 
 

@@ -100,9 +100,7 @@ class _Scanner:
                 self._move_to(self.position + 1)
                 continue
             value, end = self._value()
-            yield (
-                Damage(self.line, _TOO_DEEP) if too_deep(value) else Record(value, self.line, self.list_start)
-            )
+            yield (Damage(self.line, _TOO_DEEP) if too_deep(value) else Record(value, self.line, self.list_start))
             self._move_to(end)
         if self.list_start is not None and self.ends_file:
             yield Damage(self.line, "the file ends inside a list, so it was cut short. Export it again.")

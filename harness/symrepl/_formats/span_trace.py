@@ -77,9 +77,7 @@ class _Timeline:
 
     def add(self, call: Call) -> None:
         step = self._model_step(call) if call.step.kind == "model" else self._tool_step(call)
-        started, ended = (
-            None if at is None else at - self._began for at in (call.span.started, call.span.ended)
-        )
+        started, ended = (None if at is None else at - self._began for at in (call.span.started, call.span.ended))
         self.steps.append(replace(step, index=len(self.steps), started=started, ended=ended))
 
     def _model_step(self, call: Call) -> Step:
@@ -113,9 +111,7 @@ class _Timeline:
             self.steps[at] = replace(self.steps[at], output=result.text, error=self.steps[at].error or error)
         elif asked := self._open.answer(result.tool_call_id, result.name):
             self.steps.append(
-                replace(
-                    run_of(asked.call, result.text), index=len(self.steps), agent=asked.agent, error=error
-                )
+                replace(run_of(asked.call, result.text), index=len(self.steps), agent=asked.agent, error=error)
             )
 
 

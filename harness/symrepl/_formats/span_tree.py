@@ -108,9 +108,7 @@ def _without_twins(calls: Sequence[Call]) -> Iterator[Call]:
     """Two instrumentations may each give one model call a span, side by side."""
     seen: dict[str, Call] = {}
     for call in calls:
-        response_id = (
-            word(call.span.attributes.get("gen_ai.response.id")) if call.step.kind == "model" else ""
-        )
+        response_id = word(call.span.attributes.get("gen_ai.response.id")) if call.step.kind == "model" else ""
         twin = seen.get(response_id) if response_id else None
         if twin and (call.span.started or 0) < (twin.span.ended or 0):
             twin.complete_from(call)

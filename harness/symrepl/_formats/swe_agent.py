@@ -25,9 +25,7 @@ def read(record: Fields, source: str) -> Trace:
         replies.setdefault(as_text(entry.get("action")).strip(), []).append(entry)
 
     steps: list[Step] = []
-    conversation = Conversation(
-        next(filter(None, (word(entry.get("agent")) for entry in history)), "main"), steps
-    )
+    conversation = Conversation(next(filter(None, (word(entry.get("agent")) for entry in history)), "main"), steps)
     conversation.tell(*(message for entry in opening for message in read_message(entry)))
     model = word(mapping(mapping(config.get("agent")).get("model")).get("name"))
     for turn in required_objects(record, "trajectory"):
@@ -61,6 +59,4 @@ def _is_reply(entry: Fields) -> bool:
 def _add_action(action: str, reply: Message, observation: str, conversation: Conversation) -> None:
     call = reply.tool_calls[0] if reply.tool_calls else ToolCall("", action.split()[0], {"command": action})
     conversation.add(run_of(call, observation))
-    conversation.tell(
-        Message("tool" if reply.tool_calls else "user", observation, tool_call_id=call.id or None)
-    )
+    conversation.tell(Message("tool" if reply.tool_calls else "user", observation, tool_call_id=call.id or None))

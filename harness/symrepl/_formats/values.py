@@ -19,9 +19,7 @@ Fields = Mapping[str, Json]
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 """Reads NaN and Infinity, which Python writes and JSON forbids, as null."""
 
-_ESCAPE = re.compile(
-    r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE
-)
+_ESCAPE = re.compile(r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 
 
 def without_half_characters(json_text: str) -> str:

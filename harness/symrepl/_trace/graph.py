@@ -86,9 +86,7 @@ def _pair_calls(steps: Sequence[Step]) -> list[Request | None]:
     requests: list[Request | None] = []
     for step in steps:
         if step.kind == "model" or (step.reply and step.reply.role != "tool"):
-            waiting.extend(
-                Request(step.index, call) for call in (step.reply.tool_calls if step.reply else ())
-            )
+            waiting.extend(Request(step.index, call) for call in (step.reply.tool_calls if step.reply else ()))
             requests.append(None)
             continue
         while len(waiting) > _REACH and waiting[0].step != waiting[-1].step:
@@ -107,7 +105,7 @@ def _fit(step: Step, request: Request, steps: Sequence[Step]) -> int:
     """How surely `step` answers the call; 0 if it does not."""
     asked, ran = (re.sub(r"[\W_]", "", name.lower()) for name in (request.call.name, step.name))
     same_id = bool(step.reply and step.reply.tool_call_id and step.reply.tool_call_id == request.call.id)
-    same_arguments = step.arguments == request.call.arguments
+    same_arguments: bool = step.arguments == request.call.arguments
     renamed = bool(asked and ran) and (asked in ran or ran in asked)
     if not (same_id or asked == ran or renamed or (same_arguments and step.arguments)):
         return 0

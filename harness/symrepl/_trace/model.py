@@ -30,6 +30,8 @@ class Step:
     """A tool's value. For a model or message step, the text of `reply` with its tool calls."""
     error: str | None = None
     finished: bool = True
+    effect: Effect | None = None
+    """What the program declared of a tool."""
 
     prompt: History | None = None
     """Everything that a model step was shown."""
@@ -94,6 +96,9 @@ class Trace:
     started: float | None = None
     """Seconds since the epoch."""
     parent: Parent | None = None
+    entry: str | None = None
+    """The recorded function, as `module:name`, or script."""
+    commit: str | None = None
     packages: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What a reader should know: a value that could not be stored, content that the exporter left out."""

@@ -11,9 +11,7 @@ class Prompts:
     def __init__(self) -> None:
         self._links: dict[tuple[History | None, tuple[object, ...]], History] = {}
 
-    def add(
-        self, messages: Iterable[Message], after: History | None = None
-    ) -> tuple[History, tuple[Message, ...]]:
+    def add(self, messages: Iterable[Message], after: History | None = None) -> tuple[History, tuple[Message, ...]]:
         """Return the prompt made of `after` and `messages`, and those messages that no prompt had there yet."""
         history, new = after, []
         for message in messages:

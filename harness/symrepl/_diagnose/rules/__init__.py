@@ -41,9 +41,7 @@ def suspects(trace: Trace, symptoms: Sequence[Symptom], weights: Signals = WEIGH
         step = trace.steps[index]
         lead = leads.get(index) or explain(signals.get(index), shown.get(index), origins.get(index))
         path = graph.path(index, answer)
-        found.append(
-            Suspect(index, step.agent, round(scores[index], 3), lead.reason, _quote(step, lead), path)
-        )
+        found.append(Suspect(index, step.agent, round(scores[index], 3), lead.reason, _quote(step, lead), path))
     return tuple(found)
 
 

@@ -50,9 +50,7 @@ def calls_as_text(events: Sequence[Event]) -> Iterator[Symptom]:
             continue
         markup = _CALL_MARKUP.search(turn.text)
         named = [tool for tool in turn.tools if tool.name in turn.text]
-        written = [
-            tool for tool in named if markup or re.search(rf"\b{re.escape(tool.name)}\s?[({{]", turn.text)
-        ]
+        written = [tool for tool in named if markup or re.search(rf"\b{re.escape(tool.name)}\s?[({{]", turn.text)]
         fit = situation.best_unused(turn.tools) if markup and not written else None
         if tool := written[0] if written else fit.tool if fit else None:
             quote = turn.text[markup.start() if markup else turn.text.index(tool.name) :][:160]
@@ -78,9 +76,7 @@ def _unknown(turn: Turn, call: ToolCall, situation: Situation) -> Symptom:
         category="constraint-violation",
         rule="unknown-tool",
         evidence=f"The call {quoted(str(call))} names a tool that was not offered.",
-        instruction=situation.call_now(tool)
-        if tool
-        else "Call no more tools. Answer from the results you have.",
+        instruction=situation.call_now(tool) if tool else "Call no more tools. Answer from the results you have.",
         confidence=0.95,
         quote=str(call),
     )

@@ -90,9 +90,7 @@ def unresolved(events: Sequence[Event]) -> list[Result]:
             continue
         other = next_good.get(result.agent)
         rerouted = other is not None and (result.empty or other.arguments == result.arguments)
-        retried = (
-            result.asked_at is None and result.arguments is None and f"turn of {result.agent}" in next_success
-        )
+        retried = result.asked_at is None and result.arguments is None and f"turn of {result.agent}" in next_success
         corrected = next_success.get(result.name, len(events) + _RECOVERY) - at <= _RECOVERY
         if not (call in succeeded or corrected or rerouted or retried):
             standing.append(result)

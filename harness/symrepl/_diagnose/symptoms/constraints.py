@@ -42,8 +42,7 @@ def placeholders(events: Sequence[Event]) -> Iterator[Symptom]:
                     category="constraint-violation",
                     rule="placeholder",
                     evidence=f"The agent wrote {quoted(match[0])} where a real value is due.",
-                    instruction=_fetch(turn, situation)
-                    or "Use only real values from the task and the results.",
+                    instruction=_fetch(turn, situation) or "Use only real values from the task and the results.",
                     confidence=0.75 if turn.inputs_known else 0.5,
                     quote=sentence_at(text, text.find(match[0])),
                 )
@@ -77,8 +76,7 @@ def unfinished_replies(events: Sequence[Event]) -> Iterator[Symptom]:
                 category="constraint-violation",
                 rule="cut-off",
                 evidence=f"The reply was cut off at the token limit, after {quoted(turn.text[-60:])}.",
-                instruction=_fetch(turn, situation)
-                or "Give a short, complete reply. Do not repeat yourself.",
+                instruction=_fetch(turn, situation) or "Give a short, complete reply. Do not repeat yourself.",
                 confidence=0.7,
                 quote=turn.text[-60:],
             )

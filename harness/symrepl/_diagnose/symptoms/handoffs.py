@@ -17,9 +17,7 @@ _CONSTRAINT = re.compile(
     re.IGNORECASE,
 )
 _KEY = re.compile(r"""["'][\w ]+["']\s*:""")
-_STATUS = words(
-    "okay done success successful successfully true false null none complete completed sent saved"
-)
+_STATUS = words("okay done success successful successfully true false null none complete completed sent saved")
 _SHORT_RESULT = 200
 
 
@@ -60,9 +58,7 @@ def _handoffs(events: Sequence[Event]) -> Iterator[tuple[Turn, str, set[str]]]:
             plans = sender and sender.agent not in has_results and (sender.calls or not sender.tools)
             if sender and plans and event.agent not in spoke:
                 brief = "\n".join(told)
-                if passed_on := max(
-                    (text for text in _outputs(sender) if text in brief), key=len, default=""
-                ):
+                if passed_on := max((text for text in _outputs(sender) if text in brief), key=len, default=""):
                     yield sender, passed_on, _terms(brief)
             spoke.add(event.agent)
             sender, told = event, []

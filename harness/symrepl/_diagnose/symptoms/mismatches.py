@@ -123,9 +123,7 @@ def wrong_arguments(events: Sequence[Event]) -> Iterator[Symptom]:
     used = {value.key for arguments in calls for value in values(arguments)}
     for turn, situation in situations(events):
         asked = (
-            {value.key: value for value in values(situation.request[:READ]) if value.kind == "id"}
-            if turn.calls
-            else {}
+            {value.key: value for value in values(situation.request[:READ]) if value.kind == "id"} if turn.calls else {}
         )
         neglected = {_shape(value.text): value for key, value in asked.items() if key not in used}
         for call in turn.calls if neglected else ():

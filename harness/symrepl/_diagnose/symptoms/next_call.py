@@ -14,9 +14,7 @@ from symrepl._diagnose.symptoms.text import words
 from symrepl._diagnose.symptoms.values import values
 from symrepl._trace import Json, ToolSpec, as_text
 
-_FIELD = re.compile(
-    r"""\b(\w++(?: \w++)?)["']?\s*[:=]\s*(?:"([^"\n]{1,60})"|'([^'\n]{1,60})'|([\w@./-]{0,59}\w))"""
-)
+_FIELD = re.compile(r"""\b(\w++(?: \w++)?)["']?\s*[:=]\s*(?:"([^"\n]{1,60})"|'([^'\n]{1,60})'|([\w@./-]{0,59}\w))""")
 _IDENTIFIES = re.compile(r"(?:id|number|code|ref|key|sku)$", re.IGNORECASE)
 READ = 4000
 """How many characters of a request or result are searched for words and arguments."""
@@ -93,9 +91,7 @@ def call_now(tool: str, arguments: str = "") -> str:
 def situations(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation]]:
     """Each turn with its agent's situation, which holds only until the next is asked for."""
     everyone = Situation()
-    agents: defaultdict[str | None, Situation] = defaultdict(
-        lambda: Situation(everyone.request, everyone.instructions)
-    )
+    agents: defaultdict[str | None, Situation] = defaultdict(lambda: Situation(everyone.request, everyone.instructions))
     for event in events:
         if isinstance(event, Heard):
             for situation in [agents[event.agent]] if event.agent else [everyone, *agents.values()]:

@@ -115,9 +115,7 @@ def _formats(text: str) -> Iterator[_Format]:
     if match := _JSON.search(text):
         yield _Format(sentence_at(text, match.start()), "Reply with valid JSON and nothing else.", _is_json)
     if match := _NUMBER.search(text):
-        yield _Format(
-            sentence_at(text, match.start()), "Reply with the number only, and no words.", _is_number
-        )
+        yield _Format(sentence_at(text, match.start()), "Reply with the number only, and no words.", _is_number)
     if match := _LIMIT.search(text):
         most, unit = _COUNTS.get(match[1].lower()) or int(match[1]), match[2].lower()
         yield _Format(

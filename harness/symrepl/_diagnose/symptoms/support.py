@@ -105,9 +105,7 @@ class _Known:
         return (number <= _SMALL and number.is_integer()) or follows_from(number, self._operands)
 
 
-def _unsupported(
-    turn: Turn, situation: Situation, call: ToolCall | None, value: Value, quote: str
-) -> Symptom:
+def _unsupported(turn: Turn, situation: Situation, call: ToolCall | None, value: Value, quote: str) -> Symptom:
     instruction = _USE_GIVEN
     if call:
         tool = next((tool for tool in turn.tools if tool.name == call.name), None)
@@ -117,9 +115,7 @@ def _unsupported(
         elif fit and situation.arguments(fit.tool):
             instruction = situation.call_now(fit.tool)
         else:
-            instruction = (
-                f"Call the tool `{call.name}` only with values copied from the task or a tool's result."
-            )
+            instruction = f"Call the tool `{call.name}` only with values copied from the task or a tool's result."
     elif (fit := situation.best_unused(turn.tools)) and (fit.asked or fit.led):
         instruction = situation.call_now(fit.tool)
     elif situation.results:

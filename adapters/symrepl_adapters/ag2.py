@@ -1,0 +1,125 @@
+"""AG2 1.x: who is speaking, its tools, and questions to a person."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ag2 import Agent
+from ag2.context import ConversationContext
+from ag2.events import (
+    BinaryInput,
+    DataInput,
+    FileIdInput,
+    Input,
+    TextInput,
+    ToolCallEvent,
+    ToolErrorEvent,
+    ToolResult,
+    ToolResultEvent,
+    UrlInput,
+)
+from ag2.middleware import BaseMiddleware, Middleware
+from ag2.tools.builtin.anthropic_bash import AnthropicBashTool
+from ag2.tools.final.function_tool import FunctionTool
+
+from symrepl.adapter import HUMAN, Action, Adapter, Answer, agent, aperform, in_run, wrap
+
+# The tools that AG2 makes for handing work to another agent: the steps inside them are the steps.
+_DELEGATIONS = ("ag2.tools.subagents.", "ag2.agent")
+_CODE_RUNNERS = ("ag2.tools.code.", "ag2.tools.shell.")
+_MEDIA: dict[str, Callable[..., Input]] = {kind.__name__: kind for kind in (BinaryInput, FileIdInput, UrlInput)}
+
+
+class _Speaker(BaseMiddleware):
+    def __init__(self, event: Any, context: Any, name: str) -> None:
+        super().__init__(event, context)
+        self._name = name
+
+    async def on_turn(self, call_next: Any, event: Any, context: Any) -> Any:
+        with agent(self._name):
+            return await call_next(event, context)
+
+
+def _turn_scope(original: Callable[..., Any], speaker: Any, args: Any, kwargs: Any) -> Any:
+    if in_run():
+        naming = Middleware(_Speaker, name=speaker.name)
+        kwargs = kwargs | {"additional_middleware": (naming, *kwargs.get("additional_middleware", ()))}
+    return original(*args, **kwargs)
+
+
+async def _call_tool(original: Callable[..., Awaitable[Any]], tool: Any, args: Any, kwargs: Any) -> Any:
+    """Below all middleware, so that the user's logging, retries and approvals run in a replay too."""
+    function = tool.model.call if isinstance(tool, FunctionTool) else None
+    module = getattr(function, "__module__", None) or ""
+    if not in_run() or module.startswith(_DELEGATIONS):
+        return await original(*args, **kwargs)
+    call: ToolCallEvent = args[0] if args else kwargs["event"]
+    action = Action(
+        "code" if module.startswith(_CODE_RUNNERS) or isinstance(tool, AnthropicBashTool) else "tool",
+        call.name,
+        _arguments(call),
+        function=function,
+        save=_save,
+        restore=lambda answer: _restore(call, answer),
+    )
+    return await aperform(action, lambda: original(*args, **kwargs))
+
+
+def _arguments(call: ToolCallEvent) -> object:
+    try:
+        return call.serialized_arguments
+    except ValueError:
+        return call.arguments
+
+
+def _save(event: ToolResultEvent) -> Answer:
+    result = event.result
+    if isinstance(event, ToolErrorEvent):
+        # The model is shown the traceback, whose paths and lines a replay could not make again.
+        shown = {"raised": event.error, "shown": _value(result.parts[0])}
+        return Answer(None, f"{type(event.error).__name__}: {event.error}", shown)
+    values = [_value(part) for part in result.parts]
+    if (
+        len(values) == 1
+        and not (result.final or result.metadata)
+        and isinstance(result.parts[0], TextInput | DataInput)
+    ):
+        return Answer(values[0])
+    shape = [type(part).__name__ for part in result.parts]
+    return Answer(values, detail={"parts": shape, "final": result.final, "metadata": result.metadata})
+
+
+def _value(part: Input) -> object:
+    if isinstance(part, TextInput | DataInput):
+        return part.content if isinstance(part, TextInput) else part.data
+    return {name: value for name, value in vars(part).items() if name != "created_at"}
+
+
+def _part(kind: str, value: Any) -> Any:
+    return _MEDIA[kind](**value) if kind in _MEDIA else value
+
+
+def _restore(call: ToolCallEvent, answer: Answer) -> ToolResultEvent:
+    detail = answer.detail
+    if answer.error is not None:
+        return ToolErrorEvent(
+            parent_id=call.id, name=call.name, error=detail["raised"], result=ToolResult(detail["shown"])
+        )
+    if detail is None:
+        return ToolResultEvent.from_call(call, answer.output)
+    parts = [_part(kind, value) for kind, value in zip(detail["parts"], answer.output, strict=True)]
+    return ToolResultEvent.from_call(call, ToolResult(parts=parts, final=detail["final"], metadata=detail["metadata"]))
+
+
+async def _ask(original: Callable[..., Awaitable[str]], _: object, args: Any, kwargs: Any) -> str:
+    request = args[0] if args else kwargs["request"]
+    return await aperform(Action("human", HUMAN, request.content), lambda: original(*args, **kwargs))
+
+
+def _install() -> None:
+    wrap(Agent, "_turn_scope", _turn_scope)
+    wrap(FunctionTool, "__call__", _call_tool)
+    wrap(AnthropicBashTool, "__call__", _call_tool)
+    wrap(ConversationContext, "ask", _ask)
+
+
+ADAPTER = Adapter(name="AG2", distribution="ag2", tested=("1.2",), install=_install, preload=("ag2", "ag2.config"))

@@ -1,0 +1,3 @@
+from symrepl._cli.app import main
+
+main()

@@ -1,0 +1,117 @@
+"""The file: a signature, then checksummed frames that carry one zstd stream."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import zstandard
+
+from symrepl._errors import SymreplError
+
+SUFFIX = ".symrepl"
+MAGIC = b"\x89SYMREPL"
+VERSION = 1
+MAX_FRAME_BYTES = 256 * 2**20
+MAX_BUNDLE_BYTES = 2 * 2**30
+
+# The length has a checksum of its own, so that a damaged one is not taken for a file that was cut short.
+_HEAD = struct.Struct("<IHI")
+_NEW_STREAM = 1 << 31
+# zstd expands at most about 32,000 times, so small bites keep a hostile frame near the limit.
+_BITE = 2048
+
+
+def _length_check(length: int) -> int:
+    return zlib.crc32(length.to_bytes(4, "little")) & 0xFFFF
+
+
+class FrameWriter:
+    def __init__(self, file: BinaryIO, checksum: int = 0) -> None:
+        self._file = file
+        self._checksum = checksum
+        self._stream = zstandard.ZstdCompressor(level=6).compressobj()
+        self._flag = _NEW_STREAM
+        self._pending = b"" if file.tell() else MAGIC + bytes([VERSION])
+
+    def write(self, content: bytes) -> None:
+        if len(content) > MAX_FRAME_BYTES:
+            raise ValueError(f"one step holds more than {MAX_FRAME_BYTES // 2**20} MiB")
+        payload = self._stream.compress(content) + self._stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+        length = len(payload) | self._flag
+        self._checksum = zlib.crc32(payload, self._checksum)
+        self._file.write(self._pending + _HEAD.pack(length, _length_check(length), self._checksum) + payload)
+        self._file.flush()
+        self._flag, self._pending = 0, b""
+
+
+class FrameReader:
+    """Yields each whole frame's content. A last frame that was cut short is left out."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file = file
+        self._path = path
+        self._check_signature(file.read(len(MAGIC) + 1))
+        self.end = file.tell()
+        self.checksum = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        stream, total = zstandard.ZstdDecompressor().decompressobj(), 0
+        while len(head := self._file.read(_HEAD.size)) == _HEAD.size:
+            length, length_check, checksum = _HEAD.unpack(head)
+            size = length & ~_NEW_STREAM
+            if length_check != _length_check(length) or size > 2 * MAX_FRAME_BYTES:
+                raise self.corrupt("a frame's length is damaged")
+            if len(payload := self._file.read(size)) < size:
+                return
+            if checksum != zlib.crc32(payload, self.checksum):
+                raise self.corrupt("a checksum does not match")
+            if length & _NEW_STREAM:
+                stream = zstandard.ZstdDecompressor().decompressobj()
+            content = self._decompress(stream, payload, min(MAX_FRAME_BYTES, MAX_BUNDLE_BYTES - total))
+            total += len(content)
+            yield content
+            self.end, self.checksum = self._file.tell(), checksum
+
+    def corrupt(self, cause: str) -> SymreplError:
+        return SymreplError(
+            f"{self._path} is corrupt after byte {self.end}: {cause}. "
+            "Copy it again from its source as a binary file, or record the run again."
+        )
+
+    def _decompress(self, stream: "zstandard.ZstdDecompressionObj", payload: bytes, limit: int) -> bytes:
+        content = bytearray()
+        for start in range(0, len(payload), _BITE):
+            try:
+                content += stream.decompress(payload[start : start + _BITE])
+            except zstandard.ZstdError as error:
+                raise self.corrupt(str(error)) from None
+            if len(content) > limit:
+                raise SymreplError(
+                    f"{self._path} is too large to read: the limits are {MAX_FRAME_BYTES // 2**20} MiB a step "
+                    f"and {MAX_BUNDLE_BYTES // 2**30} GiB a bundle, decompressed. Record a smaller part of the run."
+                )
+        return bytes(content)
+
+    def _check_signature(self, start: bytes) -> None:
+        if not start:
+            raise SymreplError(f"{self._path} is empty. Copy it again from its source, or record the run again.")
+        if start[:-1] != MAGIC or not start[-1]:
+            raise SymreplError(
+                f"{self._path} is not a symrepl bundle. Bundles are the *{SUFFIX} files that "
+                "@symrepl.record writes, by default into .symrepl/bundles."
+            )
+        if start[-1] > VERSION:
+            raise newer(self._path, f"format version {start[-1]}, and this one reads up to {VERSION}")
+
+
+def newer(path: Path, detail: str) -> SymreplError:
+    return SymreplError(f"{path} was written by a newer symrepl ({detail}). Upgrade symrepl to open it.")
+
+
+def is_bundle(path: Path) -> bool:
+    if path.suffix == SUFFIX:
+        return True
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC

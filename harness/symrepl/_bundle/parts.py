@@ -1,0 +1,139 @@
+"""Storing each message, tool schema and long text once.
+
+A list at the top of a request is a path in a tree whose edges are parts, so a conversation that grew by two
+messages costs two numbers, whatever its length.
+"""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from symrepl._trace import Json
+
+MAX_NESTING = 200
+_LONG_TEXT = 256
+_MARKS = ("$part", "$list", "$dict")
+
+
+def fingerprint(value: Json) -> bytes:
+    """Equal for equal JSON in the same key order, and unlike `==` tells 1 from True. It is never loaded."""
+    return marshal.dumps(value, 2)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise ValueError(f"a value is nested deeper than {MAX_NESTING} levels")
+
+
+class Packer:
+    """`redact` sees each new value before it is stored; `store` is given each new part."""
+
+    def __init__(self, redact: Callable[[Json], Json], store: Callable[[Json], None]) -> None:
+        self._redact = redact
+        self._store = store
+        self._parts: dict[bytes | str, int] = {}
+        self._nodes: dict[tuple[int, int], int] = {}
+
+    def request(self, body: Json) -> Json:
+        if not isinstance(body, dict) or any(mark in body for mark in _MARKS):
+            return self.value(body)
+        return {
+            self._redact(key): self._list(value) if isinstance(value, list) else self.value(value)
+            for key, value in body.items()
+        }
+
+    def value(self, value: Json) -> Json:
+        return self._pack(self._redact(value))
+
+    def _list(self, items: list[Json]) -> Json:
+        node, known, added = 0, 0, list[int]()
+        for item in items:
+            key = fingerprint(item)
+            part = self._parts.get(key)
+            if part is None:
+                part = self._add(key, self.value(item))
+            if (node, part) in self._nodes:
+                node = known = self._nodes[node, part]
+            else:
+                node = self._nodes.setdefault((node, part), len(self._nodes) + 1)
+                added.append(part)
+        return {"$list": [known, *added]}
+
+    def _pack(self, value: Json, depth: int = 0) -> Json:
+        _check_depth(depth)
+        if isinstance(value, str) and len(value) >= _LONG_TEXT:
+            return {"$part": self._parts[value] if value in self._parts else self._add(value, value)}
+        if isinstance(value, list):
+            return [self._pack(item, depth + 1) for item in value]
+        if isinstance(value, dict):
+            packed = {key: self._pack(item, depth + 1) for key, item in value.items()}
+            return {"$dict": packed} if any(mark in value for mark in _MARKS) else packed
+        return value
+
+    def _add(self, key: bytes | str, packed: Json) -> int:
+        self._store(packed)
+        return self._parts.setdefault(key, len(self._parts))
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Chain:
+    """A stored list: its last item, and the list before it. The empty list has nothing before it."""
+
+    before: Chain | None = None
+    item: Json = None
+
+    def items(self) -> list[Json]:
+        items, link = [], self
+        while link.before is not None:
+            items.append(link.item)
+            link = link.before
+        return items[::-1]
+
+
+class Unpacker:
+    """Raises ValueError, LookupError or TypeError for what no packer wrote."""
+
+    def __init__(self) -> None:
+        self._parts: list[Json] = []
+        self._nodes = [Chain()]
+
+    def add(self, packed: Json) -> None:
+        self._parts.append(self.value(packed))
+
+    def request(self, packed: Json) -> Json:
+        """The body, with a `Chain` for each list at its top."""
+        if not isinstance(packed, dict) or any(mark in packed for mark in _MARKS):
+            return self.value(packed)
+        return {
+            key: self._chain(*value["$list"]) if isinstance(value, dict) and "$list" in value else self.value(value)
+            for key, value in packed.items()
+        }
+
+    def value(self, packed: Json, depth: int = 0) -> Json:
+        _check_depth(depth)
+        if isinstance(packed, list):
+            return [self.value(item, depth + 1) for item in packed]
+        if not isinstance(packed, dict):
+            return packed
+        if "$part" in packed:
+            text = self._parts[packed["$part"]]
+            if not isinstance(text, str):
+                raise ValueError("a reference to text names something else")
+            return text
+        return {key: self.value(item, depth + 1) for key, item in dict(packed.get("$dict", packed)).items()}
+
+    def _chain(self, known: int, *added: int) -> Chain:
+        chain = self._nodes[known]
+        for part in added:
+            chain = Chain(chain, self._parts[part])
+            self._nodes.append(chain)
+        return chain
+
+
+def whole(body: Json) -> Json:
+    """A request's body with its lists written out."""
+    if not isinstance(body, dict):
+        return body
+    return {key: value.items() if isinstance(value, Chain) else value for key, value in body.items()}

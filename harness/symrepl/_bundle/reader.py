@@ -1,0 +1,170 @@
+"""Reading a bundle into memory. Opening one runs nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import TypeAdapter, ValidationError
+
+from symrepl._bundle.frames import FrameReader, newer
+from symrepl._bundle.parts import Unpacker, whole
+from symrepl._bundle.records import (
+    RECORD_TYPES,
+    About,
+    Begin,
+    Draws,
+    End,
+    Finish,
+    Header,
+    Label,
+    Record,
+    Request,
+    is_step,
+)
+from symrepl._bundle.secrets import Secrets
+from symrepl._bundle.writer import BundleWriter, lock
+from symrepl._errors import SymreplError
+from symrepl._trace import Json, Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One effect of the run. A call that never came back has no end."""
+
+    begin: Begin
+    end: End | None
+    step: int | None
+    """Its number among the steps; None for other HTTP, and for what happened inside a tool."""
+
+    @property
+    def request(self) -> Request:
+        return replace(self.begin.request, body=whole(self.begin.request.body))
+
+    @property
+    def answered(self) -> bool:
+        return self.end is not None and not self.end.result.cancelled
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    header: Header
+    about: About
+    calls: tuple[Call, ...]
+    draws: tuple[Draws, ...]
+    finish: Finish | None
+    label: Label | None
+
+    @functools.cached_property
+    def steps(self) -> tuple[Call, ...]:
+        return tuple(call for call in self.calls if call.step is not None)
+
+    @property
+    def complete(self) -> bool:
+        return self.finish is not None and self.finish.outcome != "incomplete"
+
+    @property
+    def outcome(self) -> Outcome:
+        verdict = self.label or self.finish
+        return verdict.outcome if verdict else "incomplete"
+
+    def enclosing(self, call: Call) -> Iterator[Call]:
+        """The tools inside which a call was made, innermost first."""
+        while call.begin.within is not None:
+            call = self.calls[call.begin.within]
+            yield call
+
+
+def read_bundle(path: Path) -> Bundle:
+    with _opened(path, "rb") as file:
+        return _assemble(path, FrameReader(file, path))
+
+
+def append_label(path: Path, label: Label) -> Bundle:
+    with _opened(path, "r+b") as file:
+        if not lock(file):
+            raise SymreplError(f"{path} is still being recorded. Label it when the run has ended.")
+        frames = FrameReader(file, path)
+        bundle = _assemble(path, frames)
+        file.seek(frames.end)
+        file.truncate()  # Only ever the half frame of a killed process.
+        BundleWriter(file, Secrets(), frames.checksum).write(label)
+    return replace(bundle, label=label)
+
+
+@contextlib.contextmanager
+def _opened(path: Path, mode: str) -> Iterator[BinaryIO]:
+    if path.is_dir():
+        raise SymreplError(f"{path} is a folder. Name one bundle; `symrepl show {path}` lists them.")
+    if not path.exists():
+        raise SymreplError(f"{path} does not exist. `symrepl show` lists the recorded runs.")
+    try:
+        with path.open(mode) as file:
+            yield file  # type: ignore[misc]
+    except OSError as error:
+        raise SymreplError(f"Cannot use {path}: {error.strerror}. Check its permissions and its disk.") from None
+
+
+def _assemble(path: Path, frames: FrameReader) -> Bundle:
+    records = list(_records(path, frames))
+    if not records or not isinstance(records[0], Header):
+        raise frames.corrupt("it ends before the run begins")
+    ends = {record.call: record for record in records if isinstance(record, End)}
+    calls, steps = list[Call](), 0
+    for begin in (record for record in records if isinstance(record, Begin)):
+        if begin.call != len(calls) or not (begin.within is None or 0 <= begin.within < begin.call):
+            raise frames.corrupt("its calls are out of order")
+        counted = is_step(begin.request, begin.within)
+        calls.append(Call(begin, ends.get(begin.call), steps if counted else None))
+        steps += counted
+    return Bundle(
+        path=path,
+        header=records[0],
+        about=functools.reduce(About.__or__, (record for record in records if isinstance(record, About)), About()),
+        calls=tuple(calls),
+        draws=tuple(record for record in records if isinstance(record, Draws)),
+        finish=next((record for record in records if isinstance(record, Finish)), None),
+        label=next((record for record in reversed(records) if isinstance(record, Label)), None),
+    )
+
+
+def _records(path: Path, frames: FrameReader) -> Iterator[Record]:
+    parts = Unpacker()
+    for content in frames:
+        try:
+            for line in content.decode(errors="surrogatepass").split("\n"):
+                fields = json.loads(line)
+                name = fields["type"]
+                if name == "part":
+                    parts.add(fields["value"])
+                elif name in RECORD_TYPES:
+                    yield _validator(name).validate_python(_unpacked(name, fields, parts))
+                elif fields.get("skippable") is not True:
+                    raise newer(path, f"it needs a record of the type {str(name)[:40]!r}")
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            raise frames.corrupt(f"a record's field {place} is not valid") from None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise frames.corrupt(f"a record cannot be read ({error})") from None
+
+
+def _unpacked(name: str, fields: dict[str, Json], parts: Unpacker) -> Json:
+    if name == "begin":
+        fields["request"]["body"] = parts.request(fields["request"].get("body"))
+    elif name == "end":
+        result = fields["result"]
+        result.update(output=parts.value(result.get("output")), detail=parts.value(result.get("detail")))
+    elif name == "finish":
+        fields["result"] = parts.value(fields.get("result"))
+    return fields
+
+
+@functools.cache
+def _validator(name: str) -> TypeAdapter[Record]:
+    return TypeAdapter(RECORD_TYPES[name])

@@ -1,0 +1,175 @@
+"""The records of a bundle. On disk each is a line of JSON, without the fields that have their default."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from symrepl._trace import Effect, Json, Origin, Outcome, Parent
+
+CallKind = Literal["model", "tool", "code", "human", "http", "browser"]
+Keep = Literal["all", "failures"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """Where the run started: a decorated function or, with no `function`, a script."""
+
+    module: str
+    file: str | None = None
+    """Relative to the project; None where the file lay outside it."""
+    function: str | None = None
+    argv: tuple[str, ...] = ()
+    as_module: bool = False
+    check: str | None = None
+    """`module:function`, where the check was named on the command line."""
+
+    def __str__(self) -> str:
+        return f"{self.module}:{self.function}" if self.function else self.file or self.module
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What a replay restores of the recorded process, or compares with its own."""
+
+    folder: str
+    clock: float
+    """The time that the program saw at the start; in a fork, that of the first recording."""
+    timezone: str
+    hash_seed: int | None = None
+    python: str = ""
+    commit: str | None = None
+    secret_variables: tuple[str, ...] = ()
+    base_urls: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    id: str
+    started: float
+    entry: Entry
+    setting: Setting
+    args: list[Json] = field(default_factory=list)
+    kwargs: dict[str, Json] = field(default_factory=dict)
+    keep: Keep = "all"
+    parent: Parent | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    method: str
+    url: str
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the program asked for."""
+
+    kind: CallKind
+    name: str
+    """A tool's name, a model call's wire format, or another request's method and address."""
+    body: Json = None
+    target: Target | None = None
+    agent: str | None = None
+    lane: str = ""
+    effect: Effect | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Begin:
+    call: int
+    tick: int
+    time: float
+    request: Request
+    within: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Response:
+    status: int
+    headers: tuple[tuple[str, str], ...] = ()
+    version: str = "HTTP/1.1"
+    tick: int = 0
+    """When the status and headers arrived."""
+    chunks: tuple[int, ...] = ()
+    """The lengths of all chunks but the last."""
+    complete: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What the program got."""
+
+    output: Json = None
+    """A tool's value or a response's body, as `values.encode` writes it."""
+    response: Response | None = None
+    raised: Json = None
+    error: str | None = None
+    """A failure that the framework returned and did not raise."""
+    detail: Json = None
+    cancelled: bool = False
+    instant: bool = False
+    """An async call that ended without giving way to the event loop."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class End:
+    call: int
+    tick: int
+    time: float
+    result: Result
+    origin: Origin = "live"
+    hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draws:
+    """Readings of the clock, random numbers and temporary paths, as (source, site, lane, values)."""
+
+    values: tuple[tuple[str, str, str, tuple[int | float | str, ...]], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """Facts learnt on the way. A later one replaces an id and adds to the rest."""
+
+    task_id: str | None = None
+    conversation_id: str | None = None
+    tags: tuple[str, ...] = ()
+    packages: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    redacted: tuple[str, ...] = ()
+
+    def __or__(self, later: "About") -> "About":
+        return About(
+            task_id=later.task_id or self.task_id,
+            conversation_id=later.conversation_id or self.conversation_id,
+            tags=tuple(dict.fromkeys(self.tags + later.tags)),
+            packages=self.packages | later.packages,
+            notes=self.notes + later.notes,
+            redacted=self.redacted + later.redacted,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finish:
+    time: float
+    outcome: Outcome
+    result: Json = None
+    raised: Json = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Label:
+    outcome: Literal["passed", "failed"]
+    reason: str | None = None
+
+
+Record = Header | Begin | End | Draws | About | Finish | Label
+RECORD_TYPES: dict[str, type[Record]] = {
+    kind.__name__.lower(): kind for kind in (Header, Begin, End, Draws, About, Finish, Label)
+}
+
+
+def is_step(request: Request, within: int | None) -> bool:
+    """Effects inside a tool belong to that tool, but a person's answer is worth a step wherever it was asked for."""
+    return request.kind == "human" or (within is None and request.kind in ("model", "tool", "code"))

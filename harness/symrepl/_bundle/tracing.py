@@ -1,0 +1,150 @@
+"""From a bundle to a trace. Messages are parsed on reading, so a better parser helps old bundles."""
+
+from dataclasses import replace
+
+from symrepl._bundle.parts import Chain, whole
+from symrepl._bundle.reader import Bundle, Call
+from symrepl._bundle.records import Result
+from symrepl._bundle.values import TAG, plain
+from symrepl._trace import History, Json, Message, Prompts, Step, ToolSpec, Trace, as_text
+from symrepl._wire import WIRES, Reply, Wire
+
+
+def to_trace(bundle: Bundle) -> Trace:
+    conversations, last_anchor = _Conversations(), last_anchor_of(bundle)
+    steps = tuple(
+        _step(index, call, conversations, anchor=index <= last_anchor) for index, call in enumerate(bundle.steps)
+    )
+    header, about, finish = bundle.header, bundle.about, bundle.finish
+    return Trace(
+        id=header.id,
+        source=str(bundle.path),
+        steps=steps,
+        task=_task([*header.args, *header.kwargs.values()], steps),
+        outcome=bundle.outcome,
+        result=plain(finish.result) if finish else None,
+        error=as_text(plain(finish.raised)) or None if finish else None,
+        reason=bundle.label.reason if bundle.label else None,
+        task_id=about.task_id,
+        conversation_id=about.conversation_id,
+        tags=about.tags,
+        started=header.started,
+        parent=header.parent,
+        entry=str(header.entry),
+        commit=header.setting.commit,
+        packages=about.packages,
+        notes=about.notes,
+    )
+
+
+def last_anchor_of(bundle: Bundle) -> int:
+    """A fork needs its whole prefix, so none starts after a value that could not be stored."""
+    if _has_opaque([bundle.header.args, bundle.header.kwargs]):
+        return -1
+    for index, call in enumerate(bundle.steps):
+        if call.end and call.begin.request.effect != "state" and _has_opaque(call.end.result.output):
+            return index
+    return len(bundle.steps) - 1
+
+
+def _has_opaque(value: Json) -> bool:
+    if isinstance(value, dict):
+        return value.get(TAG) == "opaque" or any(map(_has_opaque, value.values()))
+    return isinstance(value, list) and any(map(_has_opaque, value))
+
+
+def read_reply(wire: Wire, result: Result) -> Reply:
+    return wire.read_reply(as_text(plain(result.output)))
+
+
+def _task(arguments: list[Json], steps: tuple[Step, ...]) -> str:
+    """The entry function's first argument that is a sentence, else the first thing that a user said."""
+    texts = [argument for argument in arguments if isinstance(argument, str)]
+    said = (message.text for step in steps for message in step.new_messages if message.role == "user")
+    return next((text for text in texts if " " in text), None) or next(said, "") or next(iter(texts), "")
+
+
+def _step(index: int, call: Call, conversations: "_Conversations", anchor: bool) -> Step:
+    request, end = call.begin.request, call.end
+    result = end.result if end else Result()
+    assert request.kind != "http"
+    assert request.kind != "browser"
+    step = Step(
+        index=index,
+        kind=request.kind,
+        agent=request.agent,
+        name=request.name,
+        error=as_text(plain(result.raised)) or result.error or ("cancelled" if result.cancelled else None),
+        finished=end is not None,
+        started=call.begin.time,
+        ended=end.time if end else None,
+        anchor=anchor,
+        origin=end.origin if end else "live",
+        hint=end.hint if end else None,
+        effect=request.effect,
+    )
+    wire = WIRES.get(request.name) if request.kind == "model" else None
+    if wire is None or not isinstance(request.body, dict):
+        return replace(step, arguments=plain(whole(request.body)), output=plain(result.output))
+    prompt, new_messages = conversations.prompt(wire, request.body)
+    model = request.body.get("model")
+    step = replace(
+        step,
+        name=model if isinstance(model, str) else request.name,
+        prompt=prompt,
+        new_messages=new_messages,
+        tools=conversations.tools(wire, request.body),
+    )
+    return _with_reply(step, wire, result)
+
+
+def _with_reply(step: Step, wire: Wire, result: Result) -> Step:
+    if result.response is None:
+        return step
+    reply = read_reply(wire, result)
+    error = reply.error
+    if result.response.status >= 400:
+        error = f"HTTP {result.response.status}: {error or as_text(plain(result.output))[:500]}"
+    return replace(
+        step,
+        reply=reply.message,
+        output=None if reply.message is None else str(reply.message),
+        usage=reply.usage,
+        stop_reason=reply.stop_reason,
+        error=step.error or error,
+    )
+
+
+class _Conversations:
+    """Parses each stored message once, however many requests repeat it."""
+
+    def __init__(self) -> None:
+        self._prompts = Prompts()
+        self._parsed: dict[tuple[str, History | None, Chain], History | None] = {}
+        self._tools: dict[tuple[str, Chain], tuple[ToolSpec, ...]] = {}
+
+    def prompt(self, wire: Wire, body: dict[str, Json]) -> tuple[History, tuple[Message, ...]]:
+        chain = body.get(wire.conversation_key)
+        system = wire.read_system(whole({key: value for key, value in body.items() if value is not chain}))
+        if not isinstance(chain, Chain):
+            return self._prompts.add((*system, *wire.read_item(chain)))
+        start, new = self._prompts.add(system) if system else (None, ())
+        unread = []
+        while chain.before is not None and (wire.endpoint, start, chain) not in self._parsed:
+            unread.append(chain)
+            chain = chain.before
+        history, added = self._parsed.get((wire.endpoint, start, chain), start), list(new)
+        for link in reversed(unread):
+            history, new = self._prompts.add(wire.read_item(link.item), after=history)
+            self._parsed[wire.endpoint, start, link] = history
+            added += new
+        return history or History(), tuple(added)
+
+    def tools(self, wire: Wire, body: dict[str, Json]) -> tuple[ToolSpec, ...]:
+        offered = body.get("tools", body.get("functions"))
+        if not isinstance(offered, Chain):
+            return ()
+        if (wire.endpoint, offered) not in self._tools:
+            others = {key: value for key, value in body.items() if key != wire.conversation_key}
+            self._tools[wire.endpoint, offered] = wire.read_tools(whole(others))
+        return self._tools[wire.endpoint, offered]

@@ -1,0 +1,44 @@
+"""`symrepl diff`."""
+
+from pathlib import Path
+
+from symrepl import _store
+from symrepl._cli.inputs import named
+from symrepl._cli.output import emit, one_line, say, say_diff, verdict
+from symrepl._engine.playback import differences
+from symrepl._trace import as_text
+from symrepl._trace.comparison import Diff, StepPair
+
+
+def diff(a: Path, b: Path, as_json: bool) -> None:
+    result = _store.diff(named(a), named(b))
+    if as_json:
+        sides = {
+            name: {"id": trace.id, "source": trace.source, "outcome": trace.outcome, "result": trace.result}
+            for name, trace in (("a", result.a), ("b", result.b))
+        }
+        emit(sides | {"first_difference": result.first_difference, "steps": result.steps})
+        return
+    for sign, trace in (("-", result.a), ("+", result.b)):
+        say(
+            f"{sign} {trace.id}  ",
+            verdict(trace.outcome),
+            f"  {one_line(trace.error or as_text(trace.result), 100)}",
+        )
+    if result.first_difference is None:
+        say("Every step is the same.")
+        return
+    say(f"The first difference is at step {result.first_difference}.")
+    for pair in result.steps:
+        if pair.status != "same":
+            _show_pair(result, pair)
+
+
+def _show_pair(result: Diff, pair: StepPair) -> None:
+    step = result.a.steps[pair.a] if pair.a is not None else result.b.steps[pair.b or 0]
+    numbers = "/".join(dict.fromkeys(str(index) for index in (pair.a, pair.b) if index is not None))
+    say(f"\nStep {numbers} ({', '.join(filter(None, [step.agent, step.kind, step.name]))})", style="bold")
+    if pair.status != "changed":
+        say_diff(f"  {'-' if pair.b is None else '+'} {one_line(step.text)}")
+    for change in pair.changes:
+        say_diff(differences.diff(*({change.field: text} if text else {} for text in (change.a, change.b))))

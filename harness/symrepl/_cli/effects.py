@@ -1,0 +1,61 @@
+"""On a terminal, asking what each undeclared tool does before a fork would hold it back."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import tomlkit
+from rich.prompt import Confirm, Prompt
+
+from symrepl._bundle.reader import Bundle
+from symrepl._cli.output import err, safe, say, short
+from symrepl._engine.effects import resolve
+from symrepl._experiment.limits import Limits
+from symrepl._settings import load_settings, settings_file
+from symrepl._trace import Effect
+
+_ANSWERS: dict[str, Effect] = {"read": "read", "state": "state", "irreversible": "irreversible"}
+
+
+def ask_about_tools(bundles: Iterable[Bundle], limits: Limits) -> Limits:
+    """Returns the limits with the answers added, whether or not they were saved."""
+    names = _undeclared(bundles, limits) if sys.stdin.isatty() else []
+    if not names:
+        return limits
+    say(
+        "A fork holds back a tool that has no declared effect. read: it changes nothing. state: it changes only what "
+        "the run owns. irreversible: mail, payment.",
+        to=err,
+    )
+    answers: dict[str, Effect] = {}
+    for name in names:
+        answer = Prompt.ask(safe(f"What does {name} do?"), choices=[*_ANSWERS, "skip"], default="skip", console=err)
+        if answer in _ANSWERS:
+            answers[name] = _ANSWERS[answer]
+    file = settings_file() or Path("pyproject.toml")
+    question = safe(f"Save this in {short(file)}?")
+    if len(answers) > 0 and Confirm.ask(question, default=True, console=err):
+        _save(file, answers)
+    return replace(limits, effects=answers)
+
+
+def _undeclared(bundles: Iterable[Bundle], limits: Limits) -> list[str]:
+    settings = load_settings().effects
+    requests = (call.begin.request for bundle in bundles for call in bundle.calls)
+    names = (
+        request.name
+        for request in requests
+        if request.kind in ("tool", "code", "http") and resolve(request.name, request.effect, settings) is None
+    )
+    return [name for name in dict.fromkeys(names) if not any(fnmatchcase(name, allowed) for allowed in limits.allow)]
+
+
+def _save(file: Path, answers: Mapping[str, Effect]) -> None:
+    document = tomlkit.parse(file.read_bytes().decode("utf-8-sig") if file.exists() else "")
+    tool = document.setdefault("tool", tomlkit.table(is_super_table=True))
+    tool.setdefault("symrepl", tomlkit.table(is_super_table=True)).setdefault("effects", tomlkit.table()).update(
+        answers
+    )
+    file.write_bytes(document.as_string().encode())

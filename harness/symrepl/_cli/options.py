@@ -1,0 +1,43 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_LIVE = "Going live"
+
+AsJson = Annotated[bool, Option("--json", help="Print only JSON, one object a line.")]
+OneBundle = Annotated[
+    Path, Argument(metavar="BUNDLE", help="A bundle, or the end of its run's id.", show_default=False)
+]
+Bundles = Annotated[
+    list[Path],
+    Argument(metavar="BUNDLE...", help="Bundles, folders of them, or the ends of runs' ids.", show_default=False),
+]
+Allow = Annotated[
+    list[str] | None,
+    Option(
+        "--allow",
+        metavar="NAME",
+        help="Let a held-back tool run this once. Repeatable; takes patterns.",
+        rich_help_panel=_LIVE,
+    ),
+]
+Check = Annotated[
+    str | None,
+    Option(
+        "--check",
+        metavar="MODULE:FUNCTION",
+        help="Judge runs with this, not the program's own check.",
+        rich_help_panel=_LIVE,
+    ),
+]
+MaxCalls = Annotated[
+    int, Option("--max-calls", help="The most live model calls for each bundle.", rich_help_panel=_LIVE)
+]
+MaxTokens = Annotated[int, Option("--max-tokens", help="The most tokens for each bundle.", rich_help_panel=_LIVE)]
+Timeout = Annotated[
+    float, Option("--timeout", help="The most seconds for each run of the program.", rich_help_panel=_LIVE)
+]
+Jobs = Annotated[int, Option("--jobs", help="How many runs of the program go on at once.")]

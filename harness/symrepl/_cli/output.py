@@ -1,0 +1,94 @@
+"""Printing. Whatever a user or a model wrote stays text: no markup, and no control characters."""
+
+import dataclasses
+import io
+import json
+import math
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from symrepl._trace import Json
+
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_GOOD, _BAD = ("passed", "reproduced", "verified"), ("failed", "diverged", "unrepaired")
+
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors="backslashreplace")
+out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 120)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+Piece = str | Text
+
+
+def safe(text: object, style: str = "") -> Text:
+    shown = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
+    return Text(shown, style)
+
+
+def one_line(text: object, width: int = 200) -> str:
+    line = " ".join(str(text)[: 8 * width].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def verdict(word: str) -> Text:
+    return Text(word, "green" if word in _GOOD else "red" if word in _BAD else "yellow")
+
+
+def say(*pieces: Piece, style: str = "", to: Console = out) -> None:
+    """One line, never wrapped, so that a command or path in it can be copied."""
+    line = Text.assemble(*(piece if isinstance(piece, Text) else safe(piece) for piece in pieces), style=style)
+    to.print(line, soft_wrap=True)
+
+
+def say_diff(lines: str) -> None:
+    for line in lines.split("\n"):
+        say(line, style={"  - ": "red", "  + ": "green"}.get(line[:4], "dim"))
+
+
+def complain(error: Exception) -> None:
+    say(Text("symrepl: ", "red"), str(error), to=err)
+
+
+def table(columns: Iterable[str | Column], rows: Iterable[Iterable[Piece]]) -> None:
+    grid = Table(*columns, box=None, pad_edge=False, header_style="bold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else safe(cell) for cell in row))
+    for line in out.render_lines(grid, pad=False):
+        text = Text.assemble(*((piece.text, piece.style or "") for piece in line))
+        text.rstrip()
+        say(text)
+
+
+def command(*words: object) -> str:
+    return shlex.join(["symrepl", *(short(word) if isinstance(word, Path) else str(word) for word in words)])
+
+
+def short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def emit(value: object) -> None:
+    sys.stdout.write(json.dumps(_jsonable(value)) + "\n")
+    sys.stdout.flush()
+
+
+def _jsonable(value: object) -> Json:
+    if dataclasses.is_dataclass(value):
+        return {field.name: _jsonable(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if isinstance(value, Path) or (isinstance(value, float) and not math.isfinite(value)):
+        return str(value)
+    return value

@@ -1,0 +1,40 @@
+"""What replays, forks and repairs print alike."""
+
+from collections.abc import Iterable
+
+from symrepl._bundle.reader import Bundle
+from symrepl._cli.output import command, counted, one_line, say, say_diff
+from symrepl._engine.results import Cost, Divergence, HeldBack
+from symrepl._runner.jobs import Rerun
+from symrepl._trace import as_text
+
+
+def show_divergence(bundle: Bundle, divergence: Divergence, offer_live: bool = True) -> None:
+    step = bundle.steps[divergence.step].begin.request if divergence.step < len(bundle.steps) else None
+    about = ", ".join(filter(None, [divergence.agent, f"{step.kind} step" if step else "after the last step"]))
+    say(f"Replay diverged at step {divergence.step} ({about}): {divergence.reason}.")
+    if divergence.diff != divergence.reason:
+        say_diff(divergence.diff)
+    if offer_live and step is not None:
+        say("To run on live from here: ", command("replay", bundle.path, "--on-divergence", "live"))
+
+
+def show_excused(excused: Iterable[str]) -> None:
+    for excuse in dict.fromkeys(excused):
+        say(f"Excused: {excuse}.", style="dim")
+
+
+def show_held_back(held_back: Iterable[HeldBack]) -> None:
+    for held in dict.fromkeys(held_back):
+        answer = "a dry-run answer, so the result is simulated" if held.simulated else "its recorded answer"
+        say(f"Held back: {held.name} ({held.effect or 'no effect declared'}) got {answer}.", style="yellow")
+        declare = f', or declare it in pyproject.toml: [tool.symrepl.effects] "{held.name}" = "read"'
+        say(f"  To let it run, add {held.allow}", "" if held.effect else declare)
+
+
+def spent(cost: Cost) -> str:
+    return f"{counted(cost.calls, 'model call')}, {counted(cost.tokens, 'token')}"
+
+
+def ending(rerun: Rerun, width: int = 200) -> str:
+    return one_line(rerun.problem or rerun.error or as_text(rerun.result), width)

@@ -1,0 +1,204 @@
+"""`symrepl show`."""
+
+import datetime
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.table import Column
+from rich.text import Text
+
+from symrepl._cli.inputs import Errors, named
+from symrepl._cli.output import Piece, command, counted, emit, one_line, safe, say, short, table, verdict
+from symrepl._errors import SymreplError
+from symrepl._settings import load_settings
+from symrepl._store import traces_in
+from symrepl._trace import Json, Step, Trace, as_text
+from symrepl._trace.graph import dependencies
+
+ANCHOR = "*"
+_STEP_FIELDS = (
+    "index",
+    "kind",
+    "agent",
+    "name",
+    "input",
+    "output",
+    "error",
+    "finished",
+    "effect",
+    "usage",
+    "hint",
+    "started",
+    "ended",
+    "anchor",
+    "origin",
+)
+_TRACE_FIELDS = (
+    "id",
+    "source",
+    "format",
+    "task",
+    "outcome",
+    "result",
+    "error",
+    "reason",
+    "task_id",
+    "conversation_id",
+    "tags",
+    "started",
+    "parent",
+    "entry",
+    "commit",
+    "packages",
+    "notes",
+)
+
+
+def show(paths: list[Path], step: int | None, as_json: bool) -> int:
+    if not paths and not load_settings().dir.is_dir():
+        raise SymreplError(
+            f"Nothing has been recorded in {load_settings().dir}. Put @symrepl.record on your program's main "
+            "function and run it, or try `symrepl demo`."
+        )
+    errors, paths = Errors(), [named(path) for path in paths] or [load_settings().dir]
+    traces = errors.skip(traces_in(paths))
+    if as_json and step is None:
+        for trace in traces:
+            emit(_trace_json(trace))
+        return errors.status()
+    first = list(itertools.islice(traces, 2))
+    if step is not None and first:
+        _show_step(first, step, as_json)
+    elif len(first) == 1 and not paths[0].is_dir():
+        _show_run(first[0])
+    elif first:
+        _show_runs(itertools.chain(first, traces))
+    return errors.status()
+
+
+def _trace_json(trace: Trace) -> Json:
+    graph = dependencies(trace)
+    steps = [
+        _step_json(step) | {"consumed": graph.consumed(step.index), "after": graph.after(step.index)}
+        for step in trace.steps
+    ]
+    return {name: getattr(trace, name) for name in _TRACE_FIELDS} | {"steps": steps}
+
+
+def _step_json(step: Step) -> Json:
+    return {name: getattr(step, name) for name in _STEP_FIELDS} | {
+        "tool_calls": step.reply.tool_calls if step.reply else ()
+    }
+
+
+def _show_runs(traces: Iterable[Trace]) -> None:
+    rows: list[list[Piece]] = [
+        [
+            trace.id,
+            verdict(trace.outcome),
+            str(len(trace.steps)),
+            f"{_tokens(trace):,}",
+            one_line(trace.task, 80),
+            one_line(_ending(trace), 80),
+        ]
+        for trace in traces
+    ]
+    numbers = (Column(name, justify="right") for name in ("steps", "tokens"))
+    table([Column("run", overflow="fold", min_width=24), "outcome", *numbers, "task", "result"], rows)
+    outcomes = [str(row[1]) for row in rows]
+    counts = ", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in sorted(set(outcomes)))
+    say(
+        f"\n{counted(len(rows), 'run')}: {counts}. `symrepl show ID` (or FILE) lists a run's steps.",
+        style="dim",
+    )
+
+
+def _show_run(trace: Trace) -> None:
+    say(safe(trace.id, "bold"), "  ", verdict(trace.outcome), f"  {trace.reason}" if trace.reason else "")
+    started = datetime.datetime.fromtimestamp(trace.started).astimezone() if trace.started else None
+    facts = {
+        "file": short(Path(trace.source)),
+        "program": " at commit ".join(filter(None, [trace.entry, (trace.commit or "")[:12]])),
+        "started": started and f"{started:%Y-%m-%d %H:%M:%S %Z}",
+        "fork of": trace.parent
+        and f"{trace.parent.id}, from {'a divergence' if trace.parent.at is None else f'step {trace.parent.at}'}",
+        "tags": ", ".join(trace.tags),
+        "task": one_line(trace.task),
+        "raised" if trace.error else "result": one_line(_ending(trace)),
+    }
+    for name, fact in [*facts.items(), *(("note", note) for note in trace.notes)]:
+        if fact:
+            say(Text(f"{name:8} ", "dim"), fact)
+    say()
+    show_steps(trace.steps)
+    if any(step.anchor for step in trace.steps):
+        say(
+            f"\n{ANCHOR} marks an anchor, where a fork can start: ",
+            command("fork", Path(trace.source), "--at", "N"),
+            style="dim",
+        )
+
+
+def show_steps(steps: Iterable[Step]) -> None:
+    rows: list[list[Piece]] = [
+        [f"{ANCHOR if step.anchor else ' '} {step.index}", step.agent or "-", step.kind, _summary(step)]
+        for step in steps
+    ]
+    table(
+        [
+            Column("step", justify="right", no_wrap=True),
+            "agent",
+            "kind",
+            Column("what happened", overflow="fold"),
+        ],
+        rows,
+    )
+
+
+def _summary(step: Step) -> Text:
+    line = Text()
+    if step.hint:
+        line += safe(f"(hint: {one_line(step.hint, 80)}) ", "magenta")
+    if step.arguments is not None or step.kind == "tool":
+        line += safe(f"{step.name}({one_line(as_text(step.arguments), 100)}) → ", "cyan")
+    if not step.finished:
+        return line + Text("never finished", "yellow")
+    line += safe(one_line(step.error), "red") if step.error else safe(one_line(step.text))
+    return line + Text(f" ({step.origin})", "magenta") if step.origin not in ("live", "replayed") else line
+
+
+def _show_step(traces: list[Trace], index: int, as_json: bool) -> None:
+    if len(traces) > 1:
+        raise SymreplError("--step needs one run, and there are several here. Name a file that holds one.")
+    trace = traces[0]
+    if not 0 <= index < len(trace.steps):
+        raise SymreplError(
+            f"{trace.source} has no step {index}: it has {counted(len(trace.steps), 'step')}, counted from 0."
+        )
+    step = trace.steps[index]
+    if as_json:
+        emit(_step_json(step))
+        return
+    say(f"Step {index}: {step.kind} {step.name}", f", by {step.agent}" if step.agent else "", style="bold")
+    sections = [
+        ("consumed steps", ", ".join(map(str, dependencies(trace).consumed(index)))),
+        ("tools", ", ".join(tool.name for tool in step.tools)),
+        *((message.role, str(message) + " [image]" * len(message.images)) for message in step.prompt or ()),
+        ("arguments", as_text(step.arguments)),
+        ("hint", step.hint),
+        ("thinking", step.reply and step.reply.thinking),
+        ("output", as_text(step.output)),
+        ("error", step.error),
+    ]
+    for title, text in sections:
+        if text:
+            say(Text(f"\n{title}\n", "cyan"), text)
+
+
+def _tokens(trace: Trace) -> int:
+    return sum(step.usage.total for step in trace.steps if step.usage)
+
+
+def _ending(trace: Trace) -> str:
+    return trace.error or as_text(trace.result)

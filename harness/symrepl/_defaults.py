@@ -1,0 +1,6 @@
+"""The defaults that the commands and their Python functions share."""
+
+MAX_CALLS = 500
+MAX_TOKENS = 2_000_000
+TIMEOUT = 600.0
+TRIALS = 20

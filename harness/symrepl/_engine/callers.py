@@ -1,0 +1,37 @@
+"""Telling the user's code from libraries on the stack."""
+
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import FrameType
+
+_STDLIB = sysconfig.get_path("stdlib")
+# Empty unless some import is in progress, which spares nearly every caller a walk up the stack.
+_imports_in_progress = vars(sys.modules["_frozen_importlib"])["_module_locks"]
+
+
+def is_library(file: str | None) -> bool:
+    return file is None or "-packages" in file or file.startswith((_STDLIB, "<frozen"))
+
+
+def frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def module_being_run() -> FrameType | None:
+    """The innermost module whose top level is running."""
+    return next(
+        (frame for frame in frames() if frame.f_code.co_name == "<module>" and frame.f_code.co_filename != "<string>"),
+        None,
+    )
+
+
+def importing_library() -> bool:
+    """What a library does on import is no part of a run: whether it happens depends on what ran before."""
+    if not _imports_in_progress:
+        return False
+    frame = module_being_run()
+    return frame is not None and frame.f_globals.get("__name__") != "__main__" and is_library(frame.f_code.co_filename)

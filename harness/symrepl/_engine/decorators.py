@@ -1,0 +1,241 @@
+"""`@record` and `@tool`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar, cast, get_args, overload
+
+from symrepl._bundle.classes import module_name
+from symrepl._bundle.records import Entry, Keep
+from symrepl._engine import effects, hooks
+from symrepl._engine.actions import Decorated, aperform, perform
+from symrepl._engine.callers import is_library, module_being_run
+from symrepl._engine.gate import Gate
+from symrepl._engine.recorder import Recorder, warn
+from symrepl._engine.run import Check, Execution, Program, Tags, tags_of
+from symrepl._engine.scope import Lane, Scope, any_scope, current, entered
+from symrepl._engine.setting import entry_of
+from symrepl._errors import SymreplError
+from symrepl._settings import Settings, load_settings
+from symrepl._trace import Effect
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class ImportStopped(BaseException):
+    """A program that is being imported for a replay was about to do something for real."""
+
+
+@dataclass(frozen=True)
+class Recordable:
+    program: Program
+    module: str
+    dir: Path | None
+
+
+class Registry:
+    functions: dict[tuple[str, str], Recordable] = {}  # noqa: RUF012
+    """All that has `@record`, by module and name: a replay starts nothing else."""
+    importing = False
+
+
+def stop_import(what: str) -> None:
+    if Registry.importing:
+        raise ImportStopped(what)
+
+
+@overload
+def record(
+    function: Function,
+    /,
+    *,
+    check: Check | None = ...,
+    keep: Keep = ...,
+    dir: str | os.PathLike[str] | None = ...,
+    tags: Tags | None = ...,
+) -> Function: ...
+@overload
+def record(
+    *,
+    check: Check | None = ...,
+    keep: Keep = ...,
+    dir: str | os.PathLike[str] | None = ...,
+    tags: Tags | None = ...,
+) -> Callable[[Function], Function]: ...
+def record(
+    function: Function | None = None,
+    /,
+    *,
+    check: Check | None = None,
+    keep: Keep = "all",
+    dir: str | os.PathLike[str] | None = None,
+    tags: Tags | None = None,
+) -> Function | Callable[[Function], Function]:
+    """Write each call of a sync or async function into a bundle. The call returns or raises as it would without.
+
+    `check(result, *args, **kwargs)` says whether the run passed. An exception is a failure; with neither, the
+    outcome is unknown. `keep="failures"` deletes the bundle of a run that passed. `dir` overrides `SYMREPL_DIR`.
+    Called inside another recorded function, it joins that one's run.
+    """
+    _require("keep", keep, get_args(Keep))
+    if check is not None and not callable(check):
+        raise SymreplError(f"check must be a function of the result and the run's arguments, not {check!r}.")
+
+    def decorate(function: Function) -> Function:
+        _require_function("record", function)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            warn(f"{_name(function)} is a generator and is not recorded. Record the function that consumes it.")
+            return function
+        _install()
+        module, name = _home(function), getattr(function, "__qualname__", _name(function))
+        entry = Entry(module=module_name(module), function=name)
+        program = Program(function=function, entry=entry, check=check, keep=keep, tags=tags_of(tags))
+        recordable = Recordable(program, module, None if dir is None else Path(dir))
+        Registry.functions[entry.module, name] = recordable
+        return cast(Function, functools.wraps(function)(_recording(recordable)))
+
+    return decorate if function is None else decorate(function)
+
+
+def _recording(recordable: Recordable) -> Callable[..., Any]:
+    function = recordable.program.function
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        started = _start(recordable)
+        if isinstance(started, Execution):
+            return started.call(args, kwargs)
+        with entered(started):
+            return function(*args, **kwargs)
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        started = _start(recordable)
+        if isinstance(started, Execution):
+            return await started.acall(args, kwargs)
+        with entered(started):
+            return await function(*args, **kwargs)
+
+    return acall if is_async(function) else call
+
+
+def _start(recordable: Recordable) -> Execution | Scope:
+    """A new run, or the scope in which to call the function without one."""
+    if outer := any_scope():
+        return outer
+    program = recordable.program
+    stop_import(f"calls {program.entry.function}")
+    try:
+        settings = _settings()
+        if not settings.disable:
+            hooks.install()
+            program = replace(program, entry=entry_of(recordable.module, program.entry.function))
+            return Execution(program, recordable.dir or settings.dir, settings.effects)
+    except OSError as error:  # The working folder is gone.
+        warn(f"this run is not recorded: {error}.")
+    return Scope(Gate("", Recorder(None), {}, None), Lane(), muted=True)
+
+
+def _settings() -> Settings:
+    try:
+        return load_settings()
+    except SymreplError as error:
+        warn(f"{error} Recording goes on without them.")
+        return load_settings(from_file=False)
+
+
+def _install() -> None:
+    """Early, so that what the module defines next already sees the hooks."""
+    if not _settings().disable:
+        hooks.install()
+
+
+def _home(function: Callable[..., Any]) -> str:
+    """The module whose import decorates the function: not always its own, as in `main = record(team.main)`."""
+    frame = module_being_run()
+    if frame is None or is_library(frame.f_code.co_filename):
+        return getattr(function, "__module__", None) or "__main__"
+    return str(frame.f_globals.get("__name__"))
+
+
+@overload
+def tool(function: Function, /, *, effect: Effect | None = ...) -> Function: ...
+@overload
+def tool(*, effect: Effect | None = ...) -> Callable[[Function], Function]: ...
+def tool(
+    function: Function | None = None, /, *, effect: Effect | None = None
+) -> Function | Callable[[Function], Function]:
+    """Make each call of a function a step, which a replay answers from the bundle.
+
+    `effect` says what a fork may do with it. `"read"` runs after the anchor. `"state"` changes only what the run
+    owns, and runs again in every replay. `"irreversible"`, like a tool with no effect declared, is held back.
+    """
+    _require("effect", effect, (*get_args(Effect), None))
+
+    def decorate(function: Function) -> Function:
+        _require_function("tool", function)
+        _install()
+        name, signature = _name(function), _signature(function)
+
+        def action(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Decorated[Any] | None:
+            if current() is None:
+                if effect != "state":
+                    stop_import(f"calls the tool {name}")
+                return None
+            return Decorated("tool", name, _arguments(signature, args, kwargs), function=wrapper)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            run = functools.partial(function, *args, **kwargs)
+            return perform(step, run) if (step := action(args, kwargs)) else run()
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            run = functools.partial(function, *args, **kwargs)
+            return await (aperform(step, run) if (step := action(args, kwargs)) else run())
+
+        wrapper = functools.wraps(function)(acall if is_async(function) else call)
+        effects.declare(wrapper, name, effect)
+        return cast(Function, wrapper)
+
+    return decorate if function is None else decorate(function)
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # Some built-ins have none.
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
+def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> object:
+    """By name, so that `f(1)` and `f(x=1)` are one call."""
+    try:
+        named = dict(signature.bind(*args, **kwargs).arguments)
+    except TypeError:  # The call itself will raise this, as it would without symrepl.
+        return {"args": list(args), **kwargs}
+    if next(iter(named), None) in ("self", "cls"):
+        del named[next(iter(named))]
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            named |= named.pop(name, {})
+    return named
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+
+
+def _require(option: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise SymreplError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def _require_function(decorator: str, function: object) -> None:
+    if not callable(function):
+        raise SymreplError(f"@{decorator} takes its options by name, and must stand directly on a function.")

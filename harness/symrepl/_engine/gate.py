@@ -1,0 +1,132 @@
+"""The gate: every effect of a run passes it. With a playback behind it, the run is a replay or a fork."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
+
+from symrepl._bundle.records import Request, Result, is_step
+from symrepl._bundle.values import NotRebuildableError, decode, encode
+from symrepl._engine.entropy import Value
+from symrepl._engine.recorder import Recorder
+from symrepl._engine.scope import Scope
+from symrepl._engine.waits import Waits
+from symrepl._trace import Effect, Json, Origin
+
+if TYPE_CHECKING:
+    from symrepl._bundle.reader import Call
+    from symrepl._engine.playback.playback import Playback
+
+Moment = Literal["begin", "head", "end"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    """How one call is answered. With neither `result` nor `text`, it runs."""
+
+    origin: Origin = "live"
+    recorded: Call | None = None
+    result: Result | None = None
+    text: str | None = None
+    """An answer that symrepl or the user made up."""
+    hint: str | None = None
+
+    @property
+    def runs(self) -> bool:
+        return self.result is None and self.text is None
+
+
+class Gate:
+    def __init__(self, run_id: str, recorder: Recorder, effects: Mapping[str, Effect], playback: Playback | None):
+        self.run_id = run_id
+        self.recorder = recorder
+        self.effects = effects
+        self.playback = playback
+        self.closed = False
+        self.steps: Counter[Origin] = Counter()
+        self.open_streams: dict[Passage, Callable[[], None]] = {}
+        """What ends each response that the program has not read to its end."""
+
+    def draw(self, scope: Scope, source: str, site: str, value: Value) -> Value:
+        if self.playback is not None:
+            value = self.playback.draw(scope, source, site, value)
+        self.recorder.draw(source, site, scope.lane.name, value)
+        return value
+
+    def store(self, value: object, what: str) -> Json:
+        def unstorable(name: str) -> None:
+            self.recorder.note(f"{what} holds a {name}, which cannot be stored; only its description is kept")
+
+        return encode(value, unstorable)
+
+    def close(self) -> None:
+        for abandon in list(self.open_streams.values()):
+            abandon()
+        self.closed = True
+
+
+class Passage:
+    """One call on its way through the gate."""
+
+    def __init__(self, scope: Scope, request: Request) -> None:
+        self.scope = scope
+        self.gate = scope.gate
+        self.request = replace(request, agent=scope.agent, lane=scope.lane.name)
+        self.route = Route()
+        self.number = -1
+        self._ended = False
+
+    def open(self) -> Waits[Route]:
+        playback = self.gate.playback
+        if playback is not None:
+            self.route = yield from playback.admit(self)
+        within = self.scope.within.number if self.scope.within else None
+        self.number = self.gate.recorder.begin(self.request, within)
+        if is_step(self.request, within):
+            self.gate.steps[self.route.origin] += 1
+        if playback is not None:
+            playback.passed(self, "begin")
+        return self.route
+
+    def turn(self, moment: Moment) -> Waits[None]:
+        """Wait until everything that came before this moment in the recording has come again."""
+        if self.gate.playback is not None:
+            yield from self.gate.playback.turn(self, moment)
+
+    def headed(self) -> int:
+        """Mark the arrival of a response's status and headers, and return its tick."""
+        tick = self.gate.recorder.tick()
+        if self.gate.playback is not None:
+            self.gate.playback.passed(self, "head")
+        return tick
+
+    def end(self, result: Result, tick: int = 0) -> None:
+        if self._ended:
+            return
+        self._ended = True
+        self.gate.recorder.end(self.number, result, self.route.origin, self.route.hint, tick)
+        if self.gate.playback is not None:
+            self.gate.playback.ended(self, result)
+
+    def failure(self, error: BaseException) -> Result | None:
+        """How a call that raised is stored. None where the process is ending: the call stays unfinished."""
+        if isinstance(error, asyncio.CancelledError):
+            return Result(cancelled=True)
+        return Result(raised=encode(error)) if isinstance(error, Exception | SystemExit) else None
+
+    def fail(self, error: BaseException) -> None:
+        if result := self.failure(error):
+            self.end(result)
+
+    def rebuild(self, stored: Json) -> Any:
+        try:
+            return decode(stored)
+        except NotRebuildableError as error:
+            self.diverge(f"its recorded answer cannot be rebuilt: {error}")
+
+    def diverge(self, reason: str) -> NoReturn:
+        assert self.gate.playback is not None
+        self.gate.playback.stop_at(self, reason)

@@ -1,0 +1,254 @@
+"""HTTP at the gate: model calls, and whatever else a run requests outside its tools."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from symrepl._bundle.records import Request, Response, Result
+from symrepl._bundle.values import decode, encode_bytes
+from symrepl._engine import effects
+from symrepl._engine.gate import Passage
+from symrepl._engine.requests import Headers, HttpRequest, describe
+from symrepl._engine.scope import Scope, current, muted
+from symrepl._engine.waits import Waits, block, suspend
+from symrepl._wire import WIRES
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class HttpHead:
+    """A response's status and headers."""
+
+    status: int
+    headers: Headers = ()
+    version: str = "HTTP/1.1"
+
+
+def open_exchange(request: HttpRequest) -> Exchange | None:
+    """Bring a request to the gate. None: it is no part of a run, and is sent as if symrepl were not there."""
+    exchange = _exchange(request)
+    if exchange is not None:
+        block(exchange._open())
+    return exchange
+
+
+async def aopen_exchange(request: HttpRequest) -> Exchange | None:
+    """`open_exchange` for an async client."""
+    exchange = _exchange(request)
+    if exchange is not None:
+        await suspend(exchange._open())
+    return exchange
+
+
+def _exchange(request: HttpRequest) -> Exchange | None:
+    scope = current()
+    if scope is None:
+        return None
+    described = describe(request, scope.gate.recorder.secrets)
+    tool = scope.within
+    # A tool's own traffic is needed again only where the tool runs again.
+    if tool and described.kind == "http" and tool.request.effect != "state" and tool.route.origin == "live":
+        if scope.gate.playback is not None:
+            scope.gate.playback.require_secrets(request)
+        return None
+    return Exchange(scope, request, described)
+
+
+class Exchange:
+    """One request and its response.
+
+    Where `live`, send `body` inside `sending()`, report the head to `received`, and hand the program the body
+    through `relay` or `arelay`. Otherwise answer with `head()` and `chunks()`, or their async forms. Either way,
+    call `close` when the program closes the response.
+    """
+
+    def __init__(self, scope: Scope, request: HttpRequest, described: Request) -> None:
+        effect = effects.resolve(described.name, described.effect, scope.gate.effects)
+        self._passage = Passage(scope, replace(described, effect=effect if described.kind == "http" else None))
+        self._request = request
+        self._response: Response | None = None
+        self._chunks: list[bytes] = []
+        self._decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list
+        self._last_tick = 0
+        self.live = True
+        self.body = request.body
+        """What to send: a fork may have changed it."""
+
+    def _open(self) -> Waits[None]:
+        passage = self._passage
+        self.live = (yield from passage.open()).runs
+        if self.live and passage.gate.playback is not None:
+            self.body = passage.gate.playback.outgoing(passage, self._request)
+        passage.gate.open_streams[passage] = self.close
+
+    @contextlib.contextmanager
+    def sending(self) -> Iterator[None]:
+        try:
+            with muted():
+                yield
+        except BaseException as error:
+            self._fail(error)
+            raise
+
+    def received(self, head: HttpHead, decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list) -> None:
+        """`decompress` undoes the body's content encoding, so that it can be redacted and read."""
+        self._last_tick = self._passage.headed()
+        self._response = Response(
+            status=head.status, headers=tuple(head.headers), version=head.version, tick=self._last_tick
+        )
+        self._decompress = decompress
+
+    def relay(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        try:
+            for chunk in chunks:
+                yield self._keep(chunk)
+        except BaseException as error:
+            self._fail(error)
+            raise
+        self._end(Result())
+
+    async def arelay(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in chunks:
+                yield self._keep(chunk)
+        except BaseException as error:
+            self._fail(error)
+            raise
+        self._end(Result())
+
+    def close(self) -> None:
+        if self._response is not None:
+            self._response = replace(self._response, complete=False)
+            self._end(Result())
+
+    def head(self) -> HttpHead:
+        """Raises what the recorded request raised."""
+        return block(self._head())
+
+    async def ahead(self) -> HttpHead:
+        return await self._cancellable(suspend(self._head()))
+
+    def chunks(self) -> Iterator[bytes]:
+        """The body, with no content encoding, in the pieces in which it arrived."""
+        pieces = self._pieces()
+        yield from map(self._keep, pieces[:-1])
+        block(self._before_last())
+        yield from map(self._keep, pieces[-1:])
+        block(self._after_last())
+
+    async def achunks(self) -> AsyncIterator[bytes]:
+        pieces = self._pieces()
+        for piece in pieces[:-1]:
+            yield self._keep(piece)
+        await self._cancellable(suspend(self._before_last()))
+        for piece in pieces[-1:]:
+            yield self._keep(piece)
+        await self._cancellable(suspend(self._after_last()))
+
+    async def _cancellable(self, waiting: Awaitable[_T]) -> _T:
+        try:
+            return await waiting
+        except asyncio.CancelledError as error:
+            self._fail(error)
+            raise
+
+    def _head(self) -> Waits[HttpHead]:
+        passage = self._passage
+        if passage.route.result is None:
+            passage.route = replace(passage.route, result=_made_up(passage))
+        result = passage.route.result
+        assert result is not None
+        yield None
+        passage.scope.lane.backing_off = result.raised is not None or (result.response or _OK).status >= 400
+        if result.response is None:
+            yield from passage.turn("end")
+            self._raise_recorded(result)
+            passage.diverge("the bundle holds no answer to this request")
+        yield from passage.turn("head")
+        head = HttpHead(result.response.status, result.response.headers, result.response.version)
+        self.received(head)
+        return head
+
+    def _pieces(self) -> list[bytes]:
+        result = self._passage.route.result
+        assert result is not None
+        assert result.response is not None
+        body = bytes(decode(result.output) or b"")
+        cuts = [0, *itertools.accumulate(result.response.chunks), len(body)]
+        return [piece for start, stop in itertools.pairwise(cuts) if (piece := body[start:stop])]
+
+    def _before_last(self) -> Waits[None]:
+        result = self._passage.route.result
+        if result is not None and not result.cancelled:
+            yield from self._passage.turn("end")
+            if playback := self._passage.gate.playback:
+                playback.passed(self._passage, "end")
+
+    def _after_last(self) -> Waits[None]:
+        result = self._passage.route.result
+        assert result is not None
+        assert result.response is not None
+        if result.cancelled:
+            yield from self._passage.turn("end")
+        self._raise_recorded(result)
+        if not result.response.complete:
+            self._passage.diverge("the program now reads more of this stream than it did when recorded")
+        self._end(Result())
+
+    def _raise_recorded(self, result: Result) -> None:
+        error = self._passage.rebuild(result.raised)
+        if isinstance(error, BaseException):
+            self._end(Result(raised=result.raised))
+            raise error
+
+    def _keep(self, chunk: bytes) -> bytes:
+        self._chunks.append(chunk)
+        self._last_tick = self._passage.gate.recorder.tick()
+        return chunk
+
+    def _fail(self, error: BaseException) -> None:
+        if isinstance(error, GeneratorExit):
+            self.close()
+        elif result := self._passage.failure(error):
+            self._end(result)
+        else:
+            self._passage.gate.open_streams.pop(self._passage, None)
+
+    def _end(self, result: Result) -> None:
+        """A response ends, for the order of a replay, when its last chunk arrives: closing may come at any time."""
+        passage = self._passage
+        if passage.gate.open_streams.pop(passage, None) is None:
+            return
+        if self._response is None:
+            passage.end(result)
+            return
+        chunks = self._decompress(self._chunks)
+        body = b"".join(chunks)
+        if passage.request.kind == "model" and not body.startswith(b"{"):
+            events = passage.gate.recorder.secrets.redact_stream(body.decode(errors="surrogateescape"))
+            body = events.encode(errors="surrogateescape")
+        response = replace(self._response, chunks=tuple(map(len, chunks[:-1])))
+        # With no chunk, the end needs a tick of its own.
+        tick = self._last_tick if self._chunks else 0
+        passage.end(replace(result, output=encode_bytes(body), response=response), tick)
+
+
+_OK = Response(status=200)
+
+
+def _made_up(passage: Passage) -> Result:
+    request, text = passage.request, passage.route.text or ""
+    content_type = "application/json"
+    chunks: Sequence[bytes] = [json.dumps({"dry_run": True, "message": text}).encode()]
+    if request.kind == "model":
+        answer = WIRES[request.name].write_answer(request.body, text)
+        content_type, chunks = answer.content_type, answer.chunks
+    response = Response(status=200, headers=(("content-type", content_type),), chunks=tuple(map(len, chunks[:-1])))
+    return Result(output=encode_bytes(b"".join(chunks)), response=response)

@@ -1,0 +1,1 @@
+"""What stands behind the gate in a replay or a fork."""

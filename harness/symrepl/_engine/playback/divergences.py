@@ -1,0 +1,75 @@
+"""The ways in which a replay can diverge, each as a `Divergence` that names step, agent and difference."""
+
+from symrepl._bundle.reader import Bundle, Call
+from symrepl._bundle.records import Request
+from symrepl._engine.playback.differences import called, diff, one_side, only_reordered, what_changed
+from symrepl._engine.playback.matching import Matcher, content
+from symrepl._engine.results import Divergence
+from symrepl._trace import Json
+
+_HASH_SEED = "; only an order differs. If it comes from a set, sort it, or set PYTHONHASHSEED=0 where you record"
+
+
+class Divergences:
+    def __init__(self, bundle: Bundle, matcher: Matcher) -> None:
+        self._bundle = bundle
+        self._matcher = matcher
+
+    def at(self, call: Call | None, reason: str, difference: str = "", agent: str | None = None) -> Divergence:
+        """With no call, at the one that is due."""
+        call = call or next(iter(self._matcher.unclaimed), None)
+        return Divergence(
+            step=self._step(call),
+            agent=(call.begin.request.agent if call else None) or agent,
+            reason=reason,
+            diff=difference or reason,
+        )
+
+    def unexpected(self, request: Request, expected: Call | None) -> Divergence:
+        now = self._matcher.as_recorded(content(request), set())
+        if expected is None:
+            return self.at(
+                None,
+                f"the bundle has no more steps, but {called(request)} came",
+                one_side("+", now),
+                request.agent,
+            )
+        due = expected.request
+        recorded = content(due)
+        if (now["kind"], now["name"]) != (recorded["kind"], recorded["name"]):
+            sides = f"{one_side('-', recorded)}\n{one_side('+', now)}"
+            return self.at(expected, f"{called(due)} was due, but {called(request)} came", sides)
+        if difference := diff(recorded, now):
+            return self.at(expected, self._seeded(what_changed(recorded, now), recorded, now), difference)
+        return self.at(expected, "another agent made this call", diff({"agent": due.agent}, {"agent": request.agent}))
+
+    def missing(self, due: Call, early: Call | None) -> Divergence:
+        if due not in self._matcher.unclaimed:
+            return self.at(due, f"the program did not take the answer to {called(due.request)}")
+        if early is None:
+            return self.at(due, f"the program did not make {_this(due)}", one_side("-", content(due.request)))
+        recorded, now = content(due.request), content(early.request)
+        alike = (now["kind"], now["name"]) == (recorded["kind"], recorded["name"])
+        sides = diff(recorded, now) if alike else f"{one_side('-', recorded)}\n{one_side('+', now)}"
+        reason = f"the program went on to what was step {self._step(early)} without {_this(due)}"
+        return self.at(due, reason, sides)
+
+    def changed_value(self, call: Call | None, reason: str, recorded: Json, now: Json) -> Divergence:
+        now = self._matcher.as_recorded(now, set())
+        return self.at(call, self._seeded(reason, recorded, now), diff(recorded, now))
+
+    def _seeded(self, reason: str, recorded: Json, now: Json) -> str:
+        random_seed = self._bundle.header.setting.hash_seed is None
+        return reason + _HASH_SEED if random_seed and only_reordered(recorded, now) else reason
+
+    def _step(self, call: Call | None) -> int:
+        """For a call that is no step: the tool that it is in, or else the next step."""
+        if call is not None:
+            for near in (call, *self._bundle.enclosing(call), *self._bundle.calls[call.begin.call :]):
+                if near.step is not None:
+                    return near.step
+        return len(self._bundle.steps)
+
+
+def _this(call: Call) -> str:
+    return "this model call" if call.begin.request.kind == "model" else f"this call of {called(call.begin.request)}"

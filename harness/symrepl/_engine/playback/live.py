@@ -1,0 +1,117 @@
+"""After the anchor: what may run, what is sent, and what it costs."""
+
+import json
+import shlex
+from collections.abc import Callable, Collection
+from fnmatch import fnmatchcase
+
+from symrepl._bundle.parts import fingerprint
+from symrepl._bundle.reader import Bundle
+from symrepl._bundle.records import Request, Result
+from symrepl._bundle.secrets import PLACEHOLDER
+from symrepl._bundle.tracing import read_reply
+from symrepl._bundle.values import plain
+from symrepl._engine.gate import Passage
+from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget
+from symrepl._engine.requests import HttpRequest
+from symrepl._engine.results import Cost, HeldBack, Plan
+from symrepl._trace import as_text
+from symrepl._wire import WIRES
+
+# Statuses that say nothing of the request's content.
+_OUTAGE = {401, 402, 403, 404, 408, 409, 429}
+
+
+def dry_run_answer(request: Request) -> str:
+    if request.kind == "human":
+        return "(Dry run: nobody is here to answer.)"
+    return f"(Dry run: {request.name} was accepted, and not carried out.)"
+
+
+class Live:
+    def __init__(self, bundle: Bundle, plan: Plan, halt: Callable[[Halt], Halt]) -> None:
+        self._plan = plan
+        self._halt = halt
+        self._secret_names: Collection[str] = {
+            *bundle.about.redacted,
+            *bundle.header.setting.secret_variables,
+        }
+        self._stale: set[str] = set()
+        self._hinted: bytes | None = None
+        self._outages: dict[bytes, str] = {}
+        self.cost = Cost()
+        self.held_back: dict[HeldBack, None] = {}
+
+    @property
+    def outage(self) -> str | None:
+        """Why a model call failed, if it was not for its content and no retry got through."""
+        return next(iter(self._outages.values()), None)
+
+    def allows(self, *names: str) -> bool:
+        return any(name == allowed or fnmatchcase(name, allowed) for name in names for allowed in self._plan.allow)
+
+    def may_run(self, passage: Passage) -> bool:
+        request = passage.request
+        if request.kind == "model" or request.effect in ("read", "state") or self.allows(request.name):
+            return True
+        return request.kind == "http" and passage.scope.within is not None and request.effect is None
+
+    def hold(self, request: Request, simulated: bool) -> None:
+        allow = f"--allow {shlex.quote(request.name)}"
+        self.held_back[HeldBack(name=request.name, effect=request.effect, simulated=simulated, allow=allow)] = None
+
+    def hint_for(self, request: Request, at_anchor: bool) -> str | None:
+        """The hint goes to the anchor, and to the SDK's retries of it."""
+        if self._plan.hint is None or request.kind != "model":
+            return None
+        if at_anchor:
+            self._hinted = fingerprint(request.body)
+        return self._plan.hint if self._hinted and self._hinted == fingerprint(request.body) else None
+
+    def require_secrets(self, *texts: str) -> None:
+        for name in (name for text in texts for name in PLACEHOLDER.findall(text)):
+            if name in self._secret_names:
+                raise self._halt(
+                    CannotGoLive(
+                        f"This fork cannot go live without the secret {name}: bundles hold no secrets. "
+                        f"Set the variable {name}, in the environment or in .env, and try again."
+                    )
+                )
+
+    def check_request(self, request: HttpRequest) -> None:
+        self.require_secrets(request.url, request.body.decode("latin-1"), *(value for _, value in request.headers))
+
+    def outgoing(self, passage: Passage, request: HttpRequest) -> bytes:
+        self.check_request(request)
+        if passage.request.kind != "model":
+            return request.body
+        if not self._plan.budget.covers(self.cost):
+            raise self._halt(OverBudget("the budget ran out"))
+        self.cost += Cost(calls=1)
+        wire, body = WIRES[passage.request.name], passage.request.body
+        if self._stale:
+            body = wire.drop_thinking(body, self._stale)
+        if passage.route.hint is not None:
+            body = wire.add_hint(body, passage.route.hint)
+        return request.body if body is passage.request.body else json.dumps(body).encode()
+
+    def model_ended(self, passage: Passage, result: Result) -> None:
+        route, key = passage.route, fingerprint(passage.request.body)
+        if route.origin != "live" and route.hint is None:
+            return
+        reply = read_reply(WIRES[passage.request.name], result)
+        if route.hint is not None:
+            # These were signed for a prompt with the hint, which the program's later requests do not have.
+            self._stale |= reply.signatures
+        if route.origin != "live" or result.cancelled:
+            return
+        self.cost += Cost(tokens=reply.usage.total if reply.usage else 0)
+        status = result.response.status if result.response else 0
+        if result.raised is not None:
+            self._outages[key] = as_text(plain(result.raised))
+        elif status in _OUTAGE or status >= 500 or (status == 200 and reply.error):
+            self._outages[key] = f"HTTP {status}: {reply.error or 'no reason given'}"
+        else:
+            self._outages.pop(key, None)
+            if route.hint is not None:
+                self._hinted = None

@@ -1,0 +1,213 @@
+"""Releasing answers in the order in which they arrived when recorded."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from symrepl._bundle.reader import Call
+from symrepl._engine.entropy import real_monotonic
+from symrepl._engine.gate import Moment
+from symrepl._engine.scope import entered
+from symrepl._engine.waits import has_work, running_loop
+
+Event = tuple[Call, Moment]
+
+_WATCHER = "symrepl-order"
+_SETTLE_SECONDS = 0.25
+_SETTLE_ROUNDS = 200
+_IDLE_PATIENCE = 2.0
+_BUSY_PATIENCE = 30.0
+_WAITING_FILES = {"threading.py", "thread.py", "queue.py", "selectors.py", "sleeps.py"}
+
+
+@dataclass
+class _Waiter:
+    position: int | None
+    """None: it waits to be cancelled, as it was when recorded."""
+    call: Call | None
+    patience: float = 0.0
+    thread: int = field(default_factory=threading.get_ident)
+    task: object = field(default_factory=lambda: running_loop() and asyncio.current_task())
+    future: Future[None] = field(default_factory=Future)
+
+
+@dataclass(frozen=True)
+class _Released:
+    """Who got the last answer, and may still be acting on it."""
+
+    thread: int
+    task: object
+    since: float
+
+
+def alone() -> bool:
+    """Whether the caller is the only thread or task, so that nothing can happen while it waits."""
+    if sum(thread.name != _WATCHER for thread in threading.enumerate()) > 1:
+        return False
+    return running_loop() is None or len(asyncio.all_tasks()) <= 1
+
+
+def _is_waiting(thread: int, in_loop: bool = False) -> bool:
+    frame = sys._current_frames().get(thread)
+    if frame is None:
+        return True
+    file = PurePath(frame.f_code.co_filename).name
+    return file in _WAITING_FILES and not (in_loop and file == "selectors.py")
+
+
+class Order:
+    """`stalled(due, waiting)` is called when a wait cannot end: it must `fail` or `dissolve` this order."""
+
+    def __init__(self, events: Iterable[Event], stalled: Callable[[Call | None, list[Call]], None]) -> None:
+        self._events = sorted(events, key=lambda event: _stamp(event)[0])
+        self._positions = {event: position for position, event in enumerate(self._events)}
+        self._stalled = stalled
+        self._done: set[int] = set()
+        self._cursor = 0
+        self._waiters: list[_Waiter] = []
+        self._released: _Released | None = None
+        self._progress = real_monotonic()
+        self._error: BaseException | None = None
+        self._changed = threading.Condition(threading.RLock())
+        self._watcher: threading.Thread | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self._cursor >= len(self._events)
+
+    @property
+    def time(self) -> float:
+        """How far into the recorded run the replay has come, in seconds."""
+        return _stamp(self._events[self._cursor - 1])[1] if self._cursor else 0.0
+
+    def before(self, event: Event) -> Future[None]:
+        """Done when it is this event's turn; at once, if the event is no part of the order."""
+        return self._wait(_Waiter(self._positions.get(event, 0), event[0]))
+
+    def after(self, event: Event, waiting: Call) -> Future[None]:
+        return self._wait(_Waiter(self._positions[event] + 1, waiting))
+
+    def end(self, waiting: Call | None = None) -> Future[None]:
+        return self._wait(_Waiter(len(self._events), waiting))
+
+    def never(self, waiting: Call, patience: float) -> Future[None]:
+        return self._wait(_Waiter(None, waiting, patience))
+
+    def done(self, *events: Event, released: bool = False) -> None:
+        """With `released`, the next answer waits until the caller has acted on this one."""
+        with self._changed:
+            fresh = {self._positions[event] for event in events if event in self._positions} - self._done
+            if not fresh:
+                return
+            self._done |= fresh
+            self._progress = real_monotonic()
+            while self._cursor in self._done:
+                self._cursor += 1
+            if released:
+                self._mark_released()
+            self._release()
+
+    def dissolve(self) -> None:
+        """Let everything through from now on."""
+        self.done(*self._events)
+
+    def fail(self, error: BaseException) -> None:
+        with self._changed:
+            self._error = error
+            self._release()
+
+    def _mark_released(self) -> None:
+        loop = running_loop()
+        released = _Released(threading.get_ident(), loop and asyncio.current_task(), real_monotonic())
+        self._released = released
+
+        def settle(loop: asyncio.AbstractEventLoop, rounds: int) -> None:
+            with self._changed:
+                if self._released is released and rounds and has_work(loop):
+                    loop.call_soon(settle, loop, rounds - 1)
+                elif self._released is released:
+                    self._released = None
+                    self._release()
+
+        if loop is not None:
+            loop.call_soon(settle, loop, _SETTLE_ROUNDS)
+
+    def _wait(self, waiter: _Waiter) -> Future[None]:
+        with self._changed:
+            released = self._released
+            # Whoever is back at the gate has done what it would with its last answer.
+            if released and released.thread == waiter.thread and released.task in (None, waiter.task):
+                self._released = None
+            self._waiters.append(waiter)
+            self._release()
+            if not waiter.future.done():
+                self._progress = real_monotonic()
+                self._watch_from_now(waiter)
+        return waiter.future
+
+    def _watch_from_now(self, waiter: _Waiter) -> None:
+        if waiter.position is not None and waiter.position > self._cursor and alone():
+            self._stall()
+        elif self._watcher is None:
+            self._watcher = threading.Thread(target=self._watch, name=_WATCHER, daemon=True)
+            with entered(None):
+                self._watcher.start()
+        self._changed.notify()
+
+    def _release(self) -> None:
+        waiters, self._waiters = self._waiters, []
+        for waiter in waiters:
+            due = waiter.position is not None and waiter.position <= self._cursor and self._released is None
+            if not (due or self._error or waiter.future.cancelled()):
+                self._waiters.append(waiter)
+            elif waiter.future.set_running_or_notify_cancel():
+                waiter.future.set_exception(self._error) if self._error else waiter.future.set_result(None)
+        if self._released is not None and self._waiters:
+            self._changed.notify()
+
+    def _watch(self) -> None:
+        with self._changed:
+            while True:
+                self._changed.wait(0.001 if self._released and self._waiters else 0.05)
+                released, now = self._released, real_monotonic()
+                if released and (
+                    now - released.since > _SETTLE_SECONDS or _is_waiting(released.thread, released.task is not None)
+                ):
+                    self._released = None
+                self._release()
+                if self._waiters and now - self._progress > self._patience():
+                    self._stall()
+
+    def _patience(self) -> float:
+        """A quiet spell may last a few times what it did when recorded, and longer while a thread is at work."""
+        others = (thread.ident for thread in threading.enumerate() if thread.name != _WATCHER)
+        idle = all(_is_waiting(thread) for thread in others if thread is not None)
+        gap = 0.0 if self.finished else _stamp(self._events[self._cursor])[1] - self.time
+        recorded = max(gap, *(waiter.patience for waiter in self._waiters))
+        return (_IDLE_PATIENCE if idle else _BUSY_PATIENCE) + 3 * recorded
+
+    def _stall(self) -> None:
+        due = None if self.finished else self._events[self._cursor][0]
+        self._stalled(due, [waiter.call for waiter in self._waiters if waiter.call is not None])
+
+
+def events_of(call: Call) -> list[Event]:
+    """A call that was cancelled or never came back has no end to wait for."""
+    events: list[Event] = [(call, "begin")]
+    if call.end is not None and call.end.result.response is not None:
+        events.append((call, "head"))
+    if call.answered:
+        events.append((call, "end"))
+    return events
+
+
+def _stamp(event: Event) -> tuple[int, float]:
+    call, moment = event
+    if moment == "begin" or call.end is None:
+        return call.begin.tick, call.begin.time
+    response = call.end.result.response
+    return (response.tick if moment == "head" and response else call.end.tick), call.end.time

@@ -1,0 +1,324 @@
+"""Answering a program from its bundle, up to the anchor."""
+
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from symrepl._bundle.reader import Bundle, Call
+from symrepl._bundle.records import About, Finish, Request, Result, is_step
+from symrepl._bundle.secrets import map_text
+from symrepl._bundle.values import plain
+from symrepl._engine.entropy import Value
+from symrepl._engine.gate import Gate, Moment, Passage, Route
+from symrepl._engine.playback.aliases import Aliases
+from symrepl._engine.playback.divergences import Divergences
+from symrepl._engine.playback.draws import RecordedDraws
+from symrepl._engine.playback.halts import CannotGoLive, Diverged, Halt, RecordingEnded
+from symrepl._engine.playback.live import Live, dry_run_answer
+from symrepl._engine.playback.matching import Matcher
+from symrepl._engine.playback.order import Order, events_of
+from symrepl._engine.playback.prefix import Prefix
+from symrepl._engine.requests import HttpRequest
+from symrepl._engine.results import Divergence, Plan
+from symrepl._engine.scope import Scope
+from symrepl._engine.waits import Waits
+from symrepl._trace import Json, Parent, as_text
+
+
+class Playback:
+    """`on_halt` is called once, from any thread, when the run must stop."""
+
+    def __init__(self, bundle: Bundle, plan: Plan, on_halt: Callable[[], None] = lambda: None) -> None:
+        self.bundle = bundle
+        self.plan = plan
+        self.is_live = False
+        self.concluded = False
+        # Such a run may have raced a sleep against a call.
+        self.has_cancelled_calls = not all(call.answered for call in bundle.calls) and bundle.complete
+        self.halted: Halt | None = None
+        self.divergence: Divergence | None = None
+        self.live = Live(bundle, plan, self.halt)
+        self._on_halt = on_halt
+        self._prefix = Prefix.of(bundle, plan.anchor)
+        self._order = Order(self._prefix.events(), self._stalled)
+        self._aliases = Aliases()
+        self._draws = RecordedDraws(bundle, self._aliases)
+        self._lock = threading.RLock()
+        self._aliases.add(str(Path.cwd()), bundle.header.setting.folder, "the project is in another folder")
+
+    def attach(self, gate: Gate) -> None:
+        self._gate = gate
+        self._matcher = Matcher(self.bundle.calls, gate.recorder.secrets, self._aliases)
+        self._divergences = Divergences(self.bundle, self._matcher)
+        if self.forks:
+            self._aliases.add(gate.run_id, self.bundle.header.id, "a fork has its own run id")
+            self._aliases.add(str(gate.recorder.path), str(self.bundle.path.absolute()), "a fork has its own bundle")
+
+    @property
+    def forks(self) -> bool:
+        return self.plan.forks
+
+    @property
+    def parent(self) -> Parent:
+        return Parent(id=self.bundle.header.id, at=self.plan.anchor, hint=self.plan.hint, output=self.plan.output)
+
+    @property
+    def inherited(self) -> About:
+        return replace(self.bundle.about, packages={}, notes=())
+
+    @property
+    def excused(self) -> tuple[str, ...]:
+        return tuple(sorted(self._matcher.excused))
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the run met a dry-run answer, its own or one that its prefix repeats."""
+        inherited = any(call.end and call.end.origin == "dry-run" for call in self._prefix.calls)
+        return inherited or any(held.simulated for held in self.live.held_back)
+
+    def as_now(self, stored: Json) -> Json:
+        """A recorded value with today's paths, and the secrets that are known here."""
+        secrets, names = self._gate.recorder.secrets, self.bundle.about.redacted
+        return map_text(stored, lambda text: self._aliases.to_real(secrets.fill(text, names)))
+
+    def draw(self, scope: Scope, source: str, site: str, real: Value) -> Value:
+        with self._lock:
+            if self.is_live and not (scope.within and scope.within.route.origin == "replayed"):
+                return self._draws.fresh(source, real)
+            return self._draws.replayed(source, site, scope.lane.name, real)
+
+    def admit(self, passage: Passage) -> Waits[Route]:
+        """Decide how a call is answered, and wait until it may begin."""
+        self._raise_if_halted()
+        passage.scope.lane.backing_off = False
+        call, prefix = self._claim(passage), self._prefix
+        if call is not None and call in prefix.calls and self.divergence is None:
+            yield from self._begin(call)
+            return self._replayed(passage, call)
+        if call is not None and not self.is_live and prefix.threshold is not None:
+            if call is prefix.threshold:
+                yield from self._begin(call)
+            else:  # It began after the anchor, on another thread or task.
+                yield self._order.after((prefix.threshold, "begin"), call)
+            self.is_live = True
+        self._raise_if_halted()
+        return self._live(passage, call)
+
+    def turn(self, passage: Passage, moment: Moment) -> Waits[None]:
+        call = passage.route.recorded
+        if call is None or passage.route.origin != "replayed":
+            return
+        if moment == "head" or call.answered:
+            yield self._order.before((call, moment))
+        elif passage.route.runs:
+            return
+        elif self.bundle.complete:
+            assert self.bundle.finish is not None
+            yield self._order.never(call, (call.end or self.bundle.finish).time - call.begin.time)
+        else:
+            yield self._order.end(call)
+            raise self.halt(RecordingEnded())
+
+    def passed(self, passage: Passage, moment: Moment) -> None:
+        call = passage.route.recorded
+        if call is not None:
+            if moment == "begin" and passage.route.origin == "replayed" and not passage.route.runs:
+                self._carry_inner_calls(passage, call)
+            self._order.done((call, moment), released=moment != "begin" or passage.route.runs)
+
+    def ended(self, passage: Passage, result: Result) -> None:
+        if passage.request.kind == "model":
+            with self._lock:
+                self.live.model_ended(passage, result)
+        if passage.route.recorded is not None:
+            self._order.done(*events_of(passage.route.recorded), released=True)
+
+    def outgoing(self, passage: Passage, request: HttpRequest) -> bytes:
+        with self._lock:
+            return self.live.outgoing(passage, request)
+
+    def require_secrets(self, request: HttpRequest) -> None:
+        self.live.check_request(request)
+
+    def check_rerun(self, passage: Passage, result: Result) -> None:
+        call = passage.route.recorded
+        if passage.route.origin == "replayed" and call is not None and call.end is not None and call.answered:
+            reason = f"{passage.request.name} ran again, as a state tool does, and gave another result"
+            self._compare(call, reason, _comparable(call.end.result), _comparable(result))
+            self._raise_if_halted()
+
+    def drain(self) -> Waits[None]:
+        """The program has returned; its other threads and tasks may still have recorded calls to make."""
+        if self.halted is None and not self.is_live and not self._order.finished:
+            yield self._order.end()
+        self.concluded = True
+
+    def conclude(self, finish: Finish) -> Finish:
+        """Compare the run's end with the recorded one, and say what the fork's bundle is to hold."""
+        recorded = self.bundle.finish
+        if self.halted is None and not self.is_live and recorded is not None and self.bundle.complete:
+            script = self.bundle.header.entry.function is None
+            self._compare(None, "the run's result changed", _ending(recorded, script), _ending(finish, script))
+        if self.halted is not None or (self.live.outage and finish.outcome != "passed"):
+            return replace(finish, outcome="incomplete", raised=None if self.halted else finish.raised)
+        return finish
+
+    def stop_at(self, passage: Passage | None, reason: str) -> NoReturn:
+        """A divergence that going live cannot mend."""
+        call, agent = (passage.route.recorded, passage.request.agent) if passage else (None, None)
+        self.divergence = self.divergence or self._divergences.at(call, reason, agent=agent)
+        raise self.halt(Diverged(self.divergence))
+
+    def halt(self, halt: Halt) -> Halt:
+        if self.halted is None:
+            self.halted = halt
+            self._order.fail(halt)
+            self._on_halt()
+        return self.halted
+
+    def _raise_if_halted(self) -> None:
+        if self.halted is not None:
+            raise self.halted
+
+    def _begin(self, call: Call) -> Waits[None]:
+        try:
+            yield self._order.before((call, "begin"))
+        except GeneratorExit:  # Cancelled while waiting: nothing else must wait for it.
+            self._order.done(*events_of(call))
+            raise
+
+    def _claim(self, passage: Passage) -> Call | None:
+        request, tool = passage.request, passage.scope.within
+        if tool is not None and tool.route.recorded is None:
+            return None
+        within = tool.route.recorded.begin.call if tool and tool.route.recorded else None
+        with self._lock:
+            if self.is_live and (self.divergence or not self._prefix.awaits(self._matcher.unclaimed)):
+                return None
+            call = self._matcher.claim(request, within)
+            if call is not None or self.is_live:
+                return call
+            expected = self._matcher.expected(request, within)
+            if expected is not None and expected is self._prefix.threshold and _alike(expected, request):
+                del self._matcher.unclaimed[expected]
+                self._matcher.excused.add("the anchor's request differs from the recorded one")
+                return expected
+            divergence = self._divergences.unexpected(request, expected)
+        if expected is None and not self.bundle.complete and not self.forks:
+            raise self.halt(RecordingEnded())
+        self._diverge(divergence)
+        return None
+
+    def _replayed(self, passage: Passage, call: Call) -> Route:
+        end = call.end
+        if (
+            passage.request.effect == "state"
+            and passage.request.target is None
+            and (not end or end.origin not in _MADE_UP)
+        ):
+            return Route(origin="replayed", recorded=call)
+        result = self._served(end.result) if end else Result(cancelled=True)
+        return Route(origin="replayed", recorded=call, result=result, hint=end.hint if end else None)
+
+    def _served(self, result: Result) -> Result:
+        response = result.response
+        return replace(
+            result,
+            output=self.as_now(result.output),
+            raised=self.as_now(result.raised),
+            error=self.as_now(result.error),
+            detail=self.as_now(result.detail),
+            response=response and replace(response, headers=tuple(map(tuple, self.as_now(response.headers)))),
+        )
+
+    def _live(self, passage: Passage, call: Call | None) -> Route:
+        request, at_anchor = passage.request, call is not None and call is self._prefix.anchor
+        if at_anchor and self.plan.output is not None:
+            return Route(origin="replaced", recorded=call, text=self.plan.output)
+        with self._lock:
+            if self.live.may_run(passage):
+                if request.target is None:
+                    self.live.require_secrets(json.dumps(request.body))
+                return Route(recorded=call, hint=self.live.hint_for(request, at_anchor))
+            if call is not None and call in self._prefix.around:
+                cause = f"Step {self.plan.anchor} is inside the tool {request.name}, which must run again to reach it."
+                raise self.halt(CannotGoLive(f"{cause} Declare its effect, or add --allow {request.name}."))
+            same = call if call is not None and call.answered else self._matcher.answered(request)
+            end = same.end if same else None
+            simulated = end is None or end.origin == "dry-run"
+            self.live.hold(request, simulated)
+        if end is None:
+            return Route(origin="dry-run", recorded=call, text=dry_run_answer(request))
+        return Route(origin="dry-run" if simulated else "held-back", recorded=call, result=self._served(end.result))
+
+    def _carry_inner_calls(self, passage: Passage, tool: Call) -> None:
+        """What happened inside a tool that does not run again is used up with it, and copied into a fork."""
+        recorder, numbers = self._gate.recorder, {tool.begin.call: passage.number}
+        for call in self._prefix.inside(tool):
+            with self._lock:
+                self._matcher.unclaimed.pop(call, None)
+            within = numbers[call.begin.within or 0] if call.begin.within is not None else None
+            request = call.request
+            number = numbers[call.begin.call] = recorder.begin(replace(request, body=self.as_now(request.body)), within)
+            self._gate.steps["replayed"] += is_step(request, within)
+            if call.end is not None:
+                recorder.end(
+                    number,
+                    _retimed(self._served(call.end.result), recorder.tick()),
+                    "replayed",
+                    call.end.hint,
+                )
+            self._order.done(*events_of(call))
+
+    def _compare(self, call: Call | None, reason: str, recorded: Json, now: Json) -> None:
+        with self._lock:
+            if self._matcher.same(recorded, now):
+                return
+            divergence = self._divergences.changed_value(call, reason, recorded, now)
+        self._diverge(divergence)
+
+    def _stalled(self, due: Call | None, waiting: list[Call]) -> None:
+        if self.is_live and due is not None:
+            self._order.dissolve()
+        elif due is not None:
+            self._diverge(self._divergences.missing(due, next(iter(waiting), None)))
+        else:
+            reason = "the program now waits for this call, which it gave up on when recorded"
+            self.divergence = self._divergences.at(waiting[0], reason)
+            self.halt(Diverged(self.divergence))
+
+    def _diverge(self, divergence: Divergence) -> None:
+        self.divergence = self.divergence or divergence
+        if self.plan.live_on_divergence:
+            self.is_live = True
+            self._order.dissolve()
+        else:
+            self.halt(Diverged(self.divergence))
+
+
+# A tool that got such an answer did not run, so running it now would not rebuild the same state.
+_MADE_UP = ("replaced", "held-back", "dry-run")
+
+
+def _alike(call: Call, request: Request) -> bool:
+    recorded = call.begin.request
+    return (recorded.kind, recorded.name, recorded.agent) == (request.kind, request.name, request.agent)
+
+
+def _retimed(result: Result, tick: int) -> Result:
+    return replace(result, response=result.response and replace(result.response, tick=tick))
+
+
+def _comparable(result: Result) -> Json:
+    failure = plain(result.raised) or result.error
+    return {"error": failure} if failure else {"result": result.output}
+
+
+def _ending(finish: Finish, script: bool) -> Json:
+    if finish.raised is not None:
+        return {"error": plain(finish.raised)}
+    # What a script printed before its last line may be a log, whose order and timings vary.
+    return {"result": as_text(finish.result).rstrip().rpartition("\n")[2] if script else finish.result}

@@ -1,0 +1,132 @@
+"""Writing one run down. Nothing that goes wrong here reaches the user's code."""
+
+import contextlib
+import itertools
+import os
+import threading
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+from symrepl._bundle.records import About, Begin, Draws, End, Finish, Header, Record, Request, Result
+from symrepl._bundle.secrets import Secrets
+from symrepl._bundle.writer import BundleWriter
+from symrepl._engine.entropy import real_monotonic
+from symrepl._errors import RecordingWarning
+from symrepl._trace import Origin
+
+MAX_DRAWS = 200_000
+
+
+def warn(message: str) -> None:
+    try:
+        warnings.warn(f"symrepl: {message}", RecordingWarning, stacklevel=2)
+    except RecordingWarning as warning:  # Warnings are errors here, and the run must still go on.
+        warnings.showwarning(warning, RecordingWarning, __file__, 0)
+
+
+class Recorder:
+    """With no path it numbers the calls and writes nothing."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.secrets = Secrets()
+        self._writer: BundleWriter | None = None
+        # Reentrant: the garbage collector may close a stream in the middle of a write.
+        self._lock = threading.RLock()
+        self._queue: list[Record] = []
+        self._writing = False
+        self._pid = os.getpid()
+        self._started = real_monotonic()
+        self._ticks = itertools.count(1)
+        self._calls = itertools.count()
+        self._draws: defaultdict[tuple[str, str, str], list[int | float | str]] = defaultdict(list)
+        self._drawn = 0
+        self._notes: set[str] = set()
+
+    def start(self, header: Header, about: About) -> None:
+        if self.path is None:
+            return
+        try:
+            self._writer = BundleWriter.create(self.path, self.secrets)
+        except (OSError, ValueError) as error:
+            warn(f"this run is not recorded: {error}. Set SYMREPL_DIR to a folder that can be written.")
+        self._write(header, about)
+
+    def tick(self) -> int:
+        return next(self._ticks)
+
+    def begin(self, request: Request, within: int | None) -> int:
+        with self._lock:
+            call = next(self._calls)
+            self._write(Begin(call=call, tick=self.tick(), time=self.elapsed(), request=request, within=within))
+        return call
+
+    def end(self, call: int, result: Result, origin: Origin, hint: str | None = None, tick: int = 0) -> None:
+        tick = tick or self.tick()
+        self._write(End(call=call, tick=tick, time=self.elapsed(), result=result, origin=origin, hint=hint))
+
+    def draw(self, source: str, site: str, lane: str, value: int | float | str) -> None:
+        with self._lock:
+            self._drawn += 1
+            if self._drawn <= MAX_DRAWS:
+                self._draws[source, site, lane].append(value)
+            elif self._drawn == MAX_DRAWS + 1:
+                self.note(f"only the first {MAX_DRAWS:,} readings of the clock and of random numbers are stored")
+
+    def describe(self, about: About) -> None:
+        self._write(about)
+
+    def note(self, text: str) -> None:
+        """Warn once, and tell the bundle's readers too."""
+        if self.path is not None and text not in self._notes:
+            self._notes.add(text)
+            warn(f"{text} ({self.path.name}).")
+            self._write(About(notes=(text,)))
+
+    def finish(self, finish: Finish, about: About) -> None:
+        with self._lock:
+            self._write(about, finish)
+            self._close()
+
+    def discard(self) -> None:
+        if self.path is not None and os.getpid() == self._pid:
+            with contextlib.suppress(OSError):
+                self.path.unlink()
+
+    def elapsed(self) -> float:
+        return round(real_monotonic() - self._started, 3)
+
+    def _write(self, *records: Record) -> None:
+        with self._lock:
+            if self._writer is None or os.getpid() != self._pid:
+                return
+            self._queue += records
+            if self._writing:
+                return
+            self._writing = True
+            try:
+                self._flush(self._writer)
+            except BaseException as error:
+                # The compressor and the file now disagree, so nothing more can be appended.
+                self._close()
+                if not isinstance(error, Exception):
+                    raise
+                warn(f"recording stopped and the run goes on; {self.path} keeps the steps so far: {error}.")
+            finally:
+                self._writing = False
+
+    def _flush(self, writer: BundleWriter) -> None:
+        while self._queue:
+            records, self._queue = self._queue, []
+            draws, self._draws = self._draws, defaultdict(list)
+            if draws:
+                records.append(Draws(values=tuple((*key, tuple(values)) for key, values in draws.items())))
+            self.secrets.read_environment()
+            writer.write(*records)
+
+    def _close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None and os.getpid() == self._pid:
+            with contextlib.suppress(OSError):
+                writer.close()

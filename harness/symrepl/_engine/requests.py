@@ -1,0 +1,69 @@
+"""An HTTP request as the gate compares it: without credentials, and without what differs from run to run."""
+
+import contextlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlsplit
+
+from symrepl._bundle.records import Request, Target
+from symrepl._bundle.secrets import Secrets, looks_secret
+from symrepl._bundle.values import encode_bytes
+from symrepl._trace import Json
+from symrepl._wire import wire_name
+
+Headers = Sequence[tuple[str, str]]
+
+_INCIDENTAL_HEADER = re.compile(
+    r"host|connection|content-length|transfer-encoding|accept-encoding|user-agent|cookie|date|x-amz-date"
+    r"|(x-)?idempotency-key|.*request-id|x-correlation-id|x-stainless-.*|x-goog-api-client"
+    r"|(openai|anthropic)-(organization|project|workspace).*"
+    r"|traceparent|tracestate|baggage|b3|x-b3-.*|sentry-trace|x-datadog-.*|x-amzn-trace-id|newrelic"
+)
+# POSTs to a provider that change nothing.
+_READING_PATHS = ("/count_tokens", "/input_tokens", "/embeddings", "/moderations")
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    method: str
+    url: str
+    headers: Headers = ()
+    body: bytes = b""
+
+
+def describe(request: HttpRequest, secrets: Secrets) -> Request:
+    """Also teaches `secrets` the request's credentials, in case a server echoes them."""
+    url = urlsplit(request.url)
+    for name, value in parse_qsl(url.query):
+        if looks_secret(name) and not name.lower().startswith(("page", "next", "continuation")):
+            secrets.learn(value)
+    headers, content = {}, request.body
+    for name, value in request.headers:
+        name = name.lower()
+        if _INCIDENTAL_HEADER.fullmatch(name):
+            continue
+        if looks_secret(name) or name.endswith("-auth"):
+            secrets.learn(value.split(" ", 1)[-1])
+            continue
+        if name == "content-type" and (boundary := value.partition("boundary=")[2]):
+            content = content.replace(boundary.encode(), b"boundary")
+            value = value.replace(boundary, "boundary")
+        headers[name] = value
+    body = _body(content, headers.get("content-type", ""))
+    target = Target(method=request.method, url=request.url, headers=headers)
+    if wire := wire_name(request.method, url.path, body):
+        return Request(kind="model", name=wire, body=body, target=target)
+    reads = request.method in ("GET", "HEAD", "OPTIONS") or url.path.endswith(_READING_PATHS)
+    name = f"{request.method} {url.netloc.rpartition('@')[2]}{url.path}"
+    return Request(kind="http", name=name, body=body, target=target, effect="read" if reads else None)
+
+
+def _body(content: bytes, content_type: str) -> Json:
+    if not content:
+        return None
+    if "json" in content_type or content.startswith(b"{"):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(content)
+    return encode_bytes(content)

@@ -1,0 +1,64 @@
+"""What a replay or fork is asked to do, and what it finds."""
+
+from dataclasses import dataclass
+
+from symrepl._trace import Effect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost:
+    """Live model calls, and the tokens that their providers reported. As a budget, the most of each."""
+
+    calls: int = 0
+    tokens: int = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(calls=self.calls + other.calls, tokens=self.tokens + other.tokens)
+
+    def __sub__(self, other: "Cost") -> "Cost":
+        return Cost(calls=self.calls - other.calls, tokens=self.tokens - other.tokens)
+
+    def covers(self, spent: "Cost") -> bool:
+        """Whether this budget allows one more call."""
+        return spent.calls < self.calls and spent.tokens < self.tokens
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """With no anchor, a replay."""
+
+    anchor: int | None = None
+    hint: str | None = None
+    output: str | None = None
+    live_on_divergence: bool = False
+    allow: tuple[str, ...] = ()
+    budget: Cost = Cost()
+    check: str | None = None
+    """`module:function`, in place of the program's own check."""
+
+    @property
+    def forks(self) -> bool:
+        return self.anchor is not None or self.live_on_divergence
+
+
+@dataclass(frozen=True, kw_only=True)
+class Divergence:
+    """Where the program stopped doing what it did when recorded."""
+
+    step: int
+    """The recorded step that was due; the number of steps, if none was left."""
+    agent: str | None
+    reason: str
+    diff: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldBack:
+    """A call that a fork did not let happen."""
+
+    name: str
+    effect: Effect | None
+    simulated: bool
+    """It got a dry-run answer, because the bundle has no answer to the same call."""
+    allow: str
+    """The option that would let it run."""

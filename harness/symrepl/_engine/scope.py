@@ -1,0 +1,121 @@
+"""Which run, agent and lane the running code belongs to."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from symrepl._engine.callers import importing_library
+
+if TYPE_CHECKING:
+    from symrepl._engine.gate import Gate, Passage
+
+
+class Lane:
+    """A thread, task or tool call, named by who started it, so that it has the same name in a replay."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.backing_off = False
+        """Its last replayed request failed, so a sleep is the wait before a retry."""
+        self._started: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+
+    def branch(self, label: str) -> Lane:
+        path = f"{self.name}/{label}/{next(self._started[label])}"
+        return Lane(f"{zlib.crc32(path.encode(errors='replace')):x}")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    gate: Gate
+    lane: Lane
+    agent: str | None = None
+    within: Passage | None = None
+    muted: bool = False
+    """Nothing passes the gate: this is the sending of a request, or a framework's housekeeping."""
+
+    def branch(self, label: str) -> Scope:
+        return replace(self, lane=self.lane.branch(label))
+
+
+class _Handover(threading.local):
+    """The lane that this thread was given, and the lane that gave it."""
+
+    parent: Lane | None = None
+    lane: Lane | None = None
+
+
+_scope: ContextVar[Scope | None] = ContextVar("symrepl", default=None)
+_handover = _Handover()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _scope.set(None))
+
+
+def any_scope() -> Scope | None:
+    """The scope of a run that has not ended, muted or not."""
+    scope = _scope.get()
+    if scope is None or scope.gate.closed:
+        return None
+    if importing_library():
+        return replace(scope, muted=True)
+    # `pool.submit(copy_context().run, ...)` brings the parent's lane along with the rest of its context.
+    if scope.lane is _handover.parent and _handover.lane is not None:
+        return replace(scope, lane=_handover.lane)
+    return scope
+
+
+def current() -> Scope | None:
+    scope = any_scope()
+    return None if scope is None or scope.muted else scope
+
+
+@contextlib.contextmanager
+def entered(scope: Scope | None) -> Iterator[None]:
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        # A generator may be closed from another context than the one it ran in.
+        with contextlib.suppress(ValueError):
+            _scope.reset(token)
+
+
+@contextlib.contextmanager
+def handed_over(parent: Lane, scope: Scope) -> Iterator[None]:
+    """Enter `scope` on a thread that `parent` gave work to."""
+    _handover.parent, _handover.lane = parent, scope.lane
+    try:
+        with entered(scope):
+            yield
+    finally:
+        _handover.parent = _handover.lane = None
+
+
+@contextlib.contextmanager
+def agent(name: str) -> Iterator[None]:
+    """Name the agent that makes the calls inside this block. Outside a recorded run it does nothing."""
+    scope = any_scope()
+    with entered(scope and replace(scope, agent=str(name))):
+        yield
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Leave what happens inside out of the run. In a replay its connections are refused, with no divergence."""
+    scope = any_scope()
+    with entered(scope and replace(scope, muted=True)):
+        yield
+
+
+def in_run() -> bool:
+    """Whether calls made here pass the gate. An adapter can skip its work where they do not."""
+    return current() is not None

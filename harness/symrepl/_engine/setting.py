@@ -1,0 +1,56 @@
+"""What a bundle notes of the process that recorded it."""
+
+import functools
+import os
+import platform
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from symrepl._bundle.classes import module_name
+from symrepl._bundle.records import Entry, Setting
+from symrepl._bundle.secrets import secret_variables
+
+BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
+
+
+def capture(clock: float) -> Setting:
+    folder, seed = Path.cwd(), os.environ.get("PYTHONHASHSEED", "")
+    return Setting(
+        folder=str(folder),
+        clock=clock,
+        timezone=os.environ.get("TZ") or _system_timezone(),
+        hash_seed=int(seed) if seed.isdigit() else None,
+        python=platform.python_version(),
+        commit=_commit(folder),
+        secret_variables=tuple(secret_variables()),
+        base_urls={name: os.environ[name] for name in BASE_URL_VARIABLES if name in os.environ},
+    )
+
+
+def entry_of(module: str, function: str | None) -> Entry:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    path, folder = Path(file or "").resolve(), Path.cwd()
+    relative = path.relative_to(folder).as_posix() if file and path.is_relative_to(folder) else None
+    return Entry(module=module_name(module), file=relative, function=function)
+
+
+@functools.cache
+def _system_timezone() -> str:
+    """As a value for TZ: the zone's name where the system tells it, else today's offset."""
+    if name := os.path.realpath("/etc/localtime").partition("/zoneinfo/")[2]:
+        return name
+    offset = time.localtime().tm_gmtoff // 60
+    return f"<{time.strftime('%z')}>{'-' if offset > 0 else '+'}{abs(offset) // 60}:{abs(offset) % 60:02}"
+
+
+@functools.lru_cache(maxsize=16)
+def _commit(folder: Path) -> str | None:
+    if not any((place / ".git").exists() for place in (folder, *folder.parents)):
+        return None
+    try:
+        found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return found.stdout.strip() if found.returncode == 0 else None

@@ -1,0 +1,1 @@
+"""Replays, forks, and trials of a change against its control."""

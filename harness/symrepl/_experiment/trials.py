@@ -1,0 +1,118 @@
+"""Trials that count, kept on disk as they finish so that an interrupted search pays for none of them twice."""
+
+import contextlib
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from symrepl._engine.results import Cost, HeldBack
+from symrepl._errors import SymreplError
+from symrepl._experiment.forking import Forks, Intervention, Trial
+from symrepl._runner.entry import locate
+from symrepl._runner.jobs import dump, load
+from symrepl._settings import load_settings
+
+_MAX_LOST_IN_A_ROW = 3
+
+
+@dataclass(frozen=True)
+class Tried:
+    phase: str
+    intervention: Intervention
+    trial: Trial
+
+    @property
+    def counts(self) -> bool:
+        """An outage, a crash or a check that raised says nothing of the intervention."""
+        return self.trial.outcome in ("passed", "failed")
+
+
+class Trials:
+    """`design` is whatever else must be unchanged for earlier trials to be taken up again."""
+
+    def __init__(self, forks: Forks, design: object, on_trial: Callable[[Tried], None] = lambda tried: None) -> None:
+        self._forks = forks
+        self._on_trial = on_trial
+        self._ledger = _ledger_path(forks, design)
+        self._tried = _read(self._ledger)
+        self.stopped_because: str | None = None
+
+    @property
+    def cost(self) -> Cost:
+        return sum((tried.trial.cost for tried in self._tried), Cost())
+
+    @property
+    def lost(self) -> int:
+        return sum(not tried.counts for tried in self._tried)
+
+    @property
+    def held_back(self) -> tuple[HeldBack, ...]:
+        return tuple(dict.fromkeys(held for tried in self._tried for held in tried.trial.held_back))
+
+    def of(self, phase: str, intervention: Intervention) -> list[Trial]:
+        mine = (tried for tried in self._tried if (tried.phase, tried.intervention) == (phase, intervention))
+        return [tried.trial for tried in mine if tried.counts]
+
+    def fill(self, phase: str, interventions: Sequence[Intervention], each: int) -> None:
+        """Run trials, taking the interventions in turn, until each has this many that count in this phase."""
+        lost_in_a_row = 0
+        while self.stopped_because is None:
+            have = Counter({each_one: len(self.of(phase, each_one)) for each_one in interventions})
+            schedule = [one for number in range(each) for one in interventions if have[one] <= number]
+            if not schedule:
+                return
+            # The generator stops handing out work as soon as there is a reason to stop.
+            waiting = (one for one in schedule if self.stopped_because is None)
+            for position, trial in enumerate(self._forks.run(waiting)):
+                tried = self._keep(Tried(phase, schedule[position], trial))
+                lost_in_a_row = 0 if tried.counts else lost_in_a_row + 1
+                self.stopped_because = self.stopped_because or self._reason_to_stop(trial, lost_in_a_row)
+
+    def close(self) -> None:
+        """A search that came to its end starts afresh next time."""
+        if self.stopped_because is None:
+            self._ledger.unlink(missing_ok=True)
+
+    def _reason_to_stop(self, trial: Trial, lost_in_a_row: int) -> str | None:
+        if self._forks.over_budget:
+            return "the budget ran out; run the command again to go on, or raise --max-calls and --max-tokens"
+        if lost_in_a_row < _MAX_LOST_IN_A_ROW:
+            return None
+        cause = trial.problem or f"the check gave no verdict, see `symrepl show {trial.bundle}`"
+        return f"{lost_in_a_row} trials in a row could not be counted: {cause}; run the command again to go on"
+
+    def _keep(self, tried: Tried) -> Tried:
+        if divergence := tried.trial.divergence:
+            raise SymreplError(
+                f"The program no longer does what the bundle holds: at step {divergence.step}, {divergence.reason}. "
+                f"`symrepl replay {self._forks.bundle.path}` shows the difference. Undo it, or record again."
+            )
+        self._tried.append(tried)
+        self._ledger.parent.mkdir(parents=True, exist_ok=True)
+        with self._ledger.open("a") as file:
+            file.write("\n" + dump(tried))
+        self._on_trial(tried)
+        return tried
+
+
+def _ledger_path(forks: Forks, design: object) -> Path:
+    header, limits, settings = forks.bundle.header, forks.limits, load_settings()
+    facts = (
+        header.id,
+        design,
+        limits.allow,
+        limits.check,
+        {**settings.effects, **limits.effects},
+        locate(header.entry).read_bytes(),
+    )
+    return settings.dir / "unfinished" / f"{hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]}.trials"
+
+
+def _read(ledger: Path) -> list[Tried]:
+    found = []
+    for line in ledger.read_text().splitlines() if ledger.exists() else ():
+        with contextlib.suppress(ValueError):  # The line that was being written when the process was killed.
+            found.append(load(Tried, line))
+    return found

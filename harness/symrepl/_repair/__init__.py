@@ -1,0 +1,1 @@
+"""Choosing anchors, writing interventions, and proving one."""

@@ -1,0 +1,1 @@
+"""Starting a recorded program again, in a process of its own."""

@@ -1,0 +1,122 @@
+"""Finding a recorded program in the current project, and importing it without running it."""
+
+import contextlib
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from symrepl._bundle.records import Entry
+from symrepl._engine.callers import is_library
+from symrepl._engine.decorators import ImportStopped, Registry
+from symrepl._engine.run import Program
+from symrepl._errors import SymreplError
+
+
+def locate(entry: Entry) -> Path:
+    """The entry's file under the working folder. A bundle is data, and can name nothing outside it."""
+    project, relative = Path.cwd(), Path(*entry.module.split("."))
+    candidates = [Path(entry.file)] if entry.file else []
+    for root in (Path(), Path("src")):
+        candidates += [
+            root / f"{relative}.py",
+            root / relative / "__init__.py",
+            root / relative / "__main__.py",
+        ]
+    for candidate in candidates:
+        file = (project / candidate).resolve()
+        if file.is_relative_to(project) and not is_library(str(file)) and file.is_file():
+            return file
+    raise SymreplError(
+        f"The run was recorded in {entry}, but there is no {candidates[0]} in {project}. Run this from the folder of "
+        "the recorded program; if the file has moved, put it back or check out the commit that `symrepl show` names."
+    )
+
+
+def import_root(entry: Entry, file: Path) -> Path:
+    """The folder from which the entry's module name leads to its file."""
+    depth = entry.module.count(".") + (file.stem in ("__init__", "__main__") and entry.module != file.stem)
+    depth -= entry.module.endswith(".__main__")
+    return file.parents[min(depth, len(file.parents) - 1)]
+
+
+def load_function(entry: Entry) -> Program:
+    assert entry.function is not None
+    file = locate(entry)
+    moved = (
+        f"The run was recorded in {entry}, but {entry.file or file.name} has no function of that name with "
+        "@symrepl.record. If it has moved or been renamed, put it back, or check out the recorded commit."
+    )
+    # Importing runs code, so first make sure that this can be the file.
+    source = file.read_bytes()
+    if b"record" not in source and b"symrepl" not in source:
+        raise SymreplError(moved)
+    sys.path[:0] = [str(import_root(entry, file)), str(Path.cwd())]
+    stopped_by = _import_file(entry.module, file)
+    recordable = Registry.functions.get((entry.module, entry.function))
+    if recordable is not None:
+        return replace(recordable.program, entry=entry)
+    if "<locals>" in entry.function:
+        raise SymreplError(
+            f"{entry} is defined inside another function. Define it at the top of its module, and record again."
+        )
+    if stopped_by:
+        raise SymreplError(
+            f"On import, {file.name} {stopped_by} before it defines {entry.function}, and a replay lets nothing run "
+            'live. Put that call under `if __name__ == "__main__":`.'
+        )
+    raise SymreplError(moved)
+
+
+def load_check(name: str) -> Callable[..., Any]:
+    module, _, attribute = name.rpartition(":")
+    module = module.removesuffix(".py").replace("/", ".")
+    if not module or not attribute:
+        raise SymreplError(f"--check takes MODULE:FUNCTION, such as checks:is_right, not {name!r}.")
+    sys.path.append(str(Path.cwd()))
+    with _importing(f"the check's module {module}"):
+        importlib.import_module(module)
+    check = getattr(sys.modules.get(module), attribute, None)
+    if not callable(check):
+        raise SymreplError(f"The module {module} has no function {attribute}. --check takes MODULE:FUNCTION.")
+    return check  # type: ignore[no-any-return]
+
+
+def _import_file(name: str, file: Path) -> str | None:
+    """Returns what the file was about to do, if its import had to be stopped there."""
+    with _importing(file.name) as stopped_by:
+        package = name.rpartition(".")[0]
+        if package and (import_root(Entry(module=name), file) / package.replace(".", "/")).is_dir():
+            importlib.import_module(package)
+        if getattr(sys.modules.get(name), "__file__", None) != str(file):
+            spec = importlib.util.spec_from_file_location(name, file)
+            if spec is None or spec.loader is None:
+                raise SymreplError(f"{file.name} is not a Python file, so {name} cannot be imported from it.")
+            module: ModuleType = importlib.util.module_from_spec(spec)
+            sys.modules[name] = module
+            sys.argv = [str(file)]
+            spec.loader.exec_module(module)
+    return next(iter(stopped_by), None)
+
+
+@contextlib.contextmanager
+def _importing(what: str) -> Iterator[list[str]]:
+    stopped_by: list[str] = []
+    Registry.importing = True
+    try:
+        yield stopped_by
+    except ImportStopped as stop:
+        stopped_by.append(str(stop))
+    except SymreplError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise SymreplError(
+            f"Importing {what} raised {type(error).__name__}: {error}. It must import here, offline, with the packages "
+            'and variables that it had when recorded; put script code under `if __name__ == "__main__":`.'
+        ) from None
+    finally:
+        Registry.importing = False

@@ -1,0 +1,96 @@
+"""Two ways to give a job a process: a fresh interpreter, or a fork of one that has imported the frameworks."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Protocol
+
+# Elsewhere, forking a process that has loaded system libraries is unsafe or impossible.
+CAN_FORK = sys.platform == "linux"
+
+
+class Launcher(Protocol):
+    def run(self, folder: Path, timeout: float) -> None:
+        """Run the job in this folder and end all that it started, or raise TimeoutError. Safe for threads."""
+
+    def close(self) -> None:
+        """End every process that is left."""
+
+
+def _start(arguments: Iterable[str], hash_seed: int, **options: Any) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "symrepl._runner.worker", *arguments],
+        env=os.environ | {"PYTHONHASHSEED": str(hash_seed)},
+        start_new_session=True,
+        **options,
+    )
+
+
+def _end_group(pid: int) -> None:
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)
+
+
+class Cold:
+    def __init__(self, hash_seed: int) -> None:
+        self._hash_seed = hash_seed
+        self._running: set[int] = set()
+
+    def run(self, folder: Path, timeout: float) -> None:
+        with _start([str(folder)], self._hash_seed) as process:
+            self._running.add(process.pid)
+            try:
+                process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                raise TimeoutError from None
+            finally:
+                self._running.discard(process.pid)
+                _end_group(process.pid)
+
+    def close(self) -> None:
+        for pid in list(self._running):
+            _end_group(pid)
+
+
+class Warm:
+    def __init__(self, hash_seed: int, packages: Iterable[str]) -> None:
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            self._server = _start(["--serve", str(theirs.fileno()), *packages], hash_seed, pass_fds=[theirs.fileno()])
+        self._running: set[int] = set()
+
+    def run(self, folder: Path, timeout: float) -> None:
+        # The job's process writes its id into a pipe, and holds the pipe open for as long as it lives.
+        ours, theirs = os.pipe()
+        with os.fdopen(ours, "rb", buffering=0) as lifeline:
+            try:
+                socket.send_fds(self._control, [os.fsencode(folder)], [theirs])
+            except OSError:  # The server has died, which the missing report will tell.
+                return
+            finally:
+                os.close(theirs)
+            if not (line := lifeline.readline()):
+                return
+            self._running.add(pid := int(line))
+            try:
+                if not select.select([lifeline], [], [], timeout)[0]:
+                    raise TimeoutError
+            finally:
+                self._running.discard(pid)
+                _end_group(pid)
+
+    def close(self) -> None:
+        _end_group(self._server.pid)
+        self._server.wait()
+        self._control.close()
+        for pid in list(self._running):
+            _end_group(pid)

@@ -1,0 +1,96 @@
+"""A worker's process: `worker FOLDER` runs the job in that folder; `worker --serve FD PACKAGE…` forks one per job."""
+
+import contextlib
+import importlib
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+from pathlib import Path
+from typing import NoReturn
+
+from symrepl._engine import adapters, hooks
+from symrepl._engine.playback import sleeps
+from symrepl._engine.playback.network import NetworkGuard
+from symrepl._runner.execution import execute
+from symrepl._runner.jobs import JOB_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, dump, load
+
+# Modules that the SDKs import only at their first request.
+_SDK_MODULES = {"openai": ("openai", "openai.resources"), "anthropic": ("anthropic", "anthropic.resources")}
+
+
+def main(arguments: list[str]) -> None:
+    os.dup2(2, 1)  # The command's stdout is for its own result.
+    sleeps.install()
+    hooks.install()
+    guard = NetworkGuard()
+    guard.install()
+    if arguments[0] == "--serve":
+        _preload(arguments[2:])
+        _serve(socket.socket(fileno=int(arguments[1])), guard)
+    else:
+        _run(Path(arguments[0]), guard)
+
+
+def _preload(packages: list[str]) -> None:
+    """A bundle only names packages: which modules that means is up to symrepl and the installed adapters."""
+    for package in packages:
+        _import(_SDK_MODULES.get(package, ()))
+    for module in adapters.modules_of(packages):
+        _import((module,))
+        if adapter := adapters.active.get(module):
+            _import(adapter.preload)
+
+
+def _import(modules: tuple[str, ...]) -> None:
+    for module in modules:
+        # If the program needs it, its own import will say what is wrong.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+
+
+def _serve(control: socket.socket, guard: NetworkGuard) -> None:
+    """This process never runs a program, so that each fork of it is clean."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        folder, descriptors, *_ = socket.recv_fds(control, 4096, 1)
+        if not folder:
+            os._exit(0)
+        if os.fork() == 0:
+            control.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            os.setsid()
+            os.set_inheritable(descriptors[0], False)
+            os.write(descriptors[0], b"%d\n" % os.getpid())
+            _run(Path(os.fsdecode(folder)), guard)
+        os.close(descriptors[0])
+
+
+def _run(folder: Path, guard: NetworkGuard) -> NoReturn:
+    once = threading.Lock()
+
+    def deliver(report: Report) -> NoReturn:
+        once.acquire()
+        try:
+            (folder / REPORT_FILE).write_text(dump(report))
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            os._exit(0)
+
+    try:
+        job = load(Job, (folder / JOB_FILE).read_text())
+        if job.quiet:
+            output = os.open(folder / OUTPUT_FILE, os.O_WRONLY | os.O_CREAT, 0o600)
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+        execute(job, guard, deliver)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,101 @@
+"""The runs that a user has: bundles and other tools' traces, in files and folders."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from symrepl._bundle.frames import SUFFIX, is_bundle
+from symrepl._bundle.reader import Bundle, append_label, read_bundle
+from symrepl._bundle.records import Label
+from symrepl._bundle.tracing import to_trace
+from symrepl._errors import SymreplError
+from symrepl._formats import TRACE_SUFFIXES, read_traces
+from symrepl._settings import ANALYSES_FOLDER, FORKS_FOLDER
+from symrepl._trace import Trace
+from symrepl._trace.comparison import Diff, compare
+
+PathLike = str | os.PathLike[str]
+
+
+def load(path: PathLike) -> Trace:
+    """Read one run from a bundle, or from another tool's trace."""
+    first, *others = itertools.islice(load_all(path), 2)
+    if others:
+        raise SymreplError(f"{path} holds several runs. Name a file with one, or use symrepl.load_all.")
+    return first
+
+
+def load_all(*paths: PathLike) -> Iterator[Trace]:
+    """Read every run in these files and folders."""
+    for found in traces_in(map(Path, paths)):
+        if isinstance(found, SymreplError):
+            raise found
+        yield found
+
+
+def label(bundle: PathLike, *, passed: bool, reason: str | None = None) -> Trace:
+    """Add an outcome that was learnt after the run. The last label stands."""
+    return to_trace(append_label(Path(bundle), Label(outcome="passed" if passed else "failed", reason=reason)))
+
+
+def diff(a: PathLike, b: PathLike) -> Diff:
+    """Compare two runs step by step."""
+    return compare(load(a), load(b))
+
+
+def traces_in(paths: Iterable[Path]) -> Iterator[Trace | SymreplError]:
+    """A file that cannot be read gives its error, and the rest are still read."""
+    for file in files_in(paths, (SUFFIX, *TRACE_SUFFIXES)):
+        if isinstance(file, SymreplError):
+            yield file
+        elif _is_foreign(file):
+            yield from read_traces(file)
+        else:
+            bundle = _caught(read_bundle, file)
+            yield bundle if isinstance(bundle, SymreplError) else to_trace(bundle)
+
+
+def bundles_in(paths: Iterable[Path]) -> Iterator[Bundle | SymreplError]:
+    for file in files_in(paths, (SUFFIX,)):
+        yield file if isinstance(file, SymreplError) else _caught(read_bundle, file)
+
+
+def files_in(paths: Iterable[Path], suffixes: tuple[str, ...]) -> Iterator[Path | SymreplError]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif files := sorted(_walk(path, suffixes)):
+            yield from files
+        else:
+            yield SymreplError(
+                f"{path} holds no runs. Put @symrepl.record on your program's main function, and run it."
+            )
+
+
+def _walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """symrepl's own runs are left out, unless their folder is the one that was named."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if _holds_runs(name)]
+        yield from (
+            Path(parent, name) for name in names if name.lower().endswith(suffixes) and not name.startswith(".")
+        )
+
+
+def _holds_runs(folder: str) -> bool:
+    hidden = folder.startswith(".") and folder != ".symrepl"
+    return not hidden and folder not in (FORKS_FOLDER, ANALYSES_FOLDER, "__MACOSX", "node_modules")
+
+
+def _is_foreign(file: Path) -> bool:
+    try:
+        return not is_bundle(file)
+    except OSError:  # Reading it as a bundle will say what is wrong.
+        return False
+
+
+def _caught(read: Callable[[Path], Bundle], file: Path) -> Bundle | SymreplError:
+    try:
+        return read(file)
+    except SymreplError as error:
+        return error

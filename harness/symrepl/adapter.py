@@ -1,0 +1,25 @@
+"""The seam through which an adapter brings a framework or HTTP client to the gate (docs/adapters.md)."""
+
+from symrepl._engine.actions import HUMAN, Action, Answer, aperform, perform
+from symrepl._engine.adapters import Adapter, wrap
+from symrepl._engine.http import Exchange, HttpHead, aopen_exchange, open_exchange
+from symrepl._engine.requests import HttpRequest
+from symrepl._engine.scope import agent, in_run, muted
+
+__all__ = [
+    "HUMAN",
+    "Action",
+    "Adapter",
+    "Answer",
+    "Exchange",
+    "HttpHead",
+    "HttpRequest",
+    "agent",
+    "aopen_exchange",
+    "aperform",
+    "in_run",
+    "muted",
+    "open_exchange",
+    "perform",
+    "wrap",
+]
