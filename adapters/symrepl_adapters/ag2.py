@@ -81,7 +81,7 @@ def _save(event: ToolResultEvent) -> Answer:
     if (
         len(values) == 1
         and not (result.final or result.metadata)
-        and isinstance(result.parts[0], TextInput | DataInput)
+        and isinstance(result.parts[0], (TextInput, DataInput))
     ):
         return Answer(values[0])
     shape = [type(part).__name__ for part in result.parts]
@@ -89,7 +89,7 @@ def _save(event: ToolResultEvent) -> Answer:
 
 
 def _value(part: Input) -> object:
-    if isinstance(part, TextInput | DataInput):
+    if isinstance(part, (TextInput, DataInput)):
         return part.content if isinstance(part, TextInput) else part.data
     return {name: value for name, value in vars(part).items() if name != "created_at"}
 

@@ -81,6 +81,10 @@ async def main(questions: list[str]) -> None:
         print("passed" if names_the_right_city(reply, question) else "failed", question, repr(reply))
 
 
-if __name__ == "__main__":
+def all_questions() -> list[str]:
     tasks = Path(__file__).with_name("tasks.jsonl").read_text(encoding="utf-8").splitlines()
-    asyncio.run(main(sys.argv[1:] or [json.loads(task)["input"]["question"] for task in tasks]))
+    return [json.loads(task)["input"]["question"] for task in tasks]
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1:] or all_questions()))

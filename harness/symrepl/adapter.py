@@ -1,7 +1,7 @@
 """The seam through which an adapter brings a framework or HTTP client to the gate (docs/adapters.md)."""
 
 from symrepl._engine.actions import HUMAN, Action, Answer, aperform, perform
-from symrepl._engine.adapters import Adapter, wrap
+from symrepl._engine.adapters import Adapter, when_imported, wrap
 from symrepl._engine.http import Exchange, HttpHead, aopen_exchange, open_exchange
 from symrepl._engine.requests import HttpRequest
 from symrepl._engine.scope import agent, in_run, muted
@@ -21,5 +21,6 @@ __all__ = [
     "muted",
     "open_exchange",
     "perform",
+    "when_imported",
     "wrap",
 ]

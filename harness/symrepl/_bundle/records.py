@@ -136,6 +136,7 @@ class About:
     conversation_id: str | None = None
     tags: tuple[str, ...] = ()
     packages: dict[str, str] = field(default_factory=dict)
+    adapters: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     redacted: tuple[str, ...] = ()
 
@@ -145,6 +146,7 @@ class About:
             conversation_id=later.conversation_id or self.conversation_id,
             tags=tuple(dict.fromkeys(self.tags + later.tags)),
             packages=self.packages | later.packages,
+            adapters=tuple(dict.fromkeys(self.adapters + later.adapters)),
             notes=self.notes + later.notes,
             redacted=self.redacted + later.redacted,
         )

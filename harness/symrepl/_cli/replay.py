@@ -9,6 +9,7 @@ from symrepl._cli.reruns import ending, show_divergence, show_excused, show_held
 from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
 from symrepl._experiment.replaying import OnDivergence, Replay, replay_all
+from symrepl._runner.pool import Pool
 from symrepl._store import bundles_in
 
 
@@ -19,15 +20,16 @@ def replay(paths: list[Path], on_divergence: OnDivergence, limits: Limits, worke
         from symrepl._cli.effects import ask_about_tools
 
         limits = ask_about_tools(bundles, limits)
-    for result, bundle in zip(replay_all(bundles, on_divergence, limits, workers), bundles, strict=True):
-        if isinstance(result, SymreplError):
-            errors.report(result)
-            continue
-        reproduced += result.status == "reproduced"
-        if as_json:
-            emit(result)
-        else:
-            _show(bundle, result)
+    with Pool(workers, warm=len(bundles) > 1) as pool:
+        for result, bundle in zip(replay_all(bundles, on_divergence, limits, pool), bundles, strict=True):
+            if isinstance(result, SymreplError):
+                errors.report(result)
+                continue
+            reproduced += result.status == "reproduced"
+            if as_json:
+                emit(result)
+            else:
+                _show(bundle, result)
     if len(bundles) > 1 and not as_json:
         say(f"\n{reproduced} of {len(bundles)} reproduced.")
     return errors.status(reproduced == len(bundles))

@@ -138,7 +138,8 @@ class _ActionPassage(Passage, Generic[T]):
     def saved(self, value: T) -> Result:
         try:
             answer = self.action.save(value)
-        except Exception:  # The framework returned something that its adapter does not know.
+        except Exception as error:
+            self.gate.recorder.note(f"the adapter cannot read what {self.action.name} returned ({error!r})")
             answer = Answer(value)
         return self._stored(answer)
 

@@ -2,13 +2,14 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any
 
 import wrapt
 
+from symrepl._bundle.records import About
 from symrepl._engine.recorder import warn
 from symrepl._trace import Json
 
@@ -46,26 +47,29 @@ def entry_points() -> dict[str, metadata.EntryPoint]:
 
 def install() -> None:
     for module, point in entry_points().items():
-        wrapt.register_post_import_hook(functools.partial(_activate, point), module)
+        when_imported(module, functools.partial(_activate, point))
 
 
-def _activate(point: metadata.EntryPoint, module: object) -> None:
-    try:
-        adapter: Adapter = point.load()
-        adapter.install()
-    except Exception as error:
-        broken[point.name] = f"{type(error).__name__}: {error}"
-        warn(
-            f"the adapter for {point.name} does not fit the installed version ({broken[point.name]}). "
-            "The run goes on, but may not replay; `symrepl doctor` names the tested versions."
-        )
-    else:
-        active[point.name] = adapter
+def _activate(point: metadata.EntryPoint) -> None:
+    adapter: Adapter = point.load()
+    adapter.install()
+    active[point.name] = adapter
 
 
-def modules_of(distributions: Iterable[str]) -> list[str]:
-    """The adapted modules that have the names of these packages."""
-    return [module for name in distributions if (module := name.replace("-", "_")) in entry_points()]
+def when_imported(module: str, install: Callable[[], None]) -> None:
+    """Call `install` once `module` is imported, for a part of a framework that not every program uses."""
+
+    def guarded(_: object) -> None:
+        try:
+            install()
+        except Exception as error:
+            broken[module] = f"{type(error).__name__}: {error}"
+            warn(
+                f"the adapter for {module} does not fit the installed version ({broken[module]}). "
+                "The run goes on, but may not replay; `symrepl doctor` names the tested versions."
+            )
+
+    wrapt.register_post_import_hook(guarded, module)
 
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
@@ -73,14 +77,14 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     wrapt.wrap_function_wrapper(owner, name, wrapper)
 
 
-def packages() -> dict[str, str]:
-    """The versions of symrepl, and of the SDKs and frameworks that this process has imported."""
+def in_use() -> About:
+    """The versions of symrepl and of the SDKs and frameworks that this process has imported, and their adapters."""
     names = [
         "symrepl",
         *filter(sys.modules.__contains__, _SDKS),
         *(each.distribution for each in active.values()),
     ]
-    return {name: version for name in names if (version := _version(name))}
+    return About(packages={name: version for name in names if (version := _version(name))}, adapters=tuple(active))
 
 
 @functools.cache

@@ -148,7 +148,7 @@ class Execution:
             keep=program.keep,
             parent=playback.parent if playback else None,
         )
-        about = About(tags=program.tags, packages=adapters.packages())
+        about = About(tags=program.tags) | adapters.in_use()
         gate.recorder.start(header, playback.inherited | about if playback else about)
         for name in lost:
             gate.recorder.note(f"an argument holds a {name}, which cannot be stored, so this run will not replay")
@@ -198,7 +198,7 @@ class Execution:
         if self.gate.playback is not None:
             finish = self.gate.playback.conclude(finish)
         self.finish = finish
-        self.gate.recorder.finish(finish, About(packages=adapters.packages()))
+        self.gate.recorder.finish(finish, adapters.in_use())
         if self._program.keep == "failures" and finish.outcome == "passed":
             self.gate.recorder.discard()
 

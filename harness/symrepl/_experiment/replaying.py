@@ -42,21 +42,21 @@ def replay(
     With `on_divergence="live"` it runs on from the first difference, as a fork; the other options are `fork`'s.
     """
     limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
-    (result,) = replay_all([read_bundle(Path(bundle))], on_divergence, limits)
+    with Pool(warm=False) as pool:
+        (result,) = replay_all([read_bundle(Path(bundle))], on_divergence, limits, pool)
     if isinstance(result, SymreplError):
         raise result
     return result
 
 
 def replay_all(
-    bundles: Sequence[Bundle], on_divergence: OnDivergence, limits: Limits, workers: int = 1
+    bundles: Sequence[Bundle], on_divergence: OnDivergence, limits: Limits, pool: Pool
 ) -> Iterator[Replay | SymreplError]:
     if on_divergence not in get_args(OnDivergence):
         raise SymreplError(f'on_divergence must be "stop" or "live", not {on_divergence!r}.')
     plan = Plan(live_on_divergence=on_divergence == "live")
-    with Pool(workers, warm=len(bundles) > 1) as pool:
-        reports = pool.map((bundle, limits.job(bundle.path, plan)) for bundle in bundles)
-        yield from map(_result, bundles, reports)
+    reports = pool.map((bundle, limits.job(bundle.path, plan)) for bundle in bundles)
+    yield from map(_result, bundles, reports)
 
 
 def _result(bundle: Bundle, report: Report) -> Replay | SymreplError:

@@ -51,7 +51,8 @@ class Pool:
             yield running.popleft().result()
 
     def _launcher(self, bundle: Bundle) -> Launcher:
-        seed, packages = bundle.header.setting.hash_seed or 0, tuple(sorted(bundle.about.packages))
+        seed = bundle.header.setting.hash_seed or 0
+        packages = tuple(sorted(filter(str.isprintable, {*bundle.about.packages, *bundle.about.adapters})))
         with self._lock:
             if (seed, packages) not in self._launchers:
                 self._launchers[seed, packages] = Warm(seed, packages) if self._warm else Cold(seed)

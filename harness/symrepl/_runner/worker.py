@@ -1,6 +1,7 @@
 """A worker's process: `worker FOLDER` runs the job in that folder; `worker --serve FD PACKAGE…` forks one per job."""
 
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -38,7 +39,7 @@ def _preload(packages: list[str]) -> None:
     """A bundle only names packages: which modules that means is up to symrepl and the installed adapters."""
     for package in packages:
         _import(_SDK_MODULES.get(package, ()))
-    for module in adapters.modules_of(packages):
+    for module in filter(packages.__contains__, adapters.entry_points()):
         _import((module,))
         if adapter := adapters.active.get(module):
             _import(adapter.preload)
@@ -54,6 +55,7 @@ def _import(modules: tuple[str, ...]) -> None:
 def _serve(control: socket.socket, guard: NetworkGuard) -> None:
     """This process never runs a program, so that each fork of it is clean."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    gc.freeze()  # Or each fork's first collection would touch, and so copy, all that was imported.
     while True:
         folder, descriptors, *_ = socket.recv_fds(control, 4096, 1)
         if not folder:

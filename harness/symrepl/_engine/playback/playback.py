@@ -67,7 +67,7 @@ class Playback:
 
     @property
     def inherited(self) -> About:
-        return replace(self.bundle.about, packages={}, notes=())
+        return replace(self.bundle.about, packages={}, adapters=(), notes=())
 
     @property
     def excused(self) -> tuple[str, ...]:

@@ -1,0 +1,134 @@
+"""A user's folder with programs in it, beside a scripted model server.
+
+Importing a framework takes seconds, so `run`, `replay`, `fork` and `repair` share warm processes between tests.
+`python` and `cli` start fresh ones, exactly as a user does.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import textwrap
+
+from support.warm_python import WarmPython
+from symrepl._bundle.reader import read_bundle
+from symrepl._errors import SymreplError
+from symrepl._experiment.forking import Forks, Intervention
+from symrepl._experiment.limits import Limits
+from symrepl._experiment.replaying import replay_all
+from symrepl._runner.pool import Pool
+
+SLOW_IMPORTS = {
+    "openai": ["openai", "openai.resources"],
+    "anthropic": ["anthropic"],
+    "ag2": ["ag2", "ag2.config", "openai.resources"],
+    "crewai": ["crewai", "openai.resources"],
+    "autogen": ["autogen", "openai.resources"],
+    "autogen_agentchat": ["autogen_agentchat.teams", "autogen_ext.models.openai", "openai.resources"],
+}
+
+
+class Workers:
+    """The warm processes. They keep the folder and environment that they started with."""
+
+    def __init__(self):
+        self.pool = Pool()
+        self._pythons = {}
+
+    def python_for(self, source):
+        imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE))
+        modules = tuple(sorted({module for name in imported for module in SLOW_IMPORTS.get(name, ())}))
+        if modules not in self._pythons:
+            self._pythons[modules] = WarmPython(modules)
+        return self._pythons[modules]
+
+    def close(self):
+        self.pool.__exit__()
+        for python in self._pythons.values():
+            python.close()
+
+
+class Project:
+    def __init__(self, folder, server, workers):
+        self.folder = folder
+        self.server = server
+        self._workers = workers
+
+    def write(self, source, name="app.py"):
+        file = self.folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(source))
+        return file
+
+    def edit(self, old, new, name="app.py"):
+        source = (self.folder / name).read_text()
+        assert old in source
+        (self.folder / name).write_text(source.replace(old, new))
+
+    @property
+    def bundles(self):
+        return sorted((self.folder / ".symrepl/bundles").glob("*.symrepl"), key=lambda path: path.stat().st_mtime_ns)
+
+    @property
+    def effects(self):
+        """The lines that the programs' tools have appended to `effects.log`."""
+        log = self.folder / "effects.log"
+        return log.read_text().splitlines() if log.exists() else []
+
+    def run(self, *argv, name="app.py", env=None, stdin=""):
+        python = self._workers.python_for((self.folder / name).read_text())
+        return python.run([name, *argv], _environment(env), stdin)
+
+    def record(self, source, *argv, name="app.py", **options):
+        """Write a script that calls its recorded function once, run it, and return the bundle."""
+        self.write(source, name)
+        before = set(self.bundles)
+        ran = self.run(*argv, name=name, **options)
+        fresh = set(self.bundles) - before
+        assert len(fresh) == 1, ran.stderr
+        return fresh.pop()
+
+    def replay(self, bundle, on_divergence="stop", **limits):
+        (result,) = replay_all([read_bundle(bundle)], on_divergence, _limits(**limits), self._workers.pool)
+        if isinstance(result, SymreplError):
+            raise result
+        return result
+
+    def fork(self, bundle, at, hint=None, output=None, trials=1, **limits):
+        """Returns the trials."""
+        forks = Forks(read_bundle(bundle), self._workers.pool, _limits(**limits))
+        return list(forks.run([Intervention(step=at, hint=hint, output=output)] * trials))
+
+    def forks(self, bundle, **limits):
+        return Forks(read_bundle(bundle), self._workers.pool, _limits(**limits), for_verdict=True)
+
+    def repair(self, bundle, trials=4, **limits):
+        from symrepl._repair.search import search
+
+        return search(self.forks(bundle, **limits), trials)
+
+    def python(self, *argv, env=None, cwd=None, stdin=""):
+        """In `env`, None removes a variable."""
+        command = [sys.executable, *map(str, argv)]
+        return subprocess.run(command, env=_environment(env), cwd=cwd, input=stdin, capture_output=True, text=True)
+
+    def cli(self, *argv, **options):
+        """With `--json`, the result's `objects` are the parsed lines."""
+        ran = self.python("-m", "symrepl", *argv, **options)
+        assert "Traceback" not in ran.stderr, ran.stderr
+        ran.objects = [json.loads(line) for line in ran.stdout.splitlines()] if "--json" in argv else []
+        return ran
+
+    @property
+    def offline(self):
+        """For `env`: no key and no server."""
+        return dict.fromkeys(self.server.env)
+
+
+def _limits(allow=(), check=None, max_calls=500, max_tokens=10**6, timeout=90):
+    return Limits.of(allow, check, max_calls, max_tokens, timeout)
+
+
+def _environment(changes):
+    return {name: value for name, value in (os.environ | (changes or {})).items() if value is not None}
