@@ -1,0 +1,117 @@
+"""What a counterfactual search found, in figures and in words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from symrepl._diagnose.suspect import Suspect
+from symrepl._engine.results import Cost, HeldBack
+from symrepl._experiment.verdicts import Arm
+from symrepl._stats import Difference
+from symrepl._trace import Trace
+from symrepl._trace.graph import dependencies
+
+_MOST = 5
+_WORTH_LISTING = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe(Arm):
+    """The forks from one anchor."""
+
+    step: int
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        return f"{self.passed} of {self.trials} forks from step {self.step} passed ({low:.0%} to {high:.0%})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LockIn:
+    source: Path
+    summary: str
+    suspects: tuple[Suspect, ...]
+    step: int | None
+    """The last step from which forks still pass. None unless the trials single one out."""
+    before: Probe | None
+    """Forks that resample `step`."""
+    after: Probe | None
+    """Forks that keep it. None also where no later step could go another way."""
+    fresh: bool
+    """The two rest on trials that were run after the step was chosen. If not, the search has flattered them."""
+    difference: Difference | None
+    """Before less after, where they are fresh."""
+    probed: tuple[Probe, ...]
+    """Every trial that counted, by anchor."""
+    held_back: tuple[HeldBack, ...]
+    simulated: bool
+    """Some trial met a dry-run answer."""
+    lost: int
+    """Trials that were not counted: an outage, a crash, the time limit."""
+    cost: Cost
+    stopped_because: str | None
+    """Set where the search ended before it was sure, or before it had measured both sides."""
+
+
+def rank(
+    trace: Trace, chances: Mapping[int, float], reasons: Mapping[int, str], earlier: Sequence[Suspect]
+) -> tuple[Suspect, ...]:
+    """The steps that have a reason, likeliest first, with what another method saw in them."""
+    graph, known = dependencies(trace), {suspect.step: suspect for suspect in reversed(earlier)}
+    found = []
+    for index, reason in reasons.items():
+        step, score = trace.steps[index], round(chances[index], 3)
+        if seen := known.get(index):
+            found.append(replace(seen, score=score, reason=f"{reason} {seen.reason}"))
+        else:
+            path = graph.path(index, len(trace.steps) - 1)
+            found.append(Suspect(index, step.agent, score, reason, step.text.strip()[:160].rstrip(), path))
+    return tuple(found)
+
+
+def likeliest(chances: Mapping[int, float]) -> list[int]:
+    best, *others = sorted(chances, key=lambda step: -chances[step])[:_MOST]
+    return [best, *(step for step in others if chances[step] >= _WORTH_LISTING)]
+
+
+def around(step: int, probed: Sequence[Probe]) -> str:
+    """The rates at the nearest anchors that were tried, on each side."""
+    before = [probe for probe in probed if probe.step <= step][-1:]
+    after = [probe for probe in probed if probe.step > step][:1]
+    return ", and ".join(map(str, [*before, *after]))
+
+
+def locked_in(trace: Trace, before: Probe, after: Probe | None) -> str:
+    step = trace.steps[before.step]
+    who = ", ".join(filter(None, [step.agent, None if step.kind == "model" else f"{step.kind} {step.name}"]))
+    where = f"Failure is locked in at step {step.index}" + (f" ({who})" if who else "")
+    if after is not None:
+        return f"{where}: {before}, and {after}."
+    if before.passed < before.trials:
+        return f"{where}, the last that can go another way: {before}."
+    return (
+        f"{where}, the last that can go another way: {before}. As none failed, either the recorded answer was a rare "
+        "one, or the model, a tool or the check has changed since."
+    )
+
+
+def beyond_anchors(last: Probe) -> str:
+    return (
+        f"The fault is at step {last.step} or later: {last}, and no fork can start after a result that could not "
+        "be stored."
+    )
+
+
+def none_passed(probed: Sequence[Probe], held_back: Sequence[HeldBack]) -> str:
+    if not probed:
+        return "No fork was completed, so no step is shown to be at fault."
+    causes = "the prompt, the task or the check" + (", or in a tool that was held back" if held_back else "")
+    return (
+        f"No fork passed, of {sum(probe.trials for probe in probed)} from step {probed[0].step} on, so no step is "
+        f"shown to be at fault. The model may make the same mistake nearly every time, or the cause is in {causes}."
+    )
+
+
+def undecided(chances: Mapping[int, float], probed: Sequence[Probe]) -> str:
+    best = likeliest(chances)[0]
+    return f"The forks single out no step. The likeliest so far is step {best}: {around(best, probed)}."
