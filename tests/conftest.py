@@ -3,10 +3,10 @@ import shutil
 
 import pytest
 
-pytest.register_assert_rewrite("support")
-
 from support.model_server import ModelServer, echo
-from support.project import Project, Workers  # noqa: E402
+from support.project import Project, Workers
+
+pytest.register_assert_rewrite("support.conformance")
 
 # No test may call out, whatever the developer's shell has set.
 os.environ.update(

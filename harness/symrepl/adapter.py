@@ -4,7 +4,7 @@ from symrepl._engine.actions import HUMAN, Action, Answer, aperform, perform
 from symrepl._engine.adapters import Adapter, when_imported, wrap
 from symrepl._engine.http import Exchange, HttpHead, aopen_exchange, open_exchange
 from symrepl._engine.requests import HttpRequest
-from symrepl._engine.scope import agent, in_run, muted
+from symrepl._engine.scope import agent, in_run, muted, purpose
 
 __all__ = [
     "HUMAN",
@@ -21,6 +21,7 @@ __all__ = [
     "muted",
     "open_exchange",
     "perform",
+    "purpose",
     "when_imported",
     "wrap",
 ]

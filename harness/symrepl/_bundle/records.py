@@ -5,7 +5,7 @@ from typing import Literal
 
 from symrepl._trace import Effect, Json, Origin, Outcome, Parent
 
-CallKind = Literal["model", "tool", "code", "human", "http", "browser"]
+CallKind = Literal["model", "tool", "code", "human", "http", "internal", "browser"]
 Keep = Literal["all", "failures"]
 
 
@@ -70,6 +70,7 @@ class Request:
     body: Json = None
     target: Target | None = None
     agent: str | None = None
+    purpose: str | None = None
     lane: str = ""
     effect: Effect | None = None
 

@@ -1,12 +1,13 @@
 """From a bundle to a trace. Messages are parsed on reading, so a better parser helps old bundles."""
 
 from dataclasses import replace
+from typing import cast
 
 from symrepl._bundle.parts import Chain, whole
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Result
 from symrepl._bundle.values import TAG, plain
-from symrepl._trace import History, Json, Message, Prompts, Step, ToolSpec, Trace, as_text
+from symrepl._trace import History, Json, Kind, Message, Prompts, Step, ToolSpec, Trace, as_text
 from symrepl._wire import WIRES, Reply, Wire
 
 
@@ -67,13 +68,12 @@ def _task(arguments: list[Json], steps: tuple[Step, ...]) -> str:
 def _step(index: int, call: Call, conversations: "_Conversations", anchor: bool) -> Step:
     request, end = call.begin.request, call.end
     result = end.result if end else Result()
-    assert request.kind != "http"
-    assert request.kind != "browser"
     step = Step(
         index=index,
-        kind=request.kind,
+        kind=cast(Kind, request.kind),
         agent=request.agent,
         name=request.name,
+        purpose=request.purpose,
         error=as_text(plain(result.raised)) or result.error or ("cancelled" if result.cancelled else None),
         finished=end is not None,
         started=call.begin.time,

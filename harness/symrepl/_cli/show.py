@@ -22,6 +22,7 @@ _STEP_FIELDS = (
     "kind",
     "agent",
     "name",
+    "purpose",
     "input",
     "output",
     "error",
@@ -157,7 +158,7 @@ def show_steps(steps: Iterable[Step]) -> None:
 
 
 def _summary(step: Step) -> Text:
-    line = Text()
+    line = safe(f"{step.purpose}: ", "cyan") if step.purpose else Text()
     if step.hint:
         line += safe(f"(hint: {one_line(step.hint, 80)}) ", "magenta")
     if step.arguments is not None or step.kind == "tool":

@@ -42,7 +42,8 @@ def _output(answer: Answer) -> Any:
 class Action(Generic[T]):
     """A tool call, code run or question to a person that is about to happen."""
 
-    kind: Literal["tool", "code", "human"]
+    kind: Literal["tool", "code", "human", "internal"]
+    """An internal action, such as listing a server's tools, is frozen like a tool but is no step, and never held back."""
     name: str
     arguments: object
     """What identifies the call. Leave out whatever differs from run to run, such as a call's id."""

@@ -74,7 +74,7 @@ class Passage:
     def __init__(self, scope: Scope, request: Request) -> None:
         self.scope = scope
         self.gate = scope.gate
-        self.request = replace(request, agent=scope.agent, lane=scope.lane.name)
+        self.request = replace(request, agent=scope.agent, purpose=scope.purpose, lane=scope.lane.name)
         self.route = Route()
         self.number = -1
         self._ended = False

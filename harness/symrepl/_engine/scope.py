@@ -38,6 +38,7 @@ class Scope:
     gate: Gate
     lane: Lane
     agent: str | None = None
+    purpose: str | None = None
     within: Passage | None = None
     muted: bool = False
     """Nothing passes the gate: this is the sending of a request, or a framework's housekeeping."""
@@ -104,7 +105,15 @@ def handed_over(parent: Lane, scope: Scope) -> Iterator[None]:
 def agent(name: str) -> Iterator[None]:
     """Name the agent that makes the calls inside this block. Outside a recorded run it does nothing."""
     scope = any_scope()
-    with entered(scope and replace(scope, agent=str(name))):
+    with entered(scope and replace(scope, agent=str(name), purpose=None)):
+        yield
+
+
+@contextlib.contextmanager
+def purpose(text: str) -> Iterator[None]:
+    """Say what a framework asks the model for inside this block, such as "progress ledger"."""
+    scope = any_scope()
+    with entered(scope and replace(scope, purpose=text)):
         yield
 
 

@@ -24,6 +24,8 @@ class Step:
     agent: str | None = None
     name: str = ""
     """The model's or tool's name."""
+    purpose: str | None = None
+    """What the framework asked the model for, such as "progress ledger"."""
     arguments: Json = None
     """What a tool, code or human step was given."""
     output: Json = None

@@ -52,7 +52,7 @@ class Live:
 
     def may_run(self, passage: Passage) -> bool:
         request = passage.request
-        if request.kind == "model" or request.effect in ("read", "state") or self.allows(request.name):
+        if request.kind in ("model", "internal") or request.effect in ("read", "state") or self.allows(request.name):
             return True
         return request.kind == "http" and passage.scope.within is not None and request.effect is None
 
