@@ -1,0 +1,89 @@
+"""Who is speaking, what an orchestrator is asking for, and what a person answers."""
+
+import contextlib
+import functools
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
+
+from autogen_agentchat.agents import BaseChatAgent, UserProxyAgent
+from autogen_agentchat.teams._group_chat._base_group_chat_manager import BaseGroupChatManager
+from autogen_agentchat.teams._group_chat._chat_agent_container import ChatAgentContainer
+from autogen_agentchat.teams._group_chat._magentic_one._magentic_one_orchestrator import MagenticOneOrchestrator
+from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
+
+from symrepl.adapter import HUMAN, Action, agent, aperform, in_run, purpose, wrap
+from symrepl_adapters.agentchat.subclasses import wrap_everywhere
+
+# One method of the orchestrator makes several model calls, and writes the prompt of each just before it.
+_PROMPTS = {
+    "_get_task_ledger_facts_prompt": "task ledger: facts",
+    "_get_task_ledger_plan_prompt": "task ledger: plan",
+    "_get_task_ledger_facts_update_prompt": "task ledger: updated facts",
+    "_get_task_ledger_plan_update_prompt": "task ledger: updated plan",
+    "_get_progress_ledger_prompt": "progress ledger",
+    "_get_final_answer_prompt": "final answer",
+}
+_turn: ContextVar[contextlib.ExitStack | None] = ContextVar("symrepl_agentchat_turn", default=None)
+"""Ends when the team's manager has handled its message."""
+
+
+async def _reply(original: Callable[..., Awaitable[Any]], speaker: Any, args: Any, kwargs: Any) -> Any:
+    with agent(speaker.name):
+        return await original(*args, **kwargs)
+
+
+def _stream_reply(original: Callable[..., Any], speaker: Any, args: Any, kwargs: Any) -> Any:
+    stream = original(*args, **kwargs)
+    return _spoken_by(speaker.name, stream) if in_run() else stream
+
+
+async def _spoken_by(name: str, stream: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    """A generator shares its reader's context, so the name must not be held across a yield."""
+    async with contextlib.aclosing(stream):
+        while True:
+            with agent(name):
+                try:
+                    message = await anext(stream)
+                except StopAsyncIteration:
+                    return
+            yield message
+
+
+async def _take_part(original: Callable[..., Awaitable[Any]], container: Any, args: Any, kwargs: Any) -> Any:
+    """For a participant that is no `BaseChatAgent`, and for what an agent does when it is reset."""
+    with agent(container._agent.name):
+        return await original(*args, **kwargs)
+
+
+async def _manage(original: Callable[..., Awaitable[Any]], manager: Any, args: Any, kwargs: Any) -> Any:
+    with agent(manager._name), contextlib.ExitStack() as turn:
+        turn.callback(_turn.reset, _turn.set(turn))
+        return await original(*args, **kwargs)
+
+
+def _write_prompt(label: str, original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    if turn := _turn.get():
+        turn.enter_context(purpose(label))
+    return original(*args, **kwargs)
+
+
+async def _select(original: Callable[..., Awaitable[Any]], _: object, args: Any, kwargs: Any) -> Any:
+    with purpose("next speaker"):
+        return await original(*args, **kwargs)
+
+
+async def _ask(original: Callable[..., Awaitable[str]], _: object, args: Any, kwargs: Any) -> str:
+    prompt = args[0] if args else kwargs["prompt"]
+    return await aperform(Action("human", HUMAN, prompt), lambda: original(*args, **kwargs))
+
+
+def install() -> None:
+    wrap_everywhere(BaseChatAgent, "on_messages", _reply)
+    wrap_everywhere(BaseChatAgent, "on_messages_stream", _stream_reply)
+    wrap(ChatAgentContainer, "on_message_impl", _take_part)
+    wrap(BaseGroupChatManager, "on_message_impl", _manage)
+    wrap(UserProxyAgent, "_get_input", _ask)
+    wrap(SelectorGroupChatManager, "select_speaker", _select)
+    for method, label in _PROMPTS.items():
+        wrap_everywhere(MagenticOneOrchestrator, method, functools.partial(_write_prompt, label))
