@@ -1,0 +1,35 @@
+"""CrewAI: crews, Flows and single agents."""
+
+from typing import Any
+
+from symrepl.adapter import Adapter, when_imported
+from symrepl_adapters.crewai import housekeeping, mcp_servers, people, rate_limit, speakers, stores, tools
+
+_STOP_WORDS = ("stop", "stop_sequences")
+
+
+def _install() -> None:
+    speakers.install()
+    tools.install()
+    people.install()
+    rate_limit.install()
+    housekeeping.install()
+    when_imported("crewai.mcp.tool_resolver", mcp_servers.install)
+    when_imported("crewai.memory.unified_memory", stores.install_memory)
+    when_imported("crewai.knowledge.knowledge", stores.install_knowledge)
+
+
+def _with_sorted_stop_words(body: Any) -> Any:
+    if not isinstance(body, dict):
+        return body
+    return body | {key: sorted(body[key], key=str) for key in _STOP_WORDS if isinstance(body.get(key), list)}
+
+
+ADAPTER = Adapter(
+    name="CrewAI",
+    distribution="crewai",
+    tested=("1.15",),
+    install=_install,
+    preload=("crewai.llms.providers.openai.completion",),
+    excuses={"CrewAI keeps stop words in a set, whose order varies": _with_sorted_stop_words},
+)

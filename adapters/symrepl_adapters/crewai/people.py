@@ -1,0 +1,86 @@
+"""Questions to a person: feedback on a task's result, and a Flow's `ask`."""
+
+import contextlib
+import itertools
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from crewai.core.providers.human_input import SyncHumanInputProvider
+from crewai.flow.input_provider import InputResponse
+from crewai.flow.runtime import Flow
+
+from symrepl.adapter import HUMAN, Action, Answer, aperform, in_run, perform, wrap
+
+_DRY_RUN = "(Dry run:"
+_questions: ContextVar[Iterator[str] | None] = ContextVar("symrepl_questions", default=None)
+
+
+def install() -> None:
+    wrap(SyncHumanInputProvider, "handle_feedback", _review)
+    wrap(SyncHumanInputProvider, "handle_feedback_async", _areview)
+    wrap(SyncHumanInputProvider, "_prompt_input", _prompt)
+    wrap(SyncHumanInputProvider, "_prompt_input_async", _aprompt)
+    wrap(Flow, "_resolve_input_provider", _provider)
+
+
+@contextlib.contextmanager
+def _reviewing(args: Any, kwargs: Any) -> Iterator[None]:
+    """CrewAI's prompt is always the same, so a fork could not tell which recorded answer belongs to it."""
+    task = (args[1] if len(args) > 1 else kwargs["context"]).task
+    subject = f"the task: {task.description}" if task else "the answer"
+    token = _questions.set(f"Feedback, round {number}, on {subject}" for number in itertools.count(1))
+    try:
+        yield
+    finally:
+        _questions.reset(token)
+
+
+def _review(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    with _reviewing(args, kwargs):
+        return original(*args, **kwargs)
+
+
+async def _areview(original: Callable[..., Awaitable[Any]], _: object, args: Any, kwargs: Any) -> Any:
+    with _reviewing(args, kwargs):
+        return await original(*args, **kwargs)
+
+
+def _prompt(original: Callable[..., str], _: object, args: Any, kwargs: Any) -> str:
+    return perform(_feedback(), lambda: original(*args, **kwargs))
+
+
+async def _aprompt(original: Callable[..., Awaitable[str]], _: object, args: Any, kwargs: Any) -> str:
+    return await aperform(_feedback(), lambda: original(*args, **kwargs))
+
+
+def _feedback() -> Action[str]:
+    questions = _questions.get()
+    return Action("human", HUMAN, next(questions) if questions else "Feedback", restore=_accept_if_absent)
+
+
+def _accept_if_absent(answer: Answer) -> str:
+    """CrewAI revises and asks again until the answer is empty, so a dry-run answer would never let it stop."""
+    return "" if answer.output.startswith(_DRY_RUN) else str(answer.output)
+
+
+class _FrozenProvider:
+    def __init__(self, provider: Any) -> None:
+        self._provider = provider
+
+    def request_input(self, message: str, *args: Any, **kwargs: Any) -> Any:
+        action = Action("human", HUMAN, message, save=_save_reply, restore=_restore_reply)
+        return perform(action, lambda: self._provider.request_input(message, *args, **kwargs))
+
+
+def _save_reply(reply: object) -> Answer:
+    return Answer(reply.text, detail=reply.metadata) if isinstance(reply, InputResponse) else Answer(reply)
+
+
+def _restore_reply(answer: Answer) -> object:
+    return InputResponse(text=answer.output, metadata=answer.detail)
+
+
+def _provider(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    provider = original(*args, **kwargs)
+    return _FrozenProvider(provider) if in_run() else provider

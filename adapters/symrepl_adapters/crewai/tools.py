@@ -1,0 +1,139 @@
+"""Tools, frozen at their bodies.
+
+All that CrewAI does around a body runs in a replay too: validation, hooks, its cache and its usage limits.
+"""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, Literal
+
+from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
+from crewai.tools.base_tool import BaseTool, Tool
+from crewai.tools.structured_tool import CrewStructuredTool
+from crewai.tools.tool_failure import ToolFailure
+from crewai.utilities.string_utils import sanitize_tool_name
+
+from symrepl.adapter import Action, Answer, aperform, in_run, perform, wrap
+
+READ_ONLY = "_symrepl_read_only"
+"""An attribute that is true on a tool which its MCP server marked as read-only."""
+
+_FROZEN = "__symrepl_frozen__"
+_BUILT_IN_READERS = {
+    "AddImageTool",
+    "DeferredToolResultReader",
+    "InspectSpreadsheetTool",
+    "LoadSkillTool",
+    "QuerySpreadsheetTool",
+    "ReadFileTool",
+    "RecallMemoryTool",
+}
+
+
+def install() -> None:
+    for cls in _descendants(BaseTool):
+        _freeze(cls)
+    wrap(BaseTool, "__init_subclass__", _subclassed)
+    wrap(Tool, "run", _run_through_body)
+    wrap(CrewStructuredTool, "invoke", _invoke)
+    wrap(CrewStructuredTool, "ainvoke", _ainvoke)
+
+
+def _descendants(cls: type) -> Iterator[type]:
+    for child in cls.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def _subclassed(original: Callable[..., None], cls: type, args: Any, kwargs: Any) -> None:
+    original(*args, **kwargs)
+    _freeze(cls)
+
+
+def _freeze(cls: type) -> None:
+    if issubclass(cls, BaseAgentTool):  # A delegation: the steps inside it are the steps.
+        return
+    # Some tools override `run`, and do their work there.
+    for name in ("_run", "_arun", "run", "arun"):
+        body = inspect.getattr_static(cls, name)
+        stock = body is vars(BaseTool)[name] or (name in ("run", "arun") and body is vars(Tool)[name])
+        if inspect.isfunction(body) and not stock and getattr(body, _FROZEN, None) is not body:
+            setattr(cls, name, _frozen(body))
+
+
+def _frozen(body: Callable[..., Any]) -> Callable[..., Any]:
+    """A plain function, not a proxy: CrewAI stores bound bodies in objects that it deep-copies."""
+
+    def call(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run = functools.partial(body, tool, *args, **kwargs)
+        if not in_run():
+            return run()
+        function = tool.func if isinstance(tool, Tool) else body
+        action = _action(tool, function, _named(tool, args) | kwargs)
+        if inspect.iscoroutinefunction(function):
+            return aperform(action, run)
+        return perform(action, lambda: _finished(run()))
+
+    async def acall(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run = functools.partial(body, tool, *args, **kwargs)
+        if not in_run():
+            return await run()
+        function = tool.func if isinstance(tool, Tool) else body
+        return await aperform(_action(tool, function, _named(tool, args) | kwargs), run)
+
+    frozen = functools.wraps(body)(acall if inspect.iscoroutinefunction(body) else call)
+    setattr(frozen, _FROZEN, frozen)  # Not True, which a decorator over it would copy.
+    return frozen
+
+
+def _finished(result: Any) -> Any:
+    """A sync function may return a coroutine. CrewAI would run it so, but after the step had ended."""
+    return asyncio.run(result) if asyncio.iscoroutine(result) else result
+
+
+def _run_through_body(original: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
+    """`Tool.run` is `BaseTool.run`, except that it calls the function without passing through `_run`."""
+    return BaseTool.run(tool, *args, **kwargs) if in_run() else original(*args, **kwargs)
+
+
+def _invoke(original: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
+    run = functools.partial(original, *args, **kwargs)
+    return perform(action, run) if (action := _standalone(tool, args, kwargs)) else run()
+
+
+async def _ainvoke(original: Callable[..., Awaitable[Any]], tool: Any, args: Any, kwargs: Any) -> Any:
+    run = functools.partial(original, *args, **kwargs)
+    return await (aperform(action, run) if (action := _standalone(tool, args, kwargs)) else run())
+
+
+def _standalone(tool: Any, args: Any, kwargs: Any) -> Action[Any] | None:
+    """A structured tool that was made from a `BaseTool` calls that one's body, which is frozen already."""
+    if not in_run() or isinstance(getattr(tool.func, "__self__", None), BaseTool):
+        return None
+    return _action(tool, tool.func, args[0] if args else kwargs.get("input"))
+
+
+def _named(tool: Any, args: tuple[Any, ...]) -> dict[str, Any]:
+    names = list(tool.args_schema.model_fields) if args and tool.args_schema else []
+    return dict(zip(names, args, strict=False)) if len(args) <= len(names) else {"args": list(args)}
+
+
+def _action(tool: Any, function: Callable[..., Any], arguments: object) -> Action[Any]:
+    # Named as the model calls it.
+    name = sanitize_tool_name(tool.name)
+    return Action("tool", name, arguments, function=function, effect=_effect(tool), save=_save, restore=_restore)
+
+
+def _effect(tool: object) -> Literal["read"] | None:
+    built_in = type(tool).__module__.startswith("crewai.") and type(tool).__name__ in _BUILT_IN_READERS
+    return "read" if built_in or getattr(tool, READ_ONLY, False) else None
+
+
+def _save(result: object) -> Answer:
+    return Answer(None, result.as_agent_message(), result) if isinstance(result, ToolFailure) else Answer(result)
+
+
+def _restore(answer: Answer) -> Any:
+    return answer.output if answer.error is None else answer.detail
