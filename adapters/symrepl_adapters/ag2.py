@@ -1,6 +1,11 @@
-"""AG2 1.x: who is speaking, its tools, and questions to a person."""
+"""AG2 1.x: who is speaking, its tools, those of MCP servers, and questions to a person."""
 
+import contextlib
+import json
+import re
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from types import SimpleNamespace
 from typing import Any
 
 from ag2 import Agent
@@ -21,12 +26,17 @@ from ag2.middleware import BaseMiddleware, Middleware
 from ag2.tools.builtin.anthropic_bash import AnthropicBashTool
 from ag2.tools.final.function_tool import FunctionTool
 
-from symrepl.adapter import HUMAN, Action, Adapter, Answer, agent, aperform, in_run, wrap
+from symrepl.adapter import HUMAN, Action, Adapter, Answer, agent, aperform, in_run, when_imported, wrap
 
 # The tools that AG2 makes for handing work to another agent: the steps inside them are the steps.
-_DELEGATIONS = ("ag2.tools.subagents.", "ag2.agent")
+_DELEGATIONS = ("ag2.tools.subagents.", "ag2.tools.dynamic.", "ag2.agent._build_subtask_toolkit.")
 _CODE_RUNNERS = ("ag2.tools.code.", "ag2.tools.shell.")
 _MEDIA: dict[str, Callable[..., Input]] = {kind.__name__: kind for kind in (BinaryInput, FileIdInput, UrlInput)}
+_MCP = "ag2.tools.toolkits.mcp_server.toolkit"
+_SANDBOX = re.compile(r"[^\s\"]*ag2_sandbox_\w+")
+
+_listed: ContextVar[list[Any] | None] = ContextVar("symrepl_ag2_listed", default=None)
+"""The tools that stand in for an MCP server's own list."""
 
 
 class _Speaker(BaseMiddleware):
@@ -49,15 +59,16 @@ def _turn_scope(original: Callable[..., Any], speaker: Any, args: Any, kwargs: A
 async def _call_tool(original: Callable[..., Awaitable[Any]], tool: Any, args: Any, kwargs: Any) -> Any:
     """Below all middleware, so that the user's logging, retries and approvals run in a replay too."""
     function = tool.model.call if isinstance(tool, FunctionTool) else None
-    module = getattr(function, "__module__", None) or ""
-    if not in_run() or module.startswith(_DELEGATIONS):
+    origin = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', '')}"
+    if not in_run() or origin.startswith(_DELEGATIONS):
         return await original(*args, **kwargs)
     call: ToolCallEvent = args[0] if args else kwargs["event"]
     action = Action(
-        "code" if module.startswith(_CODE_RUNNERS) or isinstance(tool, AnthropicBashTool) else "tool",
+        "code" if origin.startswith(_CODE_RUNNERS) or isinstance(tool, AnthropicBashTool) else "tool",
         call.name,
         _arguments(call),
         function=function,
+        effect="read" if _is_read_only(tool) else None,
         save=_save,
         restore=lambda answer: _restore(call, answer),
     )
@@ -115,11 +126,74 @@ async def _ask(original: Callable[..., Awaitable[str]], _: object, args: Any, kw
     return await aperform(Action("human", HUMAN, request.content), lambda: original(*args, **kwargs))
 
 
+def _is_read_only(tool: object) -> bool:
+    listing = getattr(tool, "_symrepl_listing", None)
+    return bool(listing and listing.annotations and listing.annotations.read_only_hint)
+
+
+def _keep_listing(original: Callable[..., None], proxy: Any, args: Any, kwargs: Any) -> None:
+    original(*args, **kwargs)
+    proxy._symrepl_listing = args[1] if len(args) > 1 else kwargs["raw_tool"]
+
+
+async def _discover(original: Callable[..., Awaitable[None]], toolkit: Any, args: Any, kwargs: Any) -> None:
+    """Recorded even where the toolkit has its tools from an earlier run, since a replay has no earlier run."""
+    from mcp.types import Tool
+
+    async def list_tools() -> list[dict[str, Any]]:
+        await original(*args, **kwargs)
+        listings = (getattr(tool, "_symrepl_listing", None) for tool in toolkit._tools.values())
+        return [listing.model_dump(mode="json", by_alias=True, exclude_none=True) for listing in listings if listing]
+
+    if not in_run():
+        return await original(*args, **kwargs)
+    listings = await aperform(Action("internal", "list_tools", toolkit.name), list_tools)
+    token = _listed.set([Tool.model_validate(listing) for listing in listings])
+    try:
+        return await original(*args, **kwargs)  # It does nothing if it has just run.
+    finally:
+        _listed.reset(token)
+
+
+def _mcp_session(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    async def list_tools() -> SimpleNamespace:
+        return SimpleNamespace(tools=tools, next_cursor=None)
+
+    tools = _listed.get()
+    if tools is None:
+        return original(*args, **kwargs)
+    return contextlib.nullcontext(SimpleNamespace(list_tools=list_tools))
+
+
+def _install_mcp() -> None:
+    from ag2.tools.toolkits.mcp_server import toolkit
+
+    wrap(toolkit._MCPProxyTool, "__init__", _keep_listing)
+    wrap(toolkit._MCPProxyTool, "__call__", _call_tool)
+    wrap(toolkit.MCPToolkit, "_discover_tools", _discover)
+    wrap(toolkit, "_mcp_session", _mcp_session)
+
+
+def _without_sandbox_folder(body: Any) -> Any:
+    """A shell tool that was made on import names its temporary folder in its description."""
+    if not isinstance(body, dict) or "tools" not in body:
+        return body
+    return body | {"tools": _SANDBOX.sub("", json.dumps(body["tools"], sort_keys=True))}
+
+
 def _install() -> None:
     wrap(Agent, "_turn_scope", _turn_scope)
     wrap(FunctionTool, "__call__", _call_tool)
     wrap(AnthropicBashTool, "__call__", _call_tool)
     wrap(ConversationContext, "ask", _ask)
+    when_imported(_MCP, _install_mcp)
 
 
-ADAPTER = Adapter(name="AG2", distribution="ag2", tested=("1.2",), install=_install, preload=("ag2", "ag2.config"))
+ADAPTER = Adapter(
+    name="AG2",
+    distribution="ag2",
+    tested=("1.2",),
+    install=_install,
+    preload=("ag2", "ag2.config"),
+    excuses={"the shell tool has another temporary folder": _without_sandbox_folder},
+)
