@@ -44,3 +44,9 @@ def project(_workplace, monkeypatch):
     for name, value in server.env.items():
         monkeypatch.setenv(name, value)
     return Project(folder, server, workers)
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("SYMREPL_NO_SKIPS"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

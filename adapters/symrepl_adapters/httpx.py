@@ -123,9 +123,15 @@ def _text(headers: Any) -> list[tuple[str, str]]:
     return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.raw]
 
 
-def _adapter(package: str, tested: tuple[str, ...]) -> Adapter:
-    return Adapter(name=package, distribution=package, tested=tested, install=lambda: _Client(package).install())
+def _adapter(package: str, core: str, tested: tuple[str, ...]) -> Adapter:
+    return Adapter(
+        name=package,
+        distribution=package,
+        tested=tested,
+        install=lambda: _Client(package).install(),
+        preload=(core, "anyio._backends._asyncio"),
+    )
 
 
-HTTPX = _adapter("httpx", ("0.28", "0.29"))
-HTTPX2 = _adapter("httpx2", ("2.18",))
+HTTPX = _adapter("httpx", "httpcore", ("0.28", "0.29"))
+HTTPX2 = _adapter("httpx2", "httpcore2", ("2.18",))

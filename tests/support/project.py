@@ -20,12 +20,13 @@ from symrepl._experiment.replaying import replay_all
 from symrepl._runner.pool import Pool
 
 SLOW_IMPORTS = {
-    "openai": ["openai", "openai.resources"],
+    "openai": ["openai", "openai.resources.chat.completions"],
     "anthropic": ["anthropic"],
-    "ag2": ["ag2", "ag2.config", "openai.resources"],
-    "crewai": ["crewai", "openai.resources"],
-    "autogen": ["autogen", "openai.resources"],
-    "autogen_agentchat": ["autogen_agentchat.teams", "autogen_ext.models.openai", "openai.resources"],
+    "httpx": ["httpx", "httpcore"],
+    "ag2": ["ag2", "ag2.config", "openai.resources.chat.completions"],
+    "crewai": ["crewai", "openai.resources.chat.completions"],
+    "autogen": ["autogen", "openai.resources.chat.completions"],
+    "autogen_agentchat": ["autogen_agentchat.teams", "autogen_ext.models.openai", "openai.resources.chat.completions"],
 }
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -25,12 +25,15 @@ from symrepl._bundle.records import (
     Label,
     Record,
     Request,
+    Traffic,
     is_step,
 )
 from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.writer import BundleWriter, lock
 from symrepl._errors import SymreplError
 from symrepl._trace import Json, Outcome
+
+validator: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +63,7 @@ class Bundle:
     draws: tuple[Draws, ...]
     finish: Finish | None
     label: Label | None
+    traffic: tuple[Traffic, ...] = ()
 
     @functools.cached_property
     def steps(self) -> tuple[Call, ...]:
@@ -131,6 +135,7 @@ def _assemble(path: Path, frames: FrameReader) -> Bundle:
         draws=tuple(record for record in records if isinstance(record, Draws)),
         finish=next((record for record in records if isinstance(record, Finish)), None),
         label=next((record for record in reversed(records) if isinstance(record, Label)), None),
+        traffic=tuple(record for record in records if isinstance(record, Traffic)),
     )
 
 
@@ -144,7 +149,7 @@ def _records(path: Path, frames: FrameReader) -> Iterator[Record]:
                 if name == "part":
                     parts.add(fields["value"])
                 elif name in RECORD_TYPES:
-                    yield _validator(name).validate_python(_unpacked(name, fields, parts))
+                    yield validator(RECORD_TYPES[name]).validate_python(_unpacked(name, fields, parts))
                 elif fields.get("skippable") is not True:
                     raise newer(path, f"it needs a record of the type {str(name)[:40]!r}")
         except ValidationError as error:
@@ -155,9 +160,9 @@ def _records(path: Path, frames: FrameReader) -> Iterator[Record]:
 
 
 def _unpacked(name: str, fields: dict[str, Json], parts: Unpacker) -> Json:
-    if name == "begin":
+    if name in ("begin", "traffic"):
         fields["request"]["body"] = parts.request(fields["request"].get("body"))
-    elif name == "end":
+    if name in ("end", "traffic"):
         result = fields["result"]
         result.update(output=parts.value(result.get("output")), detail=parts.value(result.get("detail")))
     elif name == "finish":
@@ -165,6 +170,3 @@ def _unpacked(name: str, fields: dict[str, Json], parts: Unpacker) -> Json:
     return fields
 
 
-@functools.cache
-def _validator(name: str) -> TypeAdapter[Record]:
-    return TypeAdapter(RECORD_TYPES[name])

@@ -17,6 +17,8 @@ def to_trace(bundle: Bundle) -> Trace:
         _step(index, call, conversations, anchor=index <= last_anchor) for index, call in enumerate(bundle.steps)
     )
     header, about, finish = bundle.header, bundle.about, bundle.finish
+    if header.parent and (model := header.parent.model):
+        steps = tuple(replace(step, name=model) if step.prompt and step.origin == "live" else step for step in steps)
     return Trace(
         id=header.id,
         source=str(bundle.path),

@@ -35,8 +35,9 @@ class Adapter:
     one without it. It is applied to both sides of a comparison that failed, and listed where it helped."""
 
 
+# Each by the module that it waits for.
+loaded: dict[str, Adapter] = {}
 active: dict[str, Adapter] = {}
-"""By the module that switched each on."""
 broken: dict[str, str] = {}
 
 
@@ -51,7 +52,7 @@ def install() -> None:
 
 
 def _activate(point: metadata.EntryPoint) -> None:
-    adapter: Adapter = point.load()
+    adapter = loaded[point.name] = point.load()
     adapter.install()
     active[point.name] = adapter
 
@@ -84,11 +85,11 @@ def in_use() -> About:
         *filter(sys.modules.__contains__, _SDKS),
         *(each.distribution for each in active.values()),
     ]
-    return About(packages={name: version for name in names if (version := _version(name))}, adapters=tuple(active))
+    return About(packages={name: version for name in names if (version := version_of(name))}, adapters=tuple(active))
 
 
 @functools.cache
-def _version(distribution: str) -> str | None:
+def version_of(distribution: str) -> str | None:
     try:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:

@@ -30,6 +30,7 @@ class Plan:
     anchor: int | None = None
     hint: str | None = None
     output: str | None = None
+    model: str | None = None
     live_on_divergence: bool = False
     allow: tuple[str, ...] = ()
     budget: Cost = Cost()

@@ -22,6 +22,8 @@ class Limits:
     """Seconds for each run of the program."""
     effects: Mapping[str, Effect] = field(default_factory=dict)
     """Declared for this command, beside those in the settings."""
+    model: str | None = None
+    """Asked from the anchor on, in place of the program's own."""
 
     @classmethod
     def of(cls, allow: Iterable[str], check: str | None, max_calls: int, max_tokens: int, timeout: float) -> "Limits":
@@ -36,7 +38,7 @@ class Limits:
         return cls(allow=names, check=check, budget=Cost(calls=max_calls, tokens=max_tokens), timeout=timeout)
 
     def job(self, bundle: Path, plan: Plan, spent: Cost = Cost()) -> Job:
-        plan = replace(plan, allow=self.allow, check=self.check, budget=self.budget - spent)
+        plan = replace(plan, allow=self.allow, check=self.check, model=self.model, budget=self.budget - spent)
         settings = load_settings()
         effects = {**settings.effects, **self.effects}
         return Job(

@@ -104,6 +104,7 @@ def _ledger_path(forks: Forks, design: object) -> Path:
         design,
         limits.allow,
         limits.check,
+        limits.model,
         {**settings.effects, **limits.effects},
         locate(header.entry).read_bytes(),
     )

@@ -1,14 +1,11 @@
 """What a worker is asked, and what it answers."""
 
-import functools
 import json
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
-
+from symrepl._bundle.reader import validator
 from symrepl._engine.results import Cost, Divergence, HeldBack, Plan
 from symrepl._trace import Effect, Json, Outcome
 
@@ -70,8 +67,5 @@ def dump(message: Any) -> str:
 
 def load(kind: type[T], text: str) -> T:
     # Through `json`: pydantic's own parser refuses a lone surrogate, which a result may hold.
-    loaded: T = _validator(kind).validate_python(json.loads(text))
+    loaded: T = validator(kind).validate_python(json.loads(text))
     return loaded
-
-
-_validator: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)

@@ -62,10 +62,10 @@ class Cold:
 
 
 class Warm:
-    def __init__(self, hash_seed: int, packages: Iterable[str]) -> None:
+    def __init__(self, hash_seed: int, preload: Iterable[str]) -> None:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self._server = _start(["--serve", str(theirs.fileno()), *packages], hash_seed, pass_fds=[theirs.fileno()])
+            self._server = _start(["--serve", str(theirs.fileno()), *preload], hash_seed, pass_fds=[theirs.fileno()])
         self._running: set[int] = set()
 
     def run(self, folder: Path, timeout: float) -> None:

@@ -52,11 +52,12 @@ class Pool:
 
     def _launcher(self, bundle: Bundle) -> Launcher:
         seed = bundle.header.setting.hash_seed or 0
-        packages = tuple(sorted(filter(str.isprintable, {*bundle.about.packages, *bundle.about.adapters})))
+        wires = (call.begin.request.name for call in bundle.calls if call.begin.request.kind == "model")
+        names = tuple(sorted(filter(str.isprintable, {*bundle.about.packages, *bundle.about.adapters, *wires})))
         with self._lock:
-            if (seed, packages) not in self._launchers:
-                self._launchers[seed, packages] = Warm(seed, packages) if self._warm else Cold(seed)
-            return self._launchers[seed, packages]
+            if (seed, names) not in self._launchers:
+                self._launchers[seed, names] = Warm(seed, names) if self._warm else Cold(seed)
+            return self._launchers[seed, names]
 
 
 def _run(launcher: Launcher, job: Job) -> Report:

@@ -22,10 +22,10 @@ class _Tee:
         return getattr(self._stream, name)
 
 
-def run_script(entry: Entry, file: Path) -> str:
+def run_script(entry: Entry, file: Path, *argv: str) -> str:
     """As `python FILE` or `python -m MODULE` would. An exit status other than 0 is raised."""
     tee = _Tee(sys.stdout)
-    sys.argv = [entry.file or str(file), *entry.argv]
+    sys.argv = [entry.file or str(file), *argv]
     try:
         with contextlib.redirect_stdout(tee):
             if entry.as_module:
@@ -33,7 +33,7 @@ def run_script(entry: Entry, file: Path) -> str:
                 runpy.run_module(entry.module, run_name="__main__", alter_sys=True)
             else:
                 sys.path.insert(0, str(file.parent))
-                runpy.run_path(entry.file or str(file), run_name="__main__")
+                runpy.run_path(str(file), run_name="__main__")
     except SystemExit as exit:
         if exit.code not in (None, 0):
             raise

@@ -1,4 +1,4 @@
-"""A worker's process: `worker FOLDER` runs the job in that folder; `worker --serve FD PACKAGE…` forks one per job."""
+"""A worker's process: `worker FOLDER` runs the job in that folder; `worker --serve FD NAME…` forks one per job."""
 
 import contextlib
 import gc
@@ -12,14 +12,20 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
+from symrepl._bundle.reader import validator
+from symrepl._bundle.records import RECORD_TYPES
 from symrepl._engine import adapters, hooks
 from symrepl._engine.playback import sleeps
 from symrepl._engine.playback.network import NetworkGuard
 from symrepl._runner.execution import execute
 from symrepl._runner.jobs import JOB_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, dump, load
 
-# Modules that the SDKs import only at their first request.
-_SDK_MODULES = {"openai": ("openai", "openai.resources"), "anthropic": ("anthropic", "anthropic.resources")}
+# What an SDK imports only at its first request, by its package and the wire format in use.
+_SDK_MODULES = {
+    ("openai", "openai-chat"): ("openai.resources.chat.completions",),
+    ("openai", "openai-responses"): ("openai.resources.responses.responses",),
+    ("anthropic", "anthropic-messages"): ("anthropic.resources.messages.messages",),
+}
 
 
 def main(arguments: list[str]) -> None:
@@ -35,14 +41,17 @@ def main(arguments: list[str]) -> None:
         _run(Path(arguments[0]), guard)
 
 
-def _preload(packages: list[str]) -> None:
-    """A bundle only names packages: which modules that means is up to symrepl and the installed adapters."""
-    for package in packages:
-        _import(_SDK_MODULES.get(package, ()))
-    for module in filter(packages.__contains__, adapters.entry_points()):
+def _preload(names: list[str]) -> None:
+    """A bundle only gives names: which modules they mean is up to symrepl and the installed adapters."""
+    for (package, wire), modules in _SDK_MODULES.items():
+        if package in names:
+            _import(modules if wire in names else (package,))
+    for module in filter(names.__contains__, adapters.entry_points()):
         _import((module,))
         if adapter := adapters.active.get(module):
             _import(adapter.preload)
+    for kind in (Job, *RECORD_TYPES.values()):
+        validator(kind)
 
 
 def _import(modules: tuple[str, ...]) -> None:

@@ -75,6 +75,8 @@ class Parent:
     """The anchor; None where the fork went live at a divergence."""
     hint: str | None = None
     output: str | None = None
+    model: str | None = None
+    """The model that answered from the anchor on, where it was not the one that the program asked for."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,0 +1,59 @@
+PYTHON ?= python3
+UV := .venv-uv/bin/uv
+# AG2 1.x needs openai 3, and the other frameworks openai 2, so there are two environments.
+NEW := .venv/bin
+CLASSIC := .venv-classic/bin
+PACKAGED := pyproject.toml examples/ag2_team/team.py bundles/demo/failure.symrepl
+CLASSIC_TESTS := tests/adapters/classic tests/engine/test_sdks.py
+
+.PHONY: demo test lint bench model lock system-packages
+
+demo: .venv-demo/installed  ## Replay a real model's failure and the trials that repaired it
+	.venv-demo/bin/symrepl demo
+
+test: .venv/installed .venv-classic/installed system-packages  ## Run the tests of both environments side by side
+	scripts/side_by_side.sh "$(NEW)/pytest -q" "$(CLASSIC)/pytest -q -p no:cacheprovider $(CLASSIC_TESTS)"
+
+lint: .venv/installed .venv-classic/installed  ## ruff, mypy --strict and import-linter
+	$(NEW)/ruff check .
+	$(NEW)/ruff format --check .
+	$(NEW)/lint-imports --no-cache
+	scripts/side_by_side.sh \
+	  "$(NEW)/mypy -p symrepl -m symrepl_adapters.httpx -m symrepl_adapters.ag2" \
+	  "$(CLASSIC)/mypy --cache-dir .mypy_classic_cache -p symrepl_adapters --exclude '/ag2\.py'"
+
+bench: .venv/installed  ## Time recording and replay beside the bare SDK and vcrpy
+	$(NEW)/python benchmarks/recording.py
+
+model:  ## Serve SmolLM2 on 127.0.0.1:8080 (MODEL_SIZE=135M|360M|1.7B, MODEL_PORT, MODEL_THREADS)
+	scripts/local_model/serve.sh
+
+lock: $(UV)  ## Pin the two test environments afresh
+	for name in new classic; do \
+	  $(UV) pip compile -q --upgrade --universal --python-version 3.11 --no-header --no-annotate \
+	    pyproject.toml tests/environments/$$name.in -o tests/environments/$$name.txt; \
+	done
+
+system-packages:
+	scripts/system_packages.sh
+
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install -q uv
+
+# $(call environment,FOLDER,WHAT TO INSTALL)
+define environment
+	$(UV) venv -q --allow-existing --python $(PYTHON) $(1)
+	$(UV) pip install -q --compile-bytecode --python $(1) --reinstall-package symrepl $(2)
+	$(1)/bin/python -m compileall -q harness adapters
+	touch $(1)/installed
+endef
+
+.venv-demo/installed: $(PACKAGED) | $(UV)
+	$(call environment,.venv-demo,-c tests/environments/new.txt -e ".[demo]")
+
+.venv/installed: $(PACKAGED) tests/environments/new.txt | $(UV)
+	$(call environment,.venv,-r tests/environments/new.txt -e .)
+
+.venv-classic/installed: $(PACKAGED) tests/environments/classic.txt | $(UV)
+	$(call environment,.venv-classic,-r tests/environments/classic.txt -e .)

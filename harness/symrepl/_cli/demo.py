@@ -1,0 +1,91 @@
+"""`symrepl demo`."""
+
+import contextlib
+import os
+import shlex
+import tempfile
+from pathlib import Path
+
+from symrepl import _demo
+from symrepl._bundle.tracing import to_trace
+from symrepl._cli import output
+from symrepl._cli.output import command, emit, say, verdict
+from symrepl._cli.repair import fact, search_with_progress, show_comparison, show_repair
+from symrepl._cli.show import show_steps
+from symrepl._diagnose.symptoms import find_symptoms
+from symrepl._errors import SymreplError
+from symrepl._experiment.forking import Forks
+from symrepl._experiment.limits import Limits
+from symrepl._repair.anchors import rank_anchors
+from symrepl._runner.pool import Pool
+from symrepl._settings import load_settings
+
+_FOLDER = Path("symrepl-demo")
+
+
+def demo(live: bool, model: str | None, trials: int, out: Path | None, as_json: bool) -> int:
+    if live and not _demo.can_run_program():
+        raise SymreplError(f"The demo's program is an AG2 team, and AG2 is not installed. Run: {_demo.INSTALL}")
+    name = _demo.reach(model or load_settings().model) if live else None
+    out = out or (_FOLDER if live else None)
+    output.out.quiet = as_json
+    with contextlib.ExitStack() as stack:
+        folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        _demo.unpack(folder)
+        stack.enter_context(contextlib.chdir(folder))
+        recordings = _demo.Recordings.read(Path())
+        workers = 1 if live else min(4, os.cpu_count() or 1)
+        pool = stack.enter_context(Pool(workers)) if _demo.can_run_program() else None
+        _show_failure(recordings, pool)
+        if live and pool:
+            say(f"\n2. Fresh trials on {name or 'your model'}\n", style="bold")
+            repair = search_with_progress(Forks(recordings.failure, pool, Limits(model=name), for_verdict=True), trials)
+            show_repair(repair)
+            result = vars(repair)
+        else:
+            result = _show_recorded_repair(recordings, pool)
+    _show_next(out, replayed=pool is not None)
+    if as_json:
+        emit(result | {"live": live, "replayed": pool is not None})
+    return int(result["verdict"] != "verified")
+
+
+def _show_failure(recordings: _demo.Recordings, pool: Pool | None) -> None:
+    trace = to_trace(recordings.failure)
+    say(f"1. A recording of an AG2 team that failed, on the model {trace.steps[0].name}\n", style="bold")
+    say(f"Task: {trace.task}")
+    show_steps(trace.steps)
+    if pool is None:
+        say("\nAG2 is not installed, so the program is not run again: this is what the bundles hold.", style="yellow")
+        return
+    (replay,) = _demo.replay([recordings.failure], pool)
+    how = f" through team.py, offline: {replay.replayed} steps replayed, {replay.live} live. Outcome: "
+    say("\n", verdict(replay.status), how, verdict(replay.outcome))
+
+
+def _show_recorded_repair(recordings: _demo.Recordings, pool: Pool | None) -> dict[str, object]:
+    trace = to_trace(recordings.failure)
+    anchor = rank_anchors(trace, find_symptoms(trace))[0]
+    symptom, parent = anchor.symptoms[0], recordings.treated[0].header.parent
+    assert parent is not None
+    say("\n2. The symptom, found by rules\n", style="bold")
+    fact("anchor", f"step {anchor.step}, {trace.steps[anchor.step].agent}")
+    fact("symptom", f"{symptom.category}: {symptom.evidence}")
+    forks = len(recordings.treated) + len(recordings.control)
+    how = "each replayed and checked again" if pool else "counted"
+    say(f"\n3. Recordings of {forks} forks from step {parent.at} on that model, {how}\n", style="bold")
+    fact("hint", parent.hint or "")
+    with output.err.status("Replaying"):
+        comparison = _demo.count(recordings, pool)
+    show_comparison(comparison)
+    intervention = {"step": parent.at, "hint": parent.hint, "output": None}
+    return vars(comparison) | {"step": parent.at, "intervention": intervention, "symptom": symptom}
+
+
+def _show_next(out: Path | None, replayed: bool) -> None:
+    if not replayed:
+        say(f"\nNext, to replay all this through the real program:\n  {_demo.INSTALL} && symrepl demo")
+        return
+    unpack = "" if out else f"{command('demo', '--out', _FOLDER)} && "
+    fork = command("fork", _demo.FAILURE, "--at", 3, "--output", "It is in Porto.")
+    say(f"\nNext, change a step yourself:\n  {unpack}cd {shlex.quote(str(out or _FOLDER))} && {fork}")

@@ -1,0 +1,27 @@
+"""`symrepl record`."""
+
+import sys
+
+from symrepl._bundle.reader import read_bundle
+from symrepl._cli.output import command, counted, emit, err, say, short, verdict
+from symrepl._errors import SymreplError
+from symrepl._runner.recording import record_script, script_entry
+
+
+def record(words: list[str], as_module: bool, check: str | None, as_json: bool) -> int:
+    """Exits with 1 where the script did not exit with 0, so that 2 stays the mark of bad usage."""
+    if not words:
+        raise SymreplError(
+            "Name what to record: `symrepl record script.py ARG...` or `symrepl record -m module ARG...`."
+        )
+    recorded = record_script(
+        script_entry(words[0], as_module, check), words[1:], sys.stderr.fileno() if as_json else None
+    )
+    bundle = read_bundle(recorded.bundle)
+    if as_json:
+        facts = {"id": bundle.header.id, "bundle": bundle.path, "outcome": bundle.outcome, "steps": len(bundle.steps)}
+        emit(facts | {"exit_status": recorded.status})
+    else:
+        say(verdict(bundle.outcome), f"  {counted(len(bundle.steps), 'step')} recorded in {short(bundle.path)}", to=err)
+        say("To repeat it offline: ", command("replay", bundle.path), to=err)
+    return int(recorded.status != 0)

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Install the programs that the tests drive, where they are missing.
+set -euo pipefail
+missing=()
+command -v chromium >/dev/null || missing+=(chromium)
+[ ${#missing[@]} = 0 ] && exit 0
+if ! command -v apt-get >/dev/null; then
+  echo "The tests need these on PATH; install them with your package manager: ${missing[*]}" >&2
+  exit 1
+fi
+as_root=()
+[ "$(id -u)" = 0 ] || as_root=(sudo)
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null

@@ -1,0 +1,154 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+import symrepl
+from symrepl._bundle import frames
+from symrepl._bundle.frames import FrameReader, FrameWriter
+from symrepl._bundle.reader import read_bundle
+from symrepl._bundle.secrets import Secrets
+
+SHIPPED = Path(__file__).parents[2] / "bundles"
+
+
+@symrepl.tool
+def echo(value):
+    return value
+
+
+@pytest.fixture
+def bundle(project):
+    symrepl.record(lambda: [echo(f"text {n}") for n in range(4)])()
+    return project.bundles[0]
+
+
+def rewrite(bundle, change):
+    """Edit the records, with valid checksums."""
+    with bundle.open("rb") as file:
+        records = [json.loads(line) for content in FrameReader(file, bundle) for line in content.split(b"\n")]
+    with bundle.open("wb") as file:
+        FrameWriter(file).write("\n".join(map(json.dumps, change(records))).encode())
+
+
+def test_a_bundle_cut_at_any_byte_keeps_its_finished_steps(bundle):
+    whole, kept = bundle.read_bytes(), []
+    for length in range(len(whole) - 1, 0, -1):
+        bundle.write_bytes(whole[:length])
+        try:
+            trace = symrepl.load(bundle)
+        except symrepl.SymreplError:
+            break
+        assert trace.outcome == "incomplete"
+        kept.append([step.output for step in trace.steps if step.finished])
+    assert {tuple(outputs) for outputs in kept} == {tuple(f"text {n}" for n in range(count)) for count in range(5)}
+
+
+def test_any_flipped_byte_is_reported(bundle):
+    whole = bundle.read_bytes()
+    for position in range(len(whole)):
+        bundle.write_bytes(whole[:position] + bytes([whole[position] ^ 0x41]) + whole[position + 1 :])
+        with pytest.raises(symrepl.SymreplError, match=r"corrupt|not a symrepl bundle|newer"):
+            read_bundle(bundle)
+
+
+def test_an_unknown_record_is_skipped_only_where_it_says_that_it_may_be(bundle):
+    rewrite(bundle, lambda records: [*records, {"type": "later", "skippable": True}])
+    assert len(symrepl.load(bundle).steps) == 4
+    rewrite(bundle, lambda records: [*records, {"type": "later"}])
+    with pytest.raises(symrepl.SymreplError, match="newer symrepl"):
+        symrepl.load(bundle)
+
+
+def test_a_label_only_appends_and_the_last_one_stands(bundle):
+    before = bundle.read_bytes()
+    symrepl.label(bundle, passed=True)
+    symrepl.label(bundle, passed=False, reason="wrong city")
+    assert bundle.read_bytes().startswith(before)
+    assert (symrepl.load(bundle).outcome, symrepl.load(bundle).reason) == ("failed", "wrong city")
+
+
+def test_a_run_in_progress_can_be_read_but_not_labelled(project):
+    @symrepl.record
+    def run():
+        echo(1)
+        with pytest.raises(symrepl.SymreplError, match="still being recorded"):
+            symrepl.label(symrepl.current_run().path, passed=True)
+        return symrepl.load(symrepl.current_run().path).steps[0].output
+
+    assert run() == 1
+
+
+def test_size_follows_new_text_and_not_the_square_of_the_turns(project):
+    def size(turns):
+        chance, messages = random.Random(0), []
+
+        @symrepl.record
+        def talk():
+            for _ in range(turns):
+                messages.append({"role": "user", "content": chance.randbytes(100).hex()})
+                symrepl.tool(lambda messages: None)(messages)
+            return symrepl.current_run().path
+
+        path = talk()
+        assert symrepl.load(path).steps[-1].input == {"messages": messages}
+        with path.open("rb") as file:
+            return sum(map(len, FrameReader(file, path)))
+
+    assert size(200) < 11 * size(20)
+
+
+def test_data_that_looks_like_a_reference_comes_back_as_data(project):
+    odd = {"$part": 0, "list": [{"$list": [0]}, {"$dict": {"$part": 1}}]}
+    symrepl.record(lambda: (echo(odd), symrepl.tool(lambda **options: 0)(**odd)))()
+    first, second = symrepl.load(project.bundles[0]).steps
+    assert (first.input, first.output, second.input) == ({"value": odd}, odd, odd)
+
+
+def test_a_frame_that_expands_past_the_limit_is_refused(bundle, monkeypatch):
+    rewrite(bundle, lambda records: [*records, {"type": "part", "value": "0" * 2_000_000}])
+    monkeypatch.setattr(frames, "MAX_FRAME_BYTES", 2**20)
+    with pytest.raises(symrepl.SymreplError, match="too large"):
+        symrepl.load(bundle)
+
+
+def test_records_with_valid_checksums_and_any_content_end_in_a_trace_or_a_clear_error(tmp_path):
+    chance, bundle = random.Random(1), tmp_path / "fuzzed.symrepl"
+    junk = [None, -1, 10**6, "x", [], {}, [[]], {"$part": 99}, {"$list": [5]}, {"$type": "dict"}, {"$type": 3}, True]
+
+    def mutate(records):
+        holder = chance.choice(records)
+        while isinstance(holder[key := chance.choice([*holder])], dict) and holder[key] and chance.random() < 0.7:
+            holder = holder[key]
+        holder[key] = chance.choice(junk)
+        return records
+
+    opened = 0
+    for _ in range(400):
+        bundle.write_bytes((SHIPPED / "demo/failure.symrepl").read_bytes())
+        rewrite(bundle, mutate)
+        try:
+            opened += bool(symrepl.load(bundle))
+        except symrepl.SymreplError as error:
+            assert str(bundle) in str(error)  # noqa: PT017
+    assert 0 < opened < 400
+
+
+def test_every_shipped_bundle_opens_whole():
+    traces = list(symrepl.load_all(SHIPPED))
+    assert len(traces) > 50
+    assert all(trace.steps and trace.outcome != "incomplete" for trace in traces)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Use the task-management-and-planning board, or sk-learn-is-a-library-for-you.",
+        "Write to kim@example.com about https://example.com/a?key=colour&page_token=abcdefgh12.",
+        "The Bearer of the ring",
+        '{"type": "thinking", "signature": "sk-ant-A1b2C3d4E5f6G7h8I9j0"}',
+    ],
+)
+def test_ordinary_text_and_signatures_are_not_redacted(text):
+    assert Secrets().redact(text) == text

@@ -1,0 +1,85 @@
+"""A secret reaches no disk, and the bundle still replays."""
+
+import pytest
+
+import symrepl
+from support.model_server import Reply
+from support.programs import plain, program
+from symrepl._bundle.frames import FrameReader
+
+FROM_ENVIRONMENT = 'c0rrect/h"orse+battery'
+SHAPED = "ghp_" + "a1B2" * 9
+IN_HEADER = "hard-coded-credential"
+
+
+def everything_stored(project):
+    """Decompressed, since a search of the file itself would find nothing in any case."""
+    text = ""
+    for path in (project.folder / ".symrepl").rglob("*.symrepl"):
+        with path.open("rb") as file:
+            text += b"".join(FrameReader(file, path)).decode()
+    return text
+
+
+def test_a_key_in_a_header_a_url_a_tool_result_or_an_exception_is_not_stored(project):
+    project.server.site = lambda method, path, body, headers: {"you sent": [path, dict(headers)]}
+    setup = f"""
+        @symrepl.tool(effect="read")
+        def config():
+            return {{"password": os.environ["DB_PASSWORD"], "raw": b"\\xff" + os.environ["DB_PASSWORD"].encode()}}, "{SHAPED}"
+
+        @symrepl.tool(effect="read")
+        def connect():
+            raise OSError("postgres://shop:pw1@db/orders refused " + os.environ["OPENAI_API_KEY"])
+    """
+    body = f"""
+        import httpx
+        query, headers = {{"key": os.environ["DB_PASSWORD"]}}, {{"X-Api-Key": "{IN_HEADER}"}}
+        echoed = httpx.get(os.environ["ANTHROPIC_BASE_URL"], params=query, headers=headers).text
+        ask(config()[0]["password"] + " " + config()[1])
+        connect()
+    """
+    bundle = project.record(program(body, setup), env={"DB_PASSWORD": FROM_ENVIRONMENT})
+    stored = everything_stored(project)
+    assert "__redacted_DB_PASSWORD__" in stored
+    for secret in ("c0rrect", "battery", SHAPED, IN_HEADER, ":pw1@", project.server.env["OPENAI_API_KEY"]):
+        assert secret not in stored
+    assert project.replay(bundle).divergence is None
+
+
+def test_a_key_that_a_model_streams_in_pieces_is_not_stored(project):
+    project.server.script = lambda request: Reply(f"It is {SHAPED}, I think.", pieces=12)
+    body = """
+        stream = openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "?"}], stream=True)
+        return "".join(chunk.choices[0].delta.content or "" for chunk in stream if chunk.choices)
+    """
+    bundle = project.record(program(body))
+    assert "a1B2" not in everything_stored(project)
+    assert symrepl.load(bundle).steps[0].output.startswith("It is __redacted_")
+    assert project.replay(bundle).status == "reproduced"
+
+
+def test_a_key_that_is_an_argument_of_the_run_is_not_stored(project):
+    source = plain("return 1", parameters="api_key", arguments=f'"{IN_HEADER}"')
+    assert project.replay(project.record(source)).status == "reproduced"
+    assert IN_HEADER not in everything_stored(project)
+
+
+def test_a_fork_fills_a_secret_in_from_the_environment_and_stops_where_it_cannot(project):
+    setup = '@symrepl.tool(effect="read")\ndef token(): return os.environ["SHOP_TOKEN"]'
+    bundle = project.record(plain("return ask(token())", setup), env={"SHOP_TOKEN": "first-value"})
+    with pytest.raises(symrepl.SymreplError, match="Set the variable SHOP_TOKEN"):
+        project.fork(bundle, at=1)
+    assert len(project.server.requests) == 1
+    project.write("SHOP_TOKEN=second-value", ".env")
+    (trial,) = project.fork(bundle, at=1)
+    assert (project.server.requests[-1].last, trial.result) == ("second-value", "You said: __redacted_SHOP_TOKEN__")
+    assert "second-value" not in everything_stored(project)
+
+
+def test_text_that_only_looks_like_a_placeholder_is_not_filled_in(project):
+    setup = '@symrepl.tool\ndef page(): return "__redacted_OPENAI_API_KEY__"\n@symrepl.tool(effect="read")\ndef post(text): log(text)'
+    bundle = project.record(plain("post(page())", setup))
+    with pytest.raises(symrepl.SymreplError, match="OPENAI_API_KEY"):
+        project.fork(bundle, at=1)
+    assert project.effects == ["__redacted_OPENAI_API_KEY__"]

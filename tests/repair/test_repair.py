@@ -1,0 +1,156 @@
+import itertools
+
+import pytest
+from scipy.stats import binom
+
+import symrepl
+from support.model_server import Call, Reply
+from support.programs import plain
+from symrepl._defaults import TRIALS
+from symrepl._experiment.verdicts import Arm, compare
+from symrepl._repair.search import search
+
+CLERK = plain(
+    """
+    messages = [{"role": "user", "content": question}]
+    while True:
+        body = {"model": "small", "messages": messages, "tools": TOOLS}
+        reply = client.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body).raise_for_status()
+        messages.append(message := reply.json()["choices"][0]["message"])
+        if not message.get("tool_calls"):
+            return message["content"]
+        call = message["tool_calls"][0]
+        result = track_order(**json.loads(call["function"]["arguments"]))
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+    """,
+    """
+    import json
+    SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
+    TOOLS = [{"type": "function", "function": {"name": "track_order", "description": "Where an order is.", "parameters": SCHEMA}}]
+
+    @symrepl.tool(effect="read")
+    def track_order(order):
+        return "Porto"
+    """,
+    record='check=lambda result, question: "Porto" in result',
+    parameters="question",
+    arguments='"Where is order 1187?"',
+)
+
+
+def clerk(with_hint, without):
+    """A model that looks the order up in a fixed pattern of its turns, and otherwise guesses."""
+    patterns = {True: itertools.cycle(with_hint), False: itertools.cycle(without)}
+
+    def script(request):
+        if request.tool_results:
+            return f"It is in {request.tool_results[0]}."
+        return Call("track_order", order="1187") if next(patterns["`track_order`" in request.text]) else "In Leeds."
+
+    return script
+
+
+@pytest.fixture
+def failure(project):
+    project.server.script = clerk([0], [0])
+    return project.record(CLERK)
+
+
+@pytest.mark.parametrize(
+    ("with_hint", "without", "verdict", "counts"),
+    [
+        ([1], [0], "verified", (4, 0)),
+        ([1, 0], [1, 0], "flaky", (2, 2)),
+        ([0], [1, 0], "flaky", (0, 2)),
+        ([1, 0, 0, 0], [0], "inconclusive", (1, 0)),
+        ([0], [0], "unrepaired", (0, 0)),
+    ],
+)
+def test_the_verdict_follows_the_fresh_trials(project, failure, with_hint, without, verdict, counts):
+    project.server.script = clerk(with_hint, without)
+    repair = project.repair(failure)
+    assert (repair.verdict, (repair.treated.passed, repair.control.passed)) == (verdict, counts)
+    assert (repair.treated.trials, repair.control.trials, repair.step) == (4, 4, 0)
+
+
+def test_the_hint_names_the_tool_quotes_the_evidence_and_holds_no_answer(project, failure):
+    project.server.script = clerk([1], [0])
+    repair = project.repair(failure)
+    assert repair.symptom.category == "plan-action-mismatch"
+    assert all(text in repair.intervention.hint for text in ("Call the tool `track_order`", "In Leeds."))
+    assert not any("Porto" in each.intervention.hint for each in repair.screened)
+    evidence = [symrepl.load(path) for path in (*repair.treated.passing, *repair.control.failing)]
+    by_time = sorted(evidence, key=lambda trace: trace.started)
+    assert [(trace.outcome, trace.parent.hint is None) for trace in by_time] == [
+        ("passed", False),
+        ("failed", True),
+    ] * 4
+    assert len(list(repair.treated.passing[0].parent.iterdir())) == 8 + sum(each.trials for each in repair.screened)
+
+
+def test_a_hopeless_search_gives_up_before_all_its_trials(project, failure):
+    repair = project.repair(failure, trials=TRIALS)
+    assert (repair.verdict, repair.treated.trials) == ("unrepaired", 8)
+
+
+def test_an_outage_is_not_counted_and_a_long_one_stops_the_search(project, failure):
+    script, calls = clerk([1], [0]), itertools.count()
+    project.server.script = lambda request: Reply("down", status=503) if next(calls) % 7 == 3 else script(request)
+    repair = project.repair(failure)
+    assert (repair.verdict, repair.treated.passed, repair.treated.trials, repair.lost > 0) == ("verified", 4, 4, True)
+    project.server.script = lambda request: Reply("down", status=503)
+    repair = project.repair(failure)
+    assert (repair.verdict, repair.lost, "HTTP 503" in repair.stopped_because) == ("inconclusive", 3, True)
+
+
+def test_an_interrupted_search_resumes_without_paying_twice(project, failure):
+    project.server.script = clerk([1], [0])
+    whole = project.repair(failure).cost.calls
+    project.server.requests.clear()
+    seen = []
+
+    def interrupt(tried):
+        seen.append(tried)
+        if len(seen) == 9:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        search(project.forks(failure), 4, interrupt)
+    repair = project.repair(failure)
+    assert (repair.verdict, repair.cost.calls, len(project.server.requests)) == ("verified", whole, whole)
+
+
+def test_a_budget_that_runs_out_gives_no_verdict_until_the_rest_is_run(project, failure):
+    project.server.script = clerk([1], [0])
+    project.server.requests.clear()
+    repair = project.repair(failure, trials=8, max_calls=28)
+    assert (repair.verdict, repair.treated.passed > 4, len(project.server.requests)) == ("inconclusive", True, 28)
+    assert project.repair(failure, trials=8, max_calls=28).verdict == "verified"
+
+
+def test_a_verdict_that_rests_on_a_dry_run_is_simulated(project):
+    project.server.script = clerk([0], [0])
+    bundle = project.record(CLERK.replace('(effect="read")', "").replace('"Porto" in result', '"Leeds" not in result'))
+    project.server.script = clerk([1], [0])
+    repair = project.repair(bundle)
+    assert (repair.verdict, repair.simulated, repair.held_back[0].allow) == ("verified", True, "--allow track_order")
+
+
+def test_a_run_with_no_check_is_told_how_to_give_one_before_anything_is_spent(project):
+    bundle = project.record(plain('return ask("a")'))
+    with pytest.raises(symrepl.SymreplError, match="--check MODULE:FUNCTION"):
+        project.repair(bundle)
+    assert len(project.server.requests) == 1
+
+
+def test_luck_verifies_at_most_one_in_twenty_and_a_strong_hint_nearly_always():
+    counts = range(TRIALS + 1)
+    arms = [Arm(passed=passed, trials=TRIALS, interval=(0, 1)) for passed in counts]
+    verified = [(a, b) for a in counts for b in range(a) if compare(arms[a], arms[b]).verdict == "verified"]
+
+    def chance(treated, control):
+        with_hint, without = binom.pmf(counts, TRIALS, treated), binom.pmf(counts, TRIALS, control)
+        return sum(with_hint[a] * without[b] for a, b in verified)
+
+    assert max(chance(rate / 10, rate / 10) for rate in range(1, 10)) <= 0.05
+    assert chance(0.8, 0.1) > 0.99
