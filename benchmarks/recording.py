@@ -83,7 +83,8 @@ def report(seconds: dict[str, list[float]], text: str) -> None:
         times.add_row(work, str(len(runs)), f"{median:.2f}", f"{min(runs):.2f}-{max(runs):.2f}", f"{median / bare:.2f}")
     bundle = next(Path(".symrepl/bundles").iterdir()).stat().st_size
     stored = {"bundle": bundle, "unique text, compressed": len(zstandard.compress(text.encode()))}
-    stored |= {"cassette": cassette.stat().st_size for cassette in Path().glob("cassette.yaml")}
+    if (cassette := Path("cassette.yaml")).exists():
+        stored["cassette"] = cassette.stat().st_size
     sizes = Table("file", "bytes", "times the bundle")
     for name, size in stored.items():
         sizes.add_row(name, f"{size:,}", f"{size / bundle:.2f}")

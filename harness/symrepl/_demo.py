@@ -58,7 +58,7 @@ def replay(bundles: Sequence[Bundle], pool: Pool) -> list[Replay]:
             versions = ", ".join(f"{name} {version}" for name, version in bundles[0].about.packages.items())
             raise SymreplError(
                 f"The demo's program diverged from its recording at step {result.divergence.step}: "
-                f"{result.divergence.reason}.\n{result.divergence.diff}\nIt was recorded with {versions}; install those."
+                f"{result.divergence.reason}.\n{result.divergence.diff}\nIt needs {versions}."
             )
         replays.append(result)
     return replays

@@ -43,7 +43,8 @@ def test_a_bundle_replays_in_another_process_folder_time_zone_and_day_with_no_ke
     """
     body = """
         with tempfile.TemporaryDirectory() as scratch, tempfile.NamedTemporaryFile() as file:
-            facts = [TODAY, date.today(), datetime.now(), datetime.now().astimezone(), time.strftime("%c %Z"), seconds()]
+            facts = [TODAY, date.today(), datetime.now(), datetime.now().astimezone()]
+            facts += [time.strftime("%c %Z"), seconds()]
             facts += [uuid4(), uuid.uuid4(), random.random(), choice(range(10**9)), random.Random().random()]
             facts += [time.perf_counter(), scratch, file.name, Path(__file__).parent, symrepl.current_run().id]
             send("once")

@@ -11,24 +11,29 @@ from support.programs import program
 
 ANTHROPIC = "import anthropic\n"
 USER = '[{"role": "user", "content": "One two three four five six"}]'
-CALLS = {
-    "chat": f'client.chat.completions.create(model="m", messages={USER}).choices[0].message.content',
-    "chat stream": f'[c.choices[0].delta.content for c in client.chat.completions.create(model="m", messages={USER}, '
-    'stream=True, stream_options={"include_usage": True}) if c.choices]',
-    "responses": f'client.responses.create(model="m", input={USER}).output_text',
-    "responses stream": f'[getattr(e, "delta", None) for e in client.responses.create(model="m", input={USER}, stream=True)]',
-    "messages": f'claude.messages.create(model="m", max_tokens=9, messages={USER}).content[0].text',
-    "messages stream": f'list(claude.messages.stream(model="m", max_tokens=9, messages={USER}).__enter__().text_stream)',
-}
 EVERY_API = program(
-    "client, claude = openai.OpenAI(), anthropic.Anthropic()\nreturn [" + ", ".join(CALLS.values()) + "]", ANTHROPIC
+    f"""
+    chat, responses = openai.OpenAI().chat.completions.create, openai.OpenAI().responses.create
+    claude, user = anthropic.Anthropic().messages, {USER}
+    streamed = dict(stream=True, stream_options=dict(include_usage=True))
+    return [
+        chat(model="m", messages=user).choices[0].message.content,
+        [chunk.choices[0].delta.content for chunk in chat(model="m", messages=user, **streamed) if chunk.choices],
+        responses(model="m", input=user).output_text,
+        [getattr(event, "delta", None) for event in responses(model="m", input=user, stream=True)],
+        claude.create(model="m", max_tokens=9, messages=user).content[0].text,
+        list(claude.stream(model="m", max_tokens=9, messages=user).__enter__().text_stream),
+    ]
+    """,
+    ANTHROPIC,
 )
+CALLS = 6
 
 
 def test_every_api_is_recorded_with_its_usage_and_replays_without_its_server(project):
     bundle = project.record(EVERY_API)
     trace = symrepl.load(bundle)
-    assert [step.output for step in trace.steps] == ["You said: One two three four five six"] * len(CALLS)
+    assert [step.output for step in trace.steps] == ["You said: One two three four five six"] * CALLS
     assert all(step.usage.input_tokens and step.usage.output_tokens for step in trace.steps)
     project.server.requests.clear()
     replay = project.replay(bundle)
@@ -37,11 +42,11 @@ def test_every_api_is_recorded_with_its_usage_and_replays_without_its_server(pro
 
 def test_every_api_takes_a_hint_and_a_replaced_answer(project):
     bundle = project.record(EVERY_API)
-    for step in range(len(CALLS)):
+    for step in range(CALLS):
         project.server.requests.clear()
         (hinted,) = project.fork(bundle, at=step, hint="Count backwards.")
         hints = ["Count backwards." in request.text for request in project.server.requests]
-        assert hints == [True] + [False] * (len(CALLS) - step - 1)
+        assert hints == [True] + [False] * (CALLS - step - 1)
         assert symrepl.load(hinted.bundle).steps[step].hint == "Count backwards."
         (replaced,) = project.fork(bundle, at=step, output="Seven")
         assert "".join(filter(None, replaced.result[step])) == "Seven"
@@ -145,7 +150,8 @@ def test_a_dropped_connection_replays_as_the_same_error(project, drop, stream):
 @pytest.mark.parametrize(
     "body",
     [
-        "with ThreadPoolExecutor(4) as pool:\n    return [done.result() for done in as_completed([pool.submit(ask, n) for n in NAMES])]",
+        "with ThreadPoolExecutor(4) as pool:\n"
+        "    return [done.result() for done in as_completed([pool.submit(ask, n) for n in NAMES])]",
         "return await asyncio.gather(*map(aask, NAMES))",
         "return [await done for done in asyncio.as_completed([asyncio.create_task(aask(n)) for n in NAMES])]",
         "return await asyncio.gather(*(asyncio.to_thread(ask, n) for n in NAMES))",
@@ -228,7 +234,8 @@ def test_counting_tokens_is_recorded_but_is_no_step(project):
 def test_an_image_is_kept_once_however_often_it_is_sent(project):
     body = """
         url = "data:image/png;base64," + base64.b64encode(Path("noise").read_bytes()).decode()
-        return [ask([{"type": "text", "text": str(n)}, {"type": "image_url", "image_url": {"url": url}}]) for n in range(3)]
+        image = {"type": "image_url", "image_url": {"url": url}}
+        return [ask([{"type": "text", "text": str(n)}, image]) for n in range(3)]
     """
     (project.folder / "noise").write_bytes(random.Random(0).randbytes(3_000_000))
     bundle = project.record(program(body, "import base64"))

@@ -26,7 +26,8 @@ def test_a_key_in_a_header_a_url_a_tool_result_or_an_exception_is_not_stored(pro
     setup = f"""
         @symrepl.tool(effect="read")
         def config():
-            return {{"password": os.environ["DB_PASSWORD"], "raw": b"\\xff" + os.environ["DB_PASSWORD"].encode()}}, "{SHAPED}"
+            password = os.environ["DB_PASSWORD"]
+            return {{"password": password, "raw": b"\\xff" + password.encode()}}, "{SHAPED}"
 
         @symrepl.tool(effect="read")
         def connect():
@@ -50,7 +51,8 @@ def test_a_key_in_a_header_a_url_a_tool_result_or_an_exception_is_not_stored(pro
 def test_a_key_that_a_model_streams_in_pieces_is_not_stored(project):
     project.server.script = lambda request: Reply(f"It is {SHAPED}, I think.", pieces=12)
     body = """
-        stream = openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "?"}], stream=True)
+        messages = [{"role": "user", "content": "?"}]
+        stream = openai.OpenAI().chat.completions.create(model="m", messages=messages, stream=True)
         return "".join(chunk.choices[0].delta.content or "" for chunk in stream if chunk.choices)
     """
     bundle = project.record(program(body))
@@ -78,7 +80,8 @@ def test_a_fork_fills_a_secret_in_from_the_environment_and_stops_where_it_cannot
 
 
 def test_text_that_only_looks_like_a_placeholder_is_not_filled_in(project):
-    setup = '@symrepl.tool\ndef page(): return "__redacted_OPENAI_API_KEY__"\n@symrepl.tool(effect="read")\ndef post(text): log(text)'
+    setup = '@symrepl.tool\ndef page(): return "__redacted_OPENAI_API_KEY__"\n'
+    setup += '@symrepl.tool(effect="read")\ndef post(text): log(text)'
     bundle = project.record(plain("post(page())", setup))
     with pytest.raises(symrepl.SymreplError, match="OPENAI_API_KEY"):
         project.fork(bundle, at=1)

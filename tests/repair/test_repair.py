@@ -26,7 +26,8 @@ CLERK = plain(
     """
     import json
     SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}}, "required": ["order"]}
-    TOOLS = [{"type": "function", "function": {"name": "track_order", "description": "Where an order is.", "parameters": SCHEMA}}]
+    TRACK = {"name": "track_order", "description": "Where an order is.", "parameters": SCHEMA}
+    TOOLS = [{"type": "function", "function": TRACK}]
 
     @symrepl.tool(effect="read")
     def track_order(order):
