@@ -14,16 +14,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
-from scipy.stats import binomtest
 
 from symrepl._diagnose.rules import suspects
 from symrepl._diagnose.rules.origins import answer_origins
 from symrepl._diagnose.rules.prior import WEIGHTS, Signals, turn_signals
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
 from symrepl._diagnose.symptoms.events import read_events
+from symrepl._evals.attribution import Labelled, Share, baselines, score
 from symrepl._formats import read_labels, read_traces
 from symrepl._formats.labels import Label
-from symrepl._trace import Step, Trace
+from symrepl._trace import Trace
 from symrepl._trace.graph import dependencies
 
 SUBSETS = ("Algorithm-Generated", "Hand-Crafted")
@@ -36,9 +36,6 @@ class Log(NamedTuple):
     label: Label
     symptoms: tuple[Symptom, ...]
     signals: dict[int, Signals]
-
-    def hits(self, step: Step) -> tuple[bool, bool]:
-        return step.agent == self.label.agent, step.index == self.label.step
 
 
 def load(folder: Path) -> list[Log]:
@@ -69,43 +66,24 @@ def fit(logs: list[Log]) -> Signals:
     return Signals(*minimize(loss, np.zeros(len(WEIGHTS))).x.tolist())
 
 
-def held_out(log: Log, logs: list[Log]) -> list[Step]:
+def held_out(log: Log, logs: list[Log]) -> list[int]:
     weights = fit([other for other in logs if other.trace.task_id != log.trace.task_id])
-    return [log.trace.steps[suspect.step] for suspect in suspects(log.trace, log.symptoms, weights)]
+    return [suspect.step for suspect in suspects(log.trace, log.symptoms, weights)]
 
 
-def first_worker(log: Log) -> Step:
-    """The first step of an agent that is neither the user nor one that addresses the others."""
-    steps = log.trace.steps
-    directing = {step.agent for step in steps if step.name or (step.reply and step.reply.role == "user")}
-    return next((step for step in steps if step.agent not in directing), steps[1])
-
-
-def first_python(log: Log) -> Step:
-    return next((step for step in log.trace.steps if "```python" in step.text), log.trace.steps[1])
-
-
-def share(hits: int, total: int) -> str:
-    low, high = binomtest(hits, total).proportion_ci(method="wilson")
-    return f"{hits}/{total} {hits / total:.1%} ({low:.0%} to {high:.0%})"
+def cell(share: Share) -> str:
+    if share.interval is None:
+        return f"{share.value:<26.1%}"
+    return f"{share.hits} {share.value:.1%} ({share.interval[0]:.0%} to {share.interval[1]:.0%})".ljust(26)
 
 
 def report(subset: str, everything: list[Log]) -> None:
     logs = [log for log in everything if log.subset == subset]
-    ranked = [held_out(log, everything) for log in logs]
-    picks = {
-        "rules, cross-validated": [steps[0] for steps in ranked],
-        "first worker's first step": list(map(first_worker, logs)),
-        "first Python block": list(map(first_python, logs)),
-    }
-    print(f"\n{subset:28}{'agent (95% Wilson)':30}step")
-    for method, steps in picks.items():
-        agent, step = np.sum([log.hits(step) for log, step in zip(logs, steps, strict=True)], axis=0).tolist()
-        print(f"{method:28}{share(agent, len(logs)):30}{share(step, len(logs))}")
-    agent, step = np.mean([np.mean(list(map(log.hits, log.trace.steps)), axis=0) for log in logs], axis=0)
-    print(f"{'a random step, expected':28}{agent:<30.1%}{step:.1%}")
-    top = sum(log.label.step in [step.index for step in steps[:3]] for log, steps in zip(logs, ranked, strict=True))
-    print(f"{'rules, in the top 3':58}{share(top, len(logs))}")
+    labelled = [Labelled(log.trace, log.label) for log in logs]
+    rules = score("rules, cross-validated", labelled, [held_out(log, everything) for log in logs], k=1)
+    print(f"\n{f'{subset} ({len(logs)})':28}{'agent (95% Wilson)':26}{'step':26}{'within 1':26}top 3")
+    for row in (rules, *baselines(labelled, k=1)):
+        print(f"{row.method:28}{''.join(map(cell, (row.agent, row.step, row.within, row.top_3)))}".rstrip())
 
 
 def main() -> None:

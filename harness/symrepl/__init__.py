@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from symrepl._diagnose.diagnosis import Diagnosis, diagnose
     from symrepl._engine.decorators import record, tool
     from symrepl._engine.run import current_run
     from symrepl._engine.scope import agent
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from symrepl._trace.comparison import Diff
 
 __all__ = [
+    "Diagnosis",
     "Diff",
     "Fork",
     "RecordingWarning",
@@ -30,6 +32,7 @@ __all__ = [
     "Trial",
     "agent",
     "current_run",
+    "diagnose",
     "diff",
     "fork",
     "label",
@@ -42,6 +45,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "_diagnose.diagnosis": ("Diagnosis", "diagnose"),
     "_engine.decorators": ("record", "tool"),
     "_engine.run": ("current_run",),
     "_engine.scope": ("agent",),

@@ -1,0 +1,127 @@
+"""Asking a model a question whose answer code can check, within a budget."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from symrepl._analyst.models import BYTES_PER_TOKEN, Model
+from symrepl._analyst.prompts import Templates
+from symrepl._analyst.provider import Prompt, Reply, size_of
+from symrepl._engine.results import Cost
+from symrepl._errors import SymreplError
+
+ATTEMPTS = 3
+_ECHO = 100
+"""How many characters of an unusable reply are shown back to the model."""
+_templates = Templates(__package__)
+
+
+class Shape(BaseModel):
+    """The form of a reply. Give no field a default: a strict schema requires them all."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+S = TypeVar("S", bound=Shape)
+T = TypeVar("T")
+
+
+class UnusableError(Exception):
+    """A reply does not hold up. The message says why, to the model first and in the end to the user."""
+
+
+class NoAnswerError(SymreplError):
+    """The budget ran out, or no reply held up."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A reply that held up, and what it cost with the attempts before it."""
+
+    question: str
+    """A digest of the model, prompt and shape."""
+    text: str
+    cost: Cost
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listener:
+    before_call: Callable[[], None] = lambda: None
+    """It may raise, to stop the work before more is spent."""
+    on_call: Callable[[Cost], None] = lambda cost: None
+    on_answer: Callable[[Answer], None] = lambda answer: None
+
+
+class Analyst:
+    """`earlier` holds answers that are paid for already. The budget is for new ones."""
+
+    def __init__(self, model: Model, budget: Cost, earlier: Mapping[str, Answer], listener: Listener) -> None:
+        self.room = model.room
+        self.spent = Cost()
+        self.reused = Cost()
+        """What the answers that came from `earlier` had cost."""
+        self._model = model
+        self._budget = budget
+        self._earlier = earlier
+        self._listener = listener
+        self._client = model.client_class()(model.name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._client.close()
+
+    def ask(self, prompt: Prompt, shape: type[S], accept: Callable[[S], T]) -> T:
+        """Return what `accept` makes of the reply. Where it raises `UnusableError`, the model is told why."""
+        question = hashlib.sha256(ascii((self._model, prompt, shape.__name__)).encode()).hexdigest()[:32]
+        if answer := self._earlier.get(question):
+            self.reused += answer.cost
+            return accept(shape.model_validate_json(answer.text))
+        before, asked, fault = self.spent, prompt, ""
+        for _ in range(ATTEMPTS):
+            reply = self._call(asked, shape)
+            try:
+                accepted = accept(_parsed(reply, shape))
+            except UnusableError as error:
+                fault = str(error)
+                echo = reply.text.strip()[:_ECHO].encode(errors="replace").decode()
+                asked = prompt.then(echo or "(nothing)", _templates.render("again", fault=fault))
+                continue
+            self._listener.on_answer(Answer(question, reply.text, self.spent - before))
+            return accepted
+        raise NoAnswerError(
+            f"{self._model} gave no usable reply in {ATTEMPTS} attempts; of the last, {fault}. "
+            "Try a stronger model, or --method rules."
+        )
+
+    def _call(self, prompt: Prompt, shape: type[Shape]) -> Reply:
+        expected = Cost(tokens=int(prompt.size / BYTES_PER_TOKEN))
+        if not self._budget.covers(self.spent + expected):
+            raise NoAnswerError(
+                f"The budget allows no further call, of about {expected.tokens:,} tokens (calls so far: "
+                f"{self.spent.calls:,}, tokens: {self.spent.tokens:,}). Raise --max-calls and --max-tokens; "
+                "the answers so far are kept, and are not paid for again."
+            )
+        self._listener.before_call()
+        reply = self._client.reply(prompt, shape.model_json_schema(), self._model.reply_tokens)
+        # A server that reports no usage must not escape the budget.
+        guessed = expected.tokens + int(size_of(ascii(reply.text)) / BYTES_PER_TOKEN)
+        cost = Cost(calls=1, tokens=reply.usage.total or guessed)
+        self.spent += cost
+        self._listener.on_call(cost)
+        return reply
+
+
+def _parsed(reply: Reply, shape: type[S]) -> S:
+    if reply.fault:
+        raise UnusableError(reply.fault)
+    try:
+        return shape.model_validate_json(reply.text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))[:60]
+        raise UnusableError(f"`{place}` was wrong ({first['msg']})" if place else "it was not a JSON object") from None

@@ -1,0 +1,216 @@
+"""`symrepl diagnose`."""
+
+import contextlib
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Column
+from rich.text import Text
+
+from symrepl._analyst import Model
+from symrepl._cli.effects import ask_about_tools
+from symrepl._cli.inputs import Errors, named
+from symrepl._cli.output import Piece, command, counted, emit, err, one_line, safe, say, table, verdict
+from symrepl._cli.progress import trial_progress
+from symrepl._cli.reruns import spent
+from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis
+from symrepl._diagnose.suspect import Suspect
+from symrepl._engine.results import Cost
+from symrepl._errors import SymreplError
+from symrepl._experiment.limits import Limits
+from symrepl._experiment.trials import Tried
+from symrepl._store import bundles_in, traces_in
+from symrepl._trace import Trace
+
+_TEST_TRIALS = 10
+_MOST_SYMPTOMS = 5
+_LONGEST_PATH = 8
+
+
+def diagnose(
+    paths: list[Path], method: str | None, model: Model | None, limits: Limits, workers: int, as_json: bool
+) -> int:
+    errors, paths = Errors(), [named(path) for path in paths]
+    traces = errors.skip(traces_in(paths))
+    if method == COUNTERFACTUAL:
+        return _diagnose_by_forks(paths, list(traces), errors, model, limits, workers, as_json)
+    first, found = list(itertools.islice(traces, 2)), list[Diagnosis]()
+    rows: list[list[Piece]] = []
+    with call_progress() as on_call, Diagnoses(model, limits, workers, on_call) as diagnoses:
+        diagnoses.require(method)
+        for trace, result in diagnoses.each(itertools.chain(first, traces), method):
+            if isinstance(result, SymreplError):
+                errors.report(result)
+            elif as_json:
+                emit(result)
+            else:
+                found.append(result)
+                rows.append(_row(trace, result))
+    if found and len(first) == 1:
+        _tell(first[0], found[0])
+    elif found:
+        _list(rows, found)
+    return errors.status()
+
+
+def _diagnose_by_forks(
+    paths: list[Path],
+    traces: list[Trace],
+    errors: Errors,
+    model: Model | None,
+    limits: Limits,
+    workers: int,
+    as_json: bool,
+) -> int:
+    # A folder holds passing runs too; only one that was named is worth a complaint.
+    traces = [trace for trace in traces if trace.outcome != "passed" or Path(trace.source) in paths]
+    if not traces and not errors.status():
+        raise SymreplError("Every run here passed, so there is no failure to locate.")
+    bundles = bundles_in(Path(trace.source) for trace in traces if trace.format == "bundle")
+    limits, located = ask_about_tools(errors.skip(bundles), limits), False
+
+    def on_call(trace: Trace, cost: Cost) -> None:
+        say(f"Asked {model} for suspects ({spent(cost)})", to=err)
+
+    def on_trial(tried: Tried) -> None:
+        report(f"from step {tried.intervention.step}", tried.trial)
+
+    with Diagnoses(model, limits, workers, on_call, on_trial) as diagnoses:
+        diagnoses.require(COUNTERFACTUAL)
+        for trace in traces:
+            with trial_progress() as report:
+                results = [result for _, result in diagnoses.each([trace], COUNTERFACTUAL)]
+            for result in errors.skip(results):
+                located |= result.proven
+                if as_json:
+                    emit(result)
+                else:
+                    _tell(trace, result)
+    return errors.status(located)
+
+
+@contextlib.contextmanager
+def call_progress() -> Iterator[Callable[[Trace, Cost], None]]:
+    """Yields a function to call with each model call's cost. A terminal gets one line, a log a line each."""
+    total, lock = Cost(), threading.Lock()
+    spinner = Spinner("dots", "Diagnosing")
+
+    def report(trace: Trace, cost: Cost) -> None:
+        nonlocal total
+        with lock:
+            total += cost
+            line = f"Judging {one_line(trace.id, 60)} ({spent(total)} so far)"
+            if err.is_terminal:
+                spinner.update(text=safe(line))
+            else:
+                say(line, to=err)
+
+    try:
+        # Not `err.status`, which would send the JSON that is printed meanwhile to stderr.
+        with Live(spinner, console=err, transient=True, redirect_stdout=False):
+            yield report
+    except KeyboardInterrupt:
+        if total.calls:
+            say(f"Stopped after {spent(total)}. Run the command again to go on; no answer is paid for twice.", to=err)
+        raise
+
+
+def _tell(trace: Trace, diagnosis: Diagnosis) -> None:
+    say(safe(trace.id, "bold"), "  ", verdict(trace.outcome), f"  {one_line(trace.task, 160)}\n")
+    if diagnosis.suspects:
+        _tell_suspects(trace, diagnosis.suspects, diagnosis.proven)
+    else:
+        say("No rule found a fault in this run." if diagnosis.method == RULES else "No step was judged at fault.")
+    for at, symptom in enumerate(diagnosis.symptoms[:_MOST_SYMPTOMS]):
+        _fact("" if at else "symptoms", f"step {symptom.step}, {symptom.category}: {one_line(symptom.evidence, 140)}")
+    if more := diagnosis.symptoms[_MOST_SYMPTOMS:]:
+        _fact("", f"and {len(more)} more, which --json lists")
+    _tell_method(diagnosis)
+    say()
+    if diagnosis.lock_in is not None:
+        from symrepl._cli.lock_in import show_lock_in
+
+        show_lock_in(diagnosis.lock_in)
+        say()
+    elif diagnosis.suspects:
+        _tell_test(trace, diagnosis.suspects[0])
+
+
+def _tell_suspects(trace: Trace, suspects: Sequence[Suspect], proven: bool) -> None:
+    best, *others = suspects
+    say("At fault: " if proven else "Suspect: ", _who(trace, best), style="bold")
+    _fact("why", one_line(best.reason, 600))
+    if best.quote:
+        _fact("evidence", f"“{one_line(best.quote, 300)}”")
+    _fact("reach", _reach(trace, best))
+    for at, other in enumerate(others[:2]):
+        _fact("" if at else "or else", f"{_who(trace, other)}: {one_line(other.reason, 140)}")
+
+
+def _who(trace: Trace, suspect: Suspect) -> str:
+    step = trace.steps[suspect.step]
+    what = f" ({step.kind} {step.name})" if step.kind == "tool" and step.name else ""
+    return one_line(", at ".join(filter(None, [suspect.agent, f"step {suspect.step}{what}"])))
+
+
+def _reach(trace: Trace, suspect: Suspect) -> str:
+    if len(suspect.path) < 2:
+        return "this step gives the answer" if suspect.path else "no path leads from its output to the answer"
+    steps = [" ".join(filter(None, [str(step), one_line(trace.steps[step].agent or "", 30)])) for step in suspect.path]
+    if len(steps) > _LONGEST_PATH:
+        steps[4:-3] = [f"{len(steps) - 7} more"]
+    return "its output reached the answer by steps " + " → ".join(steps)
+
+
+def _tell_method(diagnosis: Diagnosis) -> None:
+    because = f", as {diagnosis.chosen_because}" if diagnosis.chosen_because else ""
+    _fact("method", diagnosis.method, because)
+    for note in diagnosis.notes:
+        _fact("", note)
+    if diagnosis.model:
+        _fact("model", diagnosis.model, "" if diagnosis.lock_in else f": {_cost([diagnosis])}")
+    if diagnosis.analysis:
+        _fact("record", command("replay", diagnosis.analysis))
+
+
+def _tell_test(trace: Trace, suspect: Suspect) -> None:
+    source = Path(trace.source)
+    if trace.format != "bundle":
+        say("This is a suspicion. The trace was imported, so there is no program to fork; record one to test it.")
+    elif not trace.steps[suspect.step].anchor:
+        say("This is a suspicion, and no fork can start at that step: an earlier value could not be stored.")
+    else:
+        say(
+            "This is a suspicion. To test it: ", command("fork", source, "--at", suspect.step, "--trials", _TEST_TRIALS)
+        )
+        say("To let forks find the step: ", command("diagnose", source, "--method", COUNTERFACTUAL))
+
+
+def _row(trace: Trace, diagnosis: Diagnosis) -> list[Piece]:
+    cells: list[Piece] = [one_line(trace.id, 25), one_line(Path(trace.source).name), verdict(trace.outcome)]
+    if not diagnosis.suspects:
+        return [*cells, "", "", "no suspect"]
+    best = diagnosis.suspects[0]
+    return [*cells, one_line(best.agent or "", 24), str(best.step), one_line(best.reason, 120)]
+
+
+def _list(rows: list[list[Piece]], found: Sequence[Diagnosis]) -> None:
+    run, file, step = Column("run", no_wrap=True), Column("file", max_width=20), Column("step", justify="right")
+    table([run, file, "outcome", Column("agent", no_wrap=True), step, "why"], rows)
+    methods = ", ".join(f"{count} by {name}" for name, count in Counter(each.method for each in found).most_common())
+    cost = f" Spent: {_cost(found)}." if any(each.model for each in found) else ""
+    say(f"\n{counted(len(rows), 'run')}: {methods}.{cost} For the evidence, name one run, or add --json.", style="dim")
+
+
+def _cost(found: Sequence[Diagnosis]) -> str:
+    cost, reused = sum((each.cost for each in found), Cost()), sum(each.reused.calls for each in found)
+    return spent(cost) + (f", with {counted(reused, 'call')} taken from an unfinished command" if reused else "")
+
+
+def _fact(name: str, *pieces: Piece) -> None:
+    say(Text(f"  {name:11}", "dim"), *pieces)

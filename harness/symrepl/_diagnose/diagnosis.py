@@ -1,0 +1,248 @@
+"""Naming the agent and step at fault, by any method."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from symrepl._analyst import Listener, Model, NoAnswerError, UnreachableError
+from symrepl._analyst.journal import Journal
+from symrepl._analyst.models import BYTES_PER_TOKEN
+from symrepl._bundle.reader import read_bundle
+from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
+from symrepl._diagnose import rules
+from symrepl._diagnose.judges import JUDGES
+from symrepl._diagnose.judges.log import log_of
+from symrepl._diagnose.judges.recorded import judge_on_record
+from symrepl._diagnose.suspect import Suspect
+from symrepl._diagnose.symptoms import Symptom, find_symptoms
+from symrepl._engine.results import Cost
+from symrepl._errors import SymreplError
+from symrepl._experiment.forking import Forks
+from symrepl._experiment.limits import Limits
+from symrepl._runner.pool import Pool
+from symrepl._settings import load_settings
+from symrepl._store import load
+from symrepl._trace import Trace
+from symrepl._trace.graph import dependencies
+
+if TYPE_CHECKING:
+    from symrepl._diagnose.counterfactual import LockIn
+    from symrepl._experiment.trials import Tried
+
+RULES, COUNTERFACTUAL = "rules", "counterfactual"
+METHODS = (RULES, *JUDGES, COUNTERFACTUAL)
+_LONG_LOG = 25_000
+"""Tokens. A judge settles early on a long log, and sending it back to a short one makes it worse."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    id: str
+    source: str
+    method: str
+    chosen_because: str | None = None
+    """Why the default took this method; None where it was asked for."""
+    suspects: tuple[Suspect, ...]
+    """Best first."""
+    symptoms: tuple[Symptom, ...]
+    model: str | None = None
+    cost: Cost = Cost()
+    """Of the whole diagnosis, over every time that it was resumed."""
+    reused: Cost = Cost()
+    """The part of a judge's cost that an earlier, unfinished command had paid."""
+    analysis: Path | None = None
+    """The bundle of symrepl's own model calls."""
+    notes: tuple[str, ...] = ()
+    lock_in: LockIn | None = None
+    """What the forks of `counterfactual` showed."""
+
+    @property
+    def proven(self) -> bool:
+        """Whether forks singled out the first suspect."""
+        return self.lock_in is not None and self.lock_in.step is not None
+
+
+def diagnose(
+    run: str | os.PathLike[str] | Trace,
+    method: str | None = None,
+    *,
+    model: str | None = None,
+    context_window: int = CONTEXT_WINDOW,
+    allow: Iterable[str] = (),
+    check: str | None = None,
+    max_calls: int | None = None,
+    max_tokens: int = MAX_TOKENS,
+    timeout: float = TIMEOUT,
+    jobs: int = 1,
+) -> Diagnosis:
+    """Name the steps likeliest to be at fault in one run: a bundle, another tool's trace, or a `Trace`.
+
+    With no `method`, it uses the rules or, where `model` or the settings name one, a judge that suits the run's
+    length. Only `"counterfactual"` runs the program; `allow`, `check`, `timeout` and `jobs` are for its forks.
+    """
+    limits = Limits.of(allow, check, calls_for(method, max_calls), max_tokens, timeout)
+    with Diagnoses(Model.chosen(model, context_window), limits, jobs) as diagnoses:
+        diagnoses.require(method)
+        return diagnoses.of(run if isinstance(run, Trace) else load(run), method)
+
+
+def calls_for(method: str | None, asked: int | None) -> int:
+    if asked is None and method == COUNTERFACTUAL:
+        from symrepl._diagnose import counterfactual
+
+        return counterfactual.MAX_CALLS
+    return MAX_CALLS if asked is None else asked
+
+
+class Diagnoses:
+    """The diagnoses of one command. Answers are kept until all of them are done, so that it can be resumed."""
+
+    def __init__(
+        self,
+        model: Model | None,
+        limits: Limits,
+        workers: int = 1,
+        on_call: Callable[[Trace, Cost], None] = lambda trace, cost: None,
+        on_trial: Callable[[Tried], None] = lambda tried: None,
+    ) -> None:
+        self._pool = Pool(workers)
+        self.model = model
+        self.paid: list[Cost] = []
+        """Each call of a judge, also those of a diagnosis that ended in an error."""
+        self._limits = limits
+        self._on_call = on_call
+        self._on_trial = on_trial
+        self._journals: list[Journal] = []
+        self._unfinished = False
+        self._stopping = threading.Event()
+        self._threads = ThreadPoolExecutor(workers)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        self._stopping.set()
+        self._pool.__exit__()
+        self._threads.shutdown(cancel_futures=True)  # Waits for the answers that are on their way.
+        if error is None and not self._unfinished:
+            for journal in self._journals:
+                journal.clear()
+
+    def require(self, method: str | None) -> None:
+        """Raise, before anything is spent, if this method cannot be used."""
+        if method not in (None, *METHODS):
+            raise SymreplError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
+        if method in JUDGES and self.model is None:
+            raise SymreplError(
+                f"--method {method} asks a model, and none is set. Add --model anthropic:NAME or --model "
+                "openai:NAME, or set SYMREPL_MODEL. --method rules needs no model."
+            )
+        if self.model is not None and method != RULES:
+            self.model.client_class()
+
+    def each(self, traces: Iterable[Trace], method: str | None) -> Iterator[tuple[Trace, Diagnosis | SymreplError]]:
+        """In order. One trace's error does not stop the rest, unless no model can be reached."""
+        if self._pool.workers == 1 or self.model is None or method in (RULES, COUNTERFACTUAL):
+            yield from (self._caught(trace, method) for trace in traces)
+            return
+        running: deque[Future[tuple[Trace, Diagnosis | SymreplError]]] = deque()
+        for trace in traces:
+            running.append(self._threads.submit(self._caught, trace, method))
+            if len(running) > 2 * self._pool.workers:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+    def of(self, trace: Trace, method: str | None) -> Diagnosis:
+        symptoms = find_symptoms(trace)
+        found = Diagnosis(id=trace.id, source=trace.source, method=RULES, suspects=(), symptoms=symptoms)
+        if method == COUNTERFACTUAL:
+            return self._by_forks(trace, found)
+        if method is None:
+            method, because = self._default(trace)
+            found = replace(found, chosen_because=because)
+        if method == RULES:
+            return replace(found, suspects=rules.suspects(trace, symptoms))
+        return self._by_judge(trace, found, method)
+
+    def _caught(self, trace: Trace, method: str | None) -> tuple[Trace, Diagnosis | SymreplError]:
+        try:
+            return trace, self.of(trace, method)
+        except UnreachableError:
+            raise
+        except SymreplError as error:
+            self._unfinished = True
+            return trace, SymreplError(f"Cannot diagnose {trace.id} ({trace.source}). {error}")
+
+    def _unless_stopping(self) -> None:
+        """Ctrl-C reaches only the main thread, so it is passed on here."""
+        if self._stopping.is_set():
+            raise KeyboardInterrupt
+
+    def _default(self, trace: Trace) -> tuple[str, str]:
+        if self.model is None:
+            return RULES, "no model is set"
+        if trace.outcome == "passed":
+            return RULES, "the run passed, so no model was asked"
+        size = log_of(trace, ()).size
+        tokens = f"about {size / BYTES_PER_TOKEN:,.0f} tokens"
+        if size > min(_LONG_LOG * BYTES_PER_TOKEN, 0.8 * self.model.room):
+            return "continual", f"the log is long, {tokens}"
+        return "all-at-once", f"the log is short, {tokens}"
+
+    def _by_judge(self, trace: Trace, found: Diagnosis, method: str) -> Diagnosis:
+        assert self.model is not None
+
+        def on_call(cost: Cost) -> None:
+            self.paid.append(cost)
+            self._on_call(trace, cost)
+
+        listener = Listener(before_call=self._unless_stopping, on_call=on_call)
+        journal = Journal(load_settings().dir / "unfinished", (trace.id, method, self.model))
+        self._journals.append(journal)
+        log, budget = log_of(trace, found.symptoms), self._limits.budget
+        judged, bundle = judge_on_record(method, log, self.model, budget, journal, listener, about=trace.id)
+        graph = dependencies(trace)
+        answer = max((entry.index for entry in log.entries if entry.acts), default=0)
+        return replace(
+            found,
+            method=method,
+            suspects=tuple(
+                replace(suspect, agent=trace.steps[suspect.step].agent, path=graph.path(suspect.step, answer))
+                for suspect in judged.suspects
+            ),
+            model=str(self.model),
+            cost=judged.spent + judged.reused,
+            reused=judged.reused,
+            analysis=bundle,
+            notes=judged.notes,
+        )
+
+    def _by_forks(self, trace: Trace, found: Diagnosis) -> Diagnosis:
+        from symrepl._diagnose.counterfactual import locate  # It loads SciPy, which no other method needs.
+
+        if trace.format != "bundle":
+            raise SymreplError(
+                "It is an imported trace, so there is no program to fork. Record the program with @symrepl.record, "
+                "or use another --method."
+            )
+        bundle = read_bundle(Path(trace.source))
+        if (guide := self._default(trace)[0]) != RULES:
+            try:
+                found = self._by_judge(trace, found, guide)
+            except NoAnswerError as error:
+                found = replace(found, notes=(f"The rules alone guided the search. {error}",))
+        guides = {suspect.step: suspect for suspect in found.suspects}
+        guides |= {each.step: each for each in rules.suspects(trace, found.symptoms) if each.step not in guides}
+        limits = replace(self._limits, budget=self._limits.budget - found.cost + found.reused)
+        forks = Forks(bundle, self._pool, limits, for_verdict=True)
+        lock_in = locate(forks, trace, tuple(guides.values()), self._on_trial)
+        self._unfinished |= lock_in.stopped_because is not None
+        cost = found.cost + lock_in.cost
+        return replace(found, method=COUNTERFACTUAL, suspects=lock_in.suspects, cost=cost, lock_in=lock_in)

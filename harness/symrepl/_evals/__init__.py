@@ -1,0 +1,1 @@
+"""Scoring symrepl's methods against labelled data."""

@@ -1,0 +1,163 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+import symrepl
+from support.model_server import Reply
+from support.scripted_judge import JUDGES, MARK, PROVIDERS, chat_record, faulty_log, judge
+from symrepl._analyst import Model
+from symrepl._bundle.records import Entry
+from symrepl._diagnose.diagnosis import Diagnoses
+from symrepl._experiment.limits import Limits
+from symrepl._runner.programs import JUDGE, load_program
+
+PROGRAM = """
+    import openai, symrepl
+
+    def ask(agent, text):
+        with symrepl.agent(agent):
+            reply = openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": text}])
+        return reply.choices[0].message.content
+
+    @symrepl.record(check=lambda result, task: "42" in result)
+    def main(task):
+        return ask("writer", "Report: " + ask("adder", task))
+
+    if __name__ == "__main__":
+        main("Add up the invoices.")
+"""
+
+
+def team(total):
+    def script(request):
+        if request.body["model"] == "judge":
+            return judge(request)
+        return request.last if request.last.startswith("Report") else f"So the total is {total}."
+
+    return script
+
+
+def write_logs(project, count):
+    return project.write("\n".join(chat_record(faulty_log(), id=f"c{n}") for n in range(count)), "logs.jsonl")
+
+
+def test_a_bundle_gets_a_story_whose_commands_work(project):
+    project.server.script = team(41)
+    bundle = project.record(PROGRAM)
+    ran = project.cli("diagnose", bundle, "--model", PROVIDERS[0])
+    assert ran.returncode == 0
+    for told in ("Suspect: adder, at step 0", f"“{MARK}”", "0 adder → 1 writer", "all-at-once, as the log is short"):
+        assert told in ran.stdout
+    assert "1 model call" in ran.stderr
+    assert f"symrepl fork {bundle.relative_to(project.folder)} --at 0" in ran.stdout
+
+    (replay,) = (line.partition("symrepl ")[2] for line in ran.stdout.splitlines() if "symrepl replay" in line)
+    asked = len(project.server.requests)
+    assert project.cli(*shlex.split(replay), env=project.offline).stdout.startswith("reproduced")
+    assert len(project.server.requests) == asked
+
+
+def test_counterfactual_proves_the_step_by_forks_guided_by_a_judge(project):
+    project.server.script = team(41)
+    bundle = project.record(PROGRAM)
+    project.server.script = team(42)
+    ran = project.cli("diagnose", bundle, "--method", "counterfactual", "--model", PROVIDERS[1], "--json")
+    (found,) = ran.objects
+    assert (ran.returncode, found["method"], found["lock_in"]["step"]) == (0, "counterfactual", 0)
+    assert (found["suspects"][0]["agent"], found["suspects"][0]["quote"]) == ("adder", MARK)
+    assert found["cost"]["calls"] == len(project.server.requests) - 2 == found["lock_in"]["cost"]["calls"] + 1
+
+
+def test_an_imported_trace_has_no_program_to_fork(project):
+    logs = write_logs(project, 1)
+    assert "no program to fork" in project.cli("diagnose", logs).stdout
+    with pytest.raises(symrepl.SymreplError, match="no program to fork"):
+        symrepl.diagnose(logs, "counterfactual")
+
+
+def test_many_traces_give_a_table_or_a_line_each_and_a_bad_one_is_named(project):
+    logs = write_logs(project, 2)
+    logs.write_text(logs.read_text() + "\n{oops\n")
+    table, lines = project.cli("diagnose", project.folder), project.cli("diagnose", logs, "--json")
+    assert (table.returncode, lines.returncode) == (2, 2)
+    assert "logs.jsonl, line 3" in table.stderr
+    assert "2 runs: 2 by rules." in table.stdout
+    assert [(found["id"], found["source"]) for found in lines.objects] == [("c0", str(logs)), ("c1", str(logs))]
+    assert lines.objects[0]["suspects"][0].keys() >= {"step", "agent", "score", "reason"}
+
+
+def test_a_judge_with_no_model_is_bad_usage(project):
+    ran = project.cli("diagnose", write_logs(project, 2), "--method", "continual")
+    assert (ran.returncode, ran.stdout) == (2, "")
+    assert ran.stderr.count("--model anthropic:NAME") == 1
+
+
+def test_labels_and_answers_reach_no_judge(project):
+    history = [{"name": step.agent or "human", "content": step.text} for step in faulty_log().steps]
+    labels = {
+        "ground_truth": "HIDDEN-1",
+        "mistake_reason": "HIDDEN-2",
+        "mistake_agent": "HIDDEN-3",
+        "mistake_step": "5",
+    }
+    log = project.write(json.dumps({"question": "Add.", "history": history} | labels), "HIDDEN-4.json")
+    project.server.script = judge
+    for method in JUDGES:
+        assert symrepl.diagnose(log, method, model=PROVIDERS[1]).suspects[0].step == 5
+    assert not any("HIDDEN" in json.dumps(request.body) for request in project.server.requests)
+
+
+def test_jobs_bounds_how_many_traces_are_judged_at_once(project):
+    pair, waiting, most = threading.Barrier(2), [], []
+
+    def in_pairs(request):
+        waiting.append(request)
+        pair.wait(30)
+        time.sleep(0.05)
+        most.append(len(waiting))
+        waiting.pop()
+        return judge(request)
+
+    project.server.script = in_pairs
+    with Diagnoses(Model.chosen(PROVIDERS[1]), Limits(), workers=2) as diagnoses:
+        found = [result for _, result in diagnoses.each(symrepl.load_all(write_logs(project, 6)), "all-at-once")]
+    assert max(most) == 2
+    assert [each.id for each in found] == [f"c{n}" for n in range(6)]
+    assert [len(symrepl.load(each.analysis).steps) for each in found] == [1] * 6
+
+
+@pytest.mark.parametrize(("jobs", "lost"), [(1, 1), (2, 0)])
+def test_after_ctrl_c_a_batch_goes_on_and_pays_for_no_answer_twice(project, jobs, lost):
+    arguments = ["diagnose", write_logs(project, 3), "--method", "step-by-step", "--model", PROVIDERS[1], "--json"]
+
+    def interrupting(request):
+        if request is not next(iter(project.server.requests[6:]), None):
+            return judge(request)
+        process.send_signal(signal.SIGINT)
+        return Reply(judge(request), delay=0.5)
+
+    project.server.script = interrupting
+    command = [sys.executable, "-m", "symrepl", *arguments, "--jobs", str(jobs)]
+    # A shell makes its background jobs deaf to Ctrl-C, and their children too.
+    listening = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.default_int_handler)}
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **listening)
+    said = process.communicate(timeout=120)[1]
+    assert process.returncode == 130
+    assert "Run the command again to go on" in said
+    assert "Traceback" not in said
+    assert len(project.server.requests) < 15
+
+    assert [found["suspects"][0]["step"] for found in project.cli(*arguments).objects] == [5, 5, 5]
+    assert len(project.server.requests) == 15 + lost
+
+
+def test_of_symrepls_own_functions_a_bundle_can_start_only_the_judge(project):
+    assert load_program(JUDGE, None).function.__name__ == "judge"
+    with pytest.raises(symrepl.SymreplError, match="Run this from the folder"):
+        load_program(Entry(module="symrepl._store", function="label"), None)
