@@ -22,7 +22,7 @@ def show_lock_in(lock_in: LockIn) -> None:
             ),
         )
     if lock_in.fresh:
-        fact("rates", "the table has every trial; the first line has only those run after the step was chosen")
+        fact("rates", "the table has every trial; those of the first sentence were run after the step was chosen")
     elif lock_in.before:
         fact("rates", "from the trials that chose the step, which flatter it")
     if drop := lock_in.difference:

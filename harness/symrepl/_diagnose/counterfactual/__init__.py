@@ -15,13 +15,14 @@ from symrepl._experiment.trials import Trials, Tried
 from symrepl._experiment.verdicts import Arm
 from symrepl._runner.pool import Pool
 from symrepl._settings import load_settings
-from symrepl._stats import Rate, difference
+from symrepl._stats import LEVEL, Rate, difference
 from symrepl._trace import Trace
 
 __all__ = ["MAX_CALLS", "LockIn", "Probe", "locate"]
 
 MAX_CALLS = 2_000
 """The budget that suits this method: it pays for the rest of the run in each of some dozens of trials."""
+_NO_SHARP_DROP = f"{MAX_TRIALS} trials left it in doubt: the pass rate is very low, or falls over several steps"
 
 
 def locate(
@@ -47,8 +48,11 @@ def locate(
     before, after, *_ = *(source.probe(step, phase) for step in sides), None, None
     out_of_reach = any(not step.anchor and may_change(step, effects, allow) for step in trace.steps)
     proven = before is not None and (after is not None or not out_of_reach)
+    drop = difference(_rate(before), _rate(after)) if found.measured and before and after else None
     if before is not None:
         summary = words.locked_in(trace, before, after) if proven else words.beyond_anchors(before)
+        if drop and drop.p > LEVEL:
+            summary += " " + words.rests_on_all(before.step, probed)
     elif any(probe.passed for probe in probed):
         summary = words.undecided(found.chances, probed)
     else:
@@ -61,7 +65,7 @@ def locate(
         before=before,
         after=after,
         fresh=found.measured,
-        difference=difference(_rate(before), _rate(after)) if found.measured and before and after else None,
+        difference=drop,
         probed=probed,
         held_back=trials.held_back,
         simulated=any(trial.simulated for used in source.used.values() for trial in used),
@@ -69,9 +73,6 @@ def locate(
         cost=trials.cost,
         stopped_because=None if found.finished else trials.stopped_because or _NO_SHARP_DROP,
     )
-
-
-_NO_SHARP_DROP = f"{MAX_TRIALS} trials left it in doubt: the pass rate is very low, or falls over several steps"
 
 
 class _Forked:

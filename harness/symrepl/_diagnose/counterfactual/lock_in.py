@@ -13,6 +13,8 @@ from symrepl._trace.graph import dependencies
 
 _MOST = 5
 _WORTH_LISTING = 0.02
+_WORTH_REPEATING = 0.5
+"""Below this score, another method's reason says little more than that it was guessing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +64,8 @@ def rank(
     for index, reason in reasons.items():
         step, score = trace.steps[index], round(chances[index], 3)
         if seen := known.get(index):
-            found.append(replace(seen, score=score, reason=f"{reason} {seen.reason}"))
+            told = f"{reason} {seen.reason}" if seen.score >= _WORTH_REPEATING else reason
+            found.append(replace(seen, score=score, reason=told))
         else:
             path = graph.path(index, len(trace.steps) - 1)
             found.append(Suspect(index, step.agent, score, reason, step.text.strip()[:160].rstrip(), path))
@@ -93,6 +96,10 @@ def locked_in(trace: Trace, before: Probe, after: Probe | None) -> str:
         f"{where}, the last that can go another way: {before}. As none failed, either the recorded answer was a rare "
         "one, or the model, a tool or the check has changed since."
     )
+
+
+def rests_on_all(step: int, probed: Sequence[Probe]) -> str:
+    return f"These fresh trials alone are too few to show the drop. With the search's own, {around(step, probed)}."
 
 
 def beyond_anchors(last: Probe) -> str:

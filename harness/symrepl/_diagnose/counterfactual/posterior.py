@@ -16,7 +16,7 @@ _PAIRS = np.array([0.55, 0.25, 0.15, 0.05]) * (_RATES[:, None] >= 4 * _LEAKS)
 _LOG_PAIRS = np.log(_PAIRS / _PAIRS.sum(axis=1, keepdims=True) + 1e-300)
 # The rate need not be constant before the fault: any one anchor may be well below the rest, or above them.
 _OWN_RATES = np.minimum(np.outer([1.0, 0.35, 1.6], _RATES), 0.98)
-_OWN_SHARES = np.array([0.7, 0.2, 0.1])
+_OWN_SHARES = np.array([0.8, 0.1, 0.1])
 _QUANTILES = np.linspace(0.005, 0.995, 48)
 
 

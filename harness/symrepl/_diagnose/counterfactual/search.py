@@ -13,10 +13,10 @@ from symrepl._diagnose.counterfactual.posterior import Floats, Posterior
 SEARCHING = "searching"
 MAX_TRIALS = 600
 """A search that is still unsure after this many has met rates that have no sharp drop."""
-_WORTH_MEASURING = 0.8
-_SURE = 0.985
-_SURE_OF_NONE = 0.9
-_ENOUGH_TO_NAME = 0.95
+_WORTH_MEASURING = 0.65
+_SURE = 0.97
+_SURE_OF_NONE = 0.95
+_ENOUGH_TO_NAME = 0.9
 """For a search that was cut short."""
 _PRIOR_OF_NONE = 0.1
 _GUIDED_SHARE = 0.4
@@ -74,21 +74,25 @@ def search(anchors: Sequence[Anchor], source: Source, batch: int = _MIN_TRIALS) 
         posterior = Posterior(tally.passed, tally.failed)
         chances = posterior.cuts(neutral)
         cut = int(chances.argmax())
-        finished = bool(chances[cut] >= _SURE and cut in measured) if cut else bool(chances[0] >= _SURE_OF_NONE)
+        named = cut > 0 and bool(chances[cut] >= _ENOUGH_TO_NAME and tally.passed[cut - 1] >= _MIN_TRIALS)
+        finished = bool(chances[0] >= _SURE_OF_NONE or (named and cut in measured and chances[cut] >= _SURE))
         if finished or tally.ran_dry or tally.trials.sum() >= MAX_TRIALS:
             break
-        if cut and cut not in measured and chances[cut] >= _WORTH_MEASURING:
+        # Once the trials have a favourite of their own, the suspects have had their say.
+        prior = neutral if chances[cut] >= _WORTH_MEASURING else guided
+        hopes = posterior.cuts(prior)
+        best = int(hopes.argmax())
+        if best and best not in measured and hopes[best] >= _WORTH_MEASURING:
             # Fresh trials, in a number fixed beforehand: those that chose the step are biased in its favour.
-            each = min(max(math.ceil(_EXPECTED_PASSES / posterior.rate_before(cut)), _MIN_MEASURED), TRIALS)
-            if tally.add(measuring(anchors[cut - 1].step), range(len(anchors))[cut - 1 : cut + 1], each):
-                measured.add(cut)
+            each = min(max(math.ceil(_EXPECTED_PASSES / posterior.rate_before(best)), _MIN_MEASURED), TRIALS)
+            if tally.add(measuring(anchors[best - 1].step), range(len(anchors))[best - 1 : best + 1], each):
+                measured.add(best)
         else:
-            tally.add(SEARCHING, [_most_telling(anchors, posterior, guided, tally.trials)], max(batch, _MIN_TRIALS))
-    named = cut > 0 and chances[cut] >= _ENOUGH_TO_NAME and tally.passed[cut - 1] >= _MIN_TRIALS
+            tally.add(SEARCHING, [_most_telling(anchors, posterior, prior, tally.trials)], max(batch, _MIN_TRIALS))
     return Found(
         chances={anchor.step: float(chance) for anchor, chance in zip(anchors, chances[1:], strict=True)},
         step=anchors[cut - 1].step if named else None,
-        measured=bool(named) and cut in measured,
+        measured=named and cut in measured,
         finished=finished,
     )
 
@@ -103,7 +107,8 @@ def _priors(anchors: Sequence[Anchor]) -> tuple[Floats, Floats]:
 
 def _most_telling(anchors: Sequence[Anchor], posterior: Posterior, prior: Floats, trials: Floats) -> int:
     options = np.union1d(posterior.in_doubt(prior), trials.nonzero()[0])
-    worth = posterior.information(prior, options) / [anchors[option].cost for option in options]
+    # The root: cheap late anchors, weighed at their full discount, draw trials that settle little.
+    worth = posterior.information(prior, options) / [math.sqrt(anchors[option].cost) for option in options]
     return int(options[(worth * np.where(trials[options], 1, _NEW_ANCHOR)).argmax()])
 
 
