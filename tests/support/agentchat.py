@@ -3,7 +3,7 @@
 import symrepl
 from support.model_server import Call
 
-_PROGRAM = '''
+_PROGRAM = """
 import asyncio
 from pathlib import Path
 
@@ -34,7 +34,7 @@ async def main():{body}
 
 if __name__ == "__main__":
     asyncio.run(main())
-'''
+"""
 
 
 def program(body, setup=""):
@@ -60,7 +60,8 @@ def assert_replays(project, bundle):
     """With the same result, no model call and no tool run."""
     recorded, before = symrepl.load(bundle), (len(project.server.requests), project.effects)
     replay = project.replay(bundle)
-    assert (replay.divergence, replay.result, replay.replayed) == (None, recorded.result, len(recorded.steps))
+    assert replay.divergence is None, f"{replay.divergence.reason}\n{replay.divergence.diff}"
+    assert (replay.result, replay.replayed) == (recorded.result, len(recorded.steps))
     assert (len(project.server.requests), project.effects) == before
 
 

@@ -1,13 +1,27 @@
 """AutoGen AgentChat and Magentic-One. WebSurfer's browser has an adapter of its own."""
 
-from symrepl.adapter import Adapter
-from symrepl_adapters.agentchat import code, speakers, tools
+import functools
+import importlib
+
+from symrepl.adapter import Adapter, when_imported
+
+# The parts that need one of autogen-ext's extras, by the module that a program imports to use each.
+_EXTRAS = {
+    "autogen_ext.agents.file_surfer": "files",
+    "autogen_ext.code_executors": "docker",
+    "autogen_ext.tools.mcp": "mcp",
+}
+
+
+def _install_part(name: str) -> None:
+    importlib.import_module(f"{__name__}.{name}").install()
 
 
 def _install() -> None:
-    speakers.install()
-    tools.install()
-    code.install()
+    for name in ("speakers", "tools", "code"):
+        _install_part(name)
+    for module, name in _EXTRAS.items():
+        when_imported(module, functools.partial(_install_part, name))
 
 
 ADAPTER = Adapter(
@@ -15,5 +29,5 @@ ADAPTER = Adapter(
     distribution="autogen-agentchat",
     tested=("0.7",),
     install=_install,
-    preload=("autogen_agentchat.teams", "autogen_ext.models.openai"),
+    preload=("autogen_agentchat.ui", "autogen_agentchat.tools", "autogen_ext.models.openai", *_EXTRAS),
 )

@@ -2,17 +2,19 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Set
 from contextvars import ContextVar
 from typing import Any
 
 from autogen_agentchat.agents import BaseChatAgent, UserProxyAgent
+from autogen_agentchat.teams import DiGraph
 from autogen_agentchat.teams._group_chat._base_group_chat_manager import BaseGroupChatManager
 from autogen_agentchat.teams._group_chat._chat_agent_container import ChatAgentContainer
+from autogen_agentchat.teams._group_chat._events import SerializableException
 from autogen_agentchat.teams._group_chat._magentic_one._magentic_one_orchestrator import MagenticOneOrchestrator
 from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
 
-from symrepl.adapter import HUMAN, Action, agent, aperform, in_run, purpose, wrap
+from symrepl.adapter import HUMAN, Action, agent, aperform, in_run, perform, purpose, wrap
 from symrepl_adapters.agentchat.subclasses import wrap_everywhere
 
 # One method of the orchestrator makes several model calls, and writes the prompt of each just before it.
@@ -78,6 +80,20 @@ async def _ask(original: Callable[..., Awaitable[str]], _: object, args: Any, kw
     return await aperform(Action("human", HUMAN, prompt), lambda: original(*args, **kwargs))
 
 
+def _describe_failure(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    """A team raises an agent's error with its traceback as text, which a replay could not make again."""
+    failure = original(*args, **kwargs)
+    action: Action[str | None] = Action("internal", "a team's traceback", failure.error_type)
+    failure.traceback = perform(action, lambda: failure.traceback)
+    return failure
+
+
+def _start_nodes(original: Callable[[], Set[str]], graph: Any, args: Any, kwargs: Any) -> Set[str]:
+    """A graph starts its agents in a set's order, which differs from one process to the next."""
+    names = original()
+    return dict.fromkeys(filter(names.__contains__, graph.nodes)).keys() if in_run() else names
+
+
 def install() -> None:
     wrap_everywhere(BaseChatAgent, "on_messages", _reply)
     wrap_everywhere(BaseChatAgent, "on_messages_stream", _stream_reply)
@@ -85,5 +101,7 @@ def install() -> None:
     wrap(BaseGroupChatManager, "on_message_impl", _manage)
     wrap(UserProxyAgent, "_get_input", _ask)
     wrap(SelectorGroupChatManager, "select_speaker", _select)
+    wrap(SerializableException, "from_exception", _describe_failure)
+    wrap(DiGraph, "get_start_nodes", _start_nodes)
     for method, label in _PROMPTS.items():
         wrap_everywhere(MagenticOneOrchestrator, method, functools.partial(_write_prompt, label))

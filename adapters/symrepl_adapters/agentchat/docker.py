@@ -1,0 +1,81 @@
+"""Docker: a container whose start was replayed is started only if some code must really run."""
+
+import asyncio
+import secrets
+import tempfile
+from collections.abc import Awaitable, Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from autogen_ext import code_executors
+
+from symrepl.adapter import Action, Answer, aperform, in_run, muted, perform, wrap
+
+Method = Callable[..., Awaitable[Any]]
+
+
+class _Owed:
+    """A start that the program believes has happened."""
+
+    def __init__(self, start: Method) -> None:
+        self.start = start
+        self.lock = asyncio.Lock()
+
+
+_owed: WeakKeyDictionary[object, _Owed] = WeakKeyDictionary()
+
+
+def _create(original: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
+    # Starting removes any container of the same name, so trials must not draw the recorded one.
+    with muted():
+        original(*args, **kwargs)
+
+
+async def _start(original: Method, executor: Any, args: Any, kwargs: Any) -> None:
+    if in_run() and executor._work_dir is None and executor._temp_dir is None:
+        executor._temp_dir = tempfile.TemporaryDirectory()
+
+    def owe(_: Answer) -> None:
+        _owed[executor] = _Owed(original)
+
+    await aperform(Action("internal", "start a container", executor._image, restore=owe), original)
+
+
+async def _restart(original: Method, executor: object, args: Any, kwargs: Any) -> None:
+    if executor not in _owed:
+        with muted():
+            await original()
+
+
+async def _stop(original: Method, executor: Any, args: Any, kwargs: Any) -> None:
+    if _owed.pop(executor, None) and executor._temp_dir is not None:
+        executor._temp_dir.cleanup()
+        executor._temp_dir = None
+    with muted():
+        await original()
+
+
+async def _execute(original: Method, executor: Any, args: Any, kwargs: Any) -> Any:
+    if owed := _owed.get(executor):
+        async with owed.lock:
+            if executor in _owed:
+                # A name that the user fixed may belong to a container that is at work.
+                executor.container_name += f"-{secrets.token_hex(4)}"
+                await owed.start()
+                del _owed[executor]
+    return await original(*args, **kwargs)
+
+
+def _is_available(original: Callable[[], bool], _: object, args: Any, kwargs: Any) -> bool:
+    return perform(Action("internal", "look for Docker", None), original)
+
+
+def install() -> None:
+    wrap(code_executors, "_is_docker_available", _is_available)
+    executor = vars(code_executors)["DockerCommandLineCodeExecutor"]
+    if executor is not None:  # None without the `docker` extra.
+        wrap(executor, "__init__", _create)
+        wrap(executor, "start", _start)
+        wrap(executor, "restart", _restart)
+        wrap(executor, "stop", _stop)
+        wrap(executor, "_execute_code_dont_check_setup", _execute)
