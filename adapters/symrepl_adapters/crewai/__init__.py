@@ -30,6 +30,7 @@ ADAPTER = Adapter(
     distribution="crewai",
     tested=("1.15",),
     install=_install,
-    preload=("crewai.llms.providers.openai.completion",),
+    # Every Flow opens a LanceDB memory. LanceDB itself does not survive a fork, but most of its time goes on these.
+    preload=("crewai.hooks.contexts", "crewai.skills.tool", "lance_namespace", "pandas", "pyarrow.dataset"),
     excuses={"CrewAI keeps stop words in a set, whose order varies": _with_sorted_stop_words},
 )

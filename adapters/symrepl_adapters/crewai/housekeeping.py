@@ -1,4 +1,4 @@
-"""CrewAI's telemetry, trace uploads and version check: they go on as usual while recording, and are no part of a run."""
+"""CrewAI's telemetry, trace uploads and version check: they go on while recording, but are no part of a run."""
 
 from collections.abc import Callable
 from contextvars import Context, copy_context

@@ -1,4 +1,4 @@
-"""MCP servers. Listing a server's tools is a step, so that a replay neither starts the server nor reaches it.
+"""MCP servers. The listing of a server's tools is frozen, so that a replay neither starts the server nor reaches it.
 
 The tools themselves are frozen like any other.
 """
@@ -8,8 +8,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from crewai.mcp.client import MCPClient
-from crewai.mcp.tool_resolver import MCPToolResolver
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from symrepl.adapter import Action, Answer, aperform, in_run, perform, when_imported, wrap
@@ -30,6 +28,9 @@ _offered: ContextVar[dict[str, Any] | None] = ContextVar("symrepl_mcp_offered", 
 
 
 def install() -> None:
+    from crewai.mcp.client import MCPClient
+    from crewai.mcp.tool_resolver import MCPToolResolver
+
     when_imported("mcp.client.session", lambda: wrap("mcp.client.session", "ClientSession.list_tools", _overhear))
     wrap(MCPClient, "_list_tools_impl", _keep_marks)
     wrap(MCPToolResolver, "_discover_mcp_tools", _keep_marks)
@@ -101,7 +102,7 @@ async def _list_configured(original: Callable[..., Awaitable[Any]], client: Any,
         finally:
             await client.disconnect()
 
-    listing = await aperform(Action("tool", _LISTING, {"server": discovery.server}, effect="read"), ask_server)
+    listing = await aperform(Action("internal", _LISTING, {"server": discovery.server}), ask_server)
     discovery.read_only.update(entry["name"] for entry in listing if entry.get("readOnly"))
     return listing
 
@@ -120,7 +121,7 @@ def _list_by_url(original: Callable[..., Any], resolver: Any, args: Any, kwargs:
                 entry["args_schema"] = resolver._json_schema_to_pydantic(name, entry["inputSchema"])
         return dict(answer.output)
 
-    action = Action("tool", _LISTING, {"server": discovery.server}, effect="read", save=save, restore=restore)
+    action = Action("internal", _LISTING, {"server": discovery.server}, save=save, restore=restore)
     listing = perform(action, lambda: original(*args, **kwargs))
     discovery.read_only.update(name for name, entry in listing.items() if entry.get("readOnly"))
     return listing

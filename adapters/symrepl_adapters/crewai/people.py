@@ -1,12 +1,16 @@
-"""Questions to a person: feedback on a task's result, and a Flow's `ask`."""
+"""Questions to a person: feedback on a task's result, and a Flow's `ask` and `@human_feedback`."""
 
 import contextlib
+import functools
+import inspect
 import itertools
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
+from datetime import datetime
 from typing import Any
 
 from crewai.core.providers.human_input import SyncHumanInputProvider
+from crewai.flow.human_feedback import HumanFeedbackResult
 from crewai.flow.input_provider import InputResponse
 from crewai.flow.runtime import Flow
 
@@ -22,6 +26,9 @@ def install() -> None:
     wrap(SyncHumanInputProvider, "_prompt_input", _prompt)
     wrap(SyncHumanInputProvider, "_prompt_input_async", _aprompt)
     wrap(Flow, "_resolve_input_provider", _provider)
+    wrap(Flow, "_resolve_feedback_provider", _provider)
+    wrap(Flow, "_request_human_feedback", _ask_at_console)
+    wrap(HumanFeedbackResult, "__init__", _stamp)
 
 
 @contextlib.contextmanager
@@ -72,6 +79,11 @@ class _FrozenProvider:
         action = Action("human", HUMAN, message, save=_save_reply, restore=_restore_reply)
         return perform(action, lambda: self._provider.request_input(message, *args, **kwargs))
 
+    def request_feedback(self, context: Any, flow: object) -> Any:
+        ask = self._provider.request_feedback
+        passing: Callable[..., Any] = aperform if inspect.iscoroutinefunction(ask) else perform
+        return passing(Action("human", HUMAN, context.message), functools.partial(ask, context, flow))
+
 
 def _save_reply(reply: object) -> Answer:
     return Answer(reply.text, detail=reply.metadata) if isinstance(reply, InputResponse) else Answer(reply)
@@ -83,4 +95,15 @@ def _restore_reply(answer: Answer) -> object:
 
 def _provider(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
     provider = original(*args, **kwargs)
-    return _FrozenProvider(provider) if in_run() else provider
+    return _FrozenProvider(provider) if provider is not None and in_run() else provider
+
+
+def _ask_at_console(original: Callable[..., str], _: object, args: Any, kwargs: Any) -> str:
+    return perform(Action("human", HUMAN, args[0] if args else kwargs["message"]), lambda: original(*args, **kwargs))
+
+
+def _stamp(original: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
+    """Its default is `datetime.now` as CrewAI found it on import, which may be before the clock was frozen."""
+    if in_run() and "timestamp" not in inspect.signature(original).bind(*args, **kwargs).arguments:
+        kwargs = kwargs | {"timestamp": perform(Action("internal", "time_of_feedback", None), datetime.now)}
+    original(*args, **kwargs)

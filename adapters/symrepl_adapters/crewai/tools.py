@@ -13,6 +13,7 @@ from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
 from crewai.tools.base_tool import BaseTool, Tool
 from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.tools.tool_failure import ToolFailure
+from crewai.utilities import tool_result_artifacts
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from symrepl.adapter import Action, Answer, aperform, in_run, perform, wrap
@@ -39,9 +40,10 @@ def install() -> None:
     wrap(Tool, "run", _run_through_body)
     wrap(CrewStructuredTool, "invoke", _invoke)
     wrap(CrewStructuredTool, "ainvoke", _ainvoke)
+    wrap(tool_result_artifacts, "token_urlsafe", _name_long_result)
 
 
-def _descendants(cls: type) -> Iterator[type]:
+def _descendants(cls: type[object]) -> Iterator[type[object]]:
     for child in cls.__subclasses__():
         yield child
         yield from _descendants(child)
@@ -113,6 +115,11 @@ def _standalone(tool: Any, args: Any, kwargs: Any) -> Action[Any] | None:
     if not in_run() or isinstance(getattr(tool.func, "__self__", None), BaseTool):
         return None
     return _action(tool, tool.func, args[0] if args else kwargs.get("input"))
+
+
+def _name_long_result(original: Callable[..., str], _: object, args: Any, kwargs: Any) -> str:
+    """A result too long for the prompt goes into a file, whose random name the model is told."""
+    return perform(Action("internal", "name_long_result", None), lambda: original(*args, **kwargs))
 
 
 def _named(tool: Any, args: tuple[Any, ...]) -> dict[str, Any]:
