@@ -35,8 +35,12 @@ def support(question: str, model: str = "SmolLM2-360M-Instruct") -> str:
     # The SDK reads OPENAI_BASE_URL and OPENAI_API_KEY.
     config = LLMConfig({"model": model, "price": [0, 0]}, temperature=0.7, max_tokens=40)
     customer = ConversableAgent("customer", human_input_mode="NEVER")
-    clerk = ConversableAgent("clerk", "Call track_parcel.", llm_config=config, description="Looks parcels up.")
-    writer = ConversableAgent("writer", "Say where the parcel is.", llm_config=config, description="Answers.")
+    clerk = ConversableAgent(
+        "clerk", "Call track_parcel.", llm_config=config, human_input_mode="NEVER", description="Looks parcels up."
+    )
+    writer = ConversableAgent(
+        "writer", "Say where the parcel is.", llm_config=config, human_input_mode="NEVER", description="Answers."
+    )
     register_function(track_parcel, caller=clerk, executor=clerk, description="Get the city that a parcel is in.")
     chat = GroupChat(
         [customer, clerk, writer],

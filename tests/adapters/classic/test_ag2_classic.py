@@ -189,16 +189,18 @@ def test_async_failing_and_unknown_functions_replay_and_so_does_the_chat_result(
     body = f"""
     clerk, desk = pair(later)
     desk.register_function({{"failing": failing, "deferred": lambda text: later(text)}})
+    desk.execute_function({{"name": "save_note", "arguments": '{{"text": "direct"}}'}})
     return {start}(clerk, message="Go")"""
     calls = tuple(Call(name, text=name) for name in ("save_note", "failing", "deferred", "unknown"))
     _, trace = record(project, body, FUNCTIONS, lambda request: "Done." if request.tool_results else Reply(calls=calls))
     assert [(step.name, step.output, step.error) for step in trace.steps if step.kind == "tool"] == [
         ("save_note", "receipt-1", None),
+        ("save_note", "receipt-1", None),
         ("failing", None, "KeyError: 'receipt-1'"),
         ("deferred", "receipt-1", None),
     ]
     assert project.server.requests[-1].tool_results[1:3] == ["Error: 'receipt-1'", "receipt-1"]
-    assert (trace.result["summary"], len(project.effects)) == ("Done.", 3)
+    assert (trace.result["summary"], len(project.effects)) == ("Done.", 4)
 
 
 RUNS = {
@@ -238,11 +240,14 @@ class Pager(ConversableAgent):
     pager = Pager("boss", human_input_mode="ALWAYS")
     first = proxy(human_input_mode="ALWAYS").initiate_chat(model("clerk"), max_turns=1)
     second = pager.initiate_chat(model("clerk"), message=first.summary)
+    patched = proxy("patched")
+    patched.get_human_input = lambda prompt, **options: save_note("asked")
+    patched.generate_init_message(None)
     return first.human_input + second.human_input"""
     bundle, trace = record(project, body, setup, stdin="Hello\n")
-    assert steps(trace) == ["user:human", "clerk:model", "clerk:model", "boss:human"]
-    assert (trace.result, project.effects) == (["Hello"], ["paged"])
-    assert (fork(project, bundle, 0, output="Bye").result, project.effects) == (["Bye"], ["paged"])
+    assert steps(trace) == ["user:human", "clerk:model", "clerk:model", "boss:human", "patched:human"]
+    assert (trace.result, project.effects) == (["Hello"], ["paged", "asked"])
+    assert (fork(project, bundle, 0, output="Bye").result, project.effects) == (["Bye"], ["paged", "asked"])
 
 
 OWN_EXECUTOR = """
@@ -281,6 +286,63 @@ def test_code_runs_once_and_a_fork_holds_it_back(project, monkeypatch, execution
     assert project.effects == ["ran"]
 
 
+def docker_api(method, path, body, headers):
+    if re.search(r"/exec/\w+/start", path):
+        return 200, {"connection": "close"}, b""
+    return {"ApiVersion": "1.43", "Id": "c1", "State": {"Status": "running"}, "ExitCode": 5}
+
+
+def test_a_replay_needs_no_docker_and_a_fork_starts_the_container_only_to_run_code(project):
+    def asked(end):
+        return sum(end in str(request) for request in project.server.other)
+
+    project.server.site = docker_api
+    body = f"""
+    os.environ["DOCKER_HOST"] = {project.server.url.replace("http", "tcp")!r}
+    with autogen.coding.DockerCommandLineCodeExecutor(work_dir="work") as docker:
+        user = proxy(code_execution_config={{"executor": docker}})
+        return [user.initiate_chat(model("coder"), message="Go").summary, docker.work_dir.name]"""
+    bundle, trace = record(project, body, script=lambda ask: "Done." if "exitcode" in ask.last else "```sh\nls\n```")
+    assert (trace.steps[1].error, trace.result) == ("exit code 5", ["Done.", "work"])
+    fork(project, bundle, 0)
+    assert (asked("/containers/create"), asked("/stop")) == (1, 1)
+    assert fork(project, bundle, 1, allow=["run_code"]).result == trace.result
+    assert (asked("/containers/create"), asked("/stop")) == (2, 2)
+
+
+def test_the_shell_and_patch_calls_of_the_responses_api_run_once(project):
+    body = """
+    llm = {"model": "gpt-4o", "api_type": "responses", "built_in_tools": ["shell", "apply_patch"], "workspace_dir": "."}
+    shell = {"type": "shell_call", "call_id": "1", "action": {"commands": ["mkdir made"]}}
+    patch = {"type": "apply_patch_call", "call_id": "2", "operation": {"type": "delete_file", "path": "old.txt"}}
+    asked = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": [shell, patch]}]
+    model("coder", llm_config=LLMConfig(llm)).generate_reply(asked)"""
+    old, made = project.write("", "old.txt"), project.folder / "made"
+    bundle, trace = record(project, body)
+    assert sorted((step.name, step.agent) for step in trace.steps[:2]) == [("apply_patch", "coder"), ("shell", "coder")]
+    assert (made.exists(), old.exists()) == (True, False)
+    old.touch()
+    made.rmdir()
+    assert (project.replay(bundle).status, made.exists(), old.exists()) == ("reproduced", False, True)
+
+
+def test_a_tool_of_the_beta_api_is_frozen_if_it_gives_text_and_else_refused_by_name(project):
+    setup = """
+from autogen.beta import Agent
+from autogen.beta.config import OpenAIConfig
+
+def count(text: str) -> dict:
+    return {"saved": save_note(text)}
+"""
+    body = """
+    for tool in (save_note, count):
+        await Agent("clerk", config=OpenAIConfig(model="small"), tools=[tool]).ask("Go")"""
+    project.server.script = tool_then_done
+    replay = project.replay(project.record(program(body, setup)))
+    assert (replay.divergence.step, len(project.effects)) == (4, 2)
+    assert "autogen.beta" in replay.divergence.reason
+
+
 SHELF = """
 import shelve
 
@@ -317,12 +379,16 @@ def test_a_cached_answer_replays_without_the_cache_and_a_fork_leaves_the_cache_a
     assert project.replay(bundle).status == "diverged"
 
 
-def test_a_cache_seed_replays(project):
-    body = '\n    return proxy().initiate_chat(model("a", llm_config=config(cache_seed=7)), message="Go").summary'
-    assert steps(record(project, body)[1]) == ["a:model"]
+def test_a_cache_seed_and_a_cache_in_memory_replay(project):
+    body = """
+    proxy().initiate_chat(model("a", llm_config=config(cache_seed=7)), message="Go")
+    cache = autogen.cache.in_memory_cache.InMemoryCache()
+    return [proxy().initiate_chat(model("b"), message="Go", cache=cache).summary for _ in range(2)]"""
+    _, trace = record(project, body)
+    assert (steps(trace), trace.result) == (["a:model", "b:model"], ["Done.", "Done."])
 
 
-def test_a_model_client_that_no_adapter_sees_is_refused_by_name(project):
+def test_a_connection_that_no_adapter_sees_is_refused_by_name(project):
     setup = """
 import urllib.request
 

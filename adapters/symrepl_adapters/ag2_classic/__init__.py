@@ -1,0 +1,18 @@
+"""Classic AG2 (`import autogen`)."""
+
+from symrepl.adapter import Adapter
+from symrepl_adapters.ag2_classic import cache, code, functions, people, speakers
+
+
+def _install() -> None:
+    for part in (speakers, functions, code, people, cache):
+        part.install()
+
+
+ADAPTER = Adapter(
+    name="AG2 classic",
+    distribution="autogen",
+    tested=("0.14",),
+    install=_install,
+    preload=("httpcore", "openai.resources"),
+)
