@@ -17,7 +17,6 @@ class Entry:
     file: str | None = None
     """Relative to the project; None where the file lay outside it."""
     function: str | None = None
-    argv: tuple[str, ...] = ()
     as_module: bool = False
     check: str | None = None
     """`module:function`, where the check was named on the command line."""
@@ -123,6 +122,18 @@ class End:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Traffic:
+    """A request that a browser made, and its answer. Unlike a call, a replay need not make it again."""
+
+    tick: int
+    """When it was made."""
+    browser: str
+    request: Request
+    result: Result
+    origin: Origin = "live"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Draws:
     """Readings of the clock, random numbers and temporary paths, as (source, site, lane, values)."""
 
@@ -167,9 +178,9 @@ class Label:
     reason: str | None = None
 
 
-Record = Header | Begin | End | Draws | About | Finish | Label
+Record = Header | Begin | End | Traffic | Draws | About | Finish | Label
 RECORD_TYPES: dict[str, type[Record]] = {
-    kind.__name__.lower(): kind for kind in (Header, Begin, End, Draws, About, Finish, Label)
+    kind.__name__.lower(): kind for kind in (Header, Begin, End, Traffic, Draws, About, Finish, Label)
 }
 
 

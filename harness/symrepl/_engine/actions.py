@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from symrepl._bundle.records import Request, Result
 from symrepl._bundle.values import plain
-from symrepl._engine import effects
+from symrepl._engine import browsing, effects
 from symrepl._engine.gate import Passage
 from symrepl._engine.scope import Scope, current, entered
 from symrepl._engine.waits import Waits, block, suspend
@@ -79,7 +79,7 @@ async def aperform(action: Action[T], run: Callable[[], Awaitable[T]]) -> T:
         return await run()
     if not (await suspend(passage.open())).runs:
         try:
-            return await suspend(passage.serve())
+            return await suspend(passage.serve(awaited=True))
         except asyncio.CancelledError as error:
             passage.fail(error)
             raise
@@ -153,7 +153,7 @@ class _ActionPassage(Passage, Generic[T]):
             yield from self.turn("end")
         self.end(replace(result, instant=instant))
 
-    def serve(self) -> Waits[T]:
+    def serve(self, awaited: bool = False) -> Waits[T]:
         """Answer without running."""
         result = self.route.result
         if result is None:
@@ -162,6 +162,7 @@ class _ActionPassage(Passage, Generic[T]):
             return self.action.restore(answer)
         if not result.instant:
             yield None
+        yield from browsing.of(self.gate).served(self, awaited)
         yield from self.turn("end")
         error = self.rebuild(result.raised)
         answer = Answer(self.rebuild(result.output), result.error, self.rebuild(result.detail))

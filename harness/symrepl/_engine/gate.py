@@ -18,6 +18,7 @@ from symrepl._trace import Effect, Json, Origin
 
 if TYPE_CHECKING:
     from symrepl._bundle.reader import Call
+    from symrepl._engine.browsing import Browsing
     from symrepl._engine.playback.playback import Playback
 
 Moment = Literal["begin", "head", "end"]
@@ -33,6 +34,8 @@ class Route:
     text: str | None = None
     """An answer that symrepl or the user made up."""
     hint: str | None = None
+    answered_by: Call | None = None
+    """The recorded call whose answer a held-back call gets."""
 
     @property
     def runs(self) -> bool:
@@ -46,6 +49,7 @@ class Gate:
         self.effects = effects
         self.playback = playback
         self.closed = False
+        self.browsing: Browsing | None = None
         self.steps: Counter[Origin] = Counter()
         self.open_streams: dict[Passage, Callable[[], None]] = {}
         """What ends each response that the program has not read to its end."""

@@ -8,7 +8,7 @@ import warnings
 from collections import defaultdict
 from pathlib import Path
 
-from symrepl._bundle.records import About, Begin, Draws, End, Finish, Header, Record, Request, Result
+from symrepl._bundle.records import About, Begin, Draws, End, Finish, Header, Record, Request, Result, Traffic
 from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.writer import BundleWriter
 from symrepl._engine.entropy import real_monotonic
@@ -16,13 +16,15 @@ from symrepl._errors import RecordingWarning
 from symrepl._trace import Origin
 
 MAX_DRAWS = 200_000
+_warned: dict[str | tuple[str, type[Warning], int], int] = {}
 
 
 def warn(message: str) -> None:
     try:
-        warnings.warn(f"symrepl: {message}", RecordingWarning, stacklevel=2)
+        # No line of the user's is at fault, and one of symrepl's would tell them nothing.
+        warnings.warn_explicit(message, RecordingWarning, "symrepl", 0, registry=_warned)
     except RecordingWarning as warning:  # Warnings are errors here, and the run must still go on.
-        warnings.showwarning(warning, RecordingWarning, __file__, 0)
+        warnings.showwarning(warning, RecordingWarning, "symrepl", 0)
 
 
 class Recorder:
@@ -66,6 +68,9 @@ class Recorder:
         tick = tick or self.tick()
         self._write(End(call=call, tick=tick, time=self.elapsed(), result=result, origin=origin, hint=hint))
 
+    def traffic(self, traffic: Traffic) -> None:
+        self._write(traffic)
+
     def draw(self, source: str, site: str, lane: str, value: int | float | str) -> None:
         with self._lock:
             self._drawn += 1
@@ -81,7 +86,7 @@ class Recorder:
         """Warn once, and tell the bundle's readers too."""
         if self.path is not None and text not in self._notes:
             self._notes.add(text)
-            warn(f"{text} ({self.path.name}).")
+            warn(f"{text}.")
             self._write(About(notes=(text,)))
 
     def finish(self, finish: Finish, about: About) -> None:

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from symrepl._engine.browsing import Browsing
 from symrepl._engine.callers import frames, is_library
 from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.playback.playback import Playback
@@ -22,6 +23,7 @@ class NetworkGuard:
 
     def install(self) -> None:
         sys.addaudithook(self._audit)
+        Browsing.offline = True
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("socket.connect", "socket.sendto"):

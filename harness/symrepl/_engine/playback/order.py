@@ -74,6 +74,8 @@ class Order:
         self._error: BaseException | None = None
         self._changed = threading.Condition(threading.RLock())
         self._watcher: threading.Thread | None = None
+        self.at_work: list[object] = []
+        """One item for each call that another process is working on, which no thread here shows."""
 
     @property
     def finished(self) -> bool:
@@ -185,7 +187,7 @@ class Order:
     def _patience(self) -> float:
         """A quiet spell may last a few times what it did when recorded, and longer while a thread is at work."""
         others = (thread.ident for thread in threading.enumerate() if thread.name != _WATCHER)
-        idle = all(_is_waiting(thread) for thread in others if thread is not None)
+        idle = not self.at_work and all(_is_waiting(thread) for thread in others if thread is not None)
         gap = 0.0 if self.finished else _stamp(self._events[self._cursor])[1] - self.time
         recorded = max(gap, *(waiter.patience for waiter in self._waiters))
         return (_IDLE_PATIENCE if idle else _BUSY_PATIENCE) + 3 * recorded

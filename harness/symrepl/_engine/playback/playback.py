@@ -1,8 +1,9 @@
 """Answering a program from its bundle, up to the anchor."""
 
+import contextlib
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -21,6 +22,7 @@ from symrepl._engine.playback.live import Live, dry_run_answer
 from symrepl._engine.playback.matching import Matcher
 from symrepl._engine.playback.order import Order, events_of
 from symrepl._engine.playback.prefix import Prefix
+from symrepl._engine.playback.traffic import RecordedTraffic
 from symrepl._engine.requests import HttpRequest
 from symrepl._engine.results import Divergence, Plan
 from symrepl._engine.scope import Scope
@@ -53,6 +55,7 @@ class Playback:
         self._gate = gate
         self._matcher = Matcher(self.bundle.calls, gate.recorder.secrets, self._aliases)
         self._divergences = Divergences(self.bundle, self._matcher)
+        self.traffic = RecordedTraffic(self, gate, self._matcher)
         if self.forks:
             self._aliases.add(gate.run_id, self.bundle.header.id, "a fork has its own run id")
             self._aliases.add(str(gate.recorder.path), str(self.bundle.path.absolute()), "a fork has its own bundle")
@@ -63,7 +66,7 @@ class Playback:
 
     @property
     def parent(self) -> Parent:
-        return Parent(id=self.bundle.header.id, at=self.plan.anchor, hint=self.plan.hint, output=self.plan.output)
+        return Parent(id=self.bundle.header.id, at=self.plan.anchor, hint=self.plan.hint, output=self.plan.output, model=self.plan.model)
 
     @property
     def inherited(self) -> About:
@@ -78,6 +81,21 @@ class Playback:
         """Whether the run met a dry-run answer, its own or one that its prefix repeats."""
         inherited = any(call.end and call.end.origin == "dry-run" for call in self._prefix.calls)
         return inherited or any(held.simulated for held in self.live.held_back)
+
+    def repeats(self, call: Call) -> bool:
+        return call in self._prefix.calls
+
+    def excuse(self, text: str) -> None:
+        self._matcher.excused.add(text)
+
+    @contextlib.contextmanager
+    def at_work(self) -> Iterator[None]:
+        """While a browser is busy, those who wait their turn have more patience."""
+        self._order.at_work.append(None)
+        try:
+            yield
+        finally:
+            self._order.at_work.pop()
 
     def as_now(self, stored: Json) -> Json:
         """A recorded value with today's paths, and the secrets that are known here."""
@@ -220,10 +238,10 @@ class Playback:
             and (not end or end.origin not in _MADE_UP)
         ):
             return Route(origin="replayed", recorded=call)
-        result = self._served(end.result) if end else Result(cancelled=True)
+        result = self.served(end.result) if end else Result(cancelled=True)
         return Route(origin="replayed", recorded=call, result=result, hint=end.hint if end else None)
 
-    def _served(self, result: Result) -> Result:
+    def served(self, result: Result) -> Result:
         response = result.response
         return replace(
             result,
@@ -252,7 +270,8 @@ class Playback:
             self.live.hold(request, simulated)
         if end is None:
             return Route(origin="dry-run", recorded=call, text=dry_run_answer(request))
-        return Route(origin="dry-run" if simulated else "held-back", recorded=call, result=self._served(end.result))
+        result = self.served(end.result)
+        return Route(origin="dry-run" if simulated else "held-back", recorded=call, result=result, answered_by=same)
 
     def _carry_inner_calls(self, passage: Passage, tool: Call) -> None:
         """What happened inside a tool that does not run again is used up with it, and copied into a fork."""
@@ -267,7 +286,7 @@ class Playback:
             if call.end is not None:
                 recorder.end(
                     number,
-                    _retimed(self._served(call.end.result), recorder.tick()),
+                    _retimed(self.served(call.end.result), recorder.tick()),
                     "replayed",
                     call.end.hint,
                 )

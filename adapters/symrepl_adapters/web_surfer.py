@@ -1,0 +1,117 @@
+"""Magentic-One's WebSurfer: its actions as tool steps, and what it reads beside the page."""
+
+import asyncio
+import json
+import traceback
+from collections.abc import Awaitable, Callable
+from types import SimpleNamespace
+from typing import Any
+
+import wrapt
+from autogen_ext.agents.web_surfer import MultimodalWebSurfer, _multimodal_web_surfer, playwright_controller
+
+from symrepl.adapter import (
+    Action,
+    Adapter,
+    Answer,
+    agent,
+    aperform,
+    browsing,
+    in_run,
+    reading,
+    recalled,
+    remember,
+    wrap,
+)
+
+Original = Callable[..., Awaitable[Any]]
+# These leave the page alone and ask the model, and that call is the step.
+_QUESTIONS = ("answer_question", "summarize_page")
+
+
+async def _reply(original: Original, surfer: Any, args: Any, kwargs: Any) -> Any:
+    with agent(surfer.name):
+        return await original(*args, **kwargs)
+
+
+async def _act(original: Original, _: object, args: Any, kwargs: Any) -> Any:
+    """A `state` tool: it changes only the browser, whose requests are held back on their own."""
+    call = (args[0] if args else kwargs["message"])[0]
+    if not in_run() or call.name in _QUESTIONS:
+        return await original(*args, **kwargs)
+    action = Action("tool", call.name, _arguments(call.arguments), effect="state", save=_without_screenshot)
+    return await aperform(action, lambda: original(*args, **kwargs))
+
+
+def _arguments(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _without_screenshot(content: Any) -> Answer:
+    """The browser call that took it has stored it."""
+    return Answer(content if isinstance(content, str) else content[0])
+
+
+def _list_targets(original: Callable[..., list[str]], _: object, args: Any, kwargs: Any) -> list[str]:
+    """WebSurfer lists them in a set's order, and shows only the first 30: the recorded order decides both."""
+    targets = original(*args, **kwargs)
+    recorded: list[str] = reading("WebSurfer's targets", lambda: targets)
+    return recorded if sorted(recorded) == sorted(targets) else targets
+
+
+class _Counted(wrapt.ObjectProxy):  # type: ignore[misc]
+    """A model client whose counts of tokens are recorded: tiktoken downloads its tables on first use."""
+
+    def remaining_tokens(self, *args: Any, **kwargs: Any) -> int:
+        return reading("remaining tokens", lambda: int(self.__wrapped__.remaining_tokens(*args, **kwargs)))
+
+    def count_tokens(self, *args: Any, **kwargs: Any) -> int:
+        return reading("counted tokens", lambda: int(self.__wrapped__.count_tokens(*args, **kwargs)))
+
+
+async def _summarize(original: Original, surfer: Any, args: Any, kwargs: Any) -> Any:
+    client, surfer._model_client = surfer._model_client, _Counted(surfer._model_client)
+    try:
+        return await original(*args, **kwargs)
+    finally:
+        surfer._model_client = client
+
+
+class _NoPopupComing(wrapt.ObjectProxy):  # type: ignore[misc]
+    def expect_event(self, event: str, timeout: float) -> Any:
+        return self.__wrapped__.expect_event(event, timeout=1)
+
+
+async def _click(original: Original, _: object, args: Any, kwargs: Any) -> Any:
+    """Each click waits a second for a popup, which a replay knows the end of."""
+    if recalled("popup") is False and args:
+        args = (_NoPopupComing(args[0]), *args[1:])
+    popup = None
+    try:
+        popup = await original(*args, **kwargs)
+    finally:
+        remember("popup", popup is not None)
+    return popup
+
+
+async def _pause(seconds: float) -> None:
+    run = browsing()
+    await asyncio.sleep(seconds if run is None or run.live else 0)
+
+
+def _install() -> None:
+    wrap(MultimodalWebSurfer, "_generate_reply", _reply)
+    wrap(MultimodalWebSurfer, "_execute_tool", _act)
+    wrap(MultimodalWebSurfer, "_format_target_list", _list_targets)
+    wrap(MultimodalWebSurfer, "_summarize_page", _summarize)
+    wrap(playwright_controller.PlaywrightController, "click_id", _click)
+    vars(playwright_controller)["asyncio"] = SimpleNamespace(**vars(asyncio) | {"sleep": _pause})
+    # The team is shown the traceback of a failed action, whose paths and lines a replay could not make again.
+    shown = {"format_exc": lambda: reading("WebSurfer's traceback", traceback.format_exc)}
+    vars(_multimodal_web_surfer)["traceback"] = SimpleNamespace(**vars(traceback) | shown)
+
+
+ADAPTER = Adapter(name="WebSurfer", distribution="autogen-ext", tested=("0.7",), install=_install)

@@ -1,0 +1,101 @@
+"""Answering a browser from the recorded traffic, and holding back what it would change after the anchor."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from symrepl._bundle.records import Request, Result, Traffic
+from symrepl._bundle.secrets import PLACEHOLDER
+from symrepl._engine import effects
+from symrepl._engine.gate import Gate
+from symrepl._engine.playback.matching import Matcher
+from symrepl._engine.requests import HttpRequest
+from symrepl._trace import Origin
+
+if TYPE_CHECKING:
+    from symrepl._engine.playback.playback import Playback
+
+_MAX_NAMED = 10
+
+
+class RecordedTraffic:
+    def __init__(self, playback: Playback, gate: Gate, matcher: Matcher) -> None:
+        self._playback = playback
+        self._gate = gate
+        self._matcher = matcher
+        self._by_name: defaultdict[str, list[Traffic]] = defaultdict(list)
+        for traffic in sorted(playback.bundle.traffic, key=lambda traffic: traffic.tick):
+            self._by_name[_alike(traffic.request.name)].append(traffic)
+        self._used: set[int] = set()
+        self._named: set[str] = set()
+
+    def answer(self, traffic: Traffic, request: HttpRequest, window: range | None) -> tuple[Origin, Result | None]:
+        """With no result, the request is sent (`live`), gets a dry-run answer (`dry-run`), or is refused."""
+        playback, asked = self._playback, traffic.request
+        if playback.halted is not None:
+            return "held-back", None
+        name = self._matcher.as_recorded(asked.name, set())
+        namesakes = self._by_name.get(_alike(name), [])
+        if window is not None:
+            found = self._again(asked, [each for each in namesakes if _due(each, traffic.browser, window)])
+            if found is not None:
+                if found.origin == "dry-run":
+                    playback.live.hold(asked, simulated=True)
+                return "dry-run" if found.origin == "dry-run" else "replayed", playback.served(found.result)
+        if not playback.is_live:
+            self._name(asked, f"the browser's request {name} has no answer in the bundle, and was refused")
+            return "held-back", None
+        return self._live(replace(asked, effect=effects.resolve(name, asked.effect, self._gate.effects)), request)
+
+    def _live(self, asked: Request, request: HttpRequest) -> tuple[Origin, Result | None]:
+        live = self._playback.live
+        if asked.effect in ("read", "state") or live.allows(asked.name):
+            live.check_request(request)
+            return "live", None
+        same = self._same(asked, self._by_name.get(_alike(self._matcher.as_recorded(asked.name, set())), []))
+        found = self._take(same) or next(reversed(same), None)
+        live.hold(asked, simulated=found is None or found.origin == "dry-run")
+        if found is None or found.origin == "dry-run":
+            return "dry-run", None
+        return "held-back", self._playback.served(found.result)
+
+    def _again(self, asked: Request, candidates: list[Traffic]) -> Traffic | None:
+        """The same request; failing that, one to the same address, since pages put the time and nonces in theirs."""
+        same = self._same(asked, candidates)
+        if same:
+            return self._take(same) or same[-1]
+        if found := self._take(candidates):
+            self._name(asked, f"the query or body of the browser's request {found.request.name} differs")
+        return found
+
+    def _same(self, asked: Request, candidates: list[Traffic]) -> list[Traffic]:
+        now = _alike(json.dumps(self._matcher.as_recorded(_content(asked), set())))
+        return [each for each in candidates if _alike(json.dumps(_content(each.request))) == now]
+
+    def _take(self, candidates: list[Traffic]) -> Traffic | None:
+        found = next((each for each in candidates if each.tick not in self._used), None)
+        if found is not None:
+            self._used.add(found.tick)
+        return found
+
+    def _name(self, asked: Request, text: str) -> None:
+        # Whether a browser gets round to asking for the icon is chance.
+        if not asked.name.endswith("/favicon.ico"):
+            self._named.add(text)
+            many = len(self._named) > _MAX_NAMED
+            self._matcher.excused.add("more of the browser's requests differ from the recorded ones" if many else text)
+
+
+def _due(traffic: Traffic, browser: str, window: range) -> bool:
+    return traffic.browser == browser and traffic.tick in window
+
+
+def _content(request: Request) -> list[object]:
+    return [request.target.url if request.target else None, request.body]
+
+
+def _alike(text: str) -> str:
+    return PLACEHOLDER.sub("__redacted__", text)
