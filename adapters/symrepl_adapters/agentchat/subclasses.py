@@ -11,7 +11,7 @@ def wrap_everywhere(base: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """Wrap a method in `base` and in each subclass that defines it, now or later."""
     seen: WeakSet[type] = WeakSet()
 
-    def cover(cls: type) -> None:
+    def cover(cls: Any) -> None:
         if cls in seen:
             return
         seen.add(cls)
