@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import sys
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from types import SimpleNamespace
@@ -15,6 +16,7 @@ from ag2.events import (
     DataInput,
     FileIdInput,
     Input,
+    ModelRequest,
     TextInput,
     ToolCallEvent,
     ToolErrorEvent,
@@ -26,7 +28,19 @@ from ag2.middleware import BaseMiddleware, Middleware
 from ag2.tools.builtin.anthropic_bash import AnthropicBashTool
 from ag2.tools.final.function_tool import FunctionTool
 
-from symrepl.adapter import HUMAN, Action, Adapter, Answer, agent, aperform, in_run, when_imported, wrap
+from symrepl.adapter import (
+    HUMAN,
+    Action,
+    Adapter,
+    Answer,
+    agent,
+    aperform,
+    in_run,
+    recalled,
+    remember,
+    when_imported,
+    wrap,
+)
 
 # The tools that AG2 makes for handing work to another agent: the steps inside them are the steps.
 _DELEGATIONS = ("ag2.tools.subagents.", "ag2.tools.dynamic.", "ag2.agent._build_subtask_toolkit.")
@@ -37,6 +51,8 @@ _SANDBOX = re.compile(r"[^\s\"]*ag2_sandbox_\w+")
 
 _listed: ContextVar[list[Any] | None] = ContextVar("symrepl_ag2_listed", default=None)
 """The tools that stand in for an MCP server's own list."""
+_delivered_early: set[str] = set()
+"""The reports of background tasks that a replay has handed over before they came. Each holds its task's id."""
 
 
 class _Speaker(BaseMiddleware):
@@ -126,6 +142,29 @@ async def _ask(original: Callable[..., Awaitable[str]], _: object, args: Any, kw
     return await aperform(Action("human", HUMAN, request.content), lambda: original(*args, **kwargs))
 
 
+def _report(request: ModelRequest) -> str | None:
+    first = request.parts[0] if request.parts else None
+    return first.content if isinstance(first, TextInput) and first.content.startswith("Background task ") else None
+
+
+def _drain_inbox(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    """Which model call a background task's report is in time for is a race, so a replay takes the recorded outcome."""
+    inbox = (args[0] if args else kwargs["context"]).pending_messages
+    inbox[:] = [request for request in inbox if _report(request) not in _delivered_early]
+    later = []
+    if (due := recalled("background reports")) is not None:
+        texts = [text for _, text in due]
+        later = [request for request in inbox if _report(request) not in (None, *texts)]
+        inbox[:] = [request for request in inbox if _report(request) is None]
+        for position, text in due:
+            inbox.insert(position, ModelRequest([TextInput(text)]))
+        _delivered_early.update(texts)
+    remember("background reports", [[at, text] for at, text in enumerate(map(_report, inbox)) if text])
+    merged = original(*args, **kwargs)
+    inbox.extend(later)
+    return merged
+
+
 def _is_read_only(tool: object) -> bool:
     listing = getattr(tool, "_symrepl_listing", None)
     return bool(listing and listing.annotations and listing.annotations.read_only_hint)
@@ -186,6 +225,7 @@ def _install() -> None:
     wrap(FunctionTool, "__call__", _call_tool)
     wrap(AnthropicBashTool, "__call__", _call_tool)
     wrap(ConversationContext, "ask", _ask)
+    wrap(sys.modules["ag2.agent"], "_drain_pending", _drain_inbox)
     when_imported(_MCP, _install_mcp)
 
 

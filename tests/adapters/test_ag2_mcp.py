@@ -41,6 +41,7 @@ else:
 PROGRAM = """
 import asyncio
 import sys
+from pathlib import Path
 
 from ag2 import Agent, TaskConfig
 from ag2.config import OpenAIConfig
@@ -49,6 +50,12 @@ from ag2.tools.dynamic import dynamic_agent
 from ag2.tools.subagents import background_agent_tool
 
 import symrepl
+
+async def dawdle(call_next, event, context):
+    result = await call_next(event, context)
+    while Path("slow").exists() and not context.pending_messages:
+        await asyncio.sleep(0.01)
+    return result
 
 config = OpenAIConfig(model="small")
 lead = Agent("lead", prompt="You lead.", config=config, {options})
@@ -139,6 +146,17 @@ def test_the_steps_inside_sub_tasks_and_background_and_dynamic_agents_are_the_st
     assert_replays(project, bundle)
     (trial,) = project.fork(bundle, at=3)
     assert (trial.divergence, trial.problem, trial.replayed) == (None, None, 3)
+
+
+def test_a_background_report_reaches_the_same_model_call_in_a_faster_replay(project):
+    slow = project.write("", "slow")
+    tool = 'background_agent_tool(Agent("night", config=config), description="Later.", middleware=[dawdle])'
+    bundle = record(project, f"tools=[{tool}]", Call("background_task_night", objective="Look"))
+    assert project.server.requests[-1].last.endswith("completed:\nHelped.")
+    slow.unlink()
+    assert_replays(project, bundle)
+    (trial,) = project.fork(bundle, at=2)
+    assert (trial.divergence, trial.live, project.server.requests[-1].text.count("Helped.")) == (None, 1, 1)
 
 
 def test_code_and_shell_commands_are_code_steps_that_run_once(project):
