@@ -25,6 +25,8 @@ from symrepl.adapter import (
 )
 
 Original = Callable[..., Awaitable[Any]]
+# Subscriptable for type checkers only, in some versions of wrapt.
+_Proxy: Any = wrapt.ObjectProxy
 # These leave the page alone and ask the model, and that call is the step.
 _QUESTIONS = ("answer_question", "summarize_page")
 
@@ -62,7 +64,7 @@ def _list_targets(original: Callable[..., list[str]], _: object, args: Any, kwar
     return recorded if sorted(recorded) == sorted(targets) else targets
 
 
-class _Counted(wrapt.ObjectProxy):  # type: ignore[misc]
+class _Counted(_Proxy):  # type: ignore[misc]
     """A model client whose counts of tokens are recorded: tiktoken downloads its tables on first use."""
 
     def remaining_tokens(self, *args: Any, **kwargs: Any) -> int:
@@ -80,7 +82,7 @@ async def _summarize(original: Original, surfer: Any, args: Any, kwargs: Any) ->
         surfer._model_client = client
 
 
-class _NoPopupComing(wrapt.ObjectProxy):  # type: ignore[misc]
+class _NoPopupComing(_Proxy):  # type: ignore[misc]
     def expect_event(self, event: str, timeout: float) -> Any:
         return self.__wrapped__.expect_event(event, timeout=1)
 

@@ -79,7 +79,7 @@ def _derived(child: Any, parent: object, step: object) -> Any:
 def _session() -> Session | None:
     """Handlers run whenever the browser's events come, so their calls are no part of the recorded sequence."""
     run = None if is_aside() else browsing()
-    return run and session_of(run)
+    return session_of(run) if run else None
 
 
 def _call(method: str, original: Original, target: Any, args: Any, kwargs: Any) -> Any:

@@ -272,6 +272,28 @@ def test_a_browser_started_on_import_is_rebuilt_too(project, site, record):
     assert (trial.result[1:], site.hits) == (["Order for ada", "widget"], [])
 
 
+def test_two_pages_driven_at_once_replay_and_fork(project, site, record):
+    setup = """
+async def stock(browser):
+    page = await browser.new_page()
+    await page.goto(SITE + "/stock")
+    await asyncio.to_thread(ask, await page.inner_text("body"))
+    return await page.title()
+"""
+    body = "browser = await playwright.chromium.launch(**LAUNCH)\n"
+    bundle = record(body + "return await asyncio.gather(stock(browser), stock(browser))", setup, "async")
+    assert_replays(project, bundle)
+    (trial,) = project.fork(bundle, at=1)
+    assert (trial.divergence, trial.error, trial.live, site.hits) == (None, None, 1, [])
+
+
+def test_a_browser_that_cannot_be_frozen_is_refused_by_name(project, site, record):
+    bundle = record("try:\n    playwright.chromium.connect_over_cdp(SITE)\nexcept Exception:\n    return 'none'")
+    assert "connect_over_cdp" in symrepl.load(bundle).notes[0]
+    assert "cannot freeze a browser reached through connect_over_cdp" in project.replay(bundle).divergence.reason
+    assert site.hits == []
+
+
 def test_another_action_diverges_and_never_gets_the_old_page(project, site, record):
     bundle = record(OPEN + 'page.goto(SITE + "/help")\nreturn page.inner_text("h1")')
     project.edit("/help", "/login")
