@@ -17,7 +17,7 @@ test: .venv/installed .venv-classic/installed system-packages  ## Run the tests 
 lint: .venv/installed .venv-classic/installed  ## ruff, mypy --strict and import-linter
 	$(NEW)/ruff check .
 	$(NEW)/ruff format --check .
-	$(NEW)/lint-imports --no-cache
+	$(NEW)/lint-imports --no-cache --no-logo
 	scripts/side_by_side.sh \
 	  "$(NEW)/mypy -p symrepl -m symrepl_adapters.httpx -m symrepl_adapters.ag2" \
 	  "$(CLASSIC)/mypy --cache-dir .mypy_classic_cache -p symrepl_adapters --exclude '/ag2\.py'"

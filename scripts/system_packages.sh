@@ -3,6 +3,8 @@
 set -euo pipefail
 missing=()
 command -v chromium >/dev/null || missing+=(chromium)
+command -v dockerd >/dev/null || [ -x /usr/sbin/dockerd ] || missing+=(docker.io)
+command -v busybox >/dev/null || missing+=(busybox-static)
 [ ${#missing[@]} = 0 ] && exit 0
 if ! command -v apt-get >/dev/null; then
   echo "The tests need these on PATH; install them with your package manager: ${missing[*]}" >&2

@@ -17,6 +17,9 @@ from symrepl.adapter import (
     wrap,
 )
 
+_MAX_BODY = 64 * 2**20
+_STREAMED = b"(a streamed body, not stored)"
+
 
 class _Client:
     """The two packages have one interface, but each has its own classes."""
@@ -32,7 +35,9 @@ class _Client:
 
     def _handle(self, send: Callable[[Any], Any], _: object, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
-        exchange = open_exchange(_described(request, request.read())) if in_run() else None
+        if not in_run():
+            return send(request)
+        exchange = open_exchange(_described(request, request.read() if _is_small(request) else _STREAMED))
         if exchange is None:
             return send(request)
         if not exchange.live:
@@ -45,7 +50,9 @@ class _Client:
 
     async def _ahandle(self, send: Callable[[Any], Awaitable[Any]], _: object, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
-        exchange = await aopen_exchange(_described(request, await request.aread())) if in_run() else None
+        if not in_run():
+            return await send(request)
+        exchange = await aopen_exchange(_described(request, await request.aread() if _is_small(request) else _STREAMED))
         if exchange is None:
             return await send(request)
         if not exchange.live:
@@ -57,7 +64,7 @@ class _Client:
         return response
 
     def _outgoing(self, request: Any, exchange: Exchange) -> Any:
-        if exchange.body is request.content:
+        if exchange.body is _STREAMED or exchange.body is request.content:
             return request
         headers = [header for header in request.headers.raw if header[0].lower() != b"content-length"]
         return self._httpx.Request(
@@ -113,6 +120,11 @@ class _AsyncStream:
         self._exchange.close()
         if self._connection is not None:
             await self._connection.aclose()
+
+
+def _is_small(request: Any) -> bool:
+    """Reading an upload first would fill the memory or, where it waits for the response, never end."""
+    return "transfer-encoding" not in request.headers and int(request.headers.get("content-length", 0)) <= _MAX_BODY
 
 
 def _described(request: Any, body: bytes) -> HttpRequest:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -22,12 +22,19 @@ class Settings:
 FORKS_FOLDER = "forks"
 ANALYSES_FOLDER = "analyses"
 """Under `dir`: the bundles of trials, and of symrepl's own model calls."""
-_TYPES = {"dir": str, "model": str, "disable": bool, "effects": dict}
+_TYPES: dict[str, Any] = {"dir": str, "model": str, "disable": bool, "effects": dict}
 
 
-def load_settings(from_file: bool = True) -> Settings:
-    file = settings_file() if from_file else None
-    settings = _read(file, file.stat().st_mtime_ns) if file else Settings()
+def _refuse(mistake: str) -> None:
+    raise SymreplError(mistake)
+
+
+def load_settings(on_mistake: Callable[[str], None] = _refuse) -> Settings:
+    """Where `on_mistake` returns, the settings that are right still hold."""
+    file = settings_file()
+    settings, mistakes = _read(file, file.stat().st_mtime_ns) if file else (Settings(), ())
+    for mistake in mistakes:
+        on_mistake(f"Cannot use the settings in {file}: {mistake}.")
     disable = os.environ.get("SYMREPL_DISABLE", "").lower()
     return replace(
         settings,
@@ -44,23 +51,26 @@ def settings_file() -> Path | None:
 
 
 @functools.lru_cache(maxsize=16)
-def _read(file: Path, modified: int) -> Settings:
+def _read(file: Path, modified: int) -> tuple[Settings, tuple[str, ...]]:
     import tomllib
 
     try:
-        table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("symrepl", {})
-        _check(table)
-    except (OSError, ValueError, AttributeError) as error:
-        raise SymreplError(f"Cannot use the settings in {file}: {error}.") from None
-    return Settings(**(table | {"dir": file.parent / table["dir"]} if "dir" in table else table))
+        table = dict(tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("symrepl", {}))
+    except (OSError, ValueError, AttributeError, TypeError) as error:
+        return Settings(), (str(error),)
+    mistakes = {name: mistake for name, value in table.items() if (mistake := _mistake(name, value))}
+    good = {
+        name: file.parent / value if name == "dir" else value for name, value in table.items() if name not in mistakes
+    }
+    return Settings(**good), tuple(mistakes.values())
 
 
-def _check(table: dict[str, Any]) -> None:
-    for name, value in table.items():
-        if name not in _TYPES:
-            raise ValueError(f"[tool.symrepl] has no setting {name!r}; it has {', '.join(_TYPES)}")
-        if not isinstance(value, _TYPES[name]):
-            raise ValueError(f"{name} must be a {_TYPES[name].__name__}, not {value!r}")
-    for name, effect in table.get("effects", {}).items():
+def _mistake(name: str, value: Any) -> str | None:
+    if name not in _TYPES:
+        return f"[tool.symrepl] has no setting {name!r}; it has {', '.join(_TYPES)}"
+    if not isinstance(value, _TYPES[name]):
+        return f"{name} must be a {_TYPES[name].__name__}, not {value!r}"
+    for tool, effect in value.items() if name == "effects" else ():
         if effect not in get_args(Effect):
-            raise ValueError(f'the effect of {name} must be "read", "state" or "irreversible", not {effect!r}')
+            return f'the effect of {tool} must be "read", "state" or "irreversible", not {effect!r}'
+    return None

@@ -1,5 +1,6 @@
 """The runs that a user has: bundles and other tools' traces, in files and folders."""
 
+import glob
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -10,42 +11,57 @@ from symrepl._bundle.reader import Bundle, append_label, read_bundle
 from symrepl._bundle.records import Label
 from symrepl._bundle.tracing import to_trace
 from symrepl._errors import SymreplError
-from symrepl._formats import TRACE_SUFFIXES, read_traces
-from symrepl._settings import ANALYSES_FOLDER, FORKS_FOLDER
+from symrepl._settings import ANALYSES_FOLDER, FORKS_FOLDER, load_settings
 from symrepl._trace import Trace
 from symrepl._trace.comparison import Diff, compare
 
-PathLike = str | os.PathLike[str]
+RunName = str | os.PathLike[str] | Trace
+"""A file, the end of a recorded run's id, or a run that was loaded."""
+_MIN_ID = 4
 
 
-def load(path: PathLike) -> Trace:
+def path_of(run: RunName) -> Path:
+    path = Path(run.source if isinstance(run, Trace) else run)
+    if path.exists() or len(path.parts) != 1 or len(path.name) < _MIN_ID:
+        return path
+    found = sorted(load_settings().dir.rglob(f"*{glob.escape(path.name)}{SUFFIX}"))
+    if len(found) > 1:
+        raise SymreplError(f"The ids of {len(found)} runs end with {path}. Give more of the id, or the file's path.")
+    return found[0] if found else path
+
+
+def load(path: RunName) -> Trace:
     """Read one run from a bundle, or from another tool's trace."""
+    if isinstance(path, Trace):
+        return path
     first, *others = itertools.islice(load_all(path), 2)
     if others:
         raise SymreplError(f"{path} holds several runs. Name a file with one, or use symrepl.load_all.")
     return first
 
 
-def load_all(*paths: PathLike) -> Iterator[Trace]:
+def load_all(*paths: RunName) -> Iterator[Trace]:
     """Read every run in these files and folders."""
-    for found in traces_in(map(Path, paths)):
+    for found in traces_in(map(path_of, paths)):
         if isinstance(found, SymreplError):
             raise found
         yield found
 
 
-def label(bundle: PathLike, *, passed: bool, reason: str | None = None) -> Trace:
+def label(bundle: RunName, *, passed: bool, reason: str | None = None) -> Trace:
     """Add an outcome that was learnt after the run. The last label stands."""
-    return to_trace(append_label(Path(bundle), Label(outcome="passed" if passed else "failed", reason=reason)))
+    return to_trace(append_label(path_of(bundle), Label(outcome="passed" if passed else "failed", reason=reason)))
 
 
-def diff(a: PathLike, b: PathLike) -> Diff:
+def diff(a: RunName, b: RunName) -> Diff:
     """Compare two runs step by step."""
     return compare(load(a), load(b))
 
 
 def traces_in(paths: Iterable[Path]) -> Iterator[Trace | SymreplError]:
     """A file that cannot be read gives its error, and the rest are still read."""
+    from symrepl._formats import TRACE_SUFFIXES, read_traces  # A replay has no use for them.
+
     for file in files_in(paths, (SUFFIX, *TRACE_SUFFIXES)):
         if isinstance(file, SymreplError):
             yield file

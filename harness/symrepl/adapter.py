@@ -6,7 +6,7 @@ from symrepl._engine.browsing import BrowserCall, Browsing, Observed, ServedTool
 from symrepl._engine.http import Exchange, HttpHead, aopen_exchange, open_exchange
 from symrepl._engine.readings import reading, recalled, remember
 from symrepl._engine.requests import HttpRequest
-from symrepl._engine.scope import agent, in_run, muted, purpose
+from symrepl._engine.scope import agent, in_run, muted, purpose, replaying
 from symrepl._engine.traffic import REFUSED, WebExchange, WebReply
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "reading",
     "recalled",
     "remember",
+    "replaying",
     "when_imported",
     "wrap",
 ]

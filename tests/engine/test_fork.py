@@ -171,6 +171,7 @@ def test_an_outage_a_crash_or_a_hang_is_no_failed_trial(project, body, answer, p
     project.server.script = lambda request: answer
     (trial,) = project.fork(bundle, at=0, timeout=1 if answer == "hang" else 60)
     assert (trial.outcome, problem in trial.problem) == ("incomplete", True)
+    assert trial.cost.calls == 1
 
 
 def test_another_check_judges_the_trials(project):
@@ -179,3 +180,68 @@ def test_another_check_judges_the_trials(project):
     assert project.fork(bundle, at=0)[0].outcome == "unknown"
     assert project.fork(bundle, at=0, check="checks:echoed")[0].outcome == "passed"
     assert project.replay(bundle, check="checks:echoed").outcome == "passed"
+
+
+PAY = '@symrepl.tool(effect="irreversible")\ndef pay(): log("paid")\n'
+
+
+def test_a_tool_on_a_thread_that_the_run_did_not_start_is_refused(project):
+    setup = (
+        PAY
+        + "import queue\njobs, done = queue.Queue(), queue.Queue()\n"
+        + "threading.Thread(target=lambda: done.put(jobs.get()()), daemon=True).start()"
+    )
+    bundle = project.record(plain('ask("a")\njobs.put(pay)\nreturn done.get()', setup))
+    assert "a call of pay from outside the run" in project.replay(bundle).divergence.reason
+    with pytest.raises(symrepl.SymreplError, match="a call of pay from outside the run"):
+        project.fork(bundle, at=0)
+    assert project.effects == ["paid"]
+
+
+def test_a_tool_called_after_the_runs_end_is_refused(project):
+    body = """
+        ask("a")
+        asyncio.get_running_loop().run_in_executor(None, lambda: (threading.Event().wait(0.3), pay()))
+        await asyncio.sleep(0)
+    """
+    (trial,) = project.fork(project.record(plain(body, PAY)), at=0)
+    assert (project.effects, "pay" in trial.excused[0]) == (["paid"], True)
+
+
+def test_a_post_that_only_ends_like_a_providers_is_held_back(project):
+    body = 'ask("a")\nclient.post(os.environ["ANTHROPIC_BASE_URL"] + "/posts/7/moderations", json={"ban": 1})'
+    project.fork(project.record(plain(body)), at=0)
+    assert len(project.server.other) == 1
+
+
+def test_a_model_call_that_changes_what_the_provider_stores_needs_allowing(project):
+    bundle = project.record(
+        plain('return ask("a")').replace('"model": "small",', '"model": "m", "conversation": "c1",')
+    )
+    with pytest.raises(symrepl.SymreplError, match="--allow conversation"):
+        project.fork(bundle, at=0)
+    assert (project.fork(bundle, at=0, allow=["conversation"])[0].result, len(project.server.requests)) == (
+        "You said: a",
+        2,
+    )
+
+
+def test_a_program_that_cannot_use_a_dry_run_answer_has_not_failed(project):
+    setup = '@symrepl.tool\ndef book(name): return {"seat": 4}'
+    (trial,) = project.fork(project.record(plain('return book(ask("a"))["seat"]', setup)), at=0, output="b")
+    assert (trial.outcome, trial.problem) == (
+        "incomplete",
+        "the program could not use a dry-run answer (KeyError: 'seat')",
+    )
+
+
+def test_a_replaced_answer_becomes_the_tools_own_class(project):
+    setup = "import dataclasses\n@dataclasses.dataclass\nclass Stock: left: int\n"
+    setup += "@symrepl.tool\ndef stock(): return Stock(0)"
+    assert project.fork(project.record(plain("return stock().left", setup)), at=0, output='{"left": 3}')[0].result == 3
+
+
+def test_trials_that_run_at_once_share_the_budget(project):
+    bundle = project.record(plain('return [ask(task) for task in "abc"]'))
+    project.server.requests.clear()
+    assert symrepl.fork(bundle, at=0, trials=9, jobs=3, max_calls=7).cost.calls == len(project.server.requests) <= 7

@@ -184,11 +184,11 @@ def test_a_folder_that_cannot_be_made_does_not_break_the_run_even_where_warnings
     assert "not recorded" in str(recwarn[0].message)
 
 
-def test_broken_settings_do_not_break_the_run(project):
-    project.write("[tool.symrepl]\neffect = 1", "pyproject.toml")
+def test_a_mistake_in_the_settings_breaks_neither_the_run_nor_the_other_settings(project):
+    project.write('[tool.symrepl]\neffect = 1\ndir = "kept"', "pyproject.toml")
     with pytest.warns(symrepl.RecordingWarning, match="no setting 'effect'"):
         assert symrepl.record(lambda: 1)() == 1
-    assert only_trace(project).result == 1
+    assert symrepl.load("kept").result == 1
 
 
 def test_a_seeded_generator_gives_the_same_numbers_as_without_recording(project):
@@ -232,3 +232,11 @@ def test_the_decorators_keep_the_signature_that_frameworks_read():
 def test_a_mistaken_option_is_refused_at_once(mistake, message):
     with pytest.raises(symrepl.SymreplError, match=message):
         mistake()
+
+
+def test_a_sync_wrapper_around_an_async_function_is_recorded_to_the_coroutines_end(project):
+    async def work():
+        return await aecho("inside")
+
+    assert asyncio.run(symrepl.record(check=lambda result: result == "inside")(lambda: work())()) == "inside"
+    assert (only_trace(project).outcome, outputs(project.bundles[0])) == ("passed", ["inside"])

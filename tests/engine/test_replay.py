@@ -266,3 +266,41 @@ def test_the_python_api_works_where_an_event_loop_is_running(project):
     replay, fork = asyncio.run(use())
     assert (replay.status, fork.trials[0].result) == ("reproduced", "b")
     assert symrepl.diff(bundle, fork.trials[0].bundle).first_difference == 0
+
+
+def test_arguments_that_only_look_like_secrets_and_objects_of_the_scripts_own_classes_replay(project):
+    setup = "class Database: pass\n@symrepl.tool\ndef count(database): return 3"
+    body = 'return ask(issue_key), count(Database()), bool(os.environ.get("SEARCH_API_KEY"))'
+    source = plain(body, setup, parameters="issue_key", arguments='"PAYMENTS-1234"')
+    replay = project.replay(project.record(source, env={"SEARCH_API_KEY": ""}))
+    assert (replay.status, replay.result) == ("reproduced", ["You said: PAYMENTS-1234", 3, False])
+
+
+@pytest.mark.parametrize("path", ["/find?key=customer_alice", "/spaces/alice/deployments/web"])
+def test_a_changed_address_is_a_divergence(project, path):
+    bundle = project.record(plain(f'client.post(os.environ["ANTHROPIC_BASE_URL"] + "{path}", json={{}})'))
+    project.edit("alice", "robert")
+    assert project.replay(bundle).status == "diverged"
+
+
+def test_a_process_started_outside_a_tool_is_listed(project):
+    bundle = project.record(plain('subprocess.run(["true"])', "import subprocess"))
+    assert project.replay(bundle).excused == ("the program started true outside a tool, so that ran for real",)
+
+
+def test_a_run_whose_result_alone_changed_is_judged_again_when_it_goes_live(project):
+    bundle = project.record(plain('return ask("a").upper()', record="check=str.islower"))
+    project.edit("upper", "lower")
+    replay = project.replay(bundle, "live")
+    assert (replay.status, replay.outcome, replay.cost.calls) == ("diverged", "passed", 0)
+
+
+def test_a_streamed_upload_is_sent_as_it_is_made(project):
+    body = """
+        def pieces():
+            log("sending")
+            yield b"piece"
+        client.post(os.environ["ANTHROPIC_BASE_URL"], content=pieces(), headers={"content-length": str(2**30)})
+    """
+    bundle = project.record(plain(body))
+    assert (project.replay(bundle).status, project.effects) == ("reproduced", ["sending"])

@@ -86,3 +86,22 @@ def test_text_that_only_looks_like_a_placeholder_is_not_filled_in(project):
     with pytest.raises(symrepl.SymreplError, match="OPENAI_API_KEY"):
         project.fork(bundle, at=1)
     assert project.effects == ["__redacted_OPENAI_API_KEY__"]
+
+
+def test_a_value_in_a_field_named_for_a_credential_is_not_stored(project):
+    setup = '@symrepl.tool\ndef log_in(password): return {"accessToken": "SECRET-2", "db": os.environ["PGPASSWORD"]}'
+    body = """
+        site, token = os.environ["ANTHROPIC_BASE_URL"], log_in("SECRET-1")["accessToken"]
+        client.post(site, json={"client_secret": "SECRET-3"})
+        client.post(site, data={"grant_type": "x", "client_secret": "SECRET-4"})
+        client.get(site, params={"apiKey": "SECRET-5", "t": token})
+    """
+    bundle = project.record(plain(body, setup), env={"PGPASSWORD": "SECRET-6"})
+    assert "SECRET-" not in everything_stored(project)
+    assert project.replay(bundle).divergence is None
+
+
+def test_a_password_that_the_task_gives_does_not_block_a_fork(project):
+    setup = '@symrepl.tool(effect="read")\ndef log_in(password): return password'
+    bundle = project.record(plain('return ask(log_in(ask("Use open-sesame").split()[-1]))', setup))
+    assert project.fork(bundle, at=2)[0].result == "You said: open-sesame"

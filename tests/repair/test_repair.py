@@ -155,3 +155,17 @@ def test_luck_verifies_at_most_one_in_twenty_and_a_strong_hint_nearly_always():
 
     assert max(chance(rate / 10, rate / 10) for rate in range(1, 10)) <= 0.05
     assert chance(0.8, 0.1) > 0.99
+
+
+def test_a_failure_that_the_check_cannot_see_is_refused(project):
+    bundle = project.record(plain('return ask("a")', record="check=lambda result: True"))
+    symrepl.label(bundle, passed=False)
+    with pytest.raises(symrepl.SymreplError, match="name a check that fails it"):
+        project.repair(bundle)
+
+
+def test_trials_of_other_code_are_not_taken_up_again(project, failure):
+    project.write("", "prompts.py")
+    project.repair(failure, max_calls=3)
+    project.write("EDITED = True", "prompts.py")
+    assert project.repair(failure, max_calls=3).cost.calls == 3

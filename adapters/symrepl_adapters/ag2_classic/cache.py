@@ -1,18 +1,14 @@
 """AG2's cache of model answers (`cache=`, `cache_seed`)."""
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from autogen import Cache, OpenAIWrapper
 from autogen.oai.client import LEGACY_CACHE_DIR
 
-from symrepl.adapter import Action, Answer, in_run, muted, perform, wrap
+from symrepl.adapter import Action, Answer, in_run, muted, perform, replaying, wrap
 from symrepl_adapters.ag2_classic.patching import Original
-
-_served_from_bundle = threading.Event()
-"""Set in a replay or fork, each of which has a process to itself."""
 
 
 class _FrozenCache:
@@ -30,7 +26,7 @@ class _FrozenCache:
 
     def get(self, key: object, default: object = None) -> Any:
         def look_up() -> Any:
-            if _served_from_bundle.is_set():
+            if replaying():
                 return default
             with self._opened() as cache:
                 return cache.get(key, default)
@@ -41,14 +37,13 @@ class _FrozenCache:
             return Answer(response, detail=None if response is default else key)
 
         def restore(answer: Answer) -> Any:
-            _served_from_bundle.set()
             return answer.output if answer.detail == key else default
 
         # The key is no argument, so that a changed prompt diverges at the model's step.
         return perform(Action("internal", "cache", None, save=save, restore=restore), look_up)
 
     def set(self, key: object, value: object) -> None:
-        if not _served_from_bundle.is_set():
+        if not replaying():
             with muted(), self._opened() as cache:
                 cache.set(key, value)
 

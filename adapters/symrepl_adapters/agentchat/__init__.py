@@ -29,5 +29,5 @@ ADAPTER = Adapter(
     distribution="autogen-agentchat",
     tested=("0.7",),
     install=_install,
-    preload=("autogen_agentchat.ui", "autogen_agentchat.tools", "autogen_ext.models.openai", *_EXTRAS),
+    preload=("autogen_agentchat.ui", "autogen_agentchat.tools", "autogen_ext.models.openai"),
 )

@@ -39,9 +39,11 @@ class Packer:
     def request(self, body: Json) -> Json:
         if not isinstance(body, dict) or any(mark in body for mark in _MARKS):
             return self.value(body)
+        # Together, since a field's name may be what tells that its value is a secret.
+        fields = self._redact({key: None if isinstance(value, list) else value for key, value in body.items()})
         return {
-            self._redact(key): self._list(value) if isinstance(value, list) else self.value(value)
-            for key, value in body.items()
+            key: self._list(given) if isinstance(given, list) else self._pack(value)
+            for (key, value), given in zip(fields.items(), body.values(), strict=True)
         }
 
     def value(self, value: Json) -> Json:

@@ -154,6 +154,8 @@ def _records(path: Path, frames: FrameReader) -> Iterator[Record]:
                     raise newer(path, f"it needs a record of the type {str(name)[:40]!r}")
         except ValidationError as error:
             place = ".".join(map(str, error.errors()[0]["loc"]))
+            if error.errors()[0]["type"] == "literal_error":
+                raise newer(path, f"its {place} has a value that this one does not know") from None
             raise frames.corrupt(f"a record's field {place} is not valid") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise frames.corrupt(f"a record cannot be read ({error})") from None
@@ -168,5 +170,3 @@ def _unpacked(name: str, fields: dict[str, Json], parts: Unpacker) -> Json:
     elif name == "finish":
         fields["result"] = parts.value(fields.get("result"))
     return fields
-
-

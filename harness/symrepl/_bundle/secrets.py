@@ -17,9 +17,15 @@ MIN_LENGTH = 8
 """A shorter value would match ordinary words."""
 
 _SECRET_NAME = re.compile(
-    r"(?:^|[_-])(?:(?:api)?key|token|secret|passw(?:or)?d|pass|passphrase|credentials?|authorization)(?:$|[_-])",
+    r"(?:^|[_-])(?:(?:api)?key|token|secret|passw(?:or)?d|pass|passphrase|credentials?|authorization)(?:$|[_-])"
+    r"|password$",
     re.IGNORECASE,
 )
+# For fields and parameters, where `sort_key` or `token` is mostly no secret.
+_CREDENTIAL = r"(?i:api[_-]?key|passw(?:or)?d|(?:client[_-]?)?secret|(?:access|refresh|id|auth|api)[_-]?token)"
+_CREDENTIAL_NAME = re.compile(rf"(?:.*[_-])?{_CREDENTIAL}")
+_CREDENTIAL_CUES = ("key", "Key", "assw", "ecret", "oken")
+_CREDENTIAL_IN_TEXT = re.compile(rf'(?:^|[?&]){_CREDENTIAL}=([^&\s"\\]+)|"{_CREDENTIAL}\\?": ?\\?"([^"\\\s]+)\\?"')
 _POINTER_NAME = re.compile(r"[_-](?:file|path|dir|sock|url|name|type|prefix|limit)$", re.IGNORECASE)
 # A provider signs these, and refuses the request if one byte differs.
 _SIGNED = ("signature", "encrypted_content")
@@ -39,12 +45,6 @@ _SHAPES = [
         ("PRIVATE KEY",): r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]{16,}-----END [A-Z ]*PRIVATE KEY-----)",
         ("Bearer ",): r"Bearer ((?=[\w.~+/-]*\d)[\w.~+/-]{16,}=*)",
         ("@",): r"://[^\s/:@\"]*:([^\s/@\"]+)@",
-        ("key=", "Key=", "token="): r"[?&](?:api_?[kK]ey|access_token)=([\w.~%-]{8,})",
-        (
-            '_token"',
-            '_secret"',
-            'api_key"',
-        ): r'"(?:(?:access|refresh|id)_token|client_secret|api_key)": ?"([^"\s]{8,})"',
     }.items()
 ]
 _SIGNED_TEXT = re.compile(rf'("(?:{"|".join(_SIGNED)})": ?"[^"]*")')
@@ -63,8 +63,14 @@ def looks_secret(name: str) -> bool:
 _variable_looks_secret = functools.lru_cache(maxsize=4096)(looks_secret)
 
 
+@functools.lru_cache(maxsize=4096)
+def is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL_NAME.fullmatch(name))
+
+
 def secret_variables() -> dict[str, str]:
-    return {name: os.environ.get(name, "") for name in os.environ if _variable_looks_secret(name)}
+    found = {name: os.environ.get(name, "") for name in os.environ if _variable_looks_secret(name)}
+    return {name: value for name, value in found.items() if not re.fullmatch(r"(?i)\d*|true|false|yes|no", value)}
 
 
 def map_text(value: Json, change: Callable[[str], str]) -> Json:
@@ -89,13 +95,17 @@ class Secrets:
         self._names: dict[str, str] = {}
         self._values: dict[str, str] = {}
         self._longest_first: list[str] = []
+        self._let_by: set[str] = set()
         self.redacted: dict[str, None] = {}
         """The names that stand in placeholders, in order of first use."""
         self.read_environment()
 
+    def __len__(self) -> int:
+        return len(self._names)
+
     def read_environment(self) -> None:
         for name, value in secret_variables().items():
-            if self._values.get(name) != value and not value.isdigit():
+            if self._values.get(name) != value:
                 self.learn(value, name)
 
     def learn(self, value: str, name: str | None = None) -> None:
@@ -108,22 +118,26 @@ class Secrets:
         self._longest_first = sorted(self._names, key=len, reverse=True)
 
     def redact(self, value: Json) -> Json:
-        return map_text(value, self.redact_text)
+        for secret in _in_credential_fields(value):
+            self._suspect(secret)
+        return map_text(value, lambda text: _around_signatures(text, self._replace))
 
-    def redact_text(self, text: str) -> str:
-        if len(text) < MIN_LENGTH:
-            return text
-        if any(field in text for field in _SIGNED):
-            pieces = _SIGNED_TEXT.split(text)
-            pieces[::2] = map(self._replace, pieces[::2])
-            return "".join(pieces)
-        return self._replace(text)
+    def hide_known(self, value: Json) -> Json:
+        """Like `redact`, but learns nothing."""
+        return map_text(value, lambda text: _around_signatures(text, self._hide))
+
+    def _suspect(self, value: str) -> None:
+        """A password that the task itself gave is on the disk already, and hiding it now would only block forks."""
+        if value not in self._names and not any(value in text for text in self._let_by):
+            self.learn(value)
 
     def redact_stream(self, events: str) -> str:
         """Catch a secret that a model wrote a token at a time, which no one event holds."""
         pieces = list(_STREAMED_TEXT.finditer(events))
         said = "".join(piece[1] for piece in pieces)
-        if self._replace(said) == said:
+        for secret in _shaped(said):
+            self.learn(secret)
+        if self._hide(said) == said:
             return events
         letters = list(said)
         for secret in self._longest_first:
@@ -148,6 +162,13 @@ class Secrets:
             if len(secret) < MIN_LENGTH:  # A short password in a URL: hide it there alone.
                 text = text.replace(f":{secret}@", f":{placeholder('URL_PASSWORD')}@")
             self.learn(secret)
+        if any(cue in text for cue in _CREDENTIAL_CUES):
+            for in_query, in_json in _CREDENTIAL_IN_TEXT.findall(text):
+                self._suspect(in_query or in_json)
+        self._let_by.add(text := self._hide(text))
+        return text
+
+    def _hide(self, text: str) -> str:
         for secret in self._longest_first:
             if secret in text:
                 text = text.replace(secret, self._mark(secret))
@@ -157,6 +178,28 @@ class Secrets:
         name = self._names[secret]
         self.redacted[name] = None
         return placeholder(name)
+
+
+def _around_signatures(text: str, change: Callable[[str], str]) -> str:
+    if len(text) < MIN_LENGTH:
+        return text
+    if not any(field in text for field in _SIGNED):
+        return change(text)
+    pieces = _SIGNED_TEXT.split(text)
+    pieces[::2] = map(change, pieces[::2])
+    return "".join(pieces)
+
+
+def _in_credential_fields(value: Json) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if isinstance(item, str) and " " not in item and is_credential(key):
+                yield item
+            elif isinstance(item, dict | list):
+                yield from _in_credential_fields(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _in_credential_fields(item)
 
 
 def _shaped(text: str) -> Iterator[str]:

@@ -1,12 +1,14 @@
 """From a bundle to a trace. Messages are parsed on reading, so a better parser helps old bundles."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
 from symrepl._bundle.parts import Chain, whole
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Result
-from symrepl._bundle.values import TAG, plain
+from symrepl._bundle.values import has_opaque, plain
 from symrepl._trace import History, Json, Kind, Message, Prompts, Step, ToolSpec, Trace, as_text
 from symrepl._wire import WIRES, Reply, Wire
 
@@ -36,24 +38,37 @@ def to_trace(bundle: Bundle) -> Trace:
         entry=str(header.entry),
         commit=header.setting.commit,
         packages=about.packages,
-        notes=about.notes,
+        notes=about.notes + _unfrozen_tools(bundle, steps),
     )
 
 
 def last_anchor_of(bundle: Bundle) -> int:
     """A fork needs its whole prefix, so none starts after a value that could not be stored."""
-    if _has_opaque([bundle.header.args, bundle.header.kwargs]):
+    if has_opaque([bundle.header.args, bundle.header.kwargs]):
         return -1
     for index, call in enumerate(bundle.steps):
-        if call.end and call.begin.request.effect != "state" and _has_opaque(call.end.result.output):
+        if call.end and call.begin.request.effect != "state" and has_opaque(call.end.result.output):
             return index
     return len(bundle.steps) - 1
 
 
-def _has_opaque(value: Json) -> bool:
-    if isinstance(value, dict):
-        return value.get(TAG) == "opaque" or any(map(_has_opaque, value.values()))
-    return isinstance(value, list) and any(map(_has_opaque, value))
+def _unfrozen_tools(bundle: Bundle, steps: Sequence[Step]) -> tuple[str, ...]:
+    """A note on the tools whose results reached the model with no step in between: nothing can hold those back."""
+    # A framework answers some calls itself, such as a handoff.
+    if any(not module.startswith(("httpx", "playwright")) for module in bundle.about.adapters):
+        return ()
+    names = {
+        call.name: None
+        for step, following in itertools.pairwise(steps)
+        for call in (step.reply.tool_calls if step.reply else ())
+        if any(message.role == "tool" and message.tool_call_id == call.id for message in following.new_messages)
+    }
+    if not names:
+        return ()
+    return (
+        f"{', '.join(names)} ran without @symrepl.tool, and so run for real in every replay and fork. "
+        "Put the decorator on each, and record again",
+    )
 
 
 def read_reply(wire: Wire, result: Result) -> Reply:

@@ -7,13 +7,14 @@ import json
 import math
 import re
 import sys
+import zlib
 from collections import deque
 from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
-from symrepl._bundle.classes import class_name, find_class
+from symrepl._bundle.classes import class_name, find_class, module_name
 from symrepl._bundle.exceptions import rebuild_exception, take_apart
 from symrepl._trace import Json
 
@@ -57,7 +58,7 @@ class _Encoder:
             for attempt in (_scalar, self._instance, self._container):
                 if (encoded := attempt(value)) is not None:
                     return encoded
-            return self._opaque(value, re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))[:_MAX_DESCRIPTION])
+            return self._opaque(value, _description(value))
         except Exception:  # A property or repr of the user's failed, or another thread changed the value.
             return self._opaque(value, f"<{kind.__name__}>")
         finally:
@@ -120,6 +121,14 @@ class _Encoder:
                 kept[name] = encoded
         self._unstorable = report
         return kept
+
+
+def _description(value: object) -> str:
+    """Its `repr`, as it would read in any process. A long one ends in a hash, so that all of it is compared."""
+    text = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).replace("__main__.", f"{module_name('__main__')}.")
+    if len(text) <= _MAX_DESCRIPTION:
+        return text
+    return f"{text[:_MAX_DESCRIPTION]}… {zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def _scalar(value: object) -> Json:
@@ -238,6 +247,12 @@ def _instance(tag: str, encoded: Json) -> object:
             object.__setattr__(instance, field.name, _decode(value[field.name]))
         return instance
     raise NotRebuildableError(f"{name} is not the kind of class that the bundle says ({tag})")
+
+
+def has_opaque(encoded: Json) -> bool:
+    if isinstance(encoded, dict):
+        return encoded.get(TAG) == "opaque" or any(map(has_opaque, encoded.values()))
+    return isinstance(encoded, list) and any(map(has_opaque, encoded))
 
 
 def plain(encoded: Json) -> Json:

@@ -9,8 +9,8 @@ from pathlib import Path
 from symrepl import _demo
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli import output
-from symrepl._cli.output import command, emit, say, verdict
-from symrepl._cli.repair import fact, search_with_progress, show_comparison, show_repair
+from symrepl._cli.output import command, emit, fact, say, verdict
+from symrepl._cli.repair import search_with_progress, show_comparison, show_repair
 from symrepl._cli.show import show_steps
 from symrepl._diagnose.symptoms import find_symptoms
 from symrepl._errors import SymreplError
@@ -46,7 +46,7 @@ def demo(live: bool, model: str | None, trials: int, out: Path | None, as_json: 
             result = _show_recorded_repair(recordings, pool)
     _show_next(out, replayed=pool is not None)
     if as_json:
-        emit(result | {"live": live, "replayed": pool is not None})
+        emit(result | {"fresh_trials": live, "ran_program": pool is not None})
     return int(result["verdict"] != "verified")
 
 

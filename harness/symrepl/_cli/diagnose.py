@@ -14,7 +14,7 @@ from rich.text import Text
 
 from symrepl._analyst import Model
 from symrepl._cli.effects import ask_about_tools
-from symrepl._cli.inputs import Errors, named
+from symrepl._cli.inputs import Errors
 from symrepl._cli.output import Piece, command, counted, emit, err, one_line, safe, say, table, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import spent
@@ -24,7 +24,7 @@ from symrepl._engine.results import Cost
 from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
 from symrepl._experiment.trials import Tried
-from symrepl._store import bundles_in, traces_in
+from symrepl._store import bundles_in, path_of, traces_in
 from symrepl._trace import Trace
 
 _TEST_TRIALS = 10
@@ -35,7 +35,7 @@ _LONGEST_PATH = 8
 def diagnose(
     paths: list[Path], method: str | None, model: Model | None, limits: Limits, workers: int, as_json: bool
 ) -> int:
-    errors, paths = Errors(), [named(path) for path in paths]
+    errors, paths = Errors(), [path_of(path) for path in paths]
     traces = errors.skip(traces_in(paths))
     if method == COUNTERFACTUAL:
         return _diagnose_by_forks(paths, list(traces), errors, model, limits, workers, as_json)

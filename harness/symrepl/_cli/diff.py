@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from symrepl import _store
-from symrepl._cli.inputs import named
 from symrepl._cli.output import emit, one_line, say, say_diff, verdict
 from symrepl._engine.playback import differences
 from symrepl._trace import as_text
@@ -11,7 +10,7 @@ from symrepl._trace.comparison import Diff, StepPair
 
 
 def diff(a: Path, b: Path, as_json: bool) -> None:
-    result = _store.diff(named(a), named(b))
+    result = _store.diff(a, b)
     if as_json:
         sides = {
             name: {"id": trace.id, "source": trace.source, "outcome": trace.outcome, "result": trace.result}

@@ -24,8 +24,11 @@ def doctor(as_json: bool) -> int:
                 for each in found
             ),
         )
-        fixes = [each for each in found if each.fix]
-        say("\nTo mend:" if fixes else "\nNothing needs mending.")
-        for each in fixes:
+        broken = [each for each in found if each.status == "broken"]
+        optional = [each for each in found if each.fix and each not in broken]
+        say("\nTo mend:" if broken else "\nNothing is broken.")
+        for each in broken:
             say(f"  {each.name}: {each.fix}")
+        for each in optional:
+            say(f"  If you need {each.name}: {each.fix}")
     return int(any(each.status == "broken" for each in found))

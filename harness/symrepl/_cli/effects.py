@@ -1,7 +1,8 @@
 """On a terminal, asking what each undeclared tool does before a fork would hold it back."""
 
+import difflib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,17 +11,24 @@ import tomlkit
 from rich.prompt import Confirm, Prompt
 
 from symrepl._bundle.reader import Bundle
+from symrepl._bundle.tracing import to_trace
 from symrepl._cli.output import err, safe, say, short
+from symrepl._cli.reruns import show_notes
 from symrepl._engine.effects import resolve
+from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
 from symrepl._settings import load_settings, settings_file
-from symrepl._trace import Effect
+from symrepl._trace import Effect, Trace
 
 _ANSWERS: dict[str, Effect] = {"read": "read", "state": "state", "irreversible": "irreversible"}
 
 
-def ask_about_tools(bundles: Iterable[Bundle], limits: Limits) -> Limits:
+def ask_about_tools(bundles: Sequence[Bundle], limits: Limits) -> Limits:
     """Returns the limits with the answers added, whether or not they were saved."""
+    traces = list(map(to_trace, bundles))
+    _check_allowances(bundles, traces, limits.allow)
+    if show_notes(traces) and sys.stdin.isatty() and not Confirm.ask("Go on?", default=True, console=err):
+        raise SymreplError("Stopped before anything ran.")
     names = _undeclared(bundles, limits) if sys.stdin.isatty() else []
     if not names:
         return limits
@@ -39,6 +47,18 @@ def ask_about_tools(bundles: Iterable[Bundle], limits: Limits) -> Limits:
     if len(answers) > 0 and Confirm.ask(question, default=True, console=err):
         _save(file, answers)
     return replace(limits, effects=answers)
+
+
+def _check_allowances(bundles: Sequence[Bundle], traces: Sequence[Trace], allow: Iterable[str]) -> None:
+    known = {call.begin.request.name for bundle in bundles for call in bundle.calls}
+    known |= {tool.name for trace in traces for step in trace.steps for tool in step.tools}
+    for name in allow:
+        if (
+            name not in known
+            and (close := difflib.get_close_matches(name, known, n=1, cutoff=0.85))
+            and "*" not in name
+        ):
+            say(f"No recorded tool is called {name}. Did you mean --allow {close[0]}?", style="yellow", to=err)
 
 
 def _undeclared(bundles: Iterable[Bundle], limits: Limits) -> list[str]:

@@ -4,16 +4,16 @@ from pathlib import Path
 
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._cli.effects import ask_about_tools
-from symrepl._cli.inputs import named
 from symrepl._cli.output import command, counted, emit, say, short, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import ending, show_divergence, show_excused, show_held_back, spent
 from symrepl._experiment.forking import Fork, Intervention, check_anchor, run_fork
 from symrepl._experiment.limits import Limits
+from symrepl._store import path_of
 
 
 def fork(path: Path, intervention: Intervention, trials: int, limits: Limits, workers: int, as_json: bool) -> int:
-    bundle = read_bundle(named(path))
+    bundle = read_bundle(path_of(path))
     check_anchor(bundle, intervention)
     limits = ask_about_tools([bundle], limits)
     with trial_progress() as report:
@@ -53,7 +53,7 @@ def _show(bundle: Bundle, result: Fork, wanted: int) -> None:
     show_held_back(held for trial in result.trials for held in trial.held_back)
     show_excused(excuse for trial in result.trials for excuse in trial.excused)
     if best := max(
-        (trial for trial in result.trials if trial.bundle),
+        (trial for trial in result.trials if trial.bundle and not trial.problem),
         key=lambda trial: trial.outcome == "passed",
         default=None,
     ):

@@ -1,27 +1,12 @@
 """The runs that a command was given."""
 
-import glob
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TypeVar
 
-from symrepl._bundle.frames import SUFFIX
 from symrepl._cli.output import complain
 from symrepl._errors import SymreplError
-from symrepl._settings import load_settings
 
 T = TypeVar("T")
-_MIN_ID = 4
-
-
-def named(path: Path) -> Path:
-    """The path itself or, where there is none such, the recorded run whose id ends with it."""
-    if path.exists() or len(path.parts) != 1 or len(path.name) < _MIN_ID:
-        return path
-    found = sorted(load_settings().dir.rglob(f"*{glob.escape(path.name)}{SUFFIX}"))
-    if len(found) > 1:
-        raise SymreplError(f"The ids of {len(found)} runs end with {path}. Give more of the id, or the file's path.")
-    return found[0] if found else path
 
 
 class Errors:

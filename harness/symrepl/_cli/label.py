@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from symrepl import _store
-from symrepl._cli.inputs import named
 from symrepl._cli.output import emit, say, verdict
 
 
 def label(bundle: Path, passed: bool, reason: str | None, as_json: bool) -> None:
-    trace = _store.label(named(bundle), passed=passed, reason=reason)
+    trace = _store.label(bundle, passed=passed, reason=reason)
     if as_json:
         emit({"id": trace.id, "outcome": trace.outcome, "reason": trace.reason})
     else:

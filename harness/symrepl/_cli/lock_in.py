@@ -1,7 +1,6 @@
 """Printing what `diagnose --method counterfactual` found."""
 
-from symrepl._cli.output import command, counted, say, table
-from symrepl._cli.repair import fact
+from symrepl._cli.output import command, counted, fact, say, table
 from symrepl._cli.reruns import show_held_back, spent
 from symrepl._diagnose.counterfactual import LockIn
 

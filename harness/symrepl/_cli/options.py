@@ -13,7 +13,7 @@ OneBundle = Annotated[
 ]
 Bundles = Annotated[
     list[Path],
-    Argument(metavar="BUNDLE...", help="Bundles, folders of them, or the ends of runs' ids.", show_default=False),
+    Argument(metavar="BUNDLE", help="Bundles, folders of them, or the ends of runs' ids.", show_default=False),
 ]
 Allow = Annotated[
     list[str] | None,

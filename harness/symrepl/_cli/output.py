@@ -51,6 +51,10 @@ def say_diff(lines: str) -> None:
         say(line, style={"  - ": "red", "  + ": "green"}.get(line[:4], "dim"))
 
 
+def fact(name: str, *pieces: Piece) -> None:
+    say(Text(f"  {name:11}", "dim"), *pieces)
+
+
 def complain(error: Exception) -> None:
     say(Text("symrepl: ", "red"), str(error), to=err)
 

@@ -3,7 +3,9 @@
 import sys
 
 from symrepl._bundle.reader import read_bundle
+from symrepl._bundle.tracing import to_trace
 from symrepl._cli.output import command, counted, emit, err, say, short, verdict
+from symrepl._cli.reruns import show_notes
 from symrepl._errors import SymreplError
 from symrepl._runner.recording import record_script, script_entry
 
@@ -18,10 +20,21 @@ def record(words: list[str], as_module: bool, check: str | None, as_json: bool) 
         script_entry(words[0], as_module, check), words[1:], sys.stderr.fileno() if as_json else None
     )
     bundle = read_bundle(recorded.bundle)
+    show_notes([to_trace(bundle)])
     if as_json:
-        facts = {"id": bundle.header.id, "bundle": bundle.path, "outcome": bundle.outcome, "steps": len(bundle.steps)}
+        facts = {
+            "id": bundle.header.id,
+            "bundle": bundle.path,
+            "outcome": bundle.outcome,
+            "step_count": len(bundle.steps),
+        }
         emit(facts | {"exit_status": recorded.status})
     else:
-        say(verdict(bundle.outcome), f"  {counted(len(bundle.steps), 'step')} recorded in {short(bundle.path)}", to=err)
+        by = "" if check else " by its exit status"
+        say(
+            verdict(bundle.outcome),
+            f"{by}: {counted(len(bundle.steps), 'step')} recorded in {short(bundle.path)}",
+            to=err,
+        )
         say("To repeat it offline: ", command("replay", bundle.path), to=err)
     return int(recorded.status != 0)

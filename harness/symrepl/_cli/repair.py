@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-from rich.text import Text
-
 from symrepl._cli.effects import ask_about_tools
-from symrepl._cli.inputs import Errors, named
-from symrepl._cli.output import command, counted, emit, say, short, verdict
+from symrepl._cli.inputs import Errors
+from symrepl._cli.output import command, counted, emit, err, fact, say, short, verdict
 from symrepl._cli.progress import trial_progress
-from symrepl._cli.reruns import show_held_back, spent
+from symrepl._cli.reruns import show_excused, show_held_back, spent
 from symrepl._errors import SymreplError
 from symrepl._experiment.forking import Forks
 from symrepl._experiment.limits import Limits
@@ -16,7 +14,7 @@ from symrepl._experiment.trials import Tried
 from symrepl._experiment.verdicts import Comparison
 from symrepl._repair.search import Repair, search
 from symrepl._runner.pool import Pool
-from symrepl._store import bundles_in
+from symrepl._store import bundles_in, path_of
 
 _MEANINGS = {
     "verified": "the hint passes more often than resampling",
@@ -27,7 +25,7 @@ _MEANINGS = {
 
 
 def repair(paths: list[Path], trials: int, limits: Limits, workers: int, as_json: bool) -> int:
-    errors, verified, paths = Errors(), False, [named(path) for path in paths]
+    errors, verified, paths = Errors(), False, [path_of(path) for path in paths]
     # A folder holds passing runs too; only one that was named is worth a complaint.
     bundles = [
         bundle for bundle in errors.skip(bundles_in(paths)) if bundle.outcome != "passed" or bundle.path in paths
@@ -57,7 +55,11 @@ def search_with_progress(forks: Forks, trials: int) -> Repair:
             what = "a hint" if tried.intervention.hint else "resampling"
             report(f"{tried.phase} {what} at step {tried.intervention.step}", tried.trial)
 
-        return search(forks, trials, on_trial)
+        try:
+            return search(forks, trials, on_trial)
+        except KeyboardInterrupt:
+            say("Interrupted. The same command goes on from the trials that have finished.", to=err)
+            raise
 
 
 def show_repair(result: Repair) -> None:
@@ -77,25 +79,19 @@ def show_repair(result: Repair) -> None:
         f"{spent(result.cost)}, with {screening} to choose among {counted(len(result.screened), 'hint')}{lost}",
     )
     show_held_back(result.held_back)
+    show_excused(result.excused)
     if passing := (*result.treated.passing, *result.control.passing):
         say("To see a fork that passed: ", command("diff", result.source, passing[0]))
     say()
 
 
 def show_comparison(result: Comparison, stopped_because: str | None = None) -> None:
-    for name, arm in (("with hint", result.treated), ("resampled", result.control)):
-        fact(
-            name,
-            f"{arm.passed} of {arm.trials} passed (95% interval {arm.interval[0]:.0%} to {arm.interval[1]:.0%})",
-        )
-    gain, (low, high) = result.difference, result.difference.interval
-    fact(
-        "difference",
-        f"{100 * gain.value:+.0f} points ({100 * low:+.0f} to {100 * high:+.0f}), exact one-sided p = {gain.p:.2g}",
-    )
+    if result.treated.trials and result.control.trials:
+        for name, arm in (("with hint", result.treated), ("resampled", result.control)):
+            low, high = arm.interval
+            fact(name, f"{arm.passed} of {arm.trials} passed (95% interval {low:.0%} to {high:.0%})")
+        gain = result.difference
+        points, low, high = (100 * value for value in (gain.value, *gain.interval))
+        fact("difference", f"{points:+.0f} points ({low:+.0f} to {high:+.0f}), exact one-sided p = {gain.p:.2g}")
     simulated = " (simulated)" if result.simulated else ""
     fact("verdict", verdict(result.verdict), f"{simulated}: {stopped_because or _MEANINGS[result.verdict]}")
-
-
-def fact(name: str, *pieces: str | Text) -> None:
-    say(Text(f"  {name:11}", "dim"), *pieces)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from symrepl._bundle.reader import Bundle
-from symrepl._cli.output import command, counted, one_line, say, say_diff
+from symrepl._cli.output import command, counted, err, one_line, say, say_diff
 from symrepl._engine.results import Cost, Divergence, HeldBack
 from symrepl._runner.jobs import Rerun
-from symrepl._trace import as_text
+from symrepl._trace import Trace, as_text
 
 
 def show_divergence(bundle: Bundle, divergence: Divergence, offer_live: bool = True) -> None:
@@ -25,11 +25,20 @@ def show_excused(excused: Iterable[str]) -> None:
 
 
 def show_held_back(held_back: Iterable[HeldBack]) -> None:
-    for held in dict.fromkeys(held_back):
-        answer = "a dry-run answer, so the result is simulated" if held.simulated else "its recorded answer"
+    for held in {held.name: held for held in sorted(held_back, key=lambda held: held.simulated)}.values():
+        answer = "a dry-run answer, which makes a trial simulated" if held.simulated else "its recorded answer"
         say(f"Held back: {held.name} ({held.effect or 'no effect declared'}) got {answer}.", style="yellow")
-        declare = f', or declare it in pyproject.toml: [tool.symrepl.effects] "{held.name}" = "read"'
-        say(f"  To let it run, add {held.allow}", "" if held.effect else declare)
+        say(f"  To let it run for real in each trial, add {held.allow}")
+        if held.effect is None:
+            say(f'  If it changes nothing, put "{held.name}" = "read" under [tool.symrepl.effects] in pyproject.toml.')
+
+
+def show_notes(traces: Iterable[Trace]) -> bool:
+    """Returns whether there was any."""
+    notes = dict.fromkeys(note for trace in traces for note in trace.notes)
+    for note in notes:
+        say(f"Note: {note}.", style="yellow", to=err)
+    return bool(notes)
 
 
 def spent(cost: Cost) -> str:

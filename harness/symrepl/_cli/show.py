@@ -8,11 +8,11 @@ from pathlib import Path
 from rich.table import Column
 from rich.text import Text
 
-from symrepl._cli.inputs import Errors, named
+from symrepl._cli.inputs import Errors
 from symrepl._cli.output import Piece, command, counted, emit, one_line, safe, say, short, table, verdict
 from symrepl._errors import SymreplError
 from symrepl._settings import load_settings
-from symrepl._store import traces_in
+from symrepl._store import path_of, traces_in
 from symrepl._trace import Json, Step, Trace, as_text
 from symrepl._trace.graph import dependencies
 
@@ -62,7 +62,7 @@ def show(paths: list[Path], step: int | None, as_json: bool) -> int:
             f"Nothing has been recorded in {load_settings().dir}. Put @symrepl.record on your program's main "
             "function and run it, or try `symrepl demo`."
         )
-    errors, paths = Errors(), [named(path) for path in paths] or [load_settings().dir]
+    errors, paths = Errors(), [path_of(path) for path in paths] or [load_settings().dir]
     traces = errors.skip(traces_in(paths))
     if as_json and step is None:
         for trace in traces:

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from symrepl._bundle.records import Request, Result
-from symrepl._bundle.values import plain
 from symrepl._engine import browsing, effects
 from symrepl._engine.gate import Passage
-from symrepl._engine.scope import Scope, current, entered
+from symrepl._engine.scope import Outside, Scope, any_scope, entered
 from symrepl._engine.waits import Waits, block, suspend
 from symrepl._trace import Effect
 
 T = TypeVar("T")
+_JSON_TYPES = (dict, list, int, float)
 HUMAN = "human"
 """The name of every question to a person, so that `--allow human` covers them all."""
 
@@ -27,7 +27,7 @@ class Answer:
     """An action's result in the form that a bundle keeps."""
 
     output: Any
-    """What a person reads as the step's output. After `--output` or a dry run it is text, and all there is."""
+    """What a person reads as the step's output. After `--output` or a dry run it is all there is."""
     error: str | None = None
     """Set where the framework returns a failure and does not raise it."""
     detail: Any = None
@@ -43,7 +43,7 @@ class Action(Generic[T]):
     """A tool call, code run or question to a person that is about to happen."""
 
     kind: Literal["tool", "code", "human", "internal"]
-    """An internal action, such as listing a server's tools, is frozen like a tool but is no step, and never held back."""
+    """An internal one, such as listing a server's tools, is frozen like a tool, but is no step and never held back."""
     name: str
     arguments: object
     """What identifies the call. Leave out whatever differs from run to run, such as a call's id."""
@@ -101,10 +101,20 @@ class Decorated(Action[T]):
 
 
 def _passage(action: Action[T]) -> _ActionPassage[T] | None:
-    scope = current()
-    if scope is None or (isinstance(scope.within, _ActionPassage) and _same_step(scope.within.action, action)):
+    scope = any_scope()
+    if scope is None and Outside.admit is not None and action.kind != "internal":
+        Outside.admit(action.name, _declared(action))
+    if (
+        scope is None
+        or scope.muted
+        or (isinstance(scope.within, _ActionPassage) and _same_step(scope.within.action, action))
+    ):
         return None
     return _ActionPassage(scope, action)
+
+
+def _declared(action: Action[Any]) -> Effect | None:
+    return effects.declared(action.name, action.function) or action.effect
 
 
 def _same_step(outer: Action[Any], inner: Action[Any]) -> bool:
@@ -122,12 +132,11 @@ def _innermost(function: Callable[..., Any]) -> object:
 
 class _ActionPassage(Passage, Generic[T]):
     def __init__(self, scope: Scope, action: Action[T]) -> None:
-        in_code = effects.declared(action.name, action.function) or action.effect
         request = Request(
             kind=action.kind,
             name=action.name,
             body=scope.gate.store(action.arguments, f"an argument of {action.name}"),
-            effect=effects.resolve(action.name, in_code, scope.gate.effects),
+            effect=effects.resolve(action.name, _declared(action), scope.gate.effects),
         )
         super().__init__(scope, request)
         self.action = action
@@ -177,13 +186,20 @@ class _ActionPassage(Passage, Generic[T]):
         return Result(output=output, error=answer.error, detail=detail)
 
     def _made_up(self) -> object:
-        """`--output` is text; where the tool returned something else, it is read as JSON."""
-        text, recorded = self.route.text or "", self.route.recorded
-        if self.route.origin != "replaced" or not recorded or not recorded.end:
+        """A made-up answer is text. Where the tool gave something else when recorded, it takes that shape."""
+        text, playback = self.route.text or "", self.gate.playback
+        example = playback.example_of(self) if playback else None
+        if example is None or isinstance(example, str):
             return text
-        if isinstance(plain(recorded.end.result.output), str):
-            return text
+        if self.route.origin == "dry-run":
+            return {"dry_run": True, "message": text} if isinstance(example, dict) else text
         try:
-            return json.loads(text)
-        except ValueError:
+            return json.loads(text) if isinstance(example, _JSON_TYPES) else _parsed_as(type(example), text)
+        except (ValueError, TypeError):
             return text
+
+
+def _parsed_as(kind: type, text: str) -> object:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind).validate_json(text)

@@ -39,6 +39,8 @@ class Adapter:
 loaded: dict[str, Adapter] = {}
 active: dict[str, Adapter] = {}
 broken: dict[str, str] = {}
+awaited: dict[str, bool] = {}
+"""Every module that an adapter waits for, and whether it has been imported."""
 
 
 @functools.cache
@@ -60,7 +62,10 @@ def _activate(point: metadata.EntryPoint) -> None:
 def when_imported(module: str, install: Callable[[], None]) -> None:
     """Call `install` once `module` is imported, for a part of a framework that not every program uses."""
 
+    awaited.setdefault(module, False)
+
     def guarded(_: object) -> None:
+        awaited[module] = True
         try:
             install()
         except Exception as error:
@@ -85,7 +90,10 @@ def in_use() -> About:
         *filter(sys.modules.__contains__, _SDKS),
         *(each.distribution for each in active.values()),
     ]
-    return About(packages={name: version for name in names if (version := version_of(name))}, adapters=tuple(active))
+    return About(
+        packages={name: version for name in names if (version := version_of(name))},
+        adapters=tuple(filter(awaited.get, list(awaited))),
+    )
 
 
 @functools.cache

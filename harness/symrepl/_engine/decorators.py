@@ -15,10 +15,10 @@ from symrepl._bundle.records import Entry, Keep
 from symrepl._engine import effects, hooks
 from symrepl._engine.actions import Decorated, aperform, perform
 from symrepl._engine.callers import is_library, module_being_run
-from symrepl._engine.gate import Gate
-from symrepl._engine.recorder import Recorder, warn
+from symrepl._engine.gate import no_run
+from symrepl._engine.recorder import warn
 from symrepl._engine.run import Check, Execution, Program, Tags, tags_of
-from symrepl._engine.scope import Lane, Scope, any_scope, current, entered
+from symrepl._engine.scope import Scope, any_scope, entered, in_run
 from symrepl._engine.setting import entry_of
 from symrepl._errors import SymreplError
 from symrepl._settings import Settings, load_settings
@@ -115,7 +115,7 @@ def _recording(recordable: Recordable) -> Callable[..., Any]:
     async def acall(*args: Any, **kwargs: Any) -> Any:
         started = _start(recordable)
         if isinstance(started, Execution):
-            return await started.acall(args, kwargs)
+            return await started.call(args, kwargs)
         with entered(started):
             return await function(*args, **kwargs)
 
@@ -136,15 +136,11 @@ def _start(recordable: Recordable) -> Execution | Scope:
             return Execution(program, recordable.dir or settings.dir, settings.effects)
     except OSError as error:  # The working folder is gone.
         warn(f"this run is not recorded: {error}.")
-    return Scope(Gate("", Recorder(None), {}, None), Lane(), muted=True)
+    return no_run()
 
 
 def _settings() -> Settings:
-    try:
-        return load_settings()
-    except SymreplError as error:
-        warn(f"{error} Recording goes on without them.")
-        return load_settings(from_file=False)
+    return load_settings(on_mistake=lambda mistake: warn(f"{mistake} Recording goes on without that."))
 
 
 def _install() -> None:
@@ -176,14 +172,16 @@ def tool(
     _require("effect", effect, (*get_args(Effect), None))
 
     def decorate(function: Function) -> Function:
+        held: Any = function
+        if not callable(held) and callable(getattr(held, "func", None)):  # A framework's decorator came first.
+            held.func = decorate(held.func)
+            return function
         _require_function("tool", function)
         _install()
         name, signature = _name(function), _signature(function)
 
         def action(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Decorated[Any] | None:
-            if current() is None:
-                if effect != "state":
-                    stop_import(f"calls the tool {name}")
+            if not in_run():
                 return None
             return Decorated("tool", name, _arguments(signature, args, kwargs), function=wrapper)
 

@@ -24,7 +24,9 @@ def declared(name: str, function: Callable[..., Any] | None) -> Effect | None:
         if hasattr(marked, _MARK):
             effect: Effect | None = getattr(marked, _MARK)
             return effect
-    return _most_cautious(_by_name.get(name, {}).values())
+    namesake = _most_cautious(_by_name.get(name, {}).values())
+    # A function that is known and unmarked may only happen to share the name.
+    return namesake if function is None or namesake == "irreversible" else None
 
 
 def resolve(name: str, in_code: Effect | None, settings: Mapping[str, Effect]) -> Effect | None:

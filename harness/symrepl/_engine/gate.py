@@ -12,7 +12,7 @@ from symrepl._bundle.records import Request, Result, is_step
 from symrepl._bundle.values import NotRebuildableError, decode, encode
 from symrepl._engine.entropy import Value
 from symrepl._engine.recorder import Recorder
-from symrepl._engine.scope import Scope
+from symrepl._engine.scope import Lane, Scope
 from symrepl._engine.waits import Waits
 from symrepl._trace import Effect, Json, Origin
 
@@ -70,6 +70,11 @@ class Gate:
         for abandon in list(self.open_streams.values()):
             abandon()
         self.closed = True
+
+
+def no_run() -> Scope:
+    """A scope in which nothing passes the gate, and `current_run().describe` still works."""
+    return Scope(Gate("", Recorder(None), {}, None), Lane(), muted=True)
 
 
 class Passage:

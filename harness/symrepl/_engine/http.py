@@ -20,6 +20,7 @@ from symrepl._engine.waits import Waits, block, suspend
 from symrepl._wire import WIRES
 
 _T = TypeVar("_T")
+_MAX_BODY = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Exchange:
         self._response: Response | None = None
         self._chunks: list[bytes] = []
         self._decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list
+        self._size = 0
         self._last_tick = 0
         self.live = True
         self.body = request.body
@@ -209,7 +211,12 @@ class Exchange:
             raise error
 
     def _keep(self, chunk: bytes) -> bytes:
-        self._chunks.append(chunk)
+        self._size += len(chunk)
+        if self._size <= _MAX_BODY:
+            self._chunks.append(chunk)
+        else:
+            self._passage.gate.recorder.note(f"only the first {_MAX_BODY // 2**20} MiB of a response are stored")
+            self.close()
         self._last_tick = self._passage.gate.recorder.tick()
         return chunk
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
 from symrepl._bundle.records import Request, Target
-from symrepl._bundle.secrets import Secrets, looks_secret
+from symrepl._bundle.secrets import Secrets, is_credential, looks_secret
 from symrepl._bundle.values import encode_bytes
 from symrepl._trace import Json
 from symrepl._wire import wire_name
@@ -21,7 +21,7 @@ _INCIDENTAL_HEADER = re.compile(
     r"|(openai|anthropic)-(organization|project|workspace).*"
     r"|traceparent|tracestate|baggage|b3|x-b3-.*|sentry-trace|x-datadog-.*|x-amzn-trace-id|newrelic"
 )
-# POSTs to a provider that change nothing.
+_MIN_KEY_LENGTH = 16
 _READING_PATHS = ("/count_tokens", "/input_tokens", "/embeddings", "/moderations")
 
 
@@ -37,7 +37,7 @@ def describe(request: HttpRequest, secrets: Secrets) -> Request:
     """Also teaches `secrets` the request's credentials, in case a server echoes them."""
     url = urlsplit(request.url)
     for name, value in parse_qsl(url.query):
-        if looks_secret(name) and not name.lower().startswith(("page", "next", "continuation")):
+        if _is_key(name, value):
             secrets.learn(value)
     headers, content = {}, request.body
     for name, value in request.headers:
@@ -55,9 +55,20 @@ def describe(request: HttpRequest, secrets: Secrets) -> Request:
     target = Target(method=request.method, url=request.url, headers=headers)
     if wire := wire_name(request.method, url.path, body):
         return Request(kind="model", name=wire, body=body, target=target)
-    reads = request.method in ("GET", "HEAD", "OPTIONS") or url.path.endswith(_READING_PATHS)
+    reads = request.method in ("GET", "HEAD", "OPTIONS") or reads_at_provider(url.path, body)
     name = f"{request.method} {url.netloc.rpartition('@')[2]}{url.path}"
     return Request(kind="http", name=name, body=body, target=target, effect="read" if reads else None)
+
+
+def reads_at_provider(path: str, body: Json) -> bool:
+    """Whether a POST asks a model's provider for something that changes nothing."""
+    return path.endswith(_READING_PATHS) and isinstance(body, dict) and "model" in body
+
+
+def _is_key(name: str, value: str) -> bool:
+    """A parameter called `key` or `token` is as often a record's id, or a page's."""
+    looks_random = len(value) >= _MIN_KEY_LENGTH and any(map(str.isdigit, value))
+    return is_credential(name) or (name.lower() in ("key", "token", "sig", "appid") and looks_random)
 
 
 def _body(content: bytes, content_type: str) -> Json:

@@ -18,6 +18,9 @@ class Cost:
     def __sub__(self, other: "Cost") -> "Cost":
         return Cost(calls=self.calls - other.calls, tokens=self.tokens - other.tokens)
 
+    def __floordiv__(self, parts: int) -> "Cost":
+        return Cost(calls=self.calls // parts, tokens=self.tokens // parts)
+
     def covers(self, spent: "Cost") -> bool:
         """Whether this budget allows one more call."""
         return spent.calls < self.calls and spent.tokens < self.tokens
@@ -36,6 +39,8 @@ class Plan:
     budget: Cost = Cost()
     check: str | None = None
     """`module:function`, in place of the program's own check."""
+    judged: bool = False
+    """A check is required, and is run also where nothing went live."""
 
     @property
     def forks(self) -> bool:

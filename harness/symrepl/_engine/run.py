@@ -10,21 +10,21 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.records import About, Entry, Finish, Header, Keep
-from symrepl._bundle.secrets import looks_secret
+from symrepl._bundle.secrets import is_credential
 from symrepl._bundle.values import encode
 from symrepl._engine import adapters, setting
 from symrepl._engine.entropy import real_time
-from symrepl._engine.gate import Gate
+from symrepl._engine.gate import Gate, no_run
 from symrepl._engine.recorder import Recorder
 from symrepl._engine.scope import Lane, Scope, any_scope, entered
 from symrepl._engine.waits import Waits, block, suspend
-from symrepl._trace import Effect, Outcome
+from symrepl._trace import Effect, Json, Outcome
 
 if TYPE_CHECKING:
     from symrepl._engine.playback.playback import Playback
@@ -103,32 +103,31 @@ class Execution:
             playback.attach(self.gate)
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Where the function gives a coroutine, so does this, and the run goes on until that ends."""
         self._start(args, kwargs)
+        scope = Scope(self.gate, Lane())
         try:
-            with entered(Scope(self.gate, Lane())):
+            with entered(scope):
                 result = self._program.function(*args, **kwargs)
         except BaseException as error:
             block(self._raised(error))
             raise
-        block(self._close())
-        stored = self.gate.store(result, "the run's result")
-        with self._judging(stored) as verdicts:
+        if inspect.iscoroutine(result):
+            return self._await(result, scope, args, kwargs)
+        with self._judging(block(self._returned(result))) as verdicts:
             if check := self._check():
                 verdict = check(result, *args, **kwargs)
                 verdicts.append(bool(_resolved(verdict) if inspect.isawaitable(verdict) else verdict))
         return result
 
-    async def acall(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        self._start(args, kwargs)
+    async def _await(self, running: Awaitable[T], scope: Scope, args: Sequence[Any], kwargs: Mapping[str, Any]) -> T:
         try:
-            with entered(Scope(self.gate, Lane())):
-                result = await self._program.function(*args, **kwargs)
+            with entered(scope):
+                result = await running
         except BaseException as error:
             await suspend(self._raised(error))
             raise
-        await suspend(self._close())
-        stored = self.gate.store(result, "the run's result")
-        with self._judging(stored) as verdicts:
+        with self._judging(await suspend(self._returned(result))) as verdicts:
             if check := self._check():
                 verdict = check(result, *args, **kwargs)
                 verdicts.append(bool(await verdict if inspect.isawaitable(verdict) else verdict))
@@ -159,44 +158,51 @@ class Execution:
         except ValueError:
             return
         for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
-            if isinstance(value, str) and name != "key" and looks_secret(name):
+            if isinstance(value, str) and is_credential(name):
                 self.gate.recorder.secrets.learn(value)
 
     def _check(self) -> Check | None:
         """A run that was repeated exactly keeps its recorded outcome: its check may need a model, or the world."""
         playback = self.gate.playback
-        return self._program.check if playback is None or playback.is_live or playback.plan.check else None
+        return self._program.check if playback is None or playback.judges else None
 
-    def _close(self) -> Waits[None]:
-        if self.gate.playback is not None:
-            yield from self.gate.playback.drain()
-        self.gate.close()
+    def _returned(self, result: object) -> Waits[Finish]:
+        return self._close(outcome="unknown", result=self.gate.store(result, "the run's result"))
 
     def _raised(self, error: BaseException) -> Waits[None]:
-        outcome: Outcome = "incomplete"
-        if isinstance(error, Exception | SystemExit):
-            yield from self._close()
-            outcome = "unknown" if isinstance(error, SystemExit) and not error.code else "failed"
+        outcome: Outcome = "failed" if isinstance(error, Exception) else "incomplete"
+        if isinstance(error, SystemExit):
+            outcome = "failed" if error.code else "unknown"
+        self._finish((yield from self._close(outcome, raised=encode(error))))
+
+    def _close(self, outcome: Outcome, result: Json = None, raised: Json = None) -> Waits[Finish]:
+        finish = Finish(time=self.gate.recorder.elapsed(), outcome=outcome, result=result, raised=raised)
+        if self.gate.playback is not None:
+            yield from self.gate.playback.conclude(finish)
         self.gate.close()
-        self._finish(Finish(time=self.gate.recorder.elapsed(), outcome=outcome, raised=encode(error)))
+        return finish
 
     @contextlib.contextmanager
-    def _judging(self, result: object) -> Iterator[list[bool]]:
+    def _judging(self, finish: Finish) -> Iterator[list[bool]]:
         """Finish with the verdict that the block adds, if it adds one."""
-        verdicts, elapsed = list[bool](), self.gate.recorder.elapsed()
+        verdicts = list[bool]()
         try:
-            yield verdicts
+            # A worker lets nothing happen outside a run, and a check may have to ask a model.
+            with entered(no_run() if self.gate.playback else None):
+                yield verdicts
         except AssertionError:
             verdicts.append(False)
         except Exception as error:
-            self.gate.recorder.note(f"the check raised {type(error).__name__}: {error}, so the outcome is unknown")
+            problem = f"the check raised {type(error).__name__}: {error}"
+            self.gate.recorder.note(f"{problem}, so the outcome is unknown")
+            if self.gate.playback is not None:
+                self.gate.playback.problem = problem
         finally:
-            outcome: Outcome = "unknown" if not verdicts else "passed" if verdicts[0] else "failed"
-            self._finish(Finish(time=elapsed, outcome=outcome, result=result))
+            self._finish(replace(finish, outcome="unknown" if not verdicts else "passed" if verdicts[0] else "failed"))
 
     def _finish(self, finish: Finish) -> None:
         if self.gate.playback is not None:
-            finish = self.gate.playback.conclude(finish)
+            finish = self.gate.playback.settle(finish)
         self.finish = finish
         self.gate.recorder.finish(finish, adapters.in_use())
         if self._program.keep == "failures" and finish.outcome == "passed":

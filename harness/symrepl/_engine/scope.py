@@ -8,7 +8,7 @@ import os
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -17,6 +17,7 @@ from symrepl._engine.callers import importing_library
 
 if TYPE_CHECKING:
     from symrepl._engine.gate import Gate, Passage
+    from symrepl._trace import Effect
 
 
 class Lane:
@@ -52,6 +53,13 @@ class _Handover(threading.local):
 
     parent: Lane | None = None
     lane: Lane | None = None
+
+
+class Outside:
+    """In a process that only replays and forks, `admit` is asked about each action that belongs to no run."""
+
+    admit: Callable[[str, Effect | None], None] | None = None
+    muted: Scope | None = None
 
 
 _scope: ContextVar[Scope | None] = ContextVar("symrepl", default=None)
@@ -121,10 +129,17 @@ def purpose(text: str) -> Iterator[None]:
 def muted() -> Iterator[None]:
     """Leave what happens inside out of the run. In a replay its connections are refused, with no divergence."""
     scope = any_scope()
-    with entered(scope and replace(scope, muted=True)):
+    with entered(replace(scope, muted=True) if scope else Outside.muted):
         yield
 
 
 def in_run() -> bool:
-    """Whether calls made here pass the gate. An adapter can skip its work where they do not."""
-    return current() is not None
+    """Whether calls made here concern the gate. An adapter can skip its work where they do not."""
+    scope = any_scope()
+    return Outside.admit is not None if scope is None else not scope.muted
+
+
+def replaying() -> bool:
+    """Whether the program runs in a replay or a fork, before or after the anchor."""
+    scope = any_scope()
+    return scope is not None and scope.gate.playback is not None

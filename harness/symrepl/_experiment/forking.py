@@ -1,11 +1,12 @@
 """Changing one step of a recorded run, and running on from there."""
 
-import os
+import json
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from symrepl._bundle.reader import Bundle, read_bundle
+from symrepl._bundle.reader import Bundle, Call, read_bundle
 from symrepl._bundle.tracing import last_anchor_of
 from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._engine.results import Cost, Plan
@@ -13,6 +14,8 @@ from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
 from symrepl._runner.jobs import Job, Rerun
 from symrepl._runner.pool import Pool
+from symrepl._store import RunName, path_of
+from symrepl._trace import Json, as_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,7 @@ class Trial(Rerun):
 
     bundle: Path | None
     """None where it never got to the anchor, or its process was lost."""
+    timed_out: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +50,11 @@ class Fork:
 
 
 def fork(
-    bundle: str | os.PathLike[str],
+    bundle: RunName,
     at: int,
     *,
     hint: str | None = None,
-    output: str | None = None,
+    output: Json = None,
     trials: int = 1,
     allow: Iterable[str] = (),
     check: str | None = None,
@@ -66,7 +70,10 @@ def fork(
     The budget of `max_calls` and `max_tokens` is for all trials; `jobs` of them run at once.
     """
     limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
-    return run_fork(read_bundle(Path(bundle)), Intervention(step=at, hint=hint, output=output), trials, limits, jobs)
+    if not isinstance(at, int) or not isinstance(hint, str | None):
+        raise SymreplError("`at` must be a step's number, and `hint` text.")
+    intervention = Intervention(step=at, hint=hint, output=None if output is None else as_text(output))
+    return run_fork(read_bundle(path_of(bundle)), intervention, trials, limits, jobs)
 
 
 def run_fork(
@@ -100,16 +107,38 @@ class Forks:
         self._pool = pool
         self._for_verdict = for_verdict
         self._diverged = False
+        self._promised: deque[Cost] = deque()
+        """The share of the budget that each running trial may spend."""
 
     def run(self, interventions: Iterable[Intervention]) -> Iterator[Trial]:
         """A trial for each, in order, until the budget runs out or the prefix diverges."""
+        self._promised.clear()
         for report in self._pool.map(self._jobs(interventions)):
+            self._promised.popleft()
             self.spent += report.rerun.cost
             if report.refusal is not None:
                 raise SymreplError(report.refusal)
             self.over_budget |= report.over_budget
             self._diverged |= report.rerun.divergence is not None
-            yield Trial(bundle=report.bundle, **vars(report.rerun))
+            yield Trial(bundle=report.bundle, timed_out=report.timed_out, **vars(report.rerun))
+
+    def require_failure(self) -> None:
+        """Trials tell nothing unless the check that judges them fails the recorded run."""
+        bundle, passed = self.bundle, self.bundle.finish is not None and self.bundle.finish.outcome == "passed"
+        if self.limits.check is not None or (bundle.finish is not None and bundle.finish.outcome == "unknown"):
+            (report,) = self._pool.map([(bundle, self._job(Plan(), Cost()))])
+            if report.refusal is not None:
+                raise SymreplError(report.refusal)
+            if report.rerun.outcome == "unknown" and report.rerun.problem:
+                raise SymreplError(
+                    f"On the recorded run, {report.rerun.problem}. It is called as check(result, *args, **kwargs)."
+                )
+            passed = report.rerun.outcome == "passed"
+        if passed or (bundle.outcome == "passed" and self.limits.check is None):
+            raise SymreplError(
+                f"{bundle.path} passed its check or is labelled as passed, so no trial could do better. If the run "
+                "is wrong, name a check that fails it with --check MODULE:FUNCTION."
+            )
 
     def _jobs(self, interventions: Iterable[Intervention]) -> Iterator[tuple[Bundle, Job]]:
         for intervention in interventions:
@@ -117,8 +146,13 @@ class Forks:
                 return
             check_anchor(self.bundle, intervention)
             plan = Plan(anchor=intervention.step, hint=intervention.hint, output=intervention.output)
-            job = self.limits.job(self.bundle.path, plan, self.spent)
-            yield self.bundle, replace(job, needs_check=self._for_verdict, quiet=self._for_verdict)
+            share = (self.limits.budget - sum(self._promised, self.spent)) // (self.workers - len(self._promised))
+            self._promised.append(share)
+            yield self.bundle, self._job(plan, share)
+
+    def _job(self, plan: Plan, budget: Cost) -> Job:
+        job = self.limits.job(self.bundle.path, replace(plan, judged=self._for_verdict), budget)
+        return replace(job, quiet=self._for_verdict)
 
 
 def check_anchor(bundle: Bundle, intervention: Intervention) -> None:
@@ -130,6 +164,7 @@ def check_anchor(bundle: Bundle, intervention: Intervention) -> None:
     if step > last:
         lost = f"the result of step {last}" if last >= 0 else "an argument of the run"
         raise SymreplError(f"No fork can start at step {step}, because {lost} could not be stored. {listing}")
+    _check_output(steps[step], intervention.output)
     if intervention.hint is not None and intervention.output is not None:
         raise SymreplError("Give --hint or --output, not both: a hint asks the model again, an output answers for it.")
     if intervention.hint is not None and not intervention.hint.strip():
@@ -138,3 +173,13 @@ def check_anchor(bundle: Bundle, intervention: Intervention) -> None:
         raise SymreplError(
             f"Step {step} is a {kind} step, and only a model takes a hint. Use --output, or another step. {listing}"
         )
+
+
+def _check_output(step: Call, output: str | None) -> None:
+    """Plain words may stand for any answer, but what begins like JSON was meant as JSON."""
+    recorded = step.end.result if step.end and step.begin.request.kind != "model" else None
+    if output and output.lstrip()[:1] in ("{", "[") and recorded and isinstance(recorded.output, dict | list):
+        try:
+            json.loads(output)
+        except ValueError as error:
+            raise SymreplError(f"Step {step.step} gave data, and --output is not valid JSON: {error}.") from None

@@ -37,8 +37,8 @@ class Limits:
         names = (allow,) if isinstance(allow, str) else tuple(allow)
         return cls(allow=names, check=check, budget=Cost(calls=max_calls, tokens=max_tokens), timeout=timeout)
 
-    def job(self, bundle: Path, plan: Plan, spent: Cost = Cost()) -> Job:
-        plan = replace(plan, allow=self.allow, check=self.check, model=self.model, budget=self.budget - spent)
+    def job(self, bundle: Path, plan: Plan, budget: Cost | None = None) -> Job:
+        plan = replace(plan, allow=self.allow, check=self.check, model=self.model, budget=budget or self.budget)
         settings = load_settings()
         effects = {**settings.effects, **self.effects}
         return Job(

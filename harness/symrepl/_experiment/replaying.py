@@ -1,6 +1,5 @@
 """Repeating a recorded run."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
 from symrepl._runner.jobs import Report, Rerun
 from symrepl._runner.pool import Pool
+from symrepl._store import RunName, path_of
 
 OnDivergence = Literal["stop", "live"]
 
@@ -28,7 +28,7 @@ class Replay(Rerun):
 
 
 def replay(
-    bundle: str | os.PathLike[str],
+    bundle: RunName,
     *,
     on_divergence: OnDivergence = "stop",
     allow: Iterable[str] = (),
@@ -43,7 +43,7 @@ def replay(
     """
     limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
     with Pool(warm=False) as pool:
-        (result,) = replay_all([read_bundle(Path(bundle))], on_divergence, limits, pool)
+        (result,) = replay_all([read_bundle(path_of(bundle))], on_divergence, limits, pool)
     if isinstance(result, SymreplError):
         raise result
     return result

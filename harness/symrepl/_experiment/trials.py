@@ -2,19 +2,22 @@
 
 import contextlib
 import hashlib
+import itertools
+import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symrepl._engine.results import Cost, HeldBack
+from symrepl._engine.setting import BASE_URL_VARIABLES
 from symrepl._errors import SymreplError
 from symrepl._experiment.forking import Forks, Intervention, Trial
-from symrepl._runner.entry import locate
 from symrepl._runner.jobs import dump, load
 from symrepl._settings import load_settings
 
 _MAX_LOST_IN_A_ROW = 3
+_MAX_SOURCES = 5000
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Trials:
     def held_back(self) -> tuple[HeldBack, ...]:
         return tuple(dict.fromkeys(held for tried in self._tried for held in tried.trial.held_back))
 
+    @property
+    def excused(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(excuse for tried in self._tried for excuse in tried.trial.excused))
+
     def of(self, phase: str, intervention: Intervention) -> list[Trial]:
         mine = (tried for tried in self._tried if (tried.phase, tried.intervention) == (phase, intervention))
         return [tried.trial for tried in mine if tried.counts]
@@ -66,7 +73,9 @@ class Trials:
             # The generator stops handing out work as soon as there is a reason to stop.
             waiting = (one for one in schedule if self.stopped_because is None)
             for position, trial in enumerate(self._forks.run(waiting)):
-                tried = self._keep(Tried(phase, schedule[position], trial))
+                # To drop the trials that hang would flatter an intervention that makes some of them hang.
+                counted = replace(trial, outcome="failed") if trial.timed_out else trial
+                tried = self._keep(Tried(phase, schedule[position], counted))
                 lost_in_a_row = 0 if tried.counts else lost_in_a_row + 1
                 self.stopped_because = self.stopped_because or self._reason_to_stop(trial, lost_in_a_row)
 
@@ -98,17 +107,21 @@ class Trials:
 
 
 def _ledger_path(forks: Forks, design: object) -> Path:
-    header, limits, settings = forks.bundle.header, forks.limits, load_settings()
-    facts = (
-        header.id,
-        design,
-        limits.allow,
-        limits.check,
-        limits.model,
-        {**settings.effects, **limits.effects},
-        locate(header.entry).read_bytes(),
-    )
+    """Trials of other code, or on another server, are not taken up."""
+    limits, settings = forks.limits, load_settings()
+    options = (limits.allow, limits.check, limits.model, limits.timeout, {**settings.effects, **limits.effects})
+    servers = [os.environ.get(name) for name in BASE_URL_VARIABLES]
+    facts = (forks.bundle.header.id, design, options, servers, sorted(itertools.islice(_sources(), _MAX_SOURCES)))
     return settings.dir / "unfinished" / f"{hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]}.trials"
+
+
+def _sources() -> Iterator[tuple[str, int]]:
+    """The project's Python files, each with the time of its last change."""
+    for parent, folders, names in os.walk("."):
+        is_environment = "pyvenv.cfg" in names
+        folders[:] = sorted(name for name in folders if not (is_environment or name.startswith((".", "node_modules"))))
+        files = (Path(parent, name) for name in names if name.endswith(".py"))
+        yield from ((str(file), file.lstat().st_mtime_ns) for file in files)
 
 
 def _read(ledger: Path) -> list[Tried]:

@@ -1,11 +1,10 @@
 """Finding an intervention that passes more often than resampling at the same anchor."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from symrepl._bundle.reader import Bundle, read_bundle
+from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT, TRIALS
 from symrepl._diagnose.symptoms import Symptom
@@ -17,6 +16,7 @@ from symrepl._experiment.trials import Trials, Tried
 from symrepl._experiment.verdicts import Comparison, confirm
 from symrepl._repair.hints import Candidate, candidates
 from symrepl._runner.pool import Pool
+from symrepl._store import RunName, path_of
 
 SCREENING = "screening"
 _SCREENING_ROUNDS = (2, 4)
@@ -42,15 +42,16 @@ class Repair(Comparison):
     screened: tuple[Screened, ...]
     """How each candidate did in the trials that chose among them. None of these is in `treated`."""
     held_back: tuple[HeldBack, ...]
+    excused: tuple[str, ...]
     lost: int
-    """Trials that were not counted: an outage, a crash, the time limit."""
+    """Trials that were not counted: an outage, a crash."""
     cost: Cost
     stopped_because: str | None
     """Set where the trials were cut short. The same command takes them up again."""
 
 
 def repair(
-    bundle: str | os.PathLike[str],
+    bundle: RunName,
     *,
     trials: int = TRIALS,
     allow: Iterable[str] = (),
@@ -66,12 +67,14 @@ def repair(
     """
     limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
     with Pool(jobs) as pool:
-        return search(Forks(read_bundle(Path(bundle)), pool, limits, for_verdict=True), trials)
+        return search(Forks(read_bundle(path_of(bundle)), pool, limits, for_verdict=True), trials)
 
 
 def search(forks: Forks, each: int, on_trial: Callable[[Tried], None] = lambda tried: None) -> Repair:
     bundle = forks.bundle
-    _check_repairable(bundle, forks.limits, each)
+    if each < _MIN_TRIALS:
+        raise SymreplError(f"--trials must be {_MIN_TRIALS} or more, not {each}: fewer could never verify a repair.")
+    forks.require_failure()
     trace = to_trace(bundle)
     options = candidates(trace)
     if not options:
@@ -93,6 +96,7 @@ def search(forks: Forks, each: int, on_trial: Callable[[Tried], None] = lambda t
         symptom=best.symptom,
         screened=tuple(_screened(option, trials) for option in options),
         held_back=trials.held_back,
+        excused=trials.excused,
         lost=trials.lost,
         cost=trials.cost,
         stopped_because=trials.stopped_because,
@@ -114,13 +118,3 @@ def _screen(options: Sequence[Candidate], trials: Trials) -> Candidate:
 def _screened(option: Candidate, trials: Trials, first: int | None = None) -> Screened:
     outcomes = [trial.outcome for trial in trials.of(SCREENING, option.intervention)[:first]]
     return Screened(intervention=option.intervention, passed=outcomes.count("passed"), trials=len(outcomes))
-
-
-def _check_repairable(bundle: Bundle, limits: Limits, each: int) -> None:
-    if each < _MIN_TRIALS:
-        raise SymreplError(f"--trials must be {_MIN_TRIALS} or more, not {each}: fewer could never verify a repair.")
-    if bundle.outcome == "passed" and limits.check is None:
-        raise SymreplError(
-            f"{bundle.path} passed, so there is nothing to repair. If its check is too lenient, name a better one "
-            "with --check MODULE:FUNCTION."
-        )

@@ -1,21 +1,23 @@
 """One job, inside its process."""
 
 import asyncio
+import atexit
 import contextlib
+import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.values import NotRebuildableError, decode, plain
-from symrepl._engine.decorators import is_async
 from symrepl._engine.entropy import ImportClock, real_time
+from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.playback.halts import CannotGoLive, OverBudget, RecordingEnded
-from symrepl._engine.playback.network import ALLOWANCE, NetworkGuard
 from symrepl._engine.playback.playback import Playback
+from symrepl._engine.results import Cost
 from symrepl._engine.run import Execution, Program
 from symrepl._engine.scope import entered
 from symrepl._errors import SymreplError
@@ -28,11 +30,11 @@ from symrepl._trace import as_text
 _UNWIND_SECONDS = 2.0
 
 
-def execute(job: Job, guard: NetworkGuard, deliver: Callable[[Report], NoReturn]) -> NoReturn:
-    """`deliver` ends the process, and may be called from any thread."""
+def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent: Callable[[Cost], object]) -> NoReturn:
+    """`deliver` ends the process, and may be called from any thread. `spent` is told the cost as it grows."""
     try:
         bundle = read_bundle(job.bundle)
-        guard.allowed = ALLOWANCE in job.plan.allow
+        guard.network_allowed, guard.effects = ALLOWANCE in job.plan.allow, job.effects
         program = _prepare(job, bundle)
     except SymreplError as error:
         deliver(Report(refusal=str(error)))
@@ -41,25 +43,24 @@ def execute(job: Job, guard: NetworkGuard, deliver: Callable[[Report], NoReturn]
         with entered(None):
             threading.Timer(_UNWIND_SECONDS, lambda: deliver(_report(execution, playback))).start()
 
-    playback = Playback(bundle, job.plan, give_up_soon)
+    playback = Playback(bundle, job.plan, give_up_soon, spent)
     execution = Execution(program, job.folder if job.plan.forks else None, job.effects, playback)
     try:
         args, kwargs = _arguments(bundle, playback)
     except SymreplError as error:
         deliver(Report(refusal=str(error)))
     guard.playback = playback
+    atexit._clear()  # What imports registered flushes telemetry, and belongs to no one trial.
     # However the program ended, the execution has noted it.
     with contextlib.suppress(BaseException):
-        if is_async(program.function):
-            asyncio.run(_until_finished(execution, args, kwargs, give_up_soon))
-        else:
-            execution.call(args, kwargs)
+        if inspect.iscoroutine(running := execution.call(args, kwargs)):
+            asyncio.run(_until_finished(running, give_up_soon))
     deliver(_report(execution, playback))
 
 
-async def _until_finished(execution: Execution, args: Any, kwargs: Any, give_up_soon: Callable[[], None]) -> None:
+async def _until_finished(running: Awaitable[object], give_up_soon: Callable[[], None]) -> None:
     try:
-        await execution.acall(args, kwargs)
+        await running
     finally:
         give_up_soon()  # Closing the loop waits for tasks and threads that the program left behind.
 
@@ -72,7 +73,7 @@ def _prepare(job: Job, bundle: Bundle) -> Program:
     ImportClock.shift = header.setting.clock - real_time()
     program = load_program(header.entry, job.plan.check)
     ImportClock.shift = 0.0
-    if job.needs_check and program.check is None:
+    if job.plan.judged and program.check is None:
         raise SymreplError(
             f"{header.entry} has no check, so nothing can tell whether a trial passed. Give it one with "
             "@symrepl.record(check=...), or name one with --check MODULE:FUNCTION. It is called as "
@@ -89,7 +90,7 @@ def _arguments(bundle: Bundle, playback: Playback) -> tuple[list[Any], dict[str,
     except NotRebuildableError as error:
         raise SymreplError(
             f"The arguments of {header.entry} cannot be rebuilt: {error}. A recorded function must take plain "
-            "data, dataclasses or pydantic models; open files and connections inside it."
+            "data, dataclasses or pydantic models. Record a top-level function that makes the objects it needs."
         ) from None
 
 
@@ -102,23 +103,22 @@ def _report(execution: Execution, playback: Playback) -> Report:
     if not playback.is_live:
         gate.recorder.discard()
     outcome = finish.outcome if finish else "incomplete"
-    if repeated and (not playback.plan.check or isinstance(halted, RecordingEnded)):
+    if repeated and (not playback.judges or isinstance(halted, RecordingEnded)):
         outcome = playback.bundle.outcome
-    held_back, over_budget = tuple(playback.live.held_back), isinstance(halted, OverBudget)
-    outage = playback.live.outage if outcome == "incomplete" else None
+    redact = gate.recorder.secrets.redact
+    problem = playback.problem if outcome in ("incomplete", "unknown") else None
     rerun = Rerun(
         outcome=outcome,
-        result=plain(gate.recorder.secrets.redact(finish.result)) if finish else None,
-        error=gate.recorder.secrets.redact(as_text(plain(finish.raised))) or None if finish else None,
+        result=plain(redact(finish.result)) if finish else None,
+        error=redact(as_text(plain(finish.raised))) or None if finish else None,
         replayed=gate.steps["replayed"],
         live=gate.steps.total() - gate.steps["replayed"],
         divergence=playback.divergence,
         excused=playback.excused,
-        held_back=held_back,
+        held_back=tuple(playback.live.held_back),
         simulated=playback.simulated,
         cost=playback.live.cost,
-        problem=str(halted)
-        if over_budget
-        else outage and f"a model call failed ({gate.recorder.secrets.redact(outage)})",
+        problem=redact(problem),
     )
-    return Report(rerun=rerun, bundle=gate.recorder.path if playback.is_live else None, over_budget=over_budget)
+    bundle = gate.recorder.path if playback.is_live else None
+    return Report(rerun=rerun, bundle=bundle, over_budget=isinstance(halted, OverBudget))

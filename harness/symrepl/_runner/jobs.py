@@ -11,6 +11,7 @@ from symrepl._trace import Effect, Json, Outcome
 
 JOB_FILE = "job.json"
 REPORT_FILE = "report.json"
+COST_FILE = "cost.json"
 OUTPUT_FILE = "output.txt"
 T = TypeVar("T")
 
@@ -23,7 +24,6 @@ class Job:
     folder: Path
     """Where a fork's bundle goes."""
     timeout: float
-    needs_check: bool = False
     quiet: bool = False
     """Keep the program's own output out of sight, unless it crashes."""
     import_path: tuple[str, ...] = ()
@@ -57,6 +57,7 @@ class Report:
     rerun: Rerun = Rerun()
     bundle: Path | None = None
     over_budget: bool = False
+    timed_out: bool = False
     refusal: str | None = None
     """What the user has to mend before this job can run."""
 

@@ -12,8 +12,9 @@ from typing import Self
 
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.decorators import stop_import
+from symrepl._engine.results import Cost
 from symrepl._errors import SymreplError
-from symrepl._runner.jobs import JOB_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, Rerun, dump, load
+from symrepl._runner.jobs import COST_FILE, JOB_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, Rerun, dump, load
 from symrepl._runner.launchers import CAN_FORK, Cold, Launcher, Warm
 
 
@@ -67,9 +68,18 @@ def _run(launcher: Launcher, job: Job) -> Report:
         try:
             launcher.run(folder, job.timeout)
         except TimeoutError:
-            return Report(rerun=Rerun(problem=f"it ran for over {job.timeout:g} s, the limit that --timeout sets"))
+            problem = f"it ran for over {job.timeout:g} s, the limit that --timeout sets"
+            return Report(rerun=Rerun(problem=problem, cost=_spent(folder)), timed_out=True)
         if (folder / REPORT_FILE).exists():
             return load(Report, (folder / REPORT_FILE).read_text())
         output = (folder / OUTPUT_FILE).read_text(errors="replace") if (folder / OUTPUT_FILE).exists() else ""
         last_words = "".join(f": {line}" for line in output.strip().splitlines()[-1:])
-        return Report(rerun=Rerun(problem=f"its process crashed{last_words}"))
+        return Report(rerun=Rerun(problem=f"its process crashed{last_words}", cost=_spent(folder)))
+
+
+def _spent(folder: Path) -> Cost:
+    """What a job that left no report had spent."""
+    try:
+        return load(Cost, (folder / COST_FILE).read_text())
+    except (FileNotFoundError, ValueError):
+        return Cost()

@@ -1,5 +1,6 @@
 """A worker's process: `worker FOLDER` runs the job in that folder; `worker --serve FD NAME…` forks one per job."""
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -16,10 +17,13 @@ from symrepl._bundle.reader import validator
 from symrepl._bundle.records import RECORD_TYPES
 from symrepl._engine import adapters, hooks
 from symrepl._engine.playback import sleeps
-from symrepl._engine.playback.network import NetworkGuard
+from symrepl._engine.playback.guard import Guard
+from symrepl._engine.playback.halts import Halt
+from symrepl._engine.scope import muted
 from symrepl._runner.execution import execute
-from symrepl._runner.jobs import JOB_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, dump, load
+from symrepl._runner.jobs import COST_FILE, JOB_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, dump, load
 
+_CLEAN_UP_SECONDS = 15
 # What an SDK imports only at its first request, by its package and the wire format in use.
 _SDK_MODULES = {
     ("openai", "openai-chat"): ("openai.resources.chat.completions",),
@@ -32,8 +36,10 @@ def main(arguments: list[str]) -> None:
     os.dup2(2, 1)  # The command's stdout is for its own result.
     sleeps.install()
     hooks.install()
-    guard = NetworkGuard()
+    guard = Guard()
     guard.install()
+    print_error = threading.excepthook
+    threading.excepthook = lambda failure: None if isinstance(failure.exc_value, Halt) else print_error(failure)
     if arguments[0] == "--serve":
         _preload(arguments[2:])
         _serve(socket.socket(fileno=int(arguments[1])), guard)
@@ -46,9 +52,12 @@ def _preload(names: list[str]) -> None:
     for (package, wire), modules in _SDK_MODULES.items():
         if package in names:
             _import(modules if wire in names else (package,))
-    for module in filter(names.__contains__, adapters.entry_points()):
-        _import((module,))
-        if adapter := adapters.active.get(module):
+    # Importing a framework makes its adapter wait for further modules.
+    wanted = set(names)
+    while due := [module for module in adapters.awaited if module in wanted]:
+        wanted.remove(due[0])
+        _import((due[0],))
+        if adapter := adapters.active.get(due[0]):
             _import(adapter.preload)
     for kind in (Job, *RECORD_TYPES.values()):
         validator(kind)
@@ -61,7 +70,7 @@ def _import(modules: tuple[str, ...]) -> None:
             importlib.import_module(module)
 
 
-def _serve(control: socket.socket, guard: NetworkGuard) -> None:
+def _serve(control: socket.socket, guard: Guard) -> None:
     """This process never runs a program, so that each fork of it is clean."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()  # Or each fork's first collection would touch, and so copy, all that was imported.
@@ -79,13 +88,23 @@ def _serve(control: socket.socket, guard: NetworkGuard) -> None:
         os.close(descriptors[0])
 
 
-def _run(folder: Path, guard: NetworkGuard) -> NoReturn:
+def _clean_up() -> None:
+    """A fork that went live may have started what only an exit handler stops, such as a container."""
+    with muted():
+        handlers = threading.Thread(target=atexit._run_exitfuncs, daemon=True)
+        handlers.start()
+    handlers.join(_CLEAN_UP_SECONDS)
+
+
+def _run(folder: Path, guard: Guard) -> NoReturn:
     once = threading.Lock()
 
     def deliver(report: Report) -> NoReturn:
         once.acquire()
         try:
             (folder / REPORT_FILE).write_text(dump(report))
+            if report.bundle is not None:
+                _clean_up()
             sys.stdout.flush()
             sys.stderr.flush()
         finally:
@@ -97,7 +116,7 @@ def _run(folder: Path, guard: NetworkGuard) -> NoReturn:
             output = os.open(folder / OUTPUT_FILE, os.O_WRONLY | os.O_CREAT, 0o600)
             os.dup2(output, 1)
             os.dup2(output, 2)
-        execute(job, guard, deliver)
+        execute(job, guard, deliver, lambda cost: (folder / COST_FILE).write_text(dump(cost)))
     except BaseException:
         traceback.print_exc()
         os._exit(1)

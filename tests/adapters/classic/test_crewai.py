@@ -328,7 +328,6 @@ def test_a_tool_whose_result_is_the_answer_can_be_given_another(project):
     assert forked(project, bundle, 1, output="receipt-9").result == "receipt-9"
 
 
-@pytest.mark.xfail(strict=True, reason="@symrepl.tool takes only callables, and CrewAI's tools are not")
 def test_an_effect_can_be_declared_over_the_decorator_of_crewai(project):
     _, trace = recorded(project, f"{ONE_CLERK}.kickoff().raw", 'save_note = symrepl.tool(effect="read")(save_note)\n')
     assert [(step.name, step.effect) for step in tool_steps(trace)] == [("save_note", "read")]

@@ -10,10 +10,8 @@ from symrepl._diagnose.counterfactual.search import MAX_TRIALS, Found, measuring
 from symrepl._diagnose.suspect import Suspect
 from symrepl._errors import SymreplError
 from symrepl._experiment.forking import Forks, Intervention, Trial
-from symrepl._experiment.replaying import replay_all
 from symrepl._experiment.trials import Trials, Tried
 from symrepl._experiment.verdicts import Arm
-from symrepl._runner.pool import Pool
 from symrepl._settings import load_settings
 from symrepl._stats import LEVEL, Rate, difference
 from symrepl._trace import Trace
@@ -36,7 +34,7 @@ def locate(
             f"{forks.bundle.path} has no step at which a fork could go another way: that takes a model step, or a "
             f"tool that may run again. `symrepl show {forks.bundle.path}` marks the anchors."
         )
-    _require_failure(forks)
+    forks.require_failure()
     trials = Trials(forks, "counterfactual", on_trial)
     source = _Forked(trials)
     found = search(anchors, source, batch=forks.workers)
@@ -93,24 +91,6 @@ class _Forked:
         mine = (trials for (of, at), trials in self.used.items() if at == step and phase in (None, of))
         arm = Arm.of([(trial.bundle, trial.outcome == "passed") for trials in mine for trial in trials])
         return Probe(step=step, **vars(arm))
-
-
-def _require_failure(forks: Forks) -> None:
-    """If the check passes the recorded run, forks that pass show nothing. A person's label does not change that."""
-    bundle, limits = forks.bundle, forks.limits
-    if limits.check is None:
-        passes = bundle.finish is not None and bundle.finish.outcome == "passed"
-    else:
-        with Pool(warm=False) as pool:
-            (replayed,) = replay_all([bundle], "stop", limits, pool)
-        if isinstance(replayed, SymreplError):
-            raise replayed
-        passes = replayed.outcome == "passed"
-    if passes:
-        raise SymreplError(
-            f"{bundle.path} passes {limits.check or 'its check'}, so forks cannot show where it failed. If the check "
-            "is too lenient, name a better one with --check MODULE:FUNCTION."
-        )
 
 
 def _suspects(

@@ -59,7 +59,7 @@ def log_of(trace: Trace, symptoms: Sequence[Symptom]) -> Log:
     secrets = Secrets()
 
     def clean(text: str) -> str:
-        return secrets.redact_text(text).encode(errors="replace").decode()
+        return str(secrets.redact(text)).encode(errors="replace").decode()
 
     known, offered, entries = {trace.task.strip()}, set[str](), []
     for step in trace.steps:

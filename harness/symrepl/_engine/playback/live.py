@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from fnmatch import fnmatchcase
 
 from symrepl._bundle.parts import fingerprint
@@ -13,13 +13,26 @@ from symrepl._bundle.tracing import read_reply
 from symrepl._bundle.values import plain
 from symrepl._engine.gate import Passage
 from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget
+from symrepl._engine.playback.matching import server
 from symrepl._engine.requests import HttpRequest
 from symrepl._engine.results import Cost, HeldBack, Plan
-from symrepl._trace import as_text
+from symrepl._trace import Json, as_text
 from symrepl._wire import WIRES
 
 # Statuses that say nothing of the request's content.
 _OUTAGE = {401, 402, 403, 404, 408, 409, 429}
+_CHARACTERS_A_TOKEN = 4
+
+
+def _acts_at_provider(body: Mapping[str, Json]) -> dict[str, str]:
+    """What a model call does beyond answering, by the name that allows it."""
+    acts = {}
+    if body.get("conversation"):
+        acts["conversation"] = "would add to a conversation that the provider stores"
+    tools = [tool for tool in body.get("tools") or () if isinstance(tool, dict)]
+    if body.get("mcp_servers") or any(tool.get("type") == "mcp" for tool in tools):
+        acts["hosted-mcp"] = "lets the provider call MCP tools, which symrepl cannot hold back"
+    return acts
 
 
 def dry_run_answer(request: Request) -> str:
@@ -29,9 +42,19 @@ def dry_run_answer(request: Request) -> str:
 
 
 class Live:
-    def __init__(self, bundle: Bundle, plan: Plan, halt: Callable[[Halt], Halt]) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        plan: Plan,
+        halt: Callable[[Halt], Halt],
+        on_spend: Callable[[Cost], object],
+        excuse: Callable[[str], None],
+    ) -> None:
         self._plan = plan
         self._halt = halt
+        self._on_spend = on_spend
+        self._excuse = excuse
+        self._servers = {server(call.begin.request) for call in bundle.calls}
         self._secret_names: Collection[str] = {
             *bundle.about.redacted,
             *bundle.header.setting.secret_variables,
@@ -40,6 +63,7 @@ class Live:
         self._hinted: bytes | None = None
         self._outages: dict[bytes, str] = {}
         self.cost = Cost()
+        self.last_was_dry_run = False
         self.held_back: dict[HeldBack, None] = {}
 
     @property
@@ -87,13 +111,27 @@ class Live:
             return request.body
         if not self._plan.budget.covers(self.cost):
             raise self._halt(OverBudget("the budget ran out"))
-        self.cost += Cost(calls=1)
+        self._check_provider(passage.request)
+        self._spend(Cost(calls=1))
         wire, body = WIRES[passage.request.name], passage.request.body
+        if self._plan.model is not None:
+            body = body | {"model": self._plan.model}
         if self._stale:
             body = wire.drop_thinking(body, self._stale)
         if passage.route.hint is not None:
             body = wire.add_hint(body, passage.route.hint)
         return request.body if body is passage.request.body else json.dumps(body).encode()
+
+    def _check_provider(self, request: Request) -> None:
+        if server(request) not in self._servers:
+            self._excuse(f"live model calls went to {server(request)}, which the recorded run did not use")
+        for name, what in _acts_at_provider(request.body).items():
+            if not self.allows(name):
+                raise self._halt(CannotGoLive(f"The next model call {what}. To let it, add --allow {name}."))
+
+    def _spend(self, cost: Cost) -> None:
+        self.cost += cost
+        self._on_spend(self.cost)
 
     def model_ended(self, passage: Passage, result: Result) -> None:
         route, key = passage.route, fingerprint(passage.request.body)
@@ -105,7 +143,10 @@ class Live:
             self._stale |= reply.signatures
         if route.origin != "live" or result.cancelled:
             return
-        self.cost += Cost(tokens=reply.usage.total if reply.usage else 0)
+        if reply.usage is not None:
+            self._spend(Cost(tokens=reply.usage.total))
+        elif reply.message is not None:  # A stream without `include_usage`.
+            self._spend(Cost(tokens=(len(key) + len(str(reply.message))) // _CHARACTERS_A_TOKEN))
         status = result.response.status if result.response else 0
         if result.raised is not None:
             self._outages[key] = as_text(plain(result.raised))

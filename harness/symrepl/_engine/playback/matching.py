@@ -1,5 +1,6 @@
 """Finding the recorded call that asked the same thing. Matching is by content, never by position."""
 
+import functools
 import hashlib
 import json
 import re
@@ -13,10 +14,13 @@ from symrepl._bundle.records import Request
 from symrepl._bundle.secrets import PLACEHOLDER, Secrets, map_text
 from symrepl._engine import adapters
 from symrepl._engine.playback.aliases import Aliases
+from symrepl._engine.requests import reads_at_provider
 from symrepl._trace import Json
 
-_PROVIDER_PATH = re.compile(r"(?:/deployments/.*|/models/.*|/count_tokens|/input_tokens|/embeddings|/moderations)$")
-OTHER_SERVER = "the model's address differs from the recorded one"
+# The part of a provider's path that names the model or the job.
+_PROVIDER_PATH = re.compile(r"/(?:deployments|models?)/.*|/[^/]*$")
+_OTHER_SERVER = "the model's address differs from the recorded one"
+_OTHER_SECRET = "a secret differs from the recorded one"
 
 
 def content(request: Request) -> dict[str, Json]:
@@ -25,9 +29,8 @@ def content(request: Request) -> dict[str, Json]:
         return {"kind": request.kind, "name": request.name, "body": request.body}
     url, name = request.target.url, request.name
     parts = urlsplit(url)
-    provider_path = _PROVIDER_PATH.search(parts.path)
-    if request.kind == "model" or (provider_path and request.target.method == "POST"):
-        url = (provider_path[0] if provider_path else "") + (f"?{parts.query}" if parts.query else "")
+    if request.kind == "model" or reads_at_provider(parts.path, request.body):
+        url = "".join(_PROVIDER_PATH.findall(parts.path)) + (f"?{parts.query}" if parts.query else "")
     return {
         "kind": request.kind,
         "name": name if request.kind == "model" else request.target.method,
@@ -38,18 +41,27 @@ def content(request: Request) -> dict[str, Json]:
 
 
 def _digest(value: Json) -> bytes:
-    """A key may be known by another name here than where it was recorded, so all placeholders are alike."""
-    text = PLACEHOLDER.sub("__redacted__", json.dumps(value, sort_keys=True))
-    return hashlib.sha256(text.encode()).digest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).digest()
+
+
+def _any_secret(value: Json) -> Json:
+    """A token may be made afresh in each run, or known by another name here."""
+    return map_text(value, lambda text: PLACEHOLDER.sub("__redacted__", text))
 
 
 def _excuses() -> Mapping[str, Callable[[Json], Json]]:
-    return {text: excuse for adapter in adapters.active.values() for text, excuse in adapter.excuses.items()}
+    """Each takes the content of a request."""
+    given = {text: excuse for adapter in adapters.active.values() for text, excuse in adapter.excuses.items()}
+    return {text: functools.partial(_in_body, excuse) for text, excuse in given.items()} | {_OTHER_SECRET: _any_secret}
+
+
+def _in_body(excuse: Callable[[Json], Json], value: dict[str, Json]) -> dict[str, Json]:
+    return value | {"body": excuse(value["body"])}
 
 
 def _excused(value: dict[str, Json], excuses: Iterable[Callable[[Json], Json]]) -> dict[str, Json]:
     for excuse in excuses:
-        value = value | {"body": excuse(value["body"])}
+        value = excuse(value)
     return value
 
 
@@ -60,7 +72,7 @@ class Matcher:
         self._aliases = aliases
         self.unclaimed = dict.fromkeys(self._calls)
         self.excused: set[str] = set()
-        self._indexes: dict[tuple[str, ...], dict[bytes, list[Call]]] = {}
+        self._indexes: dict[tuple[tuple[str, ...], int], dict[bytes, list[Call]]] = {}
 
     def claim(self, request: Request, within: int | None) -> Call | None:
         """The first unclaimed call of this agent with this content, from the same lane if it has one."""
@@ -69,8 +81,8 @@ class Matcher:
             found = self._choose(request, lambda call: call in self.unclaimed and _fits(call, request, within))
         if found is not None:
             del self.unclaimed[found]
-            if request.kind == "model" and _server(request) != _server(found.begin.request):
-                self.excused.add(OTHER_SERVER)
+            if request.kind == "model" and server(request) != server(found.begin.request):
+                self.excused.add(_OTHER_SERVER)
         return found
 
     def answered(self, request: Request) -> Call | None:
@@ -89,8 +101,8 @@ class Matcher:
 
     def same(self, recorded: Json, value: Json) -> bool:
         used: set[str] = set()
-        redacted = self._secrets.redact(value)
-        if _digest(recorded) not in (_digest(redacted), _digest(self.as_recorded(value, used))):
+        forms = (self._secrets.redact(value), self.as_recorded(value, used))
+        if _digest(_any_secret(self._secrets.redact(recorded))) not in (_digest(_any_secret(form)) for form in forms):
             return False
         self.excused |= used
         return True
@@ -123,12 +135,15 @@ class Matcher:
             yield _excused(value, map(excuses.__getitem__, texts)), texts, used | set(texts)
 
     def _index(self, texts: tuple[str, ...]) -> dict[bytes, list[Call]]:
-        if texts not in self._indexes:
+        # A secret that was learnt midway stands in clear in what was stored before.
+        key = (texts, len(self._secrets))
+        if key not in self._indexes:
             excuses = [_excuses()[text] for text in texts]
-            self._indexes[texts] = index = defaultdict[bytes, list[Call]](list)
+            self._indexes[key] = index = defaultdict[bytes, list[Call]](list)
             for call in self._calls:
-                index[_digest(_excused(content(call.request), excuses))].append(call)
-        return self._indexes[texts]
+                stored = content(call.request)
+                index[_digest(_excused(self._secrets.hide_known(stored), excuses))].append(call)
+        return self._indexes[key]
 
 
 def _fits(call: Call, request: Request, within: int | None) -> bool:
@@ -136,5 +151,5 @@ def _fits(call: Call, request: Request, within: int | None) -> bool:
     return call.begin.within == within and call.begin.request.agent in (request.agent, None)
 
 
-def _server(request: Request) -> str:
+def server(request: Request) -> str:
     return urlsplit(request.target.url).netloc if request.target else ""

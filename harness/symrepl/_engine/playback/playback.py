@@ -11,20 +11,20 @@ from typing import NoReturn
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import About, Finish, Request, Result, is_step
 from symrepl._bundle.secrets import map_text
-from symrepl._bundle.values import plain
+from symrepl._bundle.values import NotRebuildableError, decode, has_opaque, plain
 from symrepl._engine.entropy import Value
 from symrepl._engine.gate import Gate, Moment, Passage, Route
 from symrepl._engine.playback.aliases import Aliases
 from symrepl._engine.playback.divergences import Divergences
 from symrepl._engine.playback.draws import RecordedDraws
-from symrepl._engine.playback.halts import CannotGoLive, Diverged, Halt, RecordingEnded
+from symrepl._engine.playback.halts import CannotGoLive, Diverged, Halt, OverBudget, RecordingEnded
 from symrepl._engine.playback.live import Live, dry_run_answer
 from symrepl._engine.playback.matching import Matcher
 from symrepl._engine.playback.order import Order, events_of
 from symrepl._engine.playback.prefix import Prefix
 from symrepl._engine.playback.traffic import RecordedTraffic
 from symrepl._engine.requests import HttpRequest
-from symrepl._engine.results import Divergence, Plan
+from symrepl._engine.results import Cost, Divergence, Plan
 from symrepl._engine.scope import Scope
 from symrepl._engine.waits import Waits
 from symrepl._trace import Json, Parent, as_text
@@ -33,16 +33,20 @@ from symrepl._trace import Json, Parent, as_text
 class Playback:
     """`on_halt` is called once, from any thread, when the run must stop."""
 
-    def __init__(self, bundle: Bundle, plan: Plan, on_halt: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, bundle: Bundle, plan: Plan, on_halt: Callable[[], None], on_spend: Callable[[Cost], object]
+    ) -> None:
         self.bundle = bundle
         self.plan = plan
         self.is_live = False
         self.concluded = False
+        self.problem: str | None = None
+        """Why the run says nothing of the program."""
         # Such a run may have raced a sleep against a call.
         self.has_cancelled_calls = not all(call.answered for call in bundle.calls) and bundle.complete
         self.halted: Halt | None = None
         self.divergence: Divergence | None = None
-        self.live = Live(bundle, plan, self.halt)
+        self.live = Live(bundle, plan, self.halt, on_spend, self.excuse)
         self._on_halt = on_halt
         self._prefix = Prefix.of(bundle, plan.anchor)
         self._order = Order(self._prefix.events(), self._stalled)
@@ -65,8 +69,18 @@ class Playback:
         return self.plan.forks
 
     @property
+    def judges(self) -> bool:
+        return self.is_live or self.plan.judged or self.plan.check is not None
+
+    @property
     def parent(self) -> Parent:
-        return Parent(id=self.bundle.header.id, at=self.plan.anchor, hint=self.plan.hint, output=self.plan.output, model=self.plan.model)
+        return Parent(
+            id=self.bundle.header.id,
+            at=self.plan.anchor,
+            hint=self.plan.hint,
+            output=self.plan.output,
+            model=self.plan.model,
+        )
 
     @property
     def inherited(self) -> About:
@@ -168,21 +182,38 @@ class Playback:
             self._compare(call, reason, _comparable(call.end.result), _comparable(result))
             self._raise_if_halted()
 
-    def drain(self) -> Waits[None]:
-        """The program has returned; its other threads and tasks may still have recorded calls to make."""
-        if self.halted is None and not self.is_live and not self._order.finished:
+    def example_of(self, passage: Passage) -> object:
+        """What this tool gave when recorded: at this very step, or else at any."""
+        namesakes = (call for call in self.bundle.calls if call.begin.request.name == passage.request.name)
+        for call in filter(None, (passage.route.recorded, *namesakes)):
+            if call.end is not None and call.end.result.output is not None and not has_opaque(call.end.result.output):
+                with contextlib.suppress(NotRebuildableError):
+                    return decode(call.end.result.output)
+        return None
+
+    def conclude(self, finish: Finish) -> Waits[None]:
+        """The program has ended. Wait for the recorded calls of its other threads and tasks, and compare the end."""
+        recorded = self.bundle.finish
+        if finish.outcome != "incomplete" and self.halted is None and not self.is_live and not self._order.finished:
             yield self._order.end()
         self.concluded = True
-
-    def conclude(self, finish: Finish) -> Finish:
-        """Compare the run's end with the recorded one, and say what the fork's bundle is to hold."""
-        recorded = self.bundle.finish
         if self.halted is None and not self.is_live and recorded is not None and self.bundle.complete:
             script = self.bundle.header.entry.function is None
             self._compare(None, "the run's result changed", _ending(recorded, script), _ending(finish, script))
-        if self.halted is not None or (self.live.outage and finish.outcome != "passed"):
-            return replace(finish, outcome="incomplete", raised=None if self.halted else finish.raised)
-        return finish
+            if script and self.divergence is None and not self._matcher.same(recorded.result, finish.result):
+                self.excuse("what the script printed before its last line differs")
+
+    def settle(self, finish: Finish) -> Finish:
+        """A run that something other than the program brought down is incomplete, and has not failed."""
+        if self.halted is not None:
+            return replace(finish, outcome="incomplete", raised=None)
+        if self.live.outage and finish.outcome != "passed":
+            self.problem = f"a model call failed ({self.live.outage})"
+        elif finish.raised is not None and self.live.last_was_dry_run:
+            self.problem = f"the program could not use a dry-run answer ({plain(finish.raised)})"
+        else:
+            return finish
+        return replace(finish, outcome="incomplete")
 
     def stop_at(self, passage: Passage | None, reason: str) -> NoReturn:
         """A divergence that going live cannot mend."""
@@ -193,6 +224,7 @@ class Playback:
     def halt(self, halt: Halt) -> Halt:
         if self.halted is None:
             self.halted = halt
+            self.problem = str(halt) if isinstance(halt, OverBudget) else None
             self._order.fail(halt)
             self._on_halt()
         return self.halted
@@ -257,6 +289,7 @@ class Playback:
         if at_anchor and self.plan.output is not None:
             return Route(origin="replaced", recorded=call, text=self.plan.output)
         with self._lock:
+            self.live.last_was_dry_run = False
             if self.live.may_run(passage):
                 if request.target is None:
                     self.live.require_secrets(json.dumps(request.body))
@@ -265,9 +298,10 @@ class Playback:
                 cause = f"Step {self.plan.anchor} is inside the tool {request.name}, which must run again to reach it."
                 raise self.halt(CannotGoLive(f"{cause} Declare its effect, or add --allow {request.name}."))
             same = call if call is not None and call.answered else self._matcher.answered(request)
-            end = same.end if same else None
+            end = same.end if same and same.end and not has_opaque(same.end.result.output) else None
             simulated = end is None or end.origin == "dry-run"
             self.live.hold(request, simulated)
+            self.live.last_was_dry_run = simulated
         if end is None:
             return Route(origin="dry-run", recorded=call, text=dry_run_answer(request))
         result = self.served(end.result)

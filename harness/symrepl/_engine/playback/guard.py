@@ -1,0 +1,113 @@
+"""Watching for what goes round the gate, so that nothing goes live silently."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from symrepl._engine import effects
+from symrepl._engine.browsing import Browsing
+from symrepl._engine.callers import frames, is_library
+from symrepl._engine.decorators import stop_import
+from symrepl._engine.gate import no_run
+from symrepl._engine.playback.halts import CannotGoLive
+from symrepl._engine.playback.playback import Playback
+from symrepl._engine.scope import Outside, Scope, any_scope
+from symrepl._trace import Effect
+
+ALLOWANCE = "network"
+_LOCAL_NAMES = (None, "", "localhost", "127.0.0.1", "0.0.0.0", "::1", "::")
+
+
+class Guard:
+    """An audit hook cannot be removed, so this is only for a process that symrepl started."""
+
+    def __init__(self) -> None:
+        self.playback: Playback | None = None
+        """None while the program is imported."""
+        self.network_allowed = False
+        self.effects: Mapping[str, Effect] = {}
+
+    def install(self) -> None:
+        sys.addaudithook(self._audit)
+        Outside.admit, Outside.muted = self._action, no_run()
+        Browsing.offline = True
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("socket.connect", "socket.sendto"):
+            self._connection(arguments[1])
+        elif event == "socket.getaddrinfo" and arguments[0] not in _LOCAL_NAMES:
+            self._connection(arguments[:2])
+        elif event in ("subprocess.Popen", "os.system"):
+            self._process(arguments[0])
+
+    def _action(self, name: str, in_code: Effect | None) -> None:
+        """An action from a thread that the run did not start, or from after its end."""
+        effect, playback = effects.resolve(name, in_code, self.effects), self.playback
+        if playback is None:
+            if effect != "state":
+                stop_import(f"calls the tool {name}")
+            return
+        harmless = effect == "state" or (playback.is_live and (effect == "read" or playback.live.allows(name)))
+        if playback.halted is None and harmless:
+            return
+        way_out = "Call it before the run returns, from a thread, pool or task that the run starts, and record again"
+        self._refuse(None, f"a call of {name} from outside the run", way_out, RuntimeError)
+
+    def _connection(self, address: object) -> None:
+        scope, playback = any_scope(), self.playback
+        if sys._getframe(2).f_code.co_name.endswith("socketpair"):
+            return
+        if playback is not None and scope is not None:
+            judging = playback.concluded and playback.plan.judged
+            if (playback.is_live or judging) and (scope.muted or _in_live_tool(scope)):
+                return
+        place = ":".join(map(str, address[:2])) if isinstance(address, tuple) else str(address)
+        what = f"a connection to {place} that no adapter saw ({_caller()})"
+        if not self.network_allowed:
+            way_out = f"Move it into a @symrepl.tool and record again, or let it through with --allow {ALLOWANCE}"
+            self._refuse(scope, what, way_out, ConnectionRefusedError)
+        elif playback is not None:
+            playback.excuse(f"{what} was let through")
+
+    def _process(self, program: object) -> None:
+        scope = any_scope()
+        if self.playback is None or scope is None or scope.muted or scope.within is not None:
+            return
+        # Libraries ask `uname` and the like; what the user's own code starts may matter.
+        files = (frame.f_code.co_filename for frame in frames() if not _is_ours(frame.f_globals, "subprocess"))
+        if not is_library(next(files, None)) and isinstance(program, str | bytes | os.PathLike):
+            name = os.fsdecode(program).split(" ")[0]
+            self.playback.excuse(f"the program started {name} outside a tool, so that ran for real")
+
+    def _refuse(self, scope: Scope | None, what: str, way_out: str, error: type[Exception]) -> None:
+        playback = self.playback
+        if playback is None or (scope is not None and scope.muted):
+            raise error(f"symrepl refused {what}. {way_out}.")
+        if playback.concluded or playback.halted is not None:
+            playback.excuse(f"{what} was refused, after the run's end")
+            raise error(f"symrepl refused {what}. {way_out}.")
+        if playback.is_live:
+            raise playback.halt(CannotGoLive(f"The fork was stopped at {what}. {way_out}."))
+        playback.stop_at(scope.within if scope else None, f"symrepl refused {what}. {way_out}")
+
+
+def _in_live_tool(scope: Scope) -> bool:
+    return scope.within is not None and scope.within.route.origin == "live"
+
+
+def _is_ours(names: Mapping[str, Any], *others: str) -> bool:
+    return str(names.get("__name__")).startswith(("symrepl", *others))
+
+
+def _caller() -> str:
+    """The user's line that led to the connection, and the library that it called."""
+    library = None
+    for frame in frames():
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if not _is_ours(frame.f_globals):
+            if not is_library(frame.f_code.co_filename):
+                return f"{frame.f_code.co_filename}:{frame.f_lineno}" + (f", through {library}" if library else "")
+            if package not in ("asyncio", "threading", "concurrent", "runpy"):
+                library = package
+    return f"made by {library or 'asyncio'}"
