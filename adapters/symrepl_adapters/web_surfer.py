@@ -19,8 +19,6 @@ from symrepl.adapter import (
     browsing,
     in_run,
     reading,
-    recalled,
-    remember,
     wrap,
 )
 
@@ -82,23 +80,6 @@ async def _summarize(original: Original, surfer: Any, args: Any, kwargs: Any) ->
         surfer._model_client = client
 
 
-class _NoPopupComing(_Proxy):  # type: ignore[misc]
-    def expect_event(self, event: str, timeout: float) -> Any:
-        return self.__wrapped__.expect_event(event, timeout=1)
-
-
-async def _click(original: Original, _: object, args: Any, kwargs: Any) -> Any:
-    """Each click waits a second for a popup, which a replay knows the end of."""
-    if recalled("popup") is False and args:
-        args = (_NoPopupComing(args[0]), *args[1:])
-    popup = None
-    try:
-        popup = await original(*args, **kwargs)
-    finally:
-        remember("popup", popup is not None)
-    return popup
-
-
 async def _pause(seconds: float) -> None:
     run = browsing()
     await asyncio.sleep(seconds if run is None or run.live else 0)
@@ -109,7 +90,6 @@ def _install() -> None:
     wrap(MultimodalWebSurfer, "_execute_tool", _act)
     wrap(MultimodalWebSurfer, "_format_target_list", _list_targets)
     wrap(MultimodalWebSurfer, "_summarize_page", _summarize)
-    wrap(playwright_controller.PlaywrightController, "click_id", _click)
     vars(playwright_controller)["asyncio"] = SimpleNamespace(**vars(asyncio) | {"sleep": _pause})
     # The team is shown the traceback of a failed action, whose paths and lines a replay could not make again.
     shown = {"format_exc": lambda: reading("WebSurfer's traceback", traceback.format_exc)}

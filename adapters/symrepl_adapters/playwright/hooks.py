@@ -11,6 +11,7 @@ from symrepl.adapter import Browsing, Observed, browsing, muted, reading, wrap
 from symrepl_adapters.playwright import launching, outside
 from symrepl_adapters.playwright.calls import Invocation
 from symrepl_adapters.playwright.driving import api, aside, done, drive, is_aside, is_sync
+from symrepl_adapters.playwright.expecting import expect
 from symrepl_adapters.playwright.network import Network, Use
 from symrepl_adapters.playwright.references import UNKEPT, derive, enclosing
 from symrepl_adapters.playwright.session import Session, earlier_browsers, rerun_session, session_of
@@ -33,6 +34,8 @@ def install(module: str) -> None:
         for name in [name for name in vars(cls) if not name.startswith("_")]:
             if inspect.iscoroutinefunction(getattr(getattr(reference, class_name), name, None)):
                 wrap(cls, name, functools.partial(_call, name))
+            elif name.startswith("expect_"):
+                wrap(cls, name, functools.partial(expect, name))
             else:
                 _wrap_if_deriving(cls, name)
     _wrap_property(classes.Page, "url", _address)

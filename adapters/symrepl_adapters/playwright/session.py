@@ -83,7 +83,7 @@ class Session:
 
     def owe(self, tool: ServedTool) -> Future[None] | None:
         """Repeat a served tool's calls now if this thread can, and otherwise before the next call."""
-        if reason := why_not_repeatable(tool, self.run.details):
+        if self.run.forks and (reason := why_not_repeatable(tool, self.run.details)):
             self._lose(reason)
         self._owed += ((tool, call) for call in tool.calls)
         if self._home is None and earlier_browsers:

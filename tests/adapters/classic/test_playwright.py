@@ -150,12 +150,12 @@ def tools(effect=""):
     return TOOLS.format(effect=effect, log_in=textwrap.indent(LOG_IN, "    "))
 
 
-@pytest.mark.parametrize(("api", "effect"), [("sync", ""), ("async", '(effect="read")'), ("sync", '(effect="state")')])
+@pytest.mark.parametrize(("api", "effect"), [("sync", ""), ("async", '(effect="read")')])
 def test_a_fork_after_tools_that_share_a_page_finds_that_page(project, site, record, api, effect):
     bundle = record(WITH_TOOLS, tools(effect), api)
     (trial,) = project.fork(bundle, at=2)
     assert (trial.result, trial.live, site.hits) == ([f"{site.url}/order", "Order for ada", "widget"], 1, [])
-    assert project.effects == ["log_in", "choose"] * (2 if "state" in effect else 1)
+    assert project.effects == ["log_in", "choose"]
 
 
 def test_a_held_back_tool_still_moves_the_page_as_it_did(project, site, record):
@@ -312,13 +312,18 @@ try:
     page.click("#absent", timeout=3000)
 except Exception as error:
     found.append(type(error).__name__)
+try:
+    with page.expect_popup(timeout=500):
+        page.title()
+except Exception as error:
+    found.append(str(error).partition(" exceeded")[0])
 ask("Go on?")
 return [*found, page.inner_text("body")]
 """
     bundle = record(OPEN + body)
     (trial,) = project.fork(bundle, at=0)
     assert trial.result == symrepl.load(bundle).result
-    assert [text.split()[-1] for text in trial.result] == ["left", "TimeoutError", "left"]
+    assert [text.split()[-1] for text in trial.result] == ["left", "TimeoutError", "500ms", "left"]
     waits = [call for call in read_bundle(trial.bundle).calls if call.request.name.endswith(("timeout", "click"))]
     assert [call.end.time - call.begin.time < 3 for call in waits] == [True, True]
 

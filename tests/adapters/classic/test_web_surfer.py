@@ -47,6 +47,14 @@ def site():
     site.switch_off()
 
 
+@pytest.fixture(scope="module")
+def kept():
+    """WebSurfer sleeps for seconds when it is recorded, so the conformance tests share one recording."""
+    kept = SimpleNamespace(site=Site(), content=None, requests=[])
+    yield kept
+    kept.site.switch_off()
+
+
 def program(site, path, turns):
     return PROGRAM.format(port=site.host.partition(":")[2], launch=LAUNCH, page=site.url + path, turns=turns)
 
@@ -63,13 +71,6 @@ class TestWebSurfer(Conformance):
 
     def script(self, request):
         return "Done." if "I clicked" in request.text else Call("click", target_id=target(request, "Help"))
-
-    @pytest.fixture(scope="class")
-    def kept(self):
-        """WebSurfer sleeps for seconds when it is recorded, so these tests share one recording."""
-        kept = SimpleNamespace(site=Site(), content=None, requests=[])
-        yield kept
-        kept.site.switch_off()
 
     @pytest.fixture
     def bundle(self, project, kept):
