@@ -1,32 +1,36 @@
+from pathlib import Path
+
 import symrepl
 
-ADAPTER = """
-from symrepl.adapter import Action, Adapter, perform, wrap
-import minibots
+MANUAL = Path(__file__).parents[2] / "docs/adapters.md"
+FRAMEWORK = """
+class Bot:
+    name = "lamplighter"
 
-def install():
-    wrap(minibots.Bot, "use", lambda use, bot, args, kwargs: perform(Action("tool", args[0], {}), lambda: use(*args)))
+    def think(self, tool):
+        return self.use(tool, {"room": "hall"})
 
-ADAPTER = Adapter(name="minibots", distribution="minibots", tested=("1.4",), install=install)
+    def use(self, tool, arguments):
+        return tool(**arguments)
 """
 APP = """
 import minibots, symrepl
 
+def light(room):
+    return room
+
 @symrepl.record
 def main():
-    return minibots.run("lamp")
+    return minibots.Bot().think(light)
 
 print(main(), main())
 """
 
 
 def install_minibots(project, version, method):
-    """A third party's framework with its own adapter, found through an entry point."""
-    project.write(
-        f"class Bot:\n    def {method}(self, name): return name\nrun = lambda name: Bot().{method}(name)",
-        "site/minibots.py",
-    )
-    project.write(ADAPTER, "site/minibots_adapter.py")
+    """A third party's framework, with the manual's adapter for it."""
+    project.write(FRAMEWORK.replace("use", method), "site/minibots.py")
+    project.write(MANUAL.read_text().split("```python")[1].split("```")[0], "site/minibots_adapter.py")
     project.write(f"Metadata-Version: 2.1\nName: minibots\nVersion: {version}\n", "site/minibots.dist-info/METADATA")
     project.write(
         "[symrepl.adapters]\nminibots = minibots_adapter:ADAPTER\n", "site/minibots.dist-info/entry_points.txt"
@@ -38,13 +42,14 @@ def install_minibots(project, version, method):
 def test_a_third_partys_adapter_is_found_through_its_entry_point(project):
     project.python("app.py", env=install_minibots(project, "1.4.2", "use"))
     trace = symrepl.load(project.bundles[0])
-    assert ([step.name for step in trace.steps], trace.packages["minibots"]) == (["lamp"], "1.4.2")
+    assert [(step.agent, step.name, step.output) for step in trace.steps] == [("lamplighter", "light", "hall")]
+    assert trace.packages["minibots"] == "1.4.2"
 
 
 def test_an_adapter_whose_seam_has_moved_warns_once_by_name_and_doctor_gives_the_mend(project):
     env = install_minibots(project, "2.0", "employ")
     ran = project.python("app.py", env=env)
-    assert (ran.stdout, ran.stderr.count("the adapter for minibots")) == ("lamp lamp\n", 1)
+    assert (ran.stdout, ran.stderr.count("the adapter for minibots")) == ("hall hall\n", 1)
 
     ran = project.cli("doctor", "--json", env=env)
     checks = {check["name"]: check for check in ran.objects[0]["checks"]}
