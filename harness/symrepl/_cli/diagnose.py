@@ -72,7 +72,7 @@ def _diagnose_by_forks(
     if not traces and not errors.status():
         raise SymreplError("Every run here passed, so there is no failure to locate.")
     bundles = bundles_in(Path(trace.source) for trace in traces if trace.format == "bundle")
-    limits, located = ask_about_tools(errors.skip(bundles), limits), False
+    limits, located = ask_about_tools(list(errors.skip(bundles)), limits), False
 
     def on_call(trace: Trace, cost: Cost) -> None:
         say(f"Asked {model} for suspects ({spent(cost)})", to=err)
