@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from symrepl.adapter import in_run, recalled, remember
+from symrepl._browser_seam import recalled, remember
+from symrepl.adapter import in_run
 from symrepl_adapters.playwright.driving import api, is_aside
 
 _PATIENCE_MILLISECONDS = 30_000

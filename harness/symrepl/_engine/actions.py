@@ -188,7 +188,7 @@ class _ActionPassage(Passage, Generic[T]):
     def _made_up(self) -> object:
         """A made-up answer is text. Where the tool gave something else when recorded, it takes that shape."""
         text, playback = self.route.text or "", self.gate.playback
-        example = playback.example_of(self) if playback else None
+        example = playback.answers.example_of(self) if playback else None
         if example is None or isinstance(example, str):
             return text
         if self.route.origin == "dry-run":

@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from symrepl._bundle.records import Request, Result
@@ -94,7 +94,8 @@ class Browsing:
         """The number and name of the outermost tool that the caller is in."""
         scope, found = current(), None
         while scope is not None and scope.within is not None:
-            scope, found = scope.within.scope, (scope.within.number, scope.within.request.name)
+            found = (scope.within.number, scope.within.request.name)
+            scope = scope.within.scope
         return found
 
     @functools.cached_property
@@ -123,7 +124,7 @@ class Browsing:
         passage = Passage(scope, Request(kind="browser", name=name, body=body, effect="state"))
         route = block(passage.open()) if blocking else await suspend(passage.open())
         recorded = route.recorded if route.origin == "replayed" else None
-        past = recorded and self._past(recorded)
+        past = self._past(recorded) if recorded else None
         try:
             with self._at_work():
                 observed = await run(past)
@@ -136,7 +137,7 @@ class Browsing:
             passage.fail(error)
             raise
         assert self._playback and recorded and recorded.end  # noqa: PT018
-        passage.end(self._playback.served(recorded.end.result))
+        passage.end(self._playback.answers.served(recorded.end.result))
         if past.error is not None:
             raise past.error
 
@@ -198,20 +199,17 @@ class Browsing:
 
     def _copy(self, calls: Sequence[Call], tool: Passage) -> None:
         """A held-back tool's browser calls belong in the fork's bundle, which must rebuild the same page."""
-        playback, recorder = self._playback, self._gate.recorder
-        assert playback is not None
+        assert self._playback is not None
         for call in calls:
-            number = recorder.begin(replace(call.request, body=playback.as_now(call.request.body)), tool.number)
-            if call.end is not None:
-                recorder.end(number, playback.served(call.end.result), "held-back")
+            self._playback.answers.copy(call, tool.number, "held-back")
 
     def _past(self, call: Call) -> BrowserCall:
         assert self._playback is not None
-        result = self._playback.served(call.end.result) if call.end else Result()
+        result = self._playback.answers.served(call.end.result) if call.end else Result()
         try:
             return BrowserCall(
                 name=call.request.name,
-                arguments=decode(self._playback.as_now(call.request.body)),
+                arguments=decode(self._playback.answers.as_now(call.request.body)),
                 output=decode(result.output),
                 detail=result.detail,
                 error=decode(result.raised),
@@ -230,7 +228,7 @@ class Browsing:
 def browsing() -> Browsing | None:
     """The browsing of the run that the caller is part of."""
     scope = current()
-    return scope and of(scope.gate)
+    return of(scope.gate) if scope else None
 
 
 def of(gate: Gate) -> Browsing:

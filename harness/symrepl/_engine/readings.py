@@ -20,7 +20,7 @@ def recalled(name: str) -> Any:
     if scope is None or (playback := scope.gate.playback) is None:
         return None
     stored = playback.draw(scope, _SOURCE, name, "")
-    return decode(playback.as_now(json.loads(stored))) if stored else None
+    return decode(playback.answers.as_now(json.loads(stored))) if stored else None
 
 
 def remember(name: str, value: object) -> None:

@@ -85,8 +85,8 @@ def _prepare(job: Job, bundle: Bundle) -> Program:
 def _arguments(bundle: Bundle, playback: Playback) -> tuple[list[Any], dict[str, Any]]:
     header = bundle.header
     try:
-        kwargs = {name: decode(playback.as_now(value)) for name, value in header.kwargs.items()}
-        return decode(playback.as_now(header.args)), kwargs
+        kwargs = {name: decode(playback.answers.as_now(value)) for name, value in header.kwargs.items()}
+        return decode(playback.answers.as_now(header.args)), kwargs
     except NotRebuildableError as error:
         raise SymreplError(
             f"The arguments of {header.entry} cannot be rebuilt: {error}. A recorded function must take plain "

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from symrepl._bundle.reader import Bundle, Call
-from symrepl._bundle.records import About, Finish, Request, Result, is_step
-from symrepl._bundle.secrets import map_text
-from symrepl._bundle.values import NotRebuildableError, decode, has_opaque, plain
+from symrepl._bundle.records import About, Finish, Request, Result
+from symrepl._bundle.values import has_opaque, plain
 from symrepl._engine.entropy import Value
 from symrepl._engine.gate import Gate, Moment, Passage, Route
 from symrepl._engine.playback.aliases import Aliases
+from symrepl._engine.playback.answers import Answers
 from symrepl._engine.playback.divergences import Divergences
 from symrepl._engine.playback.draws import RecordedDraws
 from symrepl._engine.playback.halts import CannotGoLive, Diverged, Halt, OverBudget, RecordingEnded
@@ -56,7 +56,7 @@ class Playback:
         self._aliases.add(str(Path.cwd()), bundle.header.setting.folder, "the project is in another folder")
 
     def attach(self, gate: Gate) -> None:
-        self._gate = gate
+        self.answers = Answers(self.bundle, gate, self._aliases)
         self._matcher = Matcher(self.bundle.calls, gate.recorder.secrets, self._aliases)
         self._divergences = Divergences(self.bundle, self._matcher)
         self.traffic = RecordedTraffic(self, gate, self._matcher)
@@ -110,11 +110,6 @@ class Playback:
             yield
         finally:
             self._order.at_work.pop()
-
-    def as_now(self, stored: Json) -> Json:
-        """A recorded value with today's paths, and the secrets that are known here."""
-        secrets, names = self._gate.recorder.secrets, self.bundle.about.redacted
-        return map_text(stored, lambda text: self._aliases.to_real(secrets.fill(text, names)))
 
     def draw(self, scope: Scope, source: str, site: str, real: Value) -> Value:
         with self._lock:
@@ -181,15 +176,6 @@ class Playback:
             reason = f"{passage.request.name} ran again, as a state tool does, and gave another result"
             self._compare(call, reason, _comparable(call.end.result), _comparable(result))
             self._raise_if_halted()
-
-    def example_of(self, passage: Passage) -> object:
-        """What this tool gave when recorded: at this very step, or else at any."""
-        namesakes = (call for call in self.bundle.calls if call.begin.request.name == passage.request.name)
-        for call in filter(None, (passage.route.recorded, *namesakes)):
-            if call.end is not None and call.end.result.output is not None and not has_opaque(call.end.result.output):
-                with contextlib.suppress(NotRebuildableError):
-                    return decode(call.end.result.output)
-        return None
 
     def conclude(self, finish: Finish) -> Waits[None]:
         """The program has ended. Wait for the recorded calls of its other threads and tasks, and compare the end."""
@@ -270,19 +256,8 @@ class Playback:
             and (not end or end.origin not in _MADE_UP)
         ):
             return Route(origin="replayed", recorded=call)
-        result = self.served(end.result) if end else Result(cancelled=True)
+        result = self.answers.served(end.result) if end else Result(cancelled=True)
         return Route(origin="replayed", recorded=call, result=result, hint=end.hint if end else None)
-
-    def served(self, result: Result) -> Result:
-        response = result.response
-        return replace(
-            result,
-            output=self.as_now(result.output),
-            raised=self.as_now(result.raised),
-            error=self.as_now(result.error),
-            detail=self.as_now(result.detail),
-            response=response and replace(response, headers=tuple(map(tuple, self.as_now(response.headers)))),
-        )
 
     def _live(self, passage: Passage, call: Call | None) -> Route:
         request, at_anchor = passage.request, call is not None and call is self._prefix.anchor
@@ -304,26 +279,16 @@ class Playback:
             self.live.last_was_dry_run = simulated
         if end is None:
             return Route(origin="dry-run", recorded=call, text=dry_run_answer(request))
-        result = self.served(end.result)
+        result = self.answers.served(end.result)
         return Route(origin="dry-run" if simulated else "held-back", recorded=call, result=result, answered_by=same)
 
     def _carry_inner_calls(self, passage: Passage, tool: Call) -> None:
         """What happened inside a tool that does not run again is used up with it, and copied into a fork."""
-        recorder, numbers = self._gate.recorder, {tool.begin.call: passage.number}
+        numbers: dict[int | None, int] = {tool.begin.call: passage.number}
         for call in self._prefix.inside(tool):
             with self._lock:
                 self._matcher.unclaimed.pop(call, None)
-            within = numbers[call.begin.within or 0] if call.begin.within is not None else None
-            request = call.request
-            number = numbers[call.begin.call] = recorder.begin(replace(request, body=self.as_now(request.body)), within)
-            self._gate.steps["replayed"] += is_step(request, within)
-            if call.end is not None:
-                recorder.end(
-                    number,
-                    _retimed(self.served(call.end.result), recorder.tick()),
-                    "replayed",
-                    call.end.hint,
-                )
+            numbers[call.begin.call] = self.answers.copy(call, numbers[call.begin.within], "replayed")
             self._order.done(*events_of(call))
 
     def _compare(self, call: Call | None, reason: str, recorded: Json, now: Json) -> None:
@@ -359,10 +324,6 @@ _MADE_UP = ("replaced", "held-back", "dry-run")
 def _alike(call: Call, request: Request) -> bool:
     recorded = call.begin.request
     return (recorded.kind, recorded.name, recorded.agent) == (request.kind, request.name, request.agent)
-
-
-def _retimed(result: Result, tick: int) -> Result:
-    return replace(result, response=result.response and replace(result.response, tick=tick))
 
 
 def _comparable(result: Result) -> Json:

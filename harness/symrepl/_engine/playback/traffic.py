@@ -44,7 +44,7 @@ class RecordedTraffic:
             if found is not None:
                 if found.origin == "dry-run":
                     playback.live.hold(asked, simulated=True)
-                return "dry-run" if found.origin == "dry-run" else "replayed", playback.served(found.result)
+                return "dry-run" if found.origin == "dry-run" else "replayed", playback.answers.served(found.result)
         if not playback.is_live:
             self._name(asked, f"the browser's request {name} has no answer in the bundle, and was refused")
             return "held-back", None
@@ -60,7 +60,7 @@ class RecordedTraffic:
         live.hold(asked, simulated=found is None or found.origin == "dry-run")
         if found is None or found.origin == "dry-run":
             return "dry-run", None
-        return "held-back", self._playback.served(found.result)
+        return "held-back", self._playback.answers.served(found.result)
 
     def _again(self, asked: Request, candidates: list[Traffic]) -> Traffic | None:
         """The same request; failing that, one to the same address, since pages put the time and nonces in theirs."""

@@ -1,0 +1,55 @@
+"""Recorded answers, made fit for the process that is given them."""
+
+import contextlib
+from dataclasses import replace
+
+from symrepl._bundle.reader import Bundle, Call
+from symrepl._bundle.records import Result, is_step
+from symrepl._bundle.secrets import map_text
+from symrepl._bundle.values import NotRebuildableError, decode, has_opaque
+from symrepl._engine.gate import Gate, Passage
+from symrepl._engine.playback.aliases import Aliases
+from symrepl._trace import Json, Origin
+
+
+class Answers:
+    def __init__(self, bundle: Bundle, gate: Gate, aliases: Aliases) -> None:
+        self._bundle = bundle
+        self._gate = gate
+        self._aliases = aliases
+
+    def as_now(self, stored: Json) -> Json:
+        """A recorded value with today's paths, and the secrets that are known here."""
+        secrets, names = self._gate.recorder.secrets, self._bundle.about.redacted
+        return map_text(stored, lambda text: self._aliases.to_real(secrets.fill(text, names)))
+
+    def served(self, result: Result) -> Result:
+        response = result.response
+        return replace(
+            result,
+            output=self.as_now(result.output),
+            raised=self.as_now(result.raised),
+            error=self.as_now(result.error),
+            detail=self.as_now(result.detail),
+            response=response and replace(response, headers=tuple(map(tuple, self.as_now(response.headers)))),
+        )
+
+    def example_of(self, passage: Passage) -> object:
+        """What this tool gave when recorded: at this very step, or else at any."""
+        namesakes = (call for call in self._bundle.calls if call.begin.request.name == passage.request.name)
+        for call in filter(None, (passage.route.recorded, *namesakes)):
+            if call.end is not None and call.end.result.output is not None and not has_opaque(call.end.result.output):
+                with contextlib.suppress(NotRebuildableError):
+                    return decode(call.end.result.output)
+        return None
+
+    def copy(self, call: Call, within: int, origin: Origin) -> int:
+        """Write into the fork's bundle a call from inside a tool that did not run, and return its number there."""
+        recorder, request = self._gate.recorder, call.request
+        number = recorder.begin(replace(request, body=self.as_now(request.body)), within)
+        self._gate.steps[origin] += is_step(request, within)
+        if call.end is not None:
+            result = self.served(call.end.result)
+            response = result.response and replace(result.response, tick=recorder.tick())
+            recorder.end(number, replace(result, response=response), origin, call.end.hint)
+        return number
