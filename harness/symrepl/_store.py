@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -21,6 +22,10 @@ _MIN_ID = 4
 
 
 def path_of(run: RunName) -> Path:
+    if not isinstance(run, str | os.PathLike | Trace):
+        raise SymreplError(
+            f"A run is named by its file, its id or a Trace, not a {type(run).__name__}. Save it as JSON."
+        )
     path = Path(run.source if isinstance(run, Trace) else run)
     if path.exists() or len(path.parts) != 1 or len(path.name) < _MIN_ID:
         return path
@@ -36,16 +41,19 @@ def load(path: RunName) -> Trace:
         return path
     first, *others = itertools.islice(load_all(path), 2)
     if others:
-        raise SymreplError(f"{path} holds several runs. Name a file with one, or use symrepl.load_all.")
+        raise SymreplError(f"{path} holds several runs. Name one as FILE#ID, or use symrepl.load_all.")
     return first
 
 
-def load_all(*paths: RunName) -> Iterator[Trace]:
-    """Read every run in these files and folders."""
+def load_all(*paths: RunName, on_error: Callable[[SymreplError], object] | None = None) -> Iterator[Trace]:
+    """Read every run in these files and folders. A bad file or record raises, unless `on_error` takes its error."""
     for found in traces_in(map(path_of, paths)):
-        if isinstance(found, SymreplError):
+        if not isinstance(found, SymreplError):
+            yield found
+        elif on_error is None:
             raise found
-        yield found
+        else:
+            on_error(found)
 
 
 def label(bundle: RunName, *, passed: bool, reason: str | None = None) -> Trace:
@@ -65,11 +73,20 @@ def traces_in(paths: Iterable[Path]) -> Iterator[Trace | SymreplError]:
     for file in files_in(paths, (SUFFIX, *TRACE_SUFFIXES)):
         if isinstance(file, SymreplError):
             yield file
+        elif not file.exists() and (whole := Path(str(file).partition("#")[0])).is_file():
+            yield _pick(whole, str(file).partition("#")[2])
         elif _is_foreign(file):
             yield from read_traces(file)
         else:
             bundle = _caught(read_bundle, file)
             yield bundle if isinstance(bundle, SymreplError) else to_trace(bundle)
+
+
+def _pick(file: Path, run_id: str) -> Trace | SymreplError:
+    runs = (found for found in traces_in([file]) if isinstance(found, Trace) and found.id == run_id)
+    return next(runs, None) or SymreplError(
+        f"{file} has no run with the id {run_id}. `symrepl show {file}` lists them."
+    )
 
 
 def bundles_in(paths: Iterable[Path]) -> Iterator[Bundle | SymreplError]:
@@ -93,9 +110,12 @@ def _walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
     """symrepl's own runs are left out, unless their folder is the one that was named."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if _holds_runs(name)]
-        yield from (
-            Path(parent, name) for name in names if name.lower().endswith(suffixes) and not name.startswith(".")
-        )
+        yield from (Path(parent, name) for name in names if _has_suffix(name, suffixes))
+
+
+def _has_suffix(name: str, suffixes: tuple[str, ...]) -> bool:
+    """A rotated log, such as `app.jsonl.1.gz`, counts."""
+    return not name.startswith(".") and re.sub(r"[.-][\d-]+(?=$|\.gz$)", "", name.lower()).endswith(suffixes)
 
 
 def _holds_runs(folder: str) -> bool:

@@ -1,5 +1,6 @@
 """The commands, as a user or a script sees them."""
 
+import json
 import os
 import pty
 import subprocess
@@ -194,3 +195,15 @@ def test_python_takes_a_run_by_id_or_as_loaded_and_an_output_as_data(project):
     assert (trial.result, symrepl.diff(trace, trial.bundle).first_difference) == ({"left": 3}, 0)
     with pytest.raises(symrepl.SymreplError, match="not valid JSON"):
         symrepl.fork(trace, at=0, output="{'left': 3}")
+
+
+def test_one_run_of_a_log_is_named_by_its_id_and_rotated_logs_are_read(project):
+    lines = (json.dumps({"id": name, "messages": [{"role": "user", "content": name}]}) for name in ("c1", "c2"))
+    project.write("\n".join(lines), "logs/app.jsonl.1")
+    project.write("{", "logs/broken.json")
+    errors = []
+    assert [trace.id for trace in symrepl.load_all("logs", on_error=errors.append)] == ["c1", "c2"]
+    assert "broken.json" in str(errors[0])
+    assert project.cli("show", "logs/app.jsonl.1#c2", "--step", 0, "--json").objects[0]["output"] == "c2"
+    with pytest.raises(symrepl.SymreplError, match="no run with the id c3"):
+        symrepl.load("logs/app.jsonl.1#c3")

@@ -74,7 +74,7 @@ def show(paths: list[Path], step: int | None, as_json: bool) -> int:
     elif len(first) == 1 and not paths[0].is_dir():
         _show_run(first[0])
     elif first:
-        _show_runs(itertools.chain(first, traces))
+        _show_runs(itertools.chain(first, traces), "ID" if first[0].format == "bundle" else "FILE#ID")
     return errors.status()
 
 
@@ -93,13 +93,13 @@ def _step_json(step: Step) -> Json:
     }
 
 
-def _show_runs(traces: Iterable[Trace]) -> None:
+def _show_runs(traces: Iterable[Trace], name: str) -> None:
     rows: list[list[Piece]] = [
         [
             trace.id,
             verdict(trace.outcome),
             str(len(trace.steps)),
-            f"{_tokens(trace):,}",
+            f"{tokens:,}" if (tokens := _tokens(trace)) else "",
             one_line(trace.task, 80),
             one_line(_ending(trace), 80),
         ]
@@ -110,7 +110,7 @@ def _show_runs(traces: Iterable[Trace]) -> None:
     outcomes = [str(row[1]) for row in rows]
     counts = ", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in sorted(set(outcomes)))
     say(
-        f"\n{counted(len(rows), 'run')}: {counts}. `symrepl show ID` (or FILE) lists a run's steps.",
+        f"\n{counted(len(rows), 'run')}: {counts}. For a run's steps: `symrepl show {name}`.",
         style="dim",
     )
 
@@ -171,7 +171,7 @@ def _summary(step: Step) -> Text:
 
 def _show_step(traces: list[Trace], index: int, as_json: bool) -> None:
     if len(traces) > 1:
-        raise SymreplError("--step needs one run, and there are several here. Name a file that holds one.")
+        raise SymreplError("--step needs one run, and there are several here. Name one as FILE#ID.")
     trace = traces[0]
     if not 0 <= index < len(trace.steps):
         raise SymreplError(
