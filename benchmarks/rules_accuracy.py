@@ -45,7 +45,9 @@ def load(folder: Path) -> list[Log]:
             (trace,) = read_traces(path)
             symptoms, events = find_symptoms(trace), read_events(trace, dependencies(trace))
             signals = turn_signals(trace, events, symptoms, answer_origins(trace, events))
-            logs.append(Log(subset, trace, read_labels(path)[trace.id], symptoms, signals))
+            if not isinstance(label := read_labels(path)[trace.id], Label):
+                raise label
+            logs.append(Log(subset, trace, label, symptoms, signals))
     return logs
 
 

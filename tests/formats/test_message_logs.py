@@ -2,6 +2,7 @@ import pytest
 
 from support.trace_samples import QUESTION, asks, chat_log, returns, says, tau_bench, who_and_when
 from symrepl._errors import SymreplError
+from symrepl._evals.attribution import labelled_in
 from symrepl._formats import Label, read_labels, read_traces
 
 
@@ -167,5 +168,13 @@ def test_labels_are_keyed_by_the_ids_of_the_traces(write):
 
 
 def test_label_that_is_no_step_is_refused(write):
-    with pytest.raises(SymreplError, match="line 2: `mistake_step` is 'early'"):
-        read_labels(write(chat_log(), chat_log("c2", mistake_step="early")))
+    path = write(chat_log(mistake_step=2), chat_log("c2", mistake_step="early"))
+    good, bad = labelled_in([path])
+    assert good.label == Label(2, "assistant")
+    assert str(bad).startswith(f"{path}, line 2: `mistake_step` is 'early'.")
+
+
+@pytest.mark.parametrize("fields", [{"question": QUESTION, "history": []}, {"name": "desk", "span_id": "7f"}])
+def test_chat_log_is_not_taken_for_the_format_whose_fields_it_also_has(read_one, fields):
+    trace = read_one(chat_log(**fields))
+    assert (trace.format, len(trace.steps)) == ("chat", 5)

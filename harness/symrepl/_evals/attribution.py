@@ -71,17 +71,17 @@ def evaluate(method: str | None, logs: Sequence[Labelled], k: int, diagnoses: Di
 
 
 def labelled_in(paths: Iterable[Path]) -> Iterator[Labelled | Trace | SymreplError]:
-    """A run with no label comes as a bare trace, and a bad file as its error."""
+    """A run with no label comes as a bare trace, and a bad file, record or label as its error."""
     for file in files_in(paths, TRACE_SUFFIXES):
-        try:
-            if isinstance(file, SymreplError):
-                raise file
-            labels = read_labels(file)
-        except SymreplError as error:
-            yield error
+        if isinstance(file, SymreplError):
+            yield file
             continue
+        labels = read_labels(file)
         for found in read_traces(file):
-            yield Labelled(found, labels[found.id]) if isinstance(found, Trace) and found.id in labels else found
+            if isinstance(found, Trace) and (label := labels.get(found.id)):
+                yield label if isinstance(label, SymreplError) else Labelled(found, label)
+            else:
+                yield found
 
 
 def score(method: str, logs: Sequence[Labelled], named: Sequence[Sequence[int]], k: int) -> Accuracy:

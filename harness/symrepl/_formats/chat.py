@@ -10,12 +10,14 @@ from symrepl._formats.outcomes import outcome_in
 from symrepl._formats.payloads import read_reply
 from symrepl._formats.values import (
     Fields,
+    agent_name,
     digest,
     first,
     moment,
     number,
     required_objects,
     usage,
+    without_answers,
     word,
     words,
 )
@@ -41,9 +43,9 @@ def read(record: Fields, source: str) -> Trace:
         source=source,
         steps=steps,
         format="chat",
-        task=as_text(first(record, "task", "question")) or first_request(steps),
+        task=as_text(without_answers(first(record, "task", "question")) or None) or first_request(steps),
         outcome=outcome,
-        result=record["result"] if "result" in record else final_answer(steps),
+        result=without_answers(record["result"]) if "result" in record else final_answer(steps),
         error=as_text(record.get("error") or None) or None,
         task_id=task_id,
         conversation_id=word(first(record, "conversation_id", "session_id", "thread_id")) or None,
@@ -67,7 +69,7 @@ def read_steps(record: Fields, key: str) -> tuple[Step, ...]:
             step = _result_step(index, messages, calls)
         else:
             reply = merged(messages)
-            agent = reply.name or word(entry.get("agent")) or reply.role
+            agent = reply.name or agent_name(entry.get("agent")) or reply.role
             calls.ask(reply.tool_calls, agent)
             # A tool that the provider ran has its result in the same entry as its call.
             for result in messages[1:]:

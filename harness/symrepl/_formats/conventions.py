@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Literal
 
 from symrepl._formats.calls import error_in
-from symrepl._formats.messages import is_message, merged, read_message, read_tools
+from symrepl._formats.messages import is_message, merged, read_message, read_tools, unwrapped_result
 from symrepl._formats.payloads import read_prompt, read_reply, read_system
 from symrepl._formats.spans import Event, Span, nested
 from symrepl._formats.values import Fields, first, objects, parsed, usage, word, words
 from symrepl._trace import Json, Message, Step
 from symrepl._wire.loose import mapping, sequence
 
-SpanKind = Literal["model", "tool", "agent", "other", "unmarked"]
+SpanKind = Literal["model", "tool", "agent", "evaluator", "other", "unmarked"]
 
 _KIND_KEYS = (
     "gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type",
@@ -25,7 +25,8 @@ _KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("execute_tool", "tool", "toolcall", "retriever", "retrieval"), "tool"),
     **dict.fromkeys(("invoke_agent", "agent"), "agent"),
     **dict.fromkeys(("embeddings", "embedding", "doembed", "rerank", "reranker", "create_agent"), "other"),
-    **dict.fromkeys(("evaluator", "guardrail", "invoke_workflow"), "other"),
+    **dict.fromkeys(("guardrail", "invoke_workflow"), "other"),
+    "evaluator": "evaluator",
 }
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.model.id")
 _INPUT = ("input.value", "traceloop.entity.input", "langfuse.observation.input", "mlflow.spanInputs")
@@ -43,11 +44,11 @@ _REPLY = (
 _OFFERED = ("gen_ai.tool.definitions", "llm.tools", "llm.request.functions", "ai.prompt.tools")
 _ARGUMENTS = (
     "gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "ai.toolCall.args",
-    *_INPUT,
+    "ai.toolCall.input", *_INPUT,
 )  # fmt: skip
 _RESULT = (
     "gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response", "ai.toolCall.result",
-    *_OUTPUT,
+    "ai.toolCall.output", *_OUTPUT,
 )  # fmt: skip
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 
@@ -120,7 +121,7 @@ def prompt_of(span: Span) -> tuple[Message, ...]:
 def reply_of(span: Span) -> Message | None:
     attributes, events = _content(span)
     chosen = [_event_message(event, "assistant") for event in events if event.name == "gen_ai.choice"]
-    text, calls = attributes.get("ai.response.text"), attributes.get("ai.response.toolCalls")
+    text, calls = first(attributes, "ai.response.text", "ai.response.object"), attributes.get("ai.response.toolCalls")
     vercel = {"role": "assistant", "content": text, "tool_calls": calls} if text or calls else None
     candidates = [*(nested(attributes, key) for key in _REPLY), chosen[:1], vercel]
     # Flattened completions may leave out the role.
@@ -187,7 +188,7 @@ def tool_step(span: Span) -> Step:
     attributes, events = _content(span)
     in_events = {event.name: _body(event) for event in events}
     arguments = _present(attributes, _ARGUMENTS, in_events.get("gen_ai.tool.message", {}).get("content"))
-    output = _present(attributes, _RESULT, in_events.get("gen_ai.choice", {}).get("message"))
+    output = _present(attributes, _RESULT, unwrapped_result(parsed(in_events.get("gen_ai.choice", {}).get("message"))))
     if output is None:
         output = nested(attributes, "retrieval.documents")
     error = error_of(span) or error_in(output)

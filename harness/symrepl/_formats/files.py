@@ -15,7 +15,7 @@ from symrepl._formats.span_trace import build_trace
 from symrepl._formats.spans import Piece
 from symrepl._formats.values import Fields
 from symrepl._trace import Trace
-from symrepl._wire.loose import mapping
+from symrepl._wire.loose import mapping, sequence
 
 TRACE_SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj") for packed in ("", ".gz"))
 """How the names of trace files end, for `path.name.lower().endswith(TRACE_SUFFIXES)`."""
@@ -60,17 +60,16 @@ def read_traces(path: Path) -> Iterator[Trace | SymreplError]:
         yield run.trace if isinstance(run, _Run) else run
 
 
-def read_labels(path: Path) -> Mapping[str, Label]:
-    """The labels of the runs that `read_traces` yields, by id. Raises for a label that is no step number."""
-    labels = {}
+def read_labels(path: Path) -> Mapping[str, Label | SymreplError]:
+    """The labels of the runs that `read_traces` yields, by id. One that is no step number gives its error."""
+    labels: dict[str, Label | SymreplError] = {}
     for run in _read_runs(path):
         if isinstance(run, _Run):
             try:
-                label = label_in(run.record, run.trace)
+                if label := label_in(run.record, run.trace):
+                    labels[run.trace.id] = label
             except SymreplError as error:
-                raise SymreplError(f"{path}, line {run.line}: {error}") from None
-            if label is not None:
-                labels[run.trace.id] = label
+                labels[run.trace.id] = _error(path, Damage(run.line, str(error)))
     return labels
 
 
@@ -113,7 +112,10 @@ def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run |
             yield record
             continue
         value = {"messages": record.value} if isinstance(record.value, list) else mapping(record.value)
-        if run_format := next((known for known in _RUN_FORMATS if known.recognises(value)), None):
+        if sequence(value.get("messages")):
+            # First, as a chat log may have any other field, also one by which another format is known.
+            yield _read_run(chat, value, record.line, source)
+        elif run_format := next((known for known in _RUN_FORMATS if known.recognises(value)), None):
             yield _read_run(run_format, value, record.line, source)
         elif span_format := next((known for known in _SPAN_FORMATS if known.recognises(value)), None):
             for piece in span_format.read(value):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from symrepl._errors import SymreplError
-from symrepl._formats.values import Fields, number, word
+from symrepl._formats.values import Fields, agent_name, number
 from symrepl._formats.who_and_when import split_speaker
 from symrepl._trace import Trace
 
@@ -21,6 +21,6 @@ def label_in(record: Fields, trace: Trace) -> Label | None:
     step = number(written)
     if step is None or not step.is_integer() or step < 0:
         raise SymreplError(f"`mistake_step` is {written!r}. Write the step's number, counting from 0.")
-    agent, _ = split_speaker(word(record.get("mistake_agent")))
+    agent, _ = split_speaker(agent_name(record.get("mistake_agent")))
     speaker = trace.steps[int(step)].agent if step < len(trace.steps) else None
     return Label(int(step), agent or speaker or "")

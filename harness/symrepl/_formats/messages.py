@@ -3,7 +3,7 @@
 import unicodedata
 from dataclasses import replace
 
-from symrepl._formats.values import Fields, first, objects, parsed, word
+from symrepl._formats.values import Fields, agent_name, first, objects, parsed, word
 from symrepl._trace import Json, Message, Role, ToolCall, ToolSpec, as_text
 from symrepl._wire import WIRES
 from symrepl._wire.loose import mapping, sequence
@@ -16,6 +16,7 @@ _ROLES: dict[str, Role] = {
 }
 _CALL_PARTS = ("tool_call", "tool-call", "function_call", "server_tool_call")
 _RESULT_PARTS = ("tool_call_response", "tool-result", "tool_call_result", "server_tool_call_response")
+_ERROR_OUTPUTS = ("error-text", "error-json")
 
 
 def is_message(value: Json) -> bool:
@@ -32,7 +33,7 @@ def read_message(value: Json) -> tuple[Message, ...]:
         return ()
     role = _ROLES.get(speaker.lower(), "assistant")
     # A role that no provider knows is an agent's name.
-    name = word(entry.get("name")) or (None if speaker.lower() in _ROLES else speaker)
+    name = agent_name(entry.get("name")) or (None if speaker.lower() in _ROLES else agent_name(speaker))
     content = first(entry, "parts", "content", "contents", "blocks", "text", "value")
     said = _read_parts(role, content) if _has_own_parts(entry, content) else _read_content(role, content)
     if len(said) > 1:
@@ -75,6 +76,16 @@ def read_tools(value: Json) -> tuple[ToolSpec, ...]:
             parameters = first(tool, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
             specs.append(ToolSpec(name, as_text(tool.get("description")), parsed(parameters)))
     return tuple(specs)
+
+
+def unwrapped_result(value: Json) -> Json:
+    """What a tool returned, out of the typed value of Vercel's AI SDK or the content blocks of Bedrock."""
+    if mapping(value).keys() == {"type", "value"} and value["type"] in ("text", "json", *_ERROR_OUTPUTS):
+        return value["value"]
+    blocks = sequence(value)
+    if blocks and all(mapping(block).keys() in ({"text"}, {"json"}) for block in blocks):
+        return "\n".join(as_text(held) for block in blocks for held in block.values())
+    return value
 
 
 def merged(messages: tuple[Message, ...]) -> Message:
@@ -157,12 +168,15 @@ def _read_part(role: Role, part: Fields) -> Message:
         return Message(role, tool_calls=(read_call(call or part),))
     if result or kind in _RESULT_PARTS:
         result = result or dict(part)
+        returned = first(result, "response", "result", "output", "content")
         return Message(
             "tool",
-            as_text(first(result, "response", "result", "output", "content")),
+            as_text(unwrapped_result(returned)),
             name=word(first(result, "name", "toolName")) or None,
             tool_call_id=word(first(result, "id", "toolCallId", "toolUseId")) or None,
-            is_error=result.get("status") == "error",
+            is_error=result.get("status") == "error"
+            or result.get("isError") is True
+            or mapping(returned).get("type") in _ERROR_OUTPUTS,
         )
     if kind in ("blob", "uri", "image"):
         inline = f"data:{word(part.get('mime_type'))};base64,{word(part.get('content'))}" if kind == "blob" else ""

@@ -10,9 +10,9 @@ from symrepl._formats.calls import OpenCalls, error_in, run_of
 from symrepl._formats.chat import final_answer
 from symrepl._formats.messages import is_message
 from symrepl._formats.payloads import read_prompt, read_reply
-from symrepl._formats.span_tree import Call, find_calls, in_tree_order
+from symrepl._formats.span_tree import Call, find_calls, in_tree_order, without_evaluators
 from symrepl._formats.spans import Log, Piece, Span, Summary
-from symrepl._formats.values import digest, first, parsed, word, words
+from symrepl._formats.values import digest, first, parsed, without_answers, word, words
 from symrepl._trace import Json, Message, Prompts, Step, Trace
 from symrepl._wire.loose import mapping
 
@@ -28,11 +28,13 @@ _NO_CONTENT = {
         "and check that the program captures both."
     ),
 }
+_GRADED = "An evaluator's spans are left out, as they may hold the expected answer."
 
 
 def build_trace(pieces: Sequence[Piece], format_name: str, source: str) -> Trace | None:
     """None where the spans hold no model or tool call."""
-    spans = in_tree_order(_with_logs(pieces))
+    exported = in_tree_order(_with_logs(pieces))
+    spans = without_evaluators(exported)
     calls = find_calls(spans)
     if not calls:
         return None
@@ -46,22 +48,24 @@ def build_trace(pieces: Sequence[Piece], format_name: str, source: str) -> Trace
     outer = Span(trace_id="", id="") if any(call.span is root for call in calls) else root
     opening = next((call.prompt for call in calls if call.prompt), ())
     error = None if root.parent else conventions.error_of(root)
+    given = without_answers(summary.input or conventions.input_of(outer))
+    returned = without_answers(conventions.output_of(outer) if summary.output is None else summary.output)
     has_content = any(str(said) for call in calls for said in (*call.prompt, call.step.text))
     return Trace(
         id=summary.trace_id or digest([(span.id, span.started) for span in spans]),
         source=source,
         steps=tuple(steps),
         format=format_name,
-        task=_request(read_prompt(summary.input or conventions.input_of(outer))) or _request(opening),
+        task=_request(read_prompt(given)) or _request(opening),
         outcome="failed" if error and summary.outcome == "unknown" else summary.outcome,
-        result=_result(conventions.output_of(outer) if summary.output is None else summary.output, steps),
+        result=_result(returned, steps),
         error=error,
         conversation_id=summary.conversation_id
         or word(_anywhere(spans, "gen_ai.conversation.id", "session.id"))
         or None,
         tags=summary.tags or words(parsed(_anywhere(spans, "tag.tags", "langfuse.trace.tags"))),
         started=began,
-        notes=() if has_content else (_NO_CONTENT[format_name],),
+        notes=(_NO_CONTENT[format_name],) * (not has_content) + (_GRADED,) * (len(spans) < len(exported)),
     )
 
 

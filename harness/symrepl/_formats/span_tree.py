@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from symrepl._formats import conventions
 from symrepl._formats.spans import Span
-from symrepl._formats.values import word
+from symrepl._formats.values import agent_name, word
 from symrepl._trace import Message, Step
 
 _FILLED_FROM_WRAPPER = ("arguments", "output", "error", "tools", "reply", "stop_reason", "usage")
@@ -56,6 +56,17 @@ def in_tree_order(spans: Sequence[Span]) -> list[Span]:
     return list(ordered.values())
 
 
+def without_evaluators(spans: Sequence[Span]) -> list[Span]:
+    """What grades a run is no part of it, and is often shown the expected answer. For spans in tree order."""
+    kept, grading = [], set[str]()
+    for span in spans:
+        if conventions.kind_of(span) == "evaluator" or (span.parent and span.parent in grading):
+            grading.add(span.id)
+        else:
+            kept.append(span)
+    return kept
+
+
 def find_calls(spans: Sequence[Span]) -> list[Call]:
     """One for each model or tool call, in start order, from spans in tree order."""
     calls = list(_calls(spans))
@@ -81,7 +92,7 @@ def _calls(spans: Sequence[Span]) -> Iterator[Call]:
             None if kind == "agent" else above.wrapper,
         )
         service = "" if span.service.startswith("unknown_service") else span.service
-        agent = scope.agent or scope.node or service or None
+        agent = agent_name(scope.agent or scope.node or service) or None
         call = None
         if kind == "model":
             call = Call(span, agent, models[at], conventions.prompt_of(span))

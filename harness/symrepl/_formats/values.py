@@ -19,6 +19,11 @@ Fields = Mapping[str, Json]
 DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 """Reads NaN and Infinity, which Python writes and JSON forbids, as null."""
 
+_ANSWER_KEY = re.compile(
+    r"(?:expected|ground_?truth|gold|golden|ideal)(?:_?(?:answer|output|result|response|action)s?)?"
+    r"|(?:reference|correct|true|target)_?(?:answer|output|response)s?|mistake_\w+",
+    re.IGNORECASE,
+)
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 
 
@@ -52,6 +57,15 @@ def parsed(value: Json) -> Json:
     return value if too_deep(inner) else parsed(inner)
 
 
+def without_answers(value: Json) -> Json:
+    """A task or result that an evaluation stored as an object, less the fields that hold the answer."""
+    if isinstance(value, list):
+        return [without_answers(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {key: without_answers(item) for key, item in value.items() if not _ANSWER_KEY.fullmatch(key)}
+
+
 def objects(value: Json) -> list[Fields]:
     return [item for item in sequence(value) if isinstance(item, dict)]
 
@@ -77,6 +91,11 @@ def word(value: Json) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value).strip() if isinstance(value, str | int | float) else ""
+
+
+def agent_name(value: Json) -> str:
+    """One agent, however the accents in its name are encoded."""
+    return unicodedata.normalize("NFC", word(value))
 
 
 def words(value: Json) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from symrepl._errors import SymreplError
 from symrepl._formats.outcomes import outcome_in
-from symrepl._formats.values import Fields, digest, first, required_objects, word
+from symrepl._formats.values import Fields, agent_name, digest, first, required_objects, word
 from symrepl._trace import Message, Role, Step, Trace, as_text
 from symrepl._wire.loose import mapping
 
@@ -21,7 +21,7 @@ def read(record: Fields, source: str) -> Trace:
     instructions = dict(mapping(record.get("system_prompt")))
     steps = []
     for index, entry in enumerate(required_objects(record, "history")):
-        agent, suffix = split_speaker(word(first(entry, "name", "role")))
+        agent, suffix = split_speaker(agent_name(first(entry, "name", "role")))
         if not agent:
             raise SymreplError(f"entry {index} of `history` has no `name` or `role`.")
         # Beside a name, `role` is only the point of view of the agent that saved the log.
