@@ -85,6 +85,25 @@ def test_a_silent_failure_points_to_the_call_that_changed_something_and_says_tha
     assert (first.step, first.reason[:13]) == (10, "Weak evidence")
 
 
+def test_a_stall_that_the_run_got_past_ranks_below_the_change_that_followed():
+    run = desk(0).call("get_tracking", PARCEL, "lost").call("get_tracking", PARCEL, "lost")
+    assert ranked(run.trace())[0].step == 4
+    assert ranked(run.call("refund", ORDER, "ok").say("Paid back.").trace())[0].step == 6
+
+
+@pytest.mark.parametrize(
+    ("tool", "changes"), [("shop.CancelOrder", True), ("order_update", True), ("get_refund", False), ("budget", False)]
+)
+def test_the_first_verb_in_a_tools_name_says_whether_it_changes_something(tool, changes):
+    trace = Recorded("See to order A-17.").call(tool, ORDER, "ok").say("Fine.").trace()
+    assert ("made a change" in ranked(trace)[0].reason) == changes
+
+
+def test_evidence_that_ends_on_a_quoted_sentence_has_one_full_stop():
+    trace = desk(0).call("get_tracking", PARCEL, error="Timeout").say("It is in Rome.").trace()
+    assert ranked(trace)[0].reason.endswith(' "It is in Rome."')
+
+
 def test_a_clean_run_that_passed_has_no_suspects():
     assert ranked(desk(0).call("get_tracking", PARCEL, "In Oslo.").say("In Oslo.").trace("passed")) == ()
 

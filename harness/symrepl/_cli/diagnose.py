@@ -10,12 +10,11 @@ from pathlib import Path
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Column
-from rich.text import Text
 
 from symrepl._analyst import Model
 from symrepl._cli.effects import ask_about_tools
 from symrepl._cli.inputs import Errors
-from symrepl._cli.output import Piece, command, counted, emit, err, one_line, safe, say, table, verdict
+from symrepl._cli.output import Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import spent
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis
@@ -127,9 +126,9 @@ def _tell(trace: Trace, diagnosis: Diagnosis) -> None:
     else:
         say("No rule found a fault in this run." if diagnosis.method == RULES else "No step was judged at fault.")
     for at, symptom in enumerate(diagnosis.symptoms[:_MOST_SYMPTOMS]):
-        _fact("" if at else "symptoms", f"step {symptom.step}, {symptom.category}: {one_line(symptom.evidence, 140)}")
+        fact("" if at else "symptoms", f"step {symptom.step}, {symptom.category}: {one_line(symptom.evidence, 140)}")
     if more := diagnosis.symptoms[_MOST_SYMPTOMS:]:
-        _fact("", f"and {len(more)} more, which --json lists")
+        fact("", f"and {len(more)} more, which --json lists")
     _tell_method(diagnosis)
     say()
     if diagnosis.lock_in is not None:
@@ -144,12 +143,12 @@ def _tell(trace: Trace, diagnosis: Diagnosis) -> None:
 def _tell_suspects(trace: Trace, suspects: Sequence[Suspect], proven: bool) -> None:
     best, *others = suspects
     say("At fault: " if proven else "Suspect: ", _who(trace, best), style="bold")
-    _fact("why", one_line(best.reason, 600))
+    fact("why", one_line(best.reason, 600))
     if best.quote:
-        _fact("evidence", f"“{one_line(best.quote, 300)}”")
-    _fact("reach", _reach(trace, best))
+        fact("evidence", f"“{one_line(best.quote, 300)}”")
+    fact("reach", _reach(trace, best))
     for at, other in enumerate(others[:2]):
-        _fact("" if at else "or else", f"{_who(trace, other)}: {one_line(other.reason, 140)}")
+        fact("" if at else "or else", f"{_who(trace, other)}: {one_line(other.reason, 140)}")
 
 
 def _who(trace: Trace, suspect: Suspect) -> str:
@@ -169,13 +168,13 @@ def _reach(trace: Trace, suspect: Suspect) -> str:
 
 def _tell_method(diagnosis: Diagnosis) -> None:
     because = f", as {diagnosis.chosen_because}" if diagnosis.chosen_because else ""
-    _fact("method", diagnosis.method, because)
+    fact("method", diagnosis.method, because)
     for note in diagnosis.notes:
-        _fact("", note)
+        fact("", note)
     if diagnosis.model:
-        _fact("model", diagnosis.model, "" if diagnosis.lock_in else f": {_cost([diagnosis])}")
+        fact("model", diagnosis.model, "" if diagnosis.lock_in else f": {_cost([diagnosis])}")
     if diagnosis.analysis:
-        _fact("record", command("replay", diagnosis.analysis))
+        fact("record", command("replay", diagnosis.analysis))
 
 
 def _tell_test(trace: Trace, suspect: Suspect) -> None:
@@ -210,7 +209,3 @@ def _list(rows: list[list[Piece]], found: Sequence[Diagnosis]) -> None:
 def _cost(found: Sequence[Diagnosis]) -> str:
     cost, reused = sum((each.cost for each in found), Cost()), sum(each.reused.calls for each in found)
     return spent(cost) + (f", with {counted(reused, 'call')} taken from an unfinished command" if reused else "")
-
-
-def _fact(name: str, *pieces: Piece) -> None:
-    say(Text(f"  {name:11}", "dim"), *pieces)

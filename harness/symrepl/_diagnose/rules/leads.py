@@ -15,7 +15,7 @@ WEAK = "Weak evidence: no rule found a fault in this step."
 _CHANGE = 0.4
 _SOURCE = 0.35
 _RECOVERED = 0.4
-"""What is left of a symptom whose failed call was later put right."""
+"""What is left of a symptom that the run got past."""
 _DOWNSTREAM = 0.6
 """How far a certain fault upstream explains a later symptom away."""
 
@@ -40,18 +40,21 @@ def best_leads(
 
 
 def _faults(events: Sequence[Event], graph: Graph, symptoms: Sequence[Symptom]) -> Iterator[tuple[int, Lead]]:
-    """Symptoms, weaker where they follow from an earlier one."""
+    """Symptoms, weaker where they follow from an earlier one, or only held up a run that went on to act."""
     surest = {s.step: s for s in sorted(symptoms, key=lambda s: s.confidence) if not s.inherited}
     failed = {event.asked_at for event in events if isinstance(event, Result) and event.error}
     recovered = failed - {failure.asked_at for failure in unresolved(events)}
+    last_change = max((event.step for event in events if isinstance(event, Result) and event.changes), default=-1)
     upstream: list[float] = []
     for step in range(max(surest, default=-1) + 1):
         upstream.append(max((upstream[source] for source in graph.consumed(step)), default=0))
         if symptom := surest.get(step):
-            strength = symptom.confidence * (_RECOVERED if step in recovered else 1)
-            yield step, Lead(strength * (1 - _DOWNSTREAM * upstream[step]), symptom.evidence, symptom.quote)
             # A failed tool does not excuse the agent that ignores it, and a stall spoils nothing after it.
-            if symptom.rule != "failed-step" and symptom.category != "stalled-progress":
+            spoils = symptom.rule != "failed-step" and symptom.category != "stalled-progress"
+            got_past = step in recovered or (not spoils and step < last_change)
+            strength = symptom.confidence * (_RECOVERED if got_past else 1)
+            yield step, Lead(strength * (1 - _DOWNSTREAM * upstream[step]), symptom.evidence, symptom.quote)
+            if spoils:
                 upstream[step] = max(upstream[step], strength)
 
 

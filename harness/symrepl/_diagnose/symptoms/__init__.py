@@ -1,8 +1,11 @@
 """Rules that find signs of failure in a trace, with no model."""
 
+from dataclasses import replace
+
 from symrepl._diagnose.symptoms import conditions, constraints, mismatches, stalls
 from symrepl._diagnose.symptoms.events import read_events
 from symrepl._diagnose.symptoms.symptom import Category, Detector, Symptom
+from symrepl._diagnose.symptoms.text import with_one_stop
 from symrepl._trace import Trace
 from symrepl._trace.graph import dependencies
 
@@ -19,5 +22,9 @@ _DETECTORS: tuple[Detector, ...] = (
 def find_symptoms(trace: Trace) -> tuple[Symptom, ...]:
     """Every symptom in step order; within a step, the surest first. The run's outcome plays no part."""
     events = read_events(trace, dependencies(trace))
-    found = dict.fromkeys(symptom for detector in _DETECTORS for symptom in detector(events))
+    found = dict.fromkeys(
+        replace(symptom, evidence=with_one_stop(symptom.evidence))
+        for detector in _DETECTORS
+        for symptom in detector(events)
+    )
     return tuple(sorted(found, key=lambda symptom: (symptom.step, -symptom.confidence)))

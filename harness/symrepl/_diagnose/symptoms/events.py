@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from symrepl._diagnose.symptoms.text import CODE_BLOCK, sentence_at
+from symrepl._diagnose.symptoms.text import CODE_BLOCK, WORD, sentence_at
 from symrepl._trace import Effect, Json, Message, Step, ToolCall, ToolSpec, Trace, as_text
 from symrepl._trace.graph import Graph, Request
 
@@ -28,9 +28,9 @@ _FAILED_FIELD = re.compile(
     re.IGNORECASE,
 )
 _CHANGES = re.compile(
-    r"(?:^|[\W_])(?:add|book|buy|cancel|charge|create|delete|edit|modify|pay|post|refund|remove|send|set|submit"
-    r"|update|write)(?![a-z])"
+    r"add|book|buy|cancel|charge|create|delete|edit|modify|pay|post|refund|remove|send|set|submit|update|write"
 )
+_READS = re.compile(r"check|fetch|find|get|list|look|lookup|query|read|search|show|view")
 _NOTHING = re.compile(r"\[\s*\]|\{\s*\}|no (?:\w+ ){0,3}(?:found|results?|matches)\b.{0,80}", re.IGNORECASE)
 
 
@@ -105,7 +105,7 @@ class Result:
     @property
     def changes(self) -> bool:
         """Whether the call changed something, by its declared effect or else by its name."""
-        return self.good and self.effect != "read" and bool(self.effect or _CHANGES.search(self.name))
+        return self.good and self.effect != "read" and bool(self.effect or _named_for_a_change(self.name))
 
 
 Event: TypeAlias = Heard | Shown | Turn | Result
@@ -222,6 +222,12 @@ class _Reader:
             )
         elif waiting is None and str(message) not in self._said:
             yield Shown(step=step.index, agent=step.agent, text=str(message))
+
+
+def _named_for_a_change(tool: str) -> bool:
+    """The first verb decides: `shop.CancelOrder` changes something, and `get_refund` does not."""
+    parts = map(str.lower, WORD.findall(tool))
+    return bool(_CHANGES.fullmatch(next((p for p in parts if _CHANGES.fullmatch(p) or _READS.fullmatch(p)), "")))
 
 
 def _failure(text: str) -> str | None:

@@ -3,8 +3,8 @@
 import re
 
 CODE_BLOCK = re.compile(r"```[ \t]*(\w*+)[^\n`]*\n(.*?)```", re.DOTALL)
+WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 _COMMON = frozenset(
     re.findall(
         r"\w+",
@@ -17,7 +17,7 @@ _COMMON = frozenset(
 
 def words(text: str) -> set[str]:
     """The stems of the words that carry meaning; `getOrder` and `get_orders` both give "order"."""
-    found = {word.lower() for word in _WORD.findall(text)} - _COMMON
+    found = {word.lower() for word in WORD.findall(text)} - _COMMON
     return {re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word) for word in found if len(word) > 2}
 
 
@@ -30,6 +30,11 @@ def quoted(text: str, limit: int = 120) -> str:
     """The text on one line between quotation marks, cut to a length that suits a sentence."""
     line = " ".join(text[: limit * 4].split())
     return f'"{line}"' if len(line) <= limit else f'"{line[:limit].rstrip()}…"'
+
+
+def with_one_stop(sentence: str) -> str:
+    """Where a sentence ends on a quotation that has its own stop, it needs no second."""
+    return re.sub(r'(?<=[.!?…]")\.\Z', "", sentence)
 
 
 def sentence_at(text: str, position: int, limit: int = 160) -> str:
