@@ -149,6 +149,8 @@ def _report(request: ModelRequest) -> str | None:
 
 def _drain_inbox(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
     """Which model call a background task's report is in time for is a race, so a replay takes the recorded outcome."""
+    if not in_run():
+        return original(*args, **kwargs)
     inbox = (args[0] if args else kwargs["context"]).pending_messages
     inbox[:] = [request for request in inbox if _report(request) not in _delivered_early]
     later = []
@@ -221,12 +223,13 @@ def _without_sandbox_folder(body: Any) -> Any:
 
 
 def _install() -> None:
-    wrap(Agent, "_turn_scope", _turn_scope)
+    # Tools first: if a later seam has moved, they are frozen all the same.
     wrap(FunctionTool, "__call__", _call_tool)
     wrap(AnthropicBashTool, "__call__", _call_tool)
-    wrap(ConversationContext, "ask", _ask)
-    wrap(sys.modules["ag2.agent"], "_drain_pending", _drain_inbox)
     when_imported(_MCP, _install_mcp)
+    wrap(ConversationContext, "ask", _ask)
+    wrap(Agent, "_turn_scope", _turn_scope)
+    wrap(sys.modules["ag2.agent"], "_drain_pending", _drain_inbox)
 
 
 ADAPTER = Adapter(

@@ -1,7 +1,6 @@
 """What the shipped Playwright and WebSurfer adapters need beyond `symrepl.adapter`. It may change in any release."""
 
 from symrepl._engine.browsing import BrowserCall, Browsing, Observed, ServedTool, browsing
-from symrepl._engine.readings import reading, recalled, remember
 from symrepl._engine.traffic import REFUSED, WebExchange, WebReply
 
 __all__ = [
@@ -13,7 +12,4 @@ __all__ = [
     "WebExchange",
     "WebReply",
     "browsing",
-    "reading",
-    "recalled",
-    "remember",
 ]

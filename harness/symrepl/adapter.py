@@ -3,6 +3,7 @@
 from symrepl._engine.actions import HUMAN, Action, Answer, aperform, perform
 from symrepl._engine.adapters import Adapter, when_imported, wrap
 from symrepl._engine.http import Exchange, HttpHead, aopen_exchange, open_exchange
+from symrepl._engine.readings import reading, recalled, remember
 from symrepl._engine.requests import HttpRequest
 from symrepl._engine.scope import agent, in_run, muted, purpose, replaying
 
@@ -22,6 +23,9 @@ __all__ = [
     "open_exchange",
     "perform",
     "purpose",
+    "reading",
+    "recalled",
+    "remember",
     "replaying",
     "when_imported",
     "wrap",

@@ -304,3 +304,19 @@ def test_a_streamed_upload_is_sent_as_it_is_made(project):
     """
     bundle = project.record(plain(body))
     assert (project.replay(bundle).status, project.effects) == ("reproduced", ["sending"])
+
+
+def test_answers_that_arrive_together_are_acted_on_in_the_same_order_in_a_replay(project):
+    setup = """
+        @symrepl.tool
+        async def wait(name):
+            await asyncio.sleep(0)
+
+        async def work(name, hops, finished):
+            await wait(name)
+            for _ in range(hops):
+                await asyncio.sleep(0)
+            finished.append(name)
+    """
+    body = 'finished = []\nawait asyncio.gather(work("far", 5, finished), work("near", 0, finished))\nreturn finished'
+    assert project.replay(project.record(plain(body, setup))).divergence is None

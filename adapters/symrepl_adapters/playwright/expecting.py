@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from symrepl._browser_seam import recalled, remember
-from symrepl.adapter import in_run
+from symrepl.adapter import in_run, recalled, remember
 from symrepl_adapters.playwright.driving import api, is_aside
 
 _PATIENCE_MILLISECONDS = 30_000

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-_LIVE = "Going live"
 
 AsJson = Annotated[bool, Option("--json", help="Print only JSON, one object a line.")]
 OneBundle = Annotated[
@@ -17,27 +16,13 @@ Bundles = Annotated[
 ]
 Allow = Annotated[
     list[str] | None,
-    Option(
-        "--allow",
-        metavar="NAME",
-        help="Let a held-back tool run this once. Repeatable; takes patterns.",
-        rich_help_panel=_LIVE,
-    ),
+    Option("--allow", metavar="NAME", help="Let a held-back tool run this once. Repeatable; takes patterns."),
 ]
 Check = Annotated[
     str | None,
-    Option(
-        "--check",
-        metavar="MODULE:FUNCTION",
-        help="Judge runs with this, not the program's own check.",
-        rich_help_panel=_LIVE,
-    ),
+    Option("--check", metavar="MODULE:FUNCTION", help="Judge runs with this, not the program's own check."),
 ]
-MaxCalls = Annotated[
-    int, Option("--max-calls", help="The most live model calls for each bundle.", rich_help_panel=_LIVE)
-]
-MaxTokens = Annotated[int, Option("--max-tokens", help="The most tokens for each bundle.", rich_help_panel=_LIVE)]
-Timeout = Annotated[
-    float, Option("--timeout", help="The most seconds for each run of the program.", rich_help_panel=_LIVE)
-]
+MaxCalls = Annotated[int, Option("--max-calls", help="The most live model calls for each bundle.")]
+MaxTokens = Annotated[int, Option("--max-tokens", help="The most tokens for each bundle.")]
+Timeout = Annotated[float, Option("--timeout", help="The most seconds for each run of the program.")]
 Jobs = Annotated[int, Option("--jobs", help="How many runs of the program go on at once.")]

@@ -88,6 +88,8 @@ async def aperform(action: Action[T], run: Callable[[], Awaitable[T]]) -> T:
     try:
         with entered(passage.inside()):
             value = await run()
+        if gave_way:
+            await passage.gate.arrivals.take_turn()
     except BaseException as error:
         await suspend(passage.conclude(passage.failure(error), instant=not gave_way))
         raise

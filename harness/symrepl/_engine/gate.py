@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from symrepl._bundle.records import Request, Result, is_step
 from symrepl._bundle.values import NotRebuildableError, decode, encode
+from symrepl._engine.arrivals import Arrivals
 from symrepl._engine.entropy import Value
 from symrepl._engine.recorder import Recorder
-from symrepl._engine.scope import Lane, Scope
+from symrepl._engine.scope import Lane, Scope, belongs_to
 from symrepl._engine.waits import Waits
 from symrepl._trace import Effect, Json, Origin
 
@@ -49,6 +51,7 @@ class Gate:
         self.effects = effects
         self.playback = playback
         self.closed = False
+        self.arrivals = Arrivals(functools.partial(belongs_to, self))
         self.browsing: Browsing | None = None
         self.steps: Counter[Origin] = Counter()
         self.open_streams: dict[Passage, Callable[[], None]] = {}

@@ -119,6 +119,7 @@ class Exchange:
     async def arelay(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         try:
             async for chunk in chunks:
+                await self._passage.gate.arrivals.take_turn()
                 yield self._keep(chunk)
         except BaseException as error:
             self._fail(error)

@@ -9,7 +9,7 @@ import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -80,6 +80,11 @@ def any_scope() -> Scope | None:
     if scope.lane is _handover.parent and _handover.lane is not None:
         return replace(scope, lane=_handover.lane)
     return scope
+
+
+def belongs_to(gate: Gate, context: Context) -> bool:
+    scope = context.get(_scope)
+    return scope is not None and scope.gate is gate
 
 
 def current() -> Scope | None:
