@@ -5,7 +5,8 @@ from symrepl_adapters.ag2_classic import cache, code, functions, people, speaker
 
 
 def _install() -> None:
-    for part in (speakers, functions, code, people, cache):
+    # Tools first: if a later seam has moved, they are frozen all the same.
+    for part in (functions, code, people, speakers, cache):
         part.install()
 
 

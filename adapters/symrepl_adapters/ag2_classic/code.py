@@ -10,7 +10,7 @@ from autogen import code_utils
 from autogen.coding import DockerCommandLineCodeExecutor, LocalCommandLineCodeExecutor
 from autogen.coding.base import CommandLineCodeResult
 
-from symrepl.adapter import Action, Answer, muted, perform, when_imported, wrap
+from symrepl.adapter import Action, Answer, muted, perform, replaying, when_imported, wrap
 from symrepl_adapters.ag2_classic.patching import Original, freeze
 
 _CODE = "run_code"
@@ -50,7 +50,7 @@ def _start_container(original: Original, executor: Any, args: Any, kwargs: Any) 
     """A replay needs no Docker. A fork starts the container when code is first to run in it."""
     start = functools.partial(original, *args, **kwargs)
 
-    def put_off(_: Answer) -> None:
+    def put_off(_: Answer | None = None) -> None:
         options = inspect.signature(original).bind(*args, **kwargs)
         options.apply_defaults()
         executor._timeout = options.arguments["timeout"]
@@ -59,7 +59,7 @@ def _start_container(original: Original, executor: Any, args: Any, kwargs: Any) 
         executor._work_dir.mkdir(exist_ok=True)
         executor._symrepl_start = start
 
-    perform(Action("internal", "start_container", None, restore=put_off), start)
+    perform(Action("internal", "start_container", None, restore=put_off), put_off if replaying() else start)
 
 
 def _run_in_container(original: Original, executor: Any, args: Any, kwargs: Any) -> Any:

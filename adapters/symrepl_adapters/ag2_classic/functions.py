@@ -107,8 +107,15 @@ class _FunctionCall:
 
 
 def _snapshot(variables: Any) -> dict[str, str]:
-    """By repr, which shows a change inside a list or an object, and is the same for a copy."""
-    return {key: _ADDRESS.sub("", repr((value, getattr(value, "__dict__", None)))) for key, value in variables.items()}
+    return {key: _look(value) for key, value in variables.items()}
+
+
+def _look(value: object) -> str:
+    """Its repr, which shows a change inside a list or an object, and is the same for a copy."""
+    try:
+        return _ADDRESS.sub("", repr((value, getattr(value, "__dict__", None))))
+    except Exception:  # As a database row's does once its session is closed. The function must run all the same.
+        return type(value).__name__
 
 
 def _changed(variables: Any, before: dict[str, str]) -> dict[str, Any]:

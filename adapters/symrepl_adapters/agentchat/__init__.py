@@ -18,10 +18,12 @@ def _install_part(name: str) -> None:
 
 
 def _install() -> None:
-    for name in ("speakers", "tools", "code"):
+    # Tools first: if a later seam has moved, they are frozen all the same.
+    for name in ("tools", "code"):
         _install_part(name)
     for module, name in _EXTRAS.items():
         when_imported(module, functools.partial(_install_part, name))
+    _install_part("speakers")
 
 
 ADAPTER = Adapter(

@@ -1,4 +1,4 @@
-"""Docker: a container whose start was replayed is started only if some code must really run."""
+"""Docker: in a replay or fork, a container is started only if some code must really run."""
 
 import asyncio
 import secrets
@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from autogen_ext import code_executors
 
-from symrepl.adapter import Action, Answer, aperform, in_run, muted, perform, wrap
+from symrepl.adapter import Action, Answer, aperform, in_run, muted, perform, replaying, wrap
 
 Method = Callable[..., Awaitable[Any]]
 
@@ -35,10 +35,16 @@ async def _start(original: Method, executor: Any, args: Any, kwargs: Any) -> Non
     if in_run() and executor._work_dir is None and executor._temp_dir is None:
         executor._temp_dir = tempfile.TemporaryDirectory()
 
-    def owe(_: Answer) -> None:
+    def owe(_: Answer | None = None) -> None:
         _owed[executor] = _Owed(original)
 
-    await aperform(Action("internal", "start a container", executor._image, restore=owe), original)
+    async def start() -> None:
+        if replaying():  # Also after the anchor, where starting would remove the user's container of that name.
+            owe()
+        else:
+            await original()
+
+    await aperform(Action("internal", "start a container", executor._image, restore=owe), start)
 
 
 async def _restart(original: Method, executor: object, args: Any, kwargs: Any) -> None:

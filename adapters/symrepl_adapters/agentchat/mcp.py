@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -52,21 +52,21 @@ def _effect(tool: types.Tool | None) -> Literal["read"] | None:
     return "read" if tool and tool.annotations and tool.annotations.readOnlyHint else None
 
 
-def _workbench_action(workbench: McpWorkbench, name: str, arguments: Mapping[str, Any]) -> Action[Any]:
+def _workbench_action(workbench: McpWorkbench, name: str, arguments: object) -> Action[Any]:
     listed = _server(workbench._actor).tools if workbench._actor else {}
     tool = listed.get(workbench._override_name_to_original.get(name, name))
-    return Action("tool", name, dict(arguments), _mcp_tool, _effect(tool))
+    return Action("tool", name, arguments, _mcp_tool, _effect(tool))
 
 
-def _adapter_action(adapter: Any, name: str, arguments: Mapping[str, Any]) -> Action[Any]:
-    return Action("tool", name, dict(arguments), _mcp_tool, _effect(adapter._tool))
+def _adapter_action(adapter: Any, name: str, arguments: object) -> Action[Any]:
+    return Action("tool", name, arguments, _mcp_tool, _effect(adapter._tool))
 
 
 def _as_data(model: Any) -> Any:
     return model and model.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
 
-def _tool_call(owner: object, name: str, arguments: Mapping[str, Any] | None = None, *_: Any, **__: Any) -> Action[Any]:
+def _tool_call(owner: object, name: str, arguments: object = None, *_: Any, **__: Any) -> Action[Any]:
     def save(result: types.CallToolResult) -> Answer:
         text = "\n".join(part.text for part in result.content if isinstance(part, types.TextContent))
         return Answer(text, text or "The tool failed." if result.isError else None, _as_data(result))
@@ -76,7 +76,7 @@ def _tool_call(owner: object, name: str, arguments: Mapping[str, Any] | None = N
         return types.CallToolResult.model_validate(answer.detail or made_up)
 
     effect = _effect(_server(owner).tools.get(name))
-    return Action("tool", name, dict(arguments or {}), _mcp_tool, effect, save, restore)
+    return Action("tool", name, arguments or {}, _mcp_tool, effect, save, restore)
 
 
 def _lookup(request: str, arguments: object = None) -> Action[Any]:

@@ -8,14 +8,16 @@ from symrepl.adapter import wrap
 
 
 def wrap_everywhere(base: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Wrap a method in `base` and in each subclass that defines it, now or later."""
+    """Wrap a method in `base` and in each subclass that defines it or has it from a mixin, now or later."""
     seen: WeakSet[type] = WeakSet()
 
     def cover(cls: Any) -> None:
         if cls in seen:
             return
         seen.add(cls)
-        if name in vars(cls) and not getattr(vars(cls)[name], "__isabstractmethod__", False):
+        owner = next((each for each in cls.__mro__ if name in vars(each)), None)
+        is_own = owner is not None and (owner is cls or base not in owner.__mro__)
+        if is_own and not getattr(vars(owner)[name], "__isabstractmethod__", False):
             wrap(cls, name, wrapper)
         for subclass in cls.__subclasses__():
             cover(subclass)

@@ -34,24 +34,27 @@ _raised: ContextVar[list[Exception] | None] = ContextVar("symrepl_agentchat_rais
 
 
 @functools.singledispatch
-def action_of(owner: object, name: str, arguments: Mapping[str, Any]) -> Action[Any] | None:
-    """The step that calling a tool, or a workbench's tool, makes. None where it makes none."""
-    return Action("tool", name, dict(arguments))
+def action_of(owner: object, name: str, arguments: object) -> Action[Any] | None:
+    """The step that calling a tool, or a workbench's tool, makes. None where it makes none.
+
+    `arguments` is whatever JSON the model wrote. The tool is the one to complain if that is no object.
+    """
+    return Action("tool", name, arguments)
 
 
 @action_of.register
-def _(tool: BaseTool, name: str, arguments: Mapping[str, Any]) -> Action[Any] | None:  # type: ignore[type-arg]
+def _(tool: BaseTool, name: str, arguments: object) -> Action[Any] | None:  # type: ignore[type-arg]
     function = tool._func if isinstance(tool, FunctionTool) else tool.run
     while isinstance(function, functools.partial):
         function = function.func
     module = getattr(function, "__module__", None) or ""
     if module.startswith(_DELEGATIONS):
         return None
-    return Action("tool", name, dict(arguments), function, "state" if module.startswith(_IN_MEMORY) else None)
+    return Action("tool", name, arguments, function, "state" if module.startswith(_IN_MEMORY) else None)
 
 
 @action_of.register
-def _(workbench: StaticWorkbench, name: str, arguments: Mapping[str, Any]) -> Action[Any] | None:
+def _(workbench: StaticWorkbench, name: str, arguments: object) -> Action[Any] | None:
     own_name = workbench._override_name_to_original.get(name, name)
     tool = next((tool for tool in workbench._tools if tool.name == own_name), None)
     if tool is None and type(workbench).__module__ == StaticWorkbench.__module__:
@@ -59,13 +62,17 @@ def _(workbench: StaticWorkbench, name: str, arguments: Mapping[str, Any]) -> Ac
     return action_of(tool, name, arguments)
 
 
+def _plain(arguments: object) -> object:
+    return dict(arguments) if isinstance(arguments, Mapping) else arguments or {}
+
+
 def _workbench_action(workbench: object, name: str, arguments: Any = None, *_: Any, **__: Any) -> Action[Any] | None:
-    action = action_of(workbench, name, arguments or {}) if in_run() else None
+    action = action_of(workbench, name, _plain(arguments)) if in_run() else None
     return action and replace(action, save=_save, restore=functools.partial(_restore, name))
 
 
 def _tool_action(tool: Any, args: Any, *_: Any, **__: Any) -> Action[Any] | None:
-    return action_of(tool, tool.name, args) if in_run() else None
+    return action_of(tool, tool.name, _plain(args)) if in_run() else None
 
 
 def _save(result: ToolResult) -> Answer:

@@ -1,22 +1,26 @@
 """CrewAI: crews, Flows and single agents."""
 
+import importlib
 from typing import Any
 
 from symrepl.adapter import Adapter, when_imported
-from symrepl_adapters.crewai import housekeeping, mcp_servers, people, rate_limit, speakers, stores, tools
+from symrepl_adapters.crewai import stores
 
 _STOP_WORDS = ("stop", "stop_sequences")
 
 
+def _install_part(name: str) -> None:
+    importlib.import_module(f"{__name__}.{name}").install()
+
+
 def _install() -> None:
-    speakers.install()
-    tools.install()
-    people.install()
-    rate_limit.install()
-    housekeeping.install()
-    when_imported("crewai.mcp.tool_resolver", mcp_servers.install)
+    # Tools first: if a later seam has moved, they are frozen all the same.
+    _install_part("tools")
+    when_imported("crewai.mcp.tool_resolver", lambda: _install_part("mcp_servers"))
     when_imported("crewai.memory.unified_memory", stores.install_memory)
     when_imported("crewai.knowledge.knowledge", stores.install_knowledge)
+    for name in ("speakers", "people", "rate_limit", "housekeeping"):
+        _install_part(name)
 
 
 def _with_sorted_stop_words(body: Any) -> Any:

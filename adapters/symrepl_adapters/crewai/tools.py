@@ -7,6 +7,7 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
+from types import MethodType
 from typing import Any, Literal
 
 from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
@@ -61,8 +62,31 @@ def _freeze(cls: type) -> None:
     for name in ("_run", "_arun", "run", "arun"):
         body = inspect.getattr_static(cls, name)
         stock = body is vars(BaseTool)[name] or (name in ("run", "arun") and body is vars(Tool)[name])
-        if inspect.isfunction(body) and not stock and getattr(body, _FROZEN, None) is not body:
+        if isinstance(body, staticmethod | classmethod):
+            setattr(cls, name, _FrozenWithoutSelf(body))
+        elif inspect.isfunction(body) and not stock and getattr(body, _FROZEN, None) is not body:
             setattr(cls, name, _frozen(body))
+
+
+class _FrozenWithoutSelf:
+    """A static or class method. Its step is named after the tool, so it is frozen where a tool looks it up."""
+
+    def __init__(self, method: Any) -> None:
+        self._method = method
+
+    def __get__(self, tool: object, cls: type) -> Any:
+        function = self._method.__get__(tool, cls)
+
+        def call(_: object, /, *args: Any, **kwargs: Any) -> Any:
+            return function(*args, **kwargs)
+
+        async def acall(_: object, /, *args: Any, **kwargs: Any) -> Any:
+            return await function(*args, **kwargs)
+
+        if tool is None:
+            return function
+        body = functools.wraps(function)(acall if inspect.iscoroutinefunction(function) else call)
+        return MethodType(_frozen(body), tool)
 
 
 def _frozen(body: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,7 +116,8 @@ def _frozen(body: Callable[..., Any]) -> Callable[..., Any]:
 
 def _finished(result: Any) -> Any:
     """A sync function may return a coroutine. CrewAI would run it so, but after the step had ended."""
-    return asyncio.run(result) if asyncio.iscoroutine(result) else result
+    # Where a loop is running, the caller is the tool's own async code, which awaits it.
+    return asyncio.run(result) if asyncio.iscoroutine(result) and asyncio._get_running_loop() is None else result
 
 
 def _run_through_body(original: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:

@@ -136,7 +136,11 @@ from autogen.agentchat.group.patterns import DefaultPattern
 class Database:
     "No bundle can store one."
 
-shared = ContextVariables({"notes": [], "draft": 1, "database": Database()})
+class Row:
+    def __repr__(self):
+        raise RuntimeError("The session is closed.")
+
+shared = ContextVariables({"notes": [], "draft": 1, "database": Database(), "row": Row()})
 
 @symrepl.tool(effect="read")
 def keep(text: str, context_variables: ContextVariables) -> ReplyResult:
@@ -168,7 +172,7 @@ def test_handoffs_are_no_steps_and_a_frozen_function_still_moves_the_chat_and_it
     return [last.name, variables["notes"], sorted(variables.keys())]"""
     bundle, trace = record(project, body, HANDOFFS, hand_off_then_save)
     assert steps(trace) == ["triage:model", "clerk:model", "clerk:tool", "writer:model"]
-    assert trace.result == ["writer", ["hello"], ["database", "notes", "saved"]]
+    assert trace.result == ["writer", ["hello"], ["database", "notes", "row", "saved"]]
     assert (trace.steps[2].name, trace.steps[2].output, trace.steps[2].effect) == ("save_note", "receipt-1", "read")
     assert fork(project, bundle, 3).result == trace.result
     assert "Notes: ['hello']" in project.server.requests[0].text
@@ -299,14 +303,15 @@ def test_a_replay_needs_no_docker_and_a_fork_starts_the_container_only_to_run_co
     project.server.site = docker_api
     body = f"""
     os.environ["DOCKER_HOST"] = {project.server.url.replace("http", "tcp")!r}
+    model("planner").generate_reply([{{"role": "user", "content": "Plan."}}])
     with autogen.coding.DockerCommandLineCodeExecutor(work_dir="work") as docker:
         user = proxy(code_execution_config={{"executor": docker}})
         return [user.initiate_chat(model("coder"), message="Go").summary, docker.work_dir.name]"""
     bundle, trace = record(project, body, script=lambda ask: "Done." if "exitcode" in ask.last else "```sh\nls\n```")
-    assert (trace.steps[1].error, trace.result) == ("exit code 5", ["Done.", "work"])
+    assert (trace.steps[2].error, trace.result) == ("exit code 5", ["Done.", "work"])
     fork(project, bundle, 0)
     assert (asked("/containers/create"), asked("/stop")) == (1, 1)
-    assert fork(project, bundle, 1, allow=["run_code"]).result == trace.result
+    assert fork(project, bundle, 2, allow=["run_code"]).result == trace.result
     assert (asked("/containers/create"), asked("/stop")) == (2, 2)
 
 

@@ -238,11 +238,16 @@ class Slow(BaseStreamTool):
 
 def test_tools_that_raise_stream_or_return_what_cannot_be_stored_replay(project):
     project.server.script = lambda request: Reply(calls=tuple(Call(tool, text=tool) for tool in request.tools))
-    body = '\n    return await clerk(tools=[broken, look_up, Slow(Text, Text, "slow", "")]).run(task="Go")'
+    body = """
+    # A small model may give its arguments as a string.
+    refusal = await StaticWorkbench([FunctionTool(save_note, "Saves.")]).call_tool("save_note", "hello")
+    return [refusal.is_error, await clerk(tools=[broken, look_up, Slow(Text, Text, "slow", "")]).run(task="Go")]
+"""
     bundle = project.record(program(body, TOOLS))
     trace = symrepl.load(bundle)
-    assert sorted(steps_of(bundle)) == ["clerk: broken", "clerk: look_up", "clerk: model", "clerk: slow"]
-    assert [step.error for step in trace.steps if step.error] == ["KeyError: 'broken'"]
+    assert (trace.steps[0].input, trace.result[0]) == ("hello", True)
+    assert sorted(steps_of(bundle)[1:]) == ["clerk: broken", "clerk: look_up", "clerk: model", "clerk: slow"]
+    assert [step.error for step in trace.steps[1:] if step.error] == ["KeyError: 'broken'"]
     assert "Halfway." in str(trace.result)
     assert_replays(project, bundle)
 

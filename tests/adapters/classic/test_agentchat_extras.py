@@ -165,12 +165,21 @@ def test_code_that_is_declared_state_rebuilds_its_folder_for_a_fork(project):
     assert (trial.result, trial.held_back) == (recorded.result, ())
 
 
-def test_the_code_tool_is_one_code_step(project):
+def test_the_code_tool_is_one_code_step_even_where_a_mixin_runs_the_code(project):
     project.server.script = lambda request: Call("CodeExecutor", code="print(6 * 7)")
     setup = """
+from autogen_core.code_executor import CodeResult
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 from autogen_ext.tools.code_execution import PythonCodeExecutionTool
-tool = PythonCodeExecutionTool(LocalCommandLineCodeExecutor())
+
+class Remote:
+    async def execute_code_blocks(self, code_blocks, cancellation_token):
+        return CodeResult(exit_code=0, output="42\\n")
+
+class Sandbox(Remote, LocalCommandLineCodeExecutor):
+    pass
+
+tool = PythonCodeExecutionTool(Sandbox())
 """
     bundle = project.record(
         program('\n    return (await clerk(tools=[tool]).run(task="Go")).messages[-1].content', setup)
@@ -192,20 +201,21 @@ def test_docker_is_needed_only_where_code_really_runs(project, daemon):
     stopping = "trap exit TERM; while :; do read -t 0.1; done"
     executor = f"DockerCommandLineCodeExecutor({docker_daemon.IMAGE!r}, auto_remove=False, init_command={stopping!r})"
     source = f"import os\nos.environ['DOCKER_HOST'] = {daemon.host!r}\n" + terminal_program(executor)
+    source = source.replace("    async with", '    await clerk(tools=[]).run(task="Plan.")\n    async with')
 
     def containers():
         return daemon.docker("ps", "--all", "--format", "{{.State}}").split()
 
     bundle = project.record(source)
-    assert steps_of(bundle) == ["terminal: code"] * 2
-    assert (symrepl.load(bundle).steps[1].output, containers()) == ("42\n", ["exited"])
+    assert steps_of(bundle) == ["clerk: model", *["terminal: code"] * 2]
+    assert (symrepl.load(bundle).steps[2].output, containers()) == ("42\n", ["exited"])
 
-    trial = assert_forks_at(project, bundle, 0, allow=["execute_code"])
+    trial = assert_forks_at(project, bundle, 1, allow=["execute_code"])
     assert (trial.result, trial.held_back, containers()) == (symrepl.load(bundle).result, (), ["exited"] * 2)
 
     project.edit(daemon.host, f"unix://{project.folder}/no-daemon.sock")
     assert_replays(project, bundle)
-    assert [held.name for held in assert_forks_at(project, bundle, 1).held_back] == ["execute_code"]
+    assert [held.name for held in assert_forks_at(project, bundle, 0).held_back] == ["execute_code"]
 
 
 def test_a_connection_that_is_not_frozen_is_refused_by_name(project):

@@ -274,6 +274,20 @@ def plain(text: str) -> str:
 
 structured = CrewStructuredTool.from_function(plain)
 
+class Static(Lookup):
+    name: str = "static"
+    @staticmethod
+    def _run(text: str) -> str:
+        log("static")
+        return "still"
+
+class Deferred(Lookup):
+    name: str = "deferred"
+    def _run(self, text: str):
+        return asyncio.sleep(0, "later")
+    async def _arun(self, text: str):
+        return await self._run(text)
+
 def work(**options):
     class Late(Lookup):
         name: str = "late"
@@ -281,7 +295,12 @@ def work(**options):
             log("late")
             return "late"
     clerk = hire("Clerk", Lookup(), Late(), waits, once, fails, declared, **options)
-    return [crew_of(task(clerk), cache=True).kickoff().raw, structured.invoke({"text": "x"})]
+    return [
+        crew_of(task(clerk), cache=True).kickoff().raw,
+        structured.invoke({"text": "x"}),
+        Static().to_structured_tool().invoke({"text": "x"}),
+        asyncio.run(Deferred().arun(text="x")),
+    ]
 """
 TOOL_CALLS = [
     *(Call(name, text="x") for name in ("look_up", "late", "waits", "look_up", "once", "fails", "keep")),
@@ -293,7 +312,7 @@ TOOL_CALLS = [
 
 def test_every_kind_of_tool_is_one_step_and_crewai_still_caches_limits_and_validates(project):
     bundle, trace = recorded(project, "work()", TOOLS, in_turn(*TOOL_CALLS))
-    assert project.effects == ["class", "late", "async", "once", "fails", "declared", "fails", "structured"]
+    assert project.effects == ["class", "late", "async", "once", "fails", "declared", "fails", "structured", "static"]
     assert [(step.name, step.effect, step.error or step.output) for step in tool_steps(trace)] == [
         ("look_up", None, {"euros": 3}),
         ("late", None, "late"),
@@ -303,6 +322,8 @@ def test_every_kind_of_tool_is_one_step_and_crewai_still_caches_limits_and_valid
         ("keep", "read", "kept"),
         ("fails", None, "KeyError: 'full'"),
         ("plain", None, "plain"),
+        ("static", None, "still"),
+        ("deferred", None, "later"),
     ]
     assert "usage limit" in trace.result[0]
     assert "validation failed" in trace.result[0]
@@ -322,15 +343,17 @@ def test_a_result_too_long_for_the_prompt_replays_under_its_random_name(project)
     assert "tool-result-" in project.server.requests[-1].text
 
 
-def test_a_tool_whose_result_is_the_answer_can_be_given_another(project):
-    bundle, trace = recorded(project, f"{ONE_CLERK}.kickoff().raw", "save_note.result_as_answer = True\n")
-    assert (speakers(trace), trace.result) == (CLERK[:2], "receipt-1")
+def test_a_tool_declared_over_the_decorator_of_crewai_whose_result_is_the_answer_can_be_given_another(project):
+    setup = 'save_note = symrepl.tool(effect="read")(save_note)\nsave_note.result_as_answer = True\n'
+    bundle, trace = recorded(project, f"{ONE_CLERK}.kickoff().raw", setup)
+    assert (speakers(trace), trace.steps[1].effect, trace.result) == (CLERK[:2], "read", "receipt-1")
     assert forked(project, bundle, 1, output="receipt-9").result == "receipt-9"
 
 
-def test_an_effect_can_be_declared_over_the_decorator_of_crewai(project):
-    _, trace = recorded(project, f"{ONE_CLERK}.kickoff().raw", 'save_note = symrepl.tool(effect="read")(save_note)\n')
-    assert [(step.name, step.effect) for step in tool_steps(trace)] == [("save_note", "read")]
+def test_a_seam_that_has_moved_warns_once_and_tools_are_still_steps(project):
+    project.write(program('save_note.run(text="x")', "import crewai_core.plus_api\ndel crewai_core.plus_api.PlusAPI\n"))
+    assert project.run().stderr.count("the adapter for crewai does not fit") == 1
+    assert [step.output for step in symrepl.load(project.bundles[0]).steps] == ["receipt-1"]
 
 
 def test_react_style_calls_replay_whatever_the_order_of_the_stop_words(project):
