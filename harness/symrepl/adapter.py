@@ -5,6 +5,7 @@ from symrepl._engine.adapters import Adapter, when_imported, wrap
 from symrepl._engine.http import Exchange, HttpHead, aopen_exchange, open_exchange
 from symrepl._engine.readings import reading, recalled, remember
 from symrepl._engine.requests import HttpRequest
+from symrepl._engine.run import describe_task
 from symrepl._engine.scope import agent, in_run, muted, purpose, replaying
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "agent",
     "aopen_exchange",
     "aperform",
+    "describe_task",
     "in_run",
     "muted",
     "open_exchange",

@@ -52,7 +52,7 @@ def test_a_good_reply_after_bad_ones_is_the_finding_and_all_are_paid_for(project
 
 def test_a_bare_name_means_anthropic_and_the_log_is_cached_across_questions(project):
     project.server.script = judge
-    assert symrepl.diagnose(faulty_log(), "binary-search", model="judge").model == "anthropic:judge"
+    assert symrepl.diagnose(faulty_log(), "binary-search", model="claude-x").model == "anthropic:claude-x"
     first, *later = (request.body["messages"][0]["content"] for request in project.server.requests)
     assert "cache_control" in first[-2]
     assert len(later) == 3

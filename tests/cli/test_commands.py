@@ -207,3 +207,9 @@ def test_one_run_of_a_log_is_named_by_its_id_and_rotated_logs_are_read(project):
     assert project.cli("show", "logs/app.jsonl.1#c2", "--step", 0, "--json").objects[0]["output"] == "c2"
     with pytest.raises(symrepl.SymreplError, match="no run with the id c3"):
         symrepl.load("logs/app.jsonl.1#c3")
+
+
+def test_a_trace_with_no_text_gets_no_suspect_and_no_model_call(project):
+    project.write(json.dumps({"success": False, "messages": [{"role": "assistant", "content": ""}]}), "empty.json")
+    diagnosis = symrepl.diagnose("empty.json", "all-at-once", model="openai:m")
+    assert (diagnosis.suspects, diagnosis.outcome, project.server.requests) == ((), "failed", [])

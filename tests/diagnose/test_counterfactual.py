@@ -151,9 +151,8 @@ def test_goes_on_after_the_budget_ran_out_without_paying_twice(project):
 def test_an_outage_is_not_taken_for_failing_forks(project):
     bundle = record(project, "clerk")
     project.server.script = lambda request: Reply("overloaded", status=503)
-    found = search(project, bundle)
-    assert (found.step, found.probed, found.lost) == (None, (), 3)
-    assert "HTTP 503" in found.stopped_because
+    with pytest.raises(SymreplError, match=r"No fork was completed.*HTTP 503"):
+        search(project, bundle)
 
 
 @pytest.mark.parametrize(("agent", "check"), [("nobody", None), ("clerk", "checks:lenient")])
@@ -161,7 +160,7 @@ def test_refuses_a_run_that_its_check_passes(project, agent, check):
     bundle = record(project, agent)
     project.write("def lenient(result): return True", "checks.py")
     project.server.requests.clear()
-    with pytest.raises(SymreplError, match="forks cannot show where it failed"):
+    with pytest.raises(SymreplError, match="name a check that fails it"):
         search(project, bundle, check=check)
     assert not project.server.requests
 

@@ -114,6 +114,11 @@ def test_a_run_describes_itself(project):
     assert symrepl.current_run() is None
 
 
+def test_an_argument_that_no_step_saw_is_not_taken_for_the_task(project):
+    symrepl.record(lambda expected, question: echo(question))("in Oslo", "Where is it?")
+    assert only_trace(project).task == "Where is it?"
+
+
 def test_an_inner_recorded_call_joins_the_outer(project):
     inner = symrepl.record(lambda: echo("inner"))
     symrepl.record(lambda: [echo("outer"), inner()])()

@@ -81,7 +81,7 @@ class Analyst:
         if answer := self._earlier.get(question):
             self.reused += answer.cost
             return accept(shape.model_validate_json(answer.text))
-        before, asked, fault = self.spent, prompt, ""
+        before, asked, fault, echo = self.spent, prompt, "", ""
         for _ in range(ATTEMPTS):
             reply = self._call(asked, shape)
             try:
@@ -91,10 +91,10 @@ class Analyst:
                 echo = reply.text.strip()[:_ECHO].encode(errors="replace").decode()
                 asked = prompt.then(echo or "(nothing)", _templates.render("again", fault=fault))
                 continue
-            self._listener.on_answer(Answer(question, reply.text, self.spent - before))
+            self._listener.on_answer(Answer(question, _unfenced(reply.text), self.spent - before))
             return accepted
         raise NoAnswerError(
-            f"{self._model} gave no usable reply in {ATTEMPTS} attempts; of the last, {fault}. "
+            f"{self._model} gave no usable reply in {ATTEMPTS} attempts; of the last, {fault}. It began {echo!r}. "
             "Try a stronger model, or --method rules."
         )
 
@@ -116,11 +116,16 @@ class Analyst:
         return reply
 
 
+def _unfenced(text: str) -> str:
+    """A server that ignores the schema lets its model put the JSON in a Markdown block."""
+    return text.strip().removeprefix("```json").strip("`")
+
+
 def _parsed(reply: Reply, shape: type[S]) -> S:
     if reply.fault:
         raise UnusableError(reply.fault)
     try:
-        return shape.model_validate_json(reply.text)
+        return shape.model_validate_json(_unfenced(reply.text))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))[:60]

@@ -31,7 +31,7 @@ class Model:
         if not written:
             return None
         provider, _, name = written.partition(":") if ":" in written else ("anthropic", "", written)
-        if provider not in _PROVIDERS or not name:
+        if provider not in _PROVIDERS or not name or not (":" in written or "claude" in name):
             raise SymreplError(
                 f"Cannot use the model {written!r}. Write anthropic:NAME, or openai:NAME for OpenAI and any server "
                 "that speaks its API (set OPENAI_BASE_URL)."

@@ -33,7 +33,8 @@ class Client:
         except (openai.OpenAIError, ValueError) as error:  # ValueError: a body that is not JSON.
             raise failure(error, "OPENAI") from None
         if not isinstance(completion, ChatCompletion) or not completion.choices:
-            raise failure(ValueError("the server's answer is no chat completion"), "OPENAI")
+            said = getattr(completion, "error", None) or "its answer is no chat completion"
+            raise failure(ValueError(said), "OPENAI")
         choice, usage = completion.choices[0], Usage()
         if used := completion.usage:
             cached = used.prompt_tokens_details.cached_tokens if used.prompt_tokens_details else 0

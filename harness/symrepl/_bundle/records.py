@@ -144,6 +144,8 @@ class Draws:
 class About:
     """Facts learnt on the way. A later one replaces an id and adds to the rest."""
 
+    task: str | None = None
+    """As a framework was given it. The first one stands."""
     task_id: str | None = None
     conversation_id: str | None = None
     tags: tuple[str, ...] = ()
@@ -154,6 +156,7 @@ class About:
 
     def __or__(self, later: "About") -> "About":
         return About(
+            task=self.task or later.task,
             task_id=later.task_id or self.task_id,
             conversation_id=later.conversation_id or self.conversation_id,
             tags=tuple(dict.fromkeys(self.tags + later.tags)),

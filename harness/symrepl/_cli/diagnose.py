@@ -143,7 +143,7 @@ def _tell(trace: Trace, diagnosis: Diagnosis) -> None:
 def _tell_suspects(trace: Trace, suspects: Sequence[Suspect], proven: bool) -> None:
     best, *others = suspects
     say("At fault: " if proven else "Suspect: ", _who(trace, best), style="bold")
-    fact("why", one_line(best.reason, 600))
+    fact("why", "the forks below" if proven else one_line(best.reason, 600))
     if best.quote:
         fact("evidence", f"“{one_line(best.quote, 300)}”")
     fact("reach", _reach(trace, best))

@@ -38,10 +38,8 @@ def _show(bundle: Bundle, result: Fork, wanted: int) -> None:
             show_divergence(bundle, trial.divergence)
             return
         say(verdict(trial.outcome), " (simulated)" if trial.simulated else "", f"  {ending(trial)}")
-        say(
-            f"  {trial.replayed} replayed, {trial.live} live  {short(trial.bundle) if trial.bundle else ''}",
-            style="dim",
-        )
+        where = short(trial.bundle) if trial.bundle else ""
+        say(f"  {trial.replayed} replayed, {trial.live} from the anchor on  {where}", style="dim")
     judged = [trial.outcome for trial in result.trials if trial.outcome in ("passed", "failed")]
     others = len(result.trials) - len(judged)
     tally = [f"{judged.count('passed')} of {len(judged)} passed"] * bool(judged) + [

@@ -21,7 +21,7 @@ def show_lock_in(lock_in: LockIn) -> None:
             ),
         )
     if lock_in.fresh:
-        fact("rates", "the table has every trial; those of the first sentence were run after the step was chosen")
+        fact("rates", "the sentence counts only fresh trials, run once the step was chosen; the table counts all")
     elif lock_in.before:
         fact("rates", "from the trials that chose the step, which flatter it")
     if drop := lock_in.difference:
@@ -36,5 +36,5 @@ def show_lock_in(lock_in: LockIn) -> None:
     show_held_back(lock_in.held_back)
     if lock_in.before and lock_in.before.passing:
         say("To see a fork that passed: ", command("diff", lock_in.source, lock_in.before.passing[0]))
-    elif lock_in.probed and not any(probe.passed for probe in lock_in.probed):
+    elif not lock_in.stopped_because and not any(probe.passed for probe in lock_in.probed):
         say("To try hints, which can help where resampling does not: ", command("repair", lock_in.source))

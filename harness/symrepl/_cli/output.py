@@ -17,6 +17,7 @@ from rich.text import Text
 from symrepl._trace import Json
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MANY_LINES = 5
 _GOOD, _BAD = ("passed", "reproduced", "verified"), ("failed", "diverged", "unrepaired")
 
 if isinstance(sys.stdout, io.TextIOWrapper):
@@ -34,6 +35,13 @@ def safe(text: object, style: str = "") -> Text:
 def one_line(text: object, width: int = 200) -> str:
     line = " ".join(str(text)[: 8 * width].split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def ending_of(text: str, width: int = 200) -> str:
+    """Of a long result with many lines, such as all that a script printed, the end matters most."""
+    if text.strip().count("\n") < _MANY_LINES:
+        return one_line(text, width)
+    return "… " + one_line(text.strip().rpartition("\n")[2], width)
 
 
 def verdict(word: str) -> Text:

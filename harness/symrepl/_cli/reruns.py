@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from symrepl._bundle.reader import Bundle
-from symrepl._cli.output import command, counted, err, one_line, say, say_diff
+from symrepl._cli.output import command, counted, ending_of, err, one_line, say, say_diff
 from symrepl._engine.results import Cost, Divergence, HeldBack
 from symrepl._runner.jobs import Rerun
 from symrepl._trace import Trace, as_text
@@ -25,12 +25,13 @@ def show_excused(excused: Iterable[str]) -> None:
 
 
 def show_held_back(held_back: Iterable[HeldBack]) -> None:
-    for held in {held.name: held for held in sorted(held_back, key=lambda held: held.simulated)}.values():
-        answer = "a dry-run answer, which makes a trial simulated" if held.simulated else "its recorded answer"
-        say(f"Held back: {held.name} ({held.effect or 'no effect declared'}) got {answer}.", style="yellow")
-        say(f"  To let it run for real in each trial, add {held.allow}")
-        if held.effect is None:
-            say(f'  If it changes nothing, put "{held.name}" = "read" under [tool.symrepl.effects] in pyproject.toml.')
+    named = {held.name: held for held in sorted(held_back, key=lambda held: held.simulated)}.values()
+    for held in named:
+        answer = "a dry-run answer, which makes a run simulated" if held.simulated else "its recorded answer"
+        effect = held.effect or "no effect declared"
+        say(f"Held back: {held.name} ({effect}) got {answer}. To run it for real: {held.allow}", style="yellow")
+    if any(held.effect is None for held in named):
+        say('For a tool that changes nothing, put "NAME" = "read" under [tool.symrepl.effects] in pyproject.toml.')
 
 
 def show_notes(traces: Iterable[Trace]) -> bool:
@@ -46,4 +47,4 @@ def spent(cost: Cost) -> str:
 
 
 def ending(rerun: Rerun, width: int = 200) -> str:
-    return one_line(rerun.problem or rerun.error or as_text(rerun.result), width)
+    return one_line(rerun.problem or rerun.error or ending_of(as_text(rerun.result)), width)

@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,9 +10,9 @@ from rich.table import Column
 from rich.text import Text
 
 from symrepl._cli.inputs import Errors
-from symrepl._cli.output import Piece, command, counted, emit, one_line, safe, say, short, table, verdict
+from symrepl._cli.output import Piece, command, counted, emit, ending_of, one_line, safe, say, short, table, verdict
 from symrepl._errors import SymreplError
-from symrepl._settings import load_settings
+from symrepl._settings import FORKS_FOLDER, load_settings
 from symrepl._store import path_of, traces_in
 from symrepl._trace import Json, Step, Trace, as_text
 from symrepl._trace.graph import dependencies
@@ -28,6 +29,7 @@ _STEP_FIELDS = (
     "error",
     "finished",
     "effect",
+    "browser",
     "usage",
     "hint",
     "started",
@@ -75,6 +77,8 @@ def show(paths: list[Path], step: int | None, as_json: bool) -> int:
         _show_run(first[0])
     elif first:
         _show_runs(itertools.chain(first, traces), "ID" if first[0].format == "bundle" else "FILE#ID")
+        if (forks := paths[0] / FORKS_FOLDER).is_dir():
+            say("For their forks: ", command("show", forks), style="dim")
     return errors.status()
 
 
@@ -143,7 +147,7 @@ def _show_run(trace: Trace) -> None:
 
 def show_steps(steps: Iterable[Step]) -> None:
     rows: list[list[Piece]] = [
-        [f"{ANCHOR if step.anchor else ' '} {step.index}", step.agent or "-", step.kind, _summary(step)]
+        [f"{ANCHOR if step.anchor else ' '} {step.index}", step.agent or "-", step.kind, _with_browser(step)]
         for step in steps
     ]
     table(
@@ -157,6 +161,23 @@ def show_steps(steps: Iterable[Step]) -> None:
     )
 
 
+def _with_browser(step: Step) -> Text:
+    """Around the step's own line, in the order in which things happened."""
+    after = [line for line in step.browser if line.startswith("then ")]
+    before = [line for line in step.browser if line not in after]
+    return Text("\n").join(filter(None, [_briefly(before), _summary(step), _briefly(after)]))
+
+
+def _briefly(lines: list[str]) -> Text:
+    """The first and the last few, and every request that did not happen."""
+    kept = {0, *range(len(lines))[-3:]}
+    shown = (
+        one_line(line, 100) if index in kept or line.endswith(("(held-back)", "(dry-run)")) else "…"
+        for index, line in enumerate(lines)
+    )
+    return safe("; ".join(line for line, _ in itertools.groupby(shown)), "dim")
+
+
 def _summary(step: Step) -> Text:
     line = safe(f"{step.purpose}: ", "cyan") if step.purpose else Text()
     if step.hint:
@@ -165,8 +186,20 @@ def _summary(step: Step) -> Text:
         line += safe(f"{step.name}({one_line(as_text(step.arguments), 100)}) → ", "cyan")
     if not step.finished:
         return line + Text("never finished", "yellow")
-    line += safe(one_line(step.error), "red") if step.error else safe(one_line(step.text))
+    line += safe(one_line(step.error), "red") if step.error else safe(one_line(_answers(step) or step.text))
     return line + Text(f" ({step.origin})", "magenta") if step.origin not in ("live", "replayed") else line
+
+
+def _answers(step: Step) -> str:
+    """A ledger, whose fields each have a reason and an answer, without the reasons."""
+    try:
+        return (
+            "; ".join(f"{name}: {field['answer']}" for name, field in json.loads(step.text).items())
+            if step.purpose
+            else ""
+        )
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return ""
 
 
 def _show_step(traces: list[Trace], index: int, as_json: bool) -> None:
@@ -187,6 +220,7 @@ def _show_step(traces: list[Trace], index: int, as_json: bool) -> None:
         ("tools", ", ".join(tool.name for tool in step.tools)),
         *((message.role, str(message) + " [image]" * len(message.images)) for message in step.prompt or ()),
         ("arguments", as_text(step.arguments)),
+        ("browser", "\n".join(step.browser)),
         ("hint", step.hint),
         ("thinking", step.reply and step.reply.thinking),
         ("output", as_text(step.output)),
@@ -202,4 +236,4 @@ def _tokens(trace: Trace) -> int:
 
 
 def _ending(trace: Trace) -> str:
-    return trace.error or as_text(trace.result)
+    return trace.error or ending_of(as_text(trace.result))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -28,8 +27,8 @@ from symrepl._experiment.forking import Forks
 from symrepl._experiment.limits import Limits
 from symrepl._runner.pool import Pool
 from symrepl._settings import load_settings
-from symrepl._store import load
-from symrepl._trace import Trace
+from symrepl._store import RunName, load
+from symrepl._trace import Outcome, Trace
 from symrepl._trace.graph import dependencies
 
 if TYPE_CHECKING:
@@ -46,6 +45,7 @@ _LONG_LOG = 25_000
 class Diagnosis:
     id: str
     source: str
+    outcome: Outcome
     method: str
     chosen_because: str | None = None
     """Why the default took this method; None where it was asked for."""
@@ -70,7 +70,7 @@ class Diagnosis:
 
 
 def diagnose(
-    run: str | os.PathLike[str] | Trace,
+    run: RunName,
     method: str | None = None,
     *,
     model: str | None = None,
@@ -90,7 +90,7 @@ def diagnose(
     limits = Limits.of(allow, check, calls_for(method, max_calls), max_tokens, timeout)
     with Diagnoses(Model.chosen(model, context_window), limits, jobs) as diagnoses:
         diagnoses.require(method)
-        return diagnoses.of(run if isinstance(run, Trace) else load(run), method)
+        return diagnoses.of(load(run), method)
 
 
 def calls_for(method: str | None, asked: int | None) -> int:
@@ -161,7 +161,19 @@ class Diagnoses:
 
     def of(self, trace: Trace, method: str | None) -> Diagnosis:
         symptoms = find_symptoms(trace)
-        found = Diagnosis(id=trace.id, source=trace.source, method=RULES, suspects=(), symptoms=symptoms)
+        found = Diagnosis(
+            id=trace.id,
+            source=trace.source,
+            outcome=trace.outcome,
+            method=RULES,
+            suspects=(),
+            symptoms=symptoms,
+            notes=trace.notes,
+        )
+        if method != COUNTERFACTUAL and not any(
+            step.text or step.arguments or step.new_messages for step in trace.steps
+        ):
+            return replace(found, chosen_because="the trace holds no text to judge")
         if method == COUNTERFACTUAL:
             return self._by_forks(trace, found)
         if method is None:
@@ -221,7 +233,7 @@ class Diagnoses:
             cost=judged.spent + judged.reused,
             reused=judged.reused,
             analysis=bundle,
-            notes=judged.notes,
+            notes=found.notes + judged.notes,
         )
 
     def _by_forks(self, trace: Trace, found: Diagnosis) -> Diagnosis:
@@ -237,7 +249,13 @@ class Diagnoses:
             try:
                 found = self._by_judge(trace, found, guide)
             except NoAnswerError as error:
-                found = replace(found, notes=(f"The rules alone guided the search. {error}",))
+                found = replace(
+                    found,
+                    notes=(
+                        *found.notes,
+                        f"The rules alone guided the search. {error}",
+                    ),
+                )
         guides = {suspect.step: suspect for suspect in found.suspects}
         guides |= {each.step: each for each in rules.suspects(trace, found.symptoms) if each.step not in guides}
         limits = replace(self._limits, budget=self._limits.budget - found.cost + found.reused)

@@ -22,7 +22,7 @@ from symrepl._engine import adapters, setting
 from symrepl._engine.entropy import real_time
 from symrepl._engine.gate import Gate, no_run
 from symrepl._engine.recorder import Recorder
-from symrepl._engine.scope import Lane, Scope, any_scope, entered
+from symrepl._engine.scope import Lane, Scope, any_scope, current, entered
 from symrepl._engine.waits import Waits, block, suspend
 from symrepl._trace import Effect, Json, Outcome
 
@@ -69,6 +69,12 @@ def current_run() -> Run | None:
     if gate.playback is not None and not gate.playback.forks:
         return Run(gate.playback.bundle.header.id, gate.playback.bundle.path, gate.recorder)
     return Run(gate.run_id, gate.recorder.path, gate.recorder)
+
+
+def describe_task(text: str) -> None:
+    """Say what the user asked of the team, where a framework buries that in its own prompt."""
+    if scope := current():
+        scope.gate.recorder.describe(About(task=text))
 
 
 @dataclass(frozen=True, kw_only=True)

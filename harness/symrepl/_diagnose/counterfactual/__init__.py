@@ -41,6 +41,8 @@ def locate(
     trials.close()
 
     probed = tuple(source.probe(step) for step in sorted({step for _, step in source.used}))
+    if not probed:
+        raise SymreplError(f"No fork was completed: {trials.stopped_because}.")
     sides = [] if found.step is None else [anchor.step for anchor in anchors if anchor.step >= found.step][:2]
     phase = measuring(sides[0]) if found.measured else None
     before, after, *_ = *(source.probe(step, phase) for step in sides), None, None
@@ -53,6 +55,8 @@ def locate(
             summary += " " + words.rests_on_all(before.step, probed)
     elif any(probe.passed for probe in probed):
         summary = words.undecided(found.chances, probed)
+    elif not found.finished and trials.stopped_because:
+        summary = "The search was stopped before any fork had passed, and too early to conclude anything."
     else:
         summary = words.none_passed(probed, trials.held_back)
     return LockIn(

@@ -110,8 +110,6 @@ def beyond_anchors(last: Probe) -> str:
 
 
 def none_passed(probed: Sequence[Probe], held_back: Sequence[HeldBack]) -> str:
-    if not probed:
-        return "No fork was completed, so no step is shown to be at fault."
     causes = "the prompt, the task or the check" + (", or in a tool that was held back" if held_back else "")
     return (
         f"No fork passed, of {sum(probe.trials for probe in probed)} from step {probed[0].step} on, so no step is "
