@@ -14,12 +14,13 @@ from autogen_agentchat.teams._group_chat._events import SerializableException
 from autogen_agentchat.teams._group_chat._magentic_one._magentic_one_orchestrator import MagenticOneOrchestrator
 from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
 
-from symrepl.adapter import HUMAN, Action, agent, aperform, in_run, perform, purpose, wrap
+from symrepl.adapter import HUMAN, Action, agent, aperform, describe_task, in_run, perform, purpose, wrap
 from symrepl_adapters.agentchat.subclasses import wrap_everywhere
 
+_FACTS = "task ledger: facts"
 # One method of the orchestrator makes several model calls, and writes the prompt of each just before it.
 _PROMPTS = {
-    "_get_task_ledger_facts_prompt": "task ledger: facts",
+    "_get_task_ledger_facts_prompt": _FACTS,
     "_get_task_ledger_plan_prompt": "task ledger: plan",
     "_get_task_ledger_facts_update_prompt": "task ledger: updated facts",
     "_get_task_ledger_plan_update_prompt": "task ledger: updated plan",
@@ -64,8 +65,10 @@ async def _manage(original: Callable[..., Awaitable[Any]], manager: Any, args: A
         return await original(*args, **kwargs)
 
 
-def _write_prompt(label: str, original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+def _write_prompt(label: str, original: Callable[..., Any], orchestrator: Any, args: Any, kwargs: Any) -> Any:
     if turn := _turn.get():
+        if label == _FACTS:
+            describe_task(orchestrator._task)
         turn.enter_context(purpose(label))
     return original(*args, **kwargs)
 

@@ -59,8 +59,9 @@ class TestMagenticOne(Conformance):
     script = staticmethod(magentic_one)
     tool_runs = 2
 
-    def test_the_ledgers_are_shown_as_such(self, project, bundle):
+    def test_the_task_and_the_ledgers_are_shown_as_such(self, project, bundle):
         (trace,) = project.cli("show", bundle, "--json").objects
+        assert trace["task"] == "Add up, then save a note."
         assert [step["purpose"] for step in trace["steps"]] == [
             "task ledger: facts",
             "task ledger: plan",
