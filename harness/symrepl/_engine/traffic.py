@@ -43,6 +43,8 @@ class WebExchange:
     _traffic: Traffic
 
     def keep(self, reply: WebReply) -> None:
+        if self._gate.playback is not None:
+            self._gate.playback.traffic.check_session(self._traffic.request, reply.status)
         if len(reply.body) > MAX_BODY_BYTES:
             reply = WebReply(unstored=f"larger than {MAX_BODY_BYTES // 2**20} MiB")
         if reply.unstored:

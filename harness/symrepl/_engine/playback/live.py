@@ -64,6 +64,7 @@ class Live:
         self._outages: dict[bytes, str] = {}
         self.cost = Cost()
         self.last_was_dry_run = False
+        self._page_has_dry_run = False
         self.held_back: dict[HeldBack, None] = {}
 
     @property
@@ -83,6 +84,18 @@ class Live:
     def hold(self, request: Request, simulated: bool) -> None:
         allow = f"--allow {shlex.quote(request.name)}"
         self.held_back[HeldBack(name=request.name, effect=request.effect, simulated=simulated, allow=allow)] = None
+
+    def call_began(self, request: Request) -> None:
+        """A dry-run answer to a browser stays on its page, until the program goes to another."""
+        if request.kind == "browser" and request.name.endswith(".goto"):
+            self._page_has_dry_run = False
+        self.last_was_dry_run &= request.kind == "browser" and self._page_has_dry_run
+
+    def browser_got_dry_run(self) -> None:
+        self.last_was_dry_run = self._page_has_dry_run = True
+
+    def browser_call_failed(self) -> None:
+        self.last_was_dry_run |= self._page_has_dry_run
 
     def hint_for(self, request: Request, at_anchor: bool) -> str | None:
         """The hint goes to the anchor, and to the SDK's retries of it."""

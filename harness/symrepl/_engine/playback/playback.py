@@ -160,6 +160,8 @@ class Playback:
         if passage.request.kind == "model":
             with self._lock:
                 self.live.model_ended(passage, result)
+        if passage.request.kind == "browser" and result.raised is not None:
+            self.live.browser_call_failed()
         if passage.route.recorded is not None:
             self._order.done(*events_of(passage.route.recorded), released=True)
 
@@ -264,7 +266,7 @@ class Playback:
         if at_anchor and self.plan.output is not None:
             return Route(origin="replaced", recorded=call, text=self.plan.output)
         with self._lock:
-            self.live.last_was_dry_run = False
+            self.live.call_began(request)
             if self.live.may_run(passage):
                 if request.target is None:
                     self.live.require_secrets(json.dumps(request.body))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from symrepl._engine.playback.playback import Playback
 
 _MAX_NAMED = 10
+_TURNED_AWAY = (301, 302, 303, 307, 308, 401, 403)
 
 
 class RecordedTraffic:
@@ -38,9 +39,9 @@ class RecordedTraffic:
         if playback.halted is not None:
             return "held-back", None
         name = self._matcher.as_recorded(asked.name, set())
-        namesakes = self._by_name.get(_alike(name), [])
         if window is not None:
-            found = self._again(asked, [each for each in namesakes if _due(each, traffic.browser, window)])
+            due = [each for each in self._namesakes(asked) if _due(each, traffic.browser, window)]
+            found = self._again(asked, due)
             if found is not None:
                 if found.origin == "dry-run":
                     playback.live.hold(asked, simulated=True)
@@ -50,15 +51,33 @@ class RecordedTraffic:
             return "held-back", None
         return self._live(replace(asked, effect=effects.resolve(name, asked.effect, self._gate.effects)), request)
 
+    def check_session(self, asked: Request, status: int) -> None:
+        """A fork has the recorded cookies, but the site may have forgotten them."""
+        if status not in _TURNED_AWAY or not asked.name.startswith("GET "):
+            return
+        namesakes = self._namesakes(asked)
+        recorded = (self._same(asked, namesakes) or namesakes)[-1].result.response if namesakes else None
+        if recorded is not None and recorded.status == 200:
+            answer = "a redirect" if status < 400 else f"HTTP {status}"
+            self._name(
+                asked,
+                f"{asked.name} got {answer}, and 200 when recorded: the session may have expired. "
+                "To log in anew, fork at a step before the login, and --allow its request",
+            )
+
+    def _namesakes(self, asked: Request) -> list[Traffic]:
+        return self._by_name.get(_alike(self._matcher.as_recorded(asked.name, set())), [])
+
     def _live(self, asked: Request, request: HttpRequest) -> tuple[Origin, Result | None]:
         live = self._playback.live
         if asked.effect in ("read", "state") or live.allows(asked.name):
             live.check_request(request)
             return "live", None
-        same = self._same(asked, self._by_name.get(_alike(self._matcher.as_recorded(asked.name, set())), []))
+        same = self._same(asked, self._namesakes(asked))
         found = self._take(same) or next(reversed(same), None)
         live.hold(asked, simulated=found is None or found.origin == "dry-run")
         if found is None or found.origin == "dry-run":
+            live.browser_got_dry_run()
             return "dry-run", None
         return "held-back", self._playback.answers.served(found.result)
 
