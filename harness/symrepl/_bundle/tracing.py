@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
+from symrepl._bundle.browser_lines import browser_lines
 from symrepl._bundle.parts import Chain, whole
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Result
@@ -12,12 +13,16 @@ from symrepl._bundle.values import has_opaque, plain
 from symrepl._trace import History, Json, Kind, Message, Prompts, Step, ToolSpec, Trace, as_text
 from symrepl._wire import WIRES, Reply, Wire
 
+_OPENING_STEPS = 3
+
 
 def to_trace(bundle: Bundle) -> Trace:
     conversations, last_anchor = _Conversations(), last_anchor_of(bundle)
     steps = tuple(
         _step(index, call, conversations, anchor=index <= last_anchor) for index, call in enumerate(bundle.steps)
     )
+    if lines := browser_lines(bundle):
+        steps = tuple(replace(step, browser=lines.get(step.index, ())) for step in steps)
     header, about, finish = bundle.header, bundle.about, bundle.finish
     if header.parent and (model := header.parent.model):
         steps = tuple(replace(step, name=model) if step.prompt and step.origin == "live" else step for step in steps)
@@ -25,7 +30,7 @@ def to_trace(bundle: Bundle) -> Trace:
         id=header.id,
         source=str(bundle.path),
         steps=steps,
-        task=_task([*header.args, *header.kwargs.values()], steps),
+        task=about.task or _task([*header.args, *header.kwargs.values()], steps),
         outcome=bundle.outcome,
         result=plain(finish.result) if finish else None,
         error=as_text(plain(finish.raised)) or None if finish else None,
@@ -38,7 +43,7 @@ def to_trace(bundle: Bundle) -> Trace:
         entry=str(header.entry),
         commit=header.setting.commit,
         packages=about.packages,
-        notes=about.notes + _unfrozen_tools(bundle, steps),
+        notes=about.notes + _unfrozen_tools(bundle, steps) + _dry_runs(bundle),
     )
 
 
@@ -71,15 +76,30 @@ def _unfrozen_tools(bundle: Bundle, steps: Sequence[Step]) -> tuple[str, ...]:
     )
 
 
+def _dry_runs(bundle: Bundle) -> tuple[str, ...]:
+    names = [call.begin.request.name for call in bundle.calls if call.end and call.end.origin == "dry-run"]
+    names += [traffic.request.name for traffic in bundle.traffic if traffic.origin == "dry-run"]
+    if not names:
+        return ()
+    return (f"this fork is simulated: {', '.join(dict.fromkeys(names))} got a dry-run answer, and did not happen",)
+
+
 def read_reply(wire: Wire, result: Result) -> Reply:
     return wire.read_reply(as_text(plain(result.output)))
 
 
 def _task(arguments: list[Json], steps: tuple[Step, ...]) -> str:
-    """The entry function's first argument that is a sentence, else the first thing that a user said."""
+    """The first sentence among the arguments that a step was given, else the first thing that a user said.
+
+    An argument that no step saw may be the expected answer, which must reach no judge and no hint.
+    """
     texts = [argument for argument in arguments if isinstance(argument, str)]
-    said = (message.text for step in steps for message in step.new_messages if message.role == "user")
-    return next((text for text in texts if " " in text), None) or next(said, "") or next(iter(texts), "")
+    opening = steps[:_OPENING_STEPS]
+    said = [message.text for step in opening for message in step.new_messages if message.role == "user"]
+    given = "\n".join(as_text(step.arguments) + "".join(map(str, step.new_messages)) for step in opening)
+    if not steps:
+        return next(iter(texts), "")
+    return next((text for text in texts if " " in text and text.strip() in given), None) or next(iter(said), "")
 
 
 def _step(index: int, call: Call, conversations: "_Conversations", anchor: bool) -> Step:

@@ -67,6 +67,7 @@ def _fields(step: Step) -> dict[str, str]:
         "name": step.name,
         "tools": "\n".join(f"{tool.name}: {tool.description}" for tool in step.tools),
         "input": said + arguments,
+        "browser": "\n".join(step.browser),
         "hint": step.hint or "",
         "output": as_text(step.output),
         "error": step.error or "",

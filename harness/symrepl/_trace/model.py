@@ -34,6 +34,11 @@ class Step:
     finished: bool = True
     effect: Effect | None = None
     """What the program declared of a tool."""
+    browser: tuple[str, ...] = ()
+    """A browser's actions, then its requests other than reads, inside the step or since the step before.
+
+    The last step also has those that came after it, each beginning with "then".
+    """
 
     prompt: History | None = None
     """Everything that a model step was shown."""
