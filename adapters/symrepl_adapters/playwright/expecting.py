@@ -26,7 +26,8 @@ def expect(method: str, original: Callable[..., Any], target: Any, args: Any, kw
         kwargs = kwargs | {"timeout": _PATIENCE_MILLISECONDS + (given if isinstance(given, int | float) else 0)}
     waiting = original(*args, **kwargs)
     if recorded:
-        waiting._event._future.cancel()
+        # After its first step: a task cancelled before that never awaits what it holds, and Python warns.
+        target._loop.call_soon(waiting._event._future.cancel)
         waiting._event._future = target._loop.create_future()
         waiting._event._future.set_exception(timeout_error(recorded))
     if recorded is None:
