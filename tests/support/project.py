@@ -27,6 +27,8 @@ SLOW_IMPORTS = {
     "crewai": ["crewai", "openai.resources.chat.completions"],
     "autogen": ["autogen", "openai.resources.chat.completions"],
     "autogen_agentchat": ["autogen_agentchat.teams", "autogen_ext.models.openai", "openai.resources.chat.completions"],
+    "autogen_ext.agents.web_surfer": ["autogen_ext.agents.web_surfer"],
+    "playwright": ["playwright.async_api", "playwright.sync_api"],
 }
 
 
@@ -38,7 +40,8 @@ class Workers:
         self._pythons = {}
 
     def python_for(self, source):
-        imported = set(re.findall(r"^\s*(?:from|import) (\w+)", source, re.MULTILINE))
+        imported = set(re.findall(r"^\s*(?:from|import) ([\w.]+)", source, re.MULTILINE))
+        imported |= {name.partition(".")[0] for name in imported}
         modules = tuple(sorted({module for name in imported for module in SLOW_IMPORTS.get(name, ())}))
         if modules not in self._pythons:
             self._pythons[modules] = WarmPython(modules)

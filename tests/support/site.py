@@ -10,12 +10,22 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
 PASSWORD = "open sesame & co*"
+# This list replaces Playwright's own, so it repeats those of its entries that bear on pages.
+_FEATURES_OFF = """AvoidCorsURLLoaderRestartOnRedirect AvoidUnnecessaryBeforeUnloadCheckSync AimEnabled
+    DestroyProfileOnBrowserClose HttpsFirstBalancedModeAutoEnable HttpsUpgrades LensOverlay MediaRouter
+    NetworkTimeServiceQuerying OptimizationHints PaintHolding PreconnectToSearch ThirdPartyStoragePartitioning
+    SpareRendererForSitePerProcess WebUIOmniboxAimPopup WebUIOmniboxPopup"""
 LAUNCH = {
     "executable_path": shutil.which("chromium"),
     "args": [
         "--disable-background-networking",
         "--disable-component-update",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        # Processes for the address bar and the GPU are much of what a launch costs.
+        f"--disable-features={','.join(_FEATURES_OFF.split())}",
+        "--disable-gpu",
+        "--disable-software-rasterizer",
+        "--in-process-gpu",
     ],
 }
 """Options for Playwright's `launch`."""

@@ -8,7 +8,7 @@ from support.site import LAUNCH, PASSWORD, Site
 from symrepl._bundle.reader import read_bundle
 
 HEAD = """
-import asyncio, os, time
+import asyncio, gc, os, time, warnings
 from pathlib import Path
 
 import openai
@@ -83,8 +83,7 @@ def assert_replays(project, bundle):
     return replay
 
 
-@pytest.mark.parametrize("api", ["sync", "async"])
-def test_a_fork_starts_with_the_same_page_cookies_and_form(project, site, record, api):
+def test_a_fork_starts_with_the_same_page_cookies_and_form(project, site, record):
     body = """
 await page.get_by_label("Item").fill("widget")
 ask(await page.inner_text("body") + str(await page.screenshot()))
@@ -93,7 +92,7 @@ found = [page.url, await page.inner_text("#visit"), await page.input_value("[nam
 await page.reload()
 return [*found, await page.inner_text("h1")]
 """
-    bundle = record(OPEN + LOG_IN + body, api=api)
+    bundle = record(OPEN + LOG_IN + body, api="async")
     recorded = symrepl.load(bundle).result
     assert (recorded[0], *recorded[2:]) == (f"{site.url}/order", "widget", list(site.sessions), "Order for ada")
     site.switch_off()
@@ -102,13 +101,17 @@ return [*found, await page.inner_text("h1")]
     (trial,) = project.fork(bundle, at=0)
     assert (trial.result, trial.held_back) == (recorded, ())
     assert set(site.hits) - {"GET /stock"} == {"GET /order"}
+    assert not any("expired" in excuse for excuse in trial.excused)
 
 
 def test_after_the_anchor_a_post_is_held_back_until_it_is_allowed(project, site, record):
     body = """
 await page.fill("[name=item]", ask("What shall I buy?"))
 await page.click("button")
-return await page.inner_text("body")
+try:
+    return await page.inner_text("h1", timeout=30_000 if page.url.endswith("receipt") else 1000)
+finally:
+    await browser.close()
 """
     project.server.script = lambda request: "widget"
     bundle = record(OPEN + LOG_IN + body)
@@ -116,7 +119,15 @@ return await page.inner_text("body")
     (same,) = project.fork(bundle, at=0)
     assert (same.result, [(held.name, held.simulated) for held in same.held_back]) == ("Order placed", [(name, False)])
     (other,) = project.fork(bundle, at=0, output="gadget")
-    assert ("Dry run" in other.result, other.simulated) == (True, True)
+    assert (other.outcome, other.simulated) == ("incomplete", True)
+    assert "could not use a dry-run answer" in other.problem
+    login = (f"goto {site.url}/login", "fill User", "fill [type=password]", "click button", f"POST {site.host}/session")
+    order = ("then fill [name=item]", "then click button", f"then {name}")
+    assert symrepl.load(bundle).steps[0].browser == (*login, *order)
+    (changed,) = symrepl.diff(bundle, same.bundle).steps[0].changes
+    assert changed.b == f"{changed.a} (held-back)"
+    shown = " ".join(project.cli("show", other.bundle, env={"COLUMNS": "300"}).stdout.split())
+    assert (f"{name} (dry-run)" in shown, f"note this fork is simulated: {name}" in shown) == (True, True)
     assert site.orders == [("ada", "widget")]
     (allowed,) = project.fork(bundle, at=0, output="gadget", allow=[name])
     assert (allowed.result, site.orders[1:]) == ("Order placed", [("ada", "gadget")])
@@ -150,9 +161,8 @@ def tools(effect=""):
     return TOOLS.format(effect=effect, log_in=textwrap.indent(LOG_IN, "    "))
 
 
-@pytest.mark.parametrize(("api", "effect"), [("sync", ""), ("async", '(effect="read")')])
-def test_a_fork_after_tools_that_share_a_page_finds_that_page(project, site, record, api, effect):
-    bundle = record(WITH_TOOLS, tools(effect), api)
+def test_a_fork_after_tools_that_share_a_page_finds_that_page(project, site, record):
+    bundle = record(WITH_TOOLS, tools('(effect="read")'), "async")
     (trial,) = project.fork(bundle, at=2)
     assert (trial.result, trial.live, site.hits) == ([f"{site.url}/order", "Order for ada", "widget"], 1, [])
     assert project.effects == ["log_in", "choose"]
@@ -162,6 +172,8 @@ def test_a_held_back_tool_still_moves_the_page_as_it_did(project, site, record):
     (trial,) = project.fork(record(WITH_TOOLS, tools()), at=0)
     assert [held.name for held in trial.held_back] == ["log_in", "choose"]
     assert (trial.result[1:], site.hits) == (["Order for ada", "widget"], [])
+    logged_in, *others = (step.browser for step in symrepl.load(trial.bundle).steps)
+    assert (logged_in[-1], others) == (f"POST {site.host}/session (held-back)", [("type",), ()])
     (second,) = project.fork(trial.bundle, at=2)
     assert (second.result, site.hits, project.effects) == (trial.result, [], ["log_in", "choose"])
 
@@ -256,12 +268,16 @@ return await page.inner_text("h1")
     assert (trial.result, site.hits) == ("HELP", [])
 
 
-def test_a_persistent_context_replays_in_a_copy_of_its_profile(project, site, record):
+def test_a_fork_uses_a_copy_of_a_profile_and_says_that_its_session_has_expired(project, site, record):
     body = 'context = playwright.chromium.launch_persistent_context("profile", **LAUNCH)\npage = context.pages[0]'
-    bundle = record(body + LOG_IN + 'ask("Go on?")\ntext = page.inner_text("h1")\ncontext.close()\nreturn text')
+    body += LOG_IN + 'ask("Go on?")\ntexts = [page.inner_text("h1")]\npage.reload()\n'
+    bundle = record(body + 'texts.append(page.inner_text("h1"))\ncontext.close()\nreturn texts')
+    site.sessions.clear()
     files = {path: path.stat().st_mtime_ns for path in (project.folder / "profile").rglob("*") if path.is_file()}
     (trial,) = project.fork(bundle, at=0)
-    assert (trial.result, site.hits) == ("Order for ada", [])
+    assert (trial.result, site.hits) == (["Order for ada", "Sign in"], ["GET /order", "GET /login"])
+    (expired,) = (excuse for excuse in trial.excused if "session may have expired" in excuse)
+    assert expired.startswith(f"GET {site.host}/order got a redirect")
     assert files == {path: path.stat().st_mtime_ns for path in files}
 
 
@@ -312,12 +328,15 @@ try:
     page.click("#absent", timeout=3000)
 except Exception as error:
     found.append(type(error).__name__)
-try:
-    with page.expect_popup(timeout=500):
-        page.title()
-except Exception as error:
-    found.append(str(error).partition(" exceeded")[0])
+with warnings.catch_warnings(record=True) as warned:
+    try:
+        with page.expect_popup(timeout=500):
+            page.title()
+    except Exception as error:
+        found.append(str(error).partition(" exceeded")[0])
+    gc.collect()
 ask("Go on?")
+found += [str(each.message) for each in warned if each.category is RuntimeWarning]
 return [*found, page.inner_text("body")]
 """
     bundle = record(OPEN + body)

@@ -64,17 +64,20 @@ def target(request, name):
 
 
 class TestWebSurfer(Conformance):
-    steps = (("model", "surfer"), ("tool", "surfer"), ("model", "surfer"))
+    steps = (("model", "surfer"), ("tool", "surfer"))
     prompt = "Look around."
     tool_runs = 0
     repeats = 2
 
     def script(self, request):
-        return "Done." if "I clicked" in request.text else Call("click", target_id=target(request, "Help"))
+        return Call("click", target_id=target(request, "Help"))
+
+    def mend(self, answer):
+        return "Done. MENDED"
 
     @pytest.fixture
     def bundle(self, project, kept):
-        project.server.script, source = self.script, program(kept.site, "/", turns=2)
+        project.server.script, source = self.script, program(kept.site, "/", turns=1)
         if kept.content is None:
             kept.content, kept.requests = project.record(source).read_bytes(), list(project.server.requests)
         project.write(source)
