@@ -1,5 +1,6 @@
 """What is installed here, and whether symrepl works with it."""
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -20,6 +21,7 @@ from symrepl._settings import load_settings
 _TESTED_SDKS = {"openai": ("2", "3"), "anthropic": ("0.125", "2")}
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _PROBE_SECONDS = 30
+_SEE_DOCS = "pip install the version that symrepl's docs/frameworks.md lists"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,10 @@ def checkups() -> Iterator[Checkup]:
     hooks.install()
     for module in adapters.entry_points():
         yield _adapter(module)
+    for part in adapters.broken.keys() - adapters.entry_points().keys():
+        yield Checkup(
+            name=part, status="broken", detail=f"its adapter does not fit: {adapters.broken[part]}", fix=_SEE_DOCS
+        )
     yield _chromium()
     yield _docker()
 
@@ -71,8 +77,10 @@ def _adapter(module: str) -> Checkup:
     try:
         with warnings.catch_warnings(action="ignore", category=RecordingWarning):
             importlib.import_module(module)
-            for part in adapters.active[module].preload if module in adapters.active else ():
-                importlib.import_module(part)
+            # Importing a framework makes its adapter wait for the optional parts.
+            for part in adapters.awaited.keys() - adapters.entry_points().keys():
+                with contextlib.suppress(ImportError):
+                    importlib.import_module(part)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and module not in adapters.active and "." in module:
             return Checkup(name=module, status="absent", detail=f"it needs {error.name}")
@@ -87,8 +95,7 @@ def _versioned_adapter(module: str) -> Checkup:
         return _versioned(module, adapter.distribution, adapter.tested, f"the {adapter.name} adapter is active")
     detail = f"its adapter does not fit: {adapters.broken.get(module)}"
     if adapter is None:
-        fix = "pip install the version that symrepl's docs/frameworks.md lists"
-        return Checkup(name=module, status="broken", detail=detail, fix=fix)
+        return Checkup(name=module, status="broken", detail=detail, fix=_SEE_DOCS)
     version = adapters.version_of(adapter.distribution)
     return Checkup(
         name=module, status="broken", version=version, detail=detail, fix=_pin(adapter.distribution, adapter.tested)

@@ -51,6 +51,11 @@ def test_an_adapter_whose_seam_has_moved_warns_once_by_name_and_doctor_gives_the
     ran = project.python("app.py", env=env)
     assert (ran.stdout, ran.stderr.count("the adapter for minibots")) == ("hall hall\n", 1)
 
+    project.write(APP.replace("minibots.Bot().think(light)", 'symrepl.tool(light)("hall")'))
+    project.python("app.py", env=env)
+    ran = project.cli("replay", project.bundles[-1], env=env)
+    assert (ran.returncode, "--allow unfrozen" in ran.stderr) == (2, True)
+
     ran = project.cli("doctor", "--json", env=env)
     checks = {check["name"]: check for check in ran.objects[0]["checks"]}
     assert (ran.returncode, checks["minibots"]["fix"]) == (1, 'pip install "minibots==1.4.*"')

@@ -64,3 +64,10 @@ def test_bad_usage_runs_nothing(project, words, cause):
     project.write(SCRIPT)
     ran = project.cli("record", *words)
     assert (ran.returncode, cause in ran.stderr, project.server.requests) == (2, True, [])
+
+
+def test_a_thread_that_outlives_the_scripts_last_line_is_part_of_the_run(project):
+    project.write(
+        f"import os, threading, time\n{HTTPX}\nthreading.Thread(target=lambda: time.sleep(0.2) or ask('late')).start()"
+    )
+    assert project.cli("record", "--json", "app.py").objects[0]["step_count"] == 1

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-
 AsJson = Annotated[bool, Option("--json", help="Print only JSON, one object a line.")]
 OneBundle = Annotated[
     Path, Argument(metavar="BUNDLE", help="A bundle, or the end of its run's id.", show_default=False)

@@ -146,5 +146,4 @@ def in_run() -> bool:
 
 def replaying() -> bool:
     """Whether the program runs in a replay or a fork, before or after the anchor."""
-    scope = any_scope()
-    return scope is not None and scope.gate.playback is not None
+    return Outside.admit is not None

@@ -57,11 +57,14 @@ def record_script(entry: Entry, argv: Sequence[str], stdout: int | None = None) 
             env=os.environ | {"PYTHONHASHSEED": seed if seed.isdigit() else "0"},
             stdout=stdout,
         ) as process:
-            interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the script's to handle.
+            # Ctrl-C reaches the script by itself, and is the script's to handle.
+            interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
             try:
                 status = process.wait()
             finally:
                 signal.signal(signal.SIGINT, interrupt)
+                signal.signal(signal.SIGTERM, terminate)
         file = Path(folder, REPORT_FILE)
         report = load(Report, file.read_text()) if file.exists() else Report(refusal="Python did not start the script.")
     if report.bundle is None or not report.bundle.exists():

@@ -11,6 +11,7 @@ from typing import NoReturn
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import About, Finish, Request, Result
 from symrepl._bundle.values import has_opaque, plain
+from symrepl._engine import adapters
 from symrepl._engine.entropy import Value
 from symrepl._engine.gate import Gate, Moment, Passage, Route
 from symrepl._engine.playback.aliases import Aliases
@@ -28,6 +29,12 @@ from symrepl._engine.results import Cost, Divergence, Plan
 from symrepl._engine.scope import Scope
 from symrepl._engine.waits import Waits
 from symrepl._trace import Json, Parent, as_text
+
+_UNFROZEN = "unfrozen"
+_BROKEN_ADAPTER = (
+    "The adapter for {} does not fit the installed version, so its tools might run for real. "
+    f"`symrepl doctor` names a version that fits; to go on all the same, add --allow {_UNFROZEN}."
+)
 
 
 class Playback:
@@ -119,6 +126,8 @@ class Playback:
 
     def admit(self, passage: Passage) -> Waits[Route]:
         """Decide how a call is answered, and wait until it may begin."""
+        if adapters.broken and not self.live.allows(_UNFROZEN):
+            self.halt(CannotGoLive(_BROKEN_ADAPTER.format(", ".join(adapters.broken))))
         self._raise_if_halted()
         passage.scope.lane.backing_off = False
         call, prefix = self._claim(passage), self._prefix
