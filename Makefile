@@ -4,7 +4,7 @@ UV := .venv-uv/bin/uv
 NEW := .venv/bin
 CLASSIC := .venv-classic/bin
 PACKAGED := pyproject.toml examples/ag2_team/team.py bundles/demo/failure.symrepl
-CLASSIC_TESTS := tests/adapters/classic tests/engine/test_sdks.py
+CLASSIC_TESTS := tests/adapters/classic tests/engine/test_sdks.py tests/analyst
 
 .PHONY: demo test lint bench model lock system-packages
 
@@ -12,7 +12,7 @@ demo: .venv-demo/installed  ## Replay a real model's failure and the trials that
 	.venv-demo/bin/symrepl demo
 
 test: .venv/installed .venv-classic/installed system-packages  ## Run the tests of both environments side by side
-	scripts/side_by_side.sh "$(NEW)/pytest -q" "$(CLASSIC)/pytest -q -p no:cacheprovider $(CLASSIC_TESTS)"
+	scripts/side_by_side.sh "$(NEW)/pytest -q --durations=15" "$(CLASSIC)/pytest -q --durations=15 -p no:cacheprovider $(CLASSIC_TESTS)"
 
 lint: .venv/installed .venv-classic/installed  ## ruff, mypy --strict and import-linter
 	$(NEW)/ruff check .

@@ -67,7 +67,6 @@ def test_bad_usage_runs_nothing(project, words, cause):
 
 
 def test_a_thread_that_outlives_the_scripts_last_line_is_part_of_the_run(project):
-    project.write(
-        f"import os, threading, time\n{HTTPX}\nthreading.Thread(target=lambda: time.sleep(0.2) or ask('late')).start()"
-    )
+    late = "threading.Thread(target=lambda: time.sleep(0.2) or ask('late')).start()"
+    project.write(f"import os, threading, time\n{HTTPX}\n{late}")
     assert project.cli("record", "--json", "app.py").objects[0]["step_count"] == 1

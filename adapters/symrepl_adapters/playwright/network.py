@@ -20,7 +20,7 @@ _QUIET_SECONDS = 0.1
 _MAX_CATCH_UP_SECONDS = 2.0
 # The stored body is decoded, and redaction may have changed its length.
 _STALE_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
-_STREAMS = ("text/event-stream", "multipart/x-mixed-replace")
+_STREAMS = ("application/x-ndjson", "text/event-stream", "multipart/x-mixed-replace")
 # A worker's sockets pass no route, but a worker obeys the policy that came with its script.
 _NO_SOCKETS = {"name": "Content-Security-Policy", "value": "connect-src http: https: data: blob:"}
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
