@@ -35,9 +35,11 @@ class WarmPython:
 def _serve(modules):
     orders, statuses = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    gc.disable()
     for module in modules:
         importlib.import_module(module)
     gc.freeze()
+    gc.enable()
     for line in orders:
         if (child := os.fork()) == 0:
             _become(**json.loads(line))

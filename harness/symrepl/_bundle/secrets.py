@@ -96,6 +96,7 @@ class Secrets:
         self._values: dict[str, str] = {}
         self._longest_first: list[str] = []
         self._let_by: set[str] = set()
+        self._environment: dict[object, object] = {}
         self.redacted: dict[str, None] = {}
         """The names that stand in placeholders, in order of first use."""
         self.read_environment()
@@ -104,6 +105,10 @@ class Secrets:
         return len(self._names)
 
     def read_environment(self) -> None:
+        # The program may load `.env` at any time. Comparing the raw table is far cheaper than decoding it.
+        if (raw := getattr(os.environ, "_data", os.environ)) == self._environment:
+            return
+        self._environment = dict(raw)
         for name, value in secret_variables().items():
             if self._values.get(name) != value:
                 self.learn(value, name)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from symrepl._bundle.records import Request, Result
-from symrepl._engine import browsing, effects
+from symrepl._engine import effects
 from symrepl._engine.gate import Passage
 from symrepl._engine.scope import Outside, Scope, any_scope, entered
 from symrepl._engine.waits import Waits, block, suspend
@@ -173,6 +173,8 @@ class _ActionPassage(Passage, Generic[T]):
             return self.action.restore(answer)
         if not result.instant:
             yield None
+        from symrepl._engine import browsing  # Recording has no use for it.
+
         yield from browsing.of(self.gate).served(self, awaited)
         yield from self.turn("end")
         error = self.rebuild(result.raised)

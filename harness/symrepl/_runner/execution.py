@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import contextlib
+import gc
 import inspect
 import os
 import sys
@@ -50,6 +51,8 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
     except SymreplError as error:
         deliver(Report(refusal=str(error)))
     guard.playback = playback
+    gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
+    gc.enable()
     atexit._clear()  # What imports registered flushes telemetry, and belongs to no one trial.
     # However the program ended, the execution has noted it.
     with contextlib.suppress(BaseException):

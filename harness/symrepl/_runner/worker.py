@@ -34,6 +34,7 @@ _SDK_MODULES = {
 
 def main(arguments: list[str]) -> None:
     os.dup2(2, 1)  # The command's stdout is for its own result.
+    gc.disable()  # Until the program is imported: collecting meanwhile finds nothing, and is slow.
     sleeps.install()
     hooks.install()
     guard = Guard()
@@ -73,7 +74,6 @@ def _import(modules: tuple[str, ...]) -> None:
 def _serve(control: socket.socket, guard: Guard) -> None:
     """This process never runs a program, so that each fork of it is clean."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    gc.freeze()  # Or each fork's first collection would touch, and so copy, all that was imported.
     while True:
         folder, descriptors, *_ = socket.recv_fds(control, 4096, 1)
         if not folder:
