@@ -96,7 +96,7 @@ class Secrets:
         self._values: dict[str, str] = {}
         self._longest_first: list[str] = []
         self._let_by: set[str] = set()
-        self._environment: dict[object, object] = {}
+        self._environment: object = None
         self.redacted: dict[str, None] = {}
         """The names that stand in placeholders, in order of first use."""
         self.read_environment()

@@ -11,7 +11,7 @@ _imports_in_progress = vars(sys.modules["_frozen_importlib"])["_module_locks"]
 
 
 def is_library(file: str | None) -> bool:
-    return file is None or "-packages" in file or file.startswith((_STDLIB, "<frozen"))
+    return file is None or "site-packages" in file or "dist-packages" in file or file.startswith((_STDLIB, "<frozen"))
 
 
 def frames() -> Iterator[FrameType]:

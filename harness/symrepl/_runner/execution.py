@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.values import NotRebuildableError, decode, plain
+from symrepl._engine.actions import HUMAN
 from symrepl._engine.entropy import ImportClock, real_time
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.playback.halts import CannotGoLive, OverBudget, RecordingEnded
@@ -51,6 +52,8 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
     except SymreplError as error:
         deliver(Report(refusal=str(error)))
     guard.playback = playback
+    if not playback.live.allows(HUMAN):  # Or a program that reads its input would wait for nobody.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
     gc.enable()
     atexit._clear()  # What imports registered flushes telemetry, and belongs to no one trial.
