@@ -320,3 +320,28 @@ def test_answers_that_arrive_together_are_acted_on_in_the_same_order_in_a_replay
     """
     body = 'finished = []\nawait asyncio.gather(work("far", 5, finished), work("near", 0, finished))\nreturn finished'
     assert project.replay(project.record(plain(body, setup))).divergence is None
+
+
+@pytest.mark.parametrize("pause", ["sum(range(100_000))", "time.sleep(0.3)"])
+def test_threads_whose_answers_arrive_together_act_in_the_same_order_in_a_replay(project, pause):
+    setup = f"""
+        sys.setswitchinterval(0.0001)
+        answered = threading.Event()
+
+        @symrepl.tool
+        def wait(name):
+            time.sleep(0.2) if name == "slow" else answered.wait() and time.sleep(0.0005)
+            answered.set()
+
+        def work(name, finished):
+            wait(name)
+            name == "slow" and {pause}
+            finished.append(name)
+    """
+    body = """
+        finished = []
+        with ThreadPoolExecutor() as pool:
+            pool.map(work, ["slow", "quick"], [finished] * 2)
+        return finished
+    """
+    assert project.replay(project.record(plain(body, setup))).divergence is None

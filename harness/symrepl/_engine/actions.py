@@ -68,6 +68,7 @@ def perform(action: Action[T], run: Callable[[], T]) -> T:
     except BaseException as error:
         block(passage.conclude(passage.failure(error)))
         raise
+    passage.arrive()
     block(passage.conclude(passage.saved(value)))
     return value
 

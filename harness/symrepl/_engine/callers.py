@@ -1,11 +1,13 @@
-"""Telling the user's code from libraries on the stack."""
+"""What a stack tells: whose code is running, and whether a thread is waiting."""
 
 import sys
 import sysconfig
 from collections.abc import Iterator
+from pathlib import PurePath
 from types import FrameType
 
 _STDLIB = sysconfig.get_path("stdlib")
+_WAITING_FILES = {"threading.py", "thread.py", "queue.py", "selectors.py", "sleeps.py"}
 # Empty unless some import is in progress, which spares nearly every caller a walk up the stack.
 _imports_in_progress = vars(sys.modules["_frozen_importlib"])["_module_locks"]
 
@@ -35,3 +37,12 @@ def importing_library() -> bool:
         return False
     frame = module_being_run()
     return frame is not None and frame.f_globals.get("__name__") != "__main__" and is_library(frame.f_code.co_filename)
+
+
+def is_waiting(thread: int, in_loop: bool = False) -> bool:
+    """`in_loop`: an event loop also polls between two pieces of work, so that does not count."""
+    frame = sys._current_frames().get(thread)
+    if frame is None:
+        return True
+    file = PurePath(frame.f_code.co_filename).name
+    return file in _WAITING_FILES and not (in_loop and file == "selectors.py")

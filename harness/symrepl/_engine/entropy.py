@@ -94,6 +94,13 @@ def _now() -> float:
     return _draw("time", real_time())
 
 
+def _sleep(real: Callable[[float], None], seconds: float, /) -> None:
+    """No other thread's answer should wait for one that sleeps."""
+    if scope := current():
+        scope.gate.arrivals.step_aside()
+    real(seconds)
+
+
 def _install_clocks() -> None:
     localtime = time.localtime
     _replace(time, "time", lambda real: _now)
@@ -104,6 +111,8 @@ def _install_clocks() -> None:
         _replace(time, name, lambda real: lambda seconds=None: real(_now() if seconds is None else seconds))
     _replace(time, "asctime", lambda real: lambda *moment: real(*moment or [localtime(_now())]))
     _replace(time, "strftime", lambda real: lambda form, *moment: real(form, *moment or [localtime(_now())]))
+
+    _replace(time, "sleep", lambda real: functools.partial(_sleep, real))
 
     def today(cls: Any) -> Any:
         return cls.fromtimestamp(_now())

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 from symrepl._bundle.records import Request, Result, is_step
 from symrepl._bundle.values import NotRebuildableError, decode, encode
 from symrepl._engine.arrivals import Arrivals
-from symrepl._engine.entropy import Value
+from symrepl._engine.entropy import Value, real_monotonic
 from symrepl._engine.recorder import Recorder
 from symrepl._engine.scope import Lane, Scope, belongs_to
 from symrepl._engine.waits import Waits
@@ -89,9 +89,11 @@ class Passage:
         self.request = replace(request, agent=scope.agent, purpose=scope.purpose, lane=scope.lane.name)
         self.route = Route()
         self.number = -1
+        self._began = real_monotonic()
         self._ended = False
 
     def open(self) -> Waits[Route]:
+        self.gate.arrivals.step_aside()
         playback = self.gate.playback
         if playback is not None:
             self.route = yield from playback.admit(self)
@@ -107,6 +109,11 @@ class Passage:
         """Wait until everything that came before this moment in the recording has come again."""
         if self.gate.playback is not None:
             yield from self.gate.playback.turn(self, moment)
+
+    def arrive(self) -> None:
+        """A blocking call has its answer. In a replay, the recorded order takes the place of this wait."""
+        if self.route.origin == "live":
+            self.gate.arrivals.take_thread_turn(self._began)
 
     def headed(self) -> int:
         """Mark the arrival of a response's status and headers, and return its tick."""

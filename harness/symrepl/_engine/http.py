@@ -78,6 +78,7 @@ class Exchange:
         self._chunks: list[bytes] = []
         self._decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list
         self._size = 0
+        self._is_json = False
         self._last_tick = 0
         self.live = True
         self.body = request.body
@@ -106,6 +107,7 @@ class Exchange:
             status=head.status, headers=tuple(head.headers), version=head.version, tick=self._last_tick
         )
         self._decompress = decompress
+        self._is_json = any(name.lower() == "content-type" and "/json" in value for name, value in head.headers)
 
     def relay(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         try:
@@ -114,6 +116,10 @@ class Exchange:
         except BaseException as error:
             self._fail(error)
             raise
+        # A program acts on a JSON body only once it has all of it, so that is when it arrives.
+        if self._is_json:
+            self._passage.arrive()
+            self._last_tick = self._passage.gate.recorder.tick()
         self._end(Result())
 
     async def arelay(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

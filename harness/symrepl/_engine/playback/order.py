@@ -1,14 +1,13 @@
 """Releasing answers in the order in which they arrived when recorded."""
 
 import asyncio
-import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from pathlib import PurePath
 
 from symrepl._bundle.reader import Call
+from symrepl._engine.callers import is_waiting
 from symrepl._engine.entropy import real_monotonic
 from symrepl._engine.gate import Moment
 from symrepl._engine.scope import entered
@@ -21,7 +20,6 @@ _SETTLE_SECONDS = 0.25
 _SETTLE_ROUNDS = 200
 _IDLE_PATIENCE = 2.0
 _BUSY_PATIENCE = 30.0
-_WAITING_FILES = {"threading.py", "thread.py", "queue.py", "selectors.py", "sleeps.py"}
 
 
 @dataclass
@@ -49,14 +47,6 @@ def alone() -> bool:
     if sum(thread.name != _WATCHER for thread in threading.enumerate()) > 1:
         return False
     return running_loop() is None or len(asyncio.all_tasks()) <= 1
-
-
-def _is_waiting(thread: int, in_loop: bool = False) -> bool:
-    frame = sys._current_frames().get(thread)
-    if frame is None:
-        return True
-    file = PurePath(frame.f_code.co_filename).name
-    return file in _WAITING_FILES and not (in_loop and file == "selectors.py")
 
 
 class Order:
@@ -177,7 +167,7 @@ class Order:
                 self._changed.wait(0.001 if self._released and self._waiters else 0.05)
                 released, now = self._released, real_monotonic()
                 if released and (
-                    now - released.since > _SETTLE_SECONDS or _is_waiting(released.thread, released.task is not None)
+                    now - released.since > _SETTLE_SECONDS or is_waiting(released.thread, released.task is not None)
                 ):
                     self._released = None
                 self._release()
@@ -187,7 +177,7 @@ class Order:
     def _patience(self) -> float:
         """A quiet spell may last a few times what it did when recorded, and longer while a thread is at work."""
         others = (thread.ident for thread in threading.enumerate() if thread.name != _WATCHER)
-        idle = not self.at_work and all(_is_waiting(thread) for thread in others if thread is not None)
+        idle = not self.at_work and all(is_waiting(thread) for thread in others if thread is not None)
         gap = 0.0 if self.finished else _stamp(self._events[self._cursor])[1] - self.time
         recorded = max(gap, *(waiter.patience for waiter in self._waiters))
         return (_IDLE_PATIENCE if idle else _BUSY_PATIENCE) + 3 * recorded
