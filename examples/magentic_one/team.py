@@ -1,6 +1,6 @@
 """A Magentic-One team of two answers a question about stock.
 
-pip install symrepl autogen-agentchat "autogen-ext[openai]"
+pip install autogen-agentchat "autogen-ext[openai]"
 export OPENAI_API_KEY=...    # and OPENAI_BASE_URL and MODEL, for a local server
 python team.py
 symrepl show .symrepl/bundles

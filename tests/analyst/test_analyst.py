@@ -75,7 +75,7 @@ def test_a_model_of_no_known_provider_is_an_error(project, model):
 def test_a_missing_sdk_gives_the_command_that_installs_it(project, monkeypatch, sdk):
     monkeypatch.setitem(sys.modules, sdk, None)
     monkeypatch.delitem(sys.modules, f"symrepl._analyst.{sdk}_models", raising=False)
-    with pytest.raises(SymreplError, match=re.escape(f"pip install -U 'symrepl[{sdk}]'")):
+    with pytest.raises(SymreplError, match=re.escape(f"pip install -U {sdk}")):
         symrepl.diagnose(faulty_log(), model=f"{sdk}:judge")
 
 

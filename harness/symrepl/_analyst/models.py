@@ -57,6 +57,6 @@ class Model:
             client: Callable[[str], Provider] = importlib.import_module(_PROVIDERS[self.provider]).Client
         except ImportError as error:
             raise UnreachableError(
-                f"Asking {self} needs its SDK ({error}). Install it: pip install -U 'symrepl[{self.provider}]'"
+                f"Asking {self} needs its SDK ({error}). Install it: pip install -U {self.provider}"
             ) from None
         return client
