@@ -55,6 +55,11 @@ def placeholder(name: str) -> str:
     return f"__redacted_{name}__"
 
 
+def unnamed(text: str) -> str:
+    """The text with all placeholders alike, for a comparison that does not tell secrets apart."""
+    return PLACEHOLDER.sub("__redacted__", text)
+
+
 def looks_secret(name: str) -> bool:
     """Whether a variable, header or parameter of this name holds a secret."""
     return bool(_SECRET_NAME.search(name)) and not _POINTER_NAME.search(name)

@@ -33,6 +33,16 @@ class HttpRequest:
     body: bytes = b""
 
 
+def name_of(request: HttpRequest) -> str:
+    """What `--allow` and the settings call a request, whether the program or its browser makes it."""
+    url = urlsplit(request.url)
+    return f"{request.method} {url.netloc.rpartition('@')[2]}{url.path}"
+
+
+def only_reads(request: HttpRequest) -> bool:
+    return request.method in ("GET", "HEAD", "OPTIONS")
+
+
 def describe(request: HttpRequest, secrets: Secrets) -> Request:
     """Also teaches `secrets` the request's credentials, in case a server echoes them."""
     url = urlsplit(request.url)
@@ -55,9 +65,8 @@ def describe(request: HttpRequest, secrets: Secrets) -> Request:
     target = Target(method=request.method, url=request.url, headers=headers)
     if wire := wire_name(request.method, url.path, body):
         return Request(kind="model", name=wire, body=body, target=target)
-    reads = request.method in ("GET", "HEAD", "OPTIONS") or reads_at_provider(url.path, body)
-    name = f"{request.method} {url.netloc.rpartition('@')[2]}{url.path}"
-    return Request(kind="http", name=name, body=body, target=target, effect="read" if reads else None)
+    reads = only_reads(request) or reads_at_provider(url.path, body)
+    return Request(kind="http", name=name_of(request), body=body, target=target, effect="read" if reads else None)
 
 
 def reads_at_provider(path: str, body: Json) -> bool:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from symrepl._bundle.records import Request, Response, Result, Target, Traffic
 from symrepl._bundle.values import decode, encode_bytes
 from symrepl._engine.gate import Gate
-from symrepl._engine.requests import Headers, HttpRequest
+from symrepl._engine.requests import Headers, HttpRequest, name_of, only_reads
+from symrepl._engine.results import dry_run_answer
 from symrepl._trace import Json
 
 MAX_BODY_BYTES = 32 * 2**20
@@ -72,7 +73,7 @@ def exchange(gate: Gate, browser: str, request: HttpRequest, window: range | Non
 
 def describe(request: HttpRequest) -> Request:
     """Without headers, which hold the cookies, and differ with the browser's version."""
-    url, content = urlsplit(request.url), request.body
+    content = request.body
     content_type = next((value for name, value in request.headers if name.lower() == "content-type"), "")
     if boundary := content_type.partition("boundary=")[2]:
         content = content.replace(boundary.encode(), b"boundary")
@@ -82,10 +83,10 @@ def describe(request: HttpRequest) -> Request:
         content = "\n".join(f"{name}={value}" for name, value in fields).encode()
     return Request(
         kind="browser",
-        name=f"{request.method} {url.netloc.rpartition('@')[2]}{url.path}",
+        name=name_of(request),
         body=encode_bytes(content) if content else None,
         target=Target(method=request.method, url=request.url),
-        effect="read" if request.method in ("GET", "HEAD", "OPTIONS") else None,
+        effect="read" if only_reads(request) else None,
     )
 
 
@@ -106,7 +107,7 @@ def _reply(result: Result) -> WebReply:
 
 
 def _dry_run(described: Request, request: HttpRequest) -> WebReply:
-    text = f"(Dry run: {described.name} was accepted, and not carried out.)"
+    text = dry_run_answer(described)
     sent = {name.lower(): value for name, value in request.headers}
     headers = [("access-control-allow-origin", sent.get("origin", "*")), ("access-control-allow-credentials", "true")]
     if "text/html" in sent.get("accept", ""):

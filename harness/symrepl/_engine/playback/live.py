@@ -35,12 +35,6 @@ def _acts_at_provider(body: Mapping[str, Json]) -> dict[str, str]:
     return acts
 
 
-def dry_run_answer(request: Request) -> str:
-    if request.kind == "human":
-        return "(Dry run: nobody is here to answer.)"
-    return f"(Dry run: {request.name} was accepted, and not carried out.)"
-
-
 class Live:
     def __init__(
         self,

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from symrepl._bundle.parts import fingerprint
 from symrepl._bundle.reader import Call
 from symrepl._bundle.records import Request
-from symrepl._bundle.secrets import PLACEHOLDER, Secrets, map_text
+from symrepl._bundle.secrets import Secrets, map_text, unnamed
 from symrepl._engine import adapters
 from symrepl._engine.playback.aliases import Aliases
 from symrepl._engine.requests import reads_at_provider
@@ -46,7 +46,7 @@ def _digest(value: Json) -> bytes:
 
 def _any_secret(value: Json) -> Json:
     """A token may be made afresh in each run, or known by another name here."""
-    return map_text(value, lambda text: PLACEHOLDER.sub("__redacted__", text))
+    return map_text(value, unnamed)
 
 
 def _excuses() -> Mapping[str, Callable[[Json], Json]]:

@@ -19,13 +19,13 @@ from symrepl._engine.playback.answers import Answers
 from symrepl._engine.playback.divergences import Divergences
 from symrepl._engine.playback.draws import RecordedDraws
 from symrepl._engine.playback.halts import CannotGoLive, Diverged, Halt, OverBudget, RecordingEnded
-from symrepl._engine.playback.live import Live, dry_run_answer
+from symrepl._engine.playback.live import Live
 from symrepl._engine.playback.matching import Matcher
 from symrepl._engine.playback.order import Order, events_of
 from symrepl._engine.playback.prefix import Prefix
 from symrepl._engine.playback.traffic import RecordedTraffic
 from symrepl._engine.requests import HttpRequest
-from symrepl._engine.results import Cost, Divergence, Plan
+from symrepl._engine.results import Cost, Divergence, Plan, dry_run_answer
 from symrepl._engine.scope import Scope
 from symrepl._engine.waits import Waits
 from symrepl._trace import Json, Parent, as_text

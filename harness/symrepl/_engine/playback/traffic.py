@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from symrepl._bundle.records import Request, Result, Traffic
-from symrepl._bundle.secrets import PLACEHOLDER
+from symrepl._bundle.secrets import unnamed
 from symrepl._engine import effects
 from symrepl._engine.gate import Gate
 from symrepl._engine.playback.matching import Matcher
@@ -29,7 +29,7 @@ class RecordedTraffic:
         self._matcher = matcher
         self._by_name: defaultdict[str, list[Traffic]] = defaultdict(list)
         for traffic in sorted(playback.bundle.traffic, key=lambda traffic: traffic.tick):
-            self._by_name[_alike(traffic.request.name)].append(traffic)
+            self._by_name[unnamed(traffic.request.name)].append(traffic)
         self._used: set[int] = set()
         self._named: set[str] = set()
 
@@ -66,7 +66,7 @@ class RecordedTraffic:
             )
 
     def _namesakes(self, asked: Request) -> list[Traffic]:
-        return self._by_name.get(_alike(self._matcher.as_recorded(asked.name, set())), [])
+        return self._by_name.get(unnamed(self._matcher.as_recorded(asked.name, set())), [])
 
     def _live(self, asked: Request, request: HttpRequest) -> tuple[Origin, Result | None]:
         live = self._playback.live
@@ -91,8 +91,8 @@ class RecordedTraffic:
         return found
 
     def _same(self, asked: Request, candidates: list[Traffic]) -> list[Traffic]:
-        now = _alike(json.dumps(self._matcher.as_recorded(_content(asked), set())))
-        return [each for each in candidates if _alike(json.dumps(_content(each.request))) == now]
+        now = unnamed(json.dumps(self._matcher.as_recorded(_content(asked), set())))
+        return [each for each in candidates if unnamed(json.dumps(_content(each.request))) == now]
 
     def _take(self, candidates: list[Traffic]) -> Traffic | None:
         found = next((each for each in candidates if each.tick not in self._used), None)
@@ -114,7 +114,3 @@ def _due(traffic: Traffic, browser: str, window: range) -> bool:
 
 def _content(request: Request) -> list[object]:
     return [request.target.url if request.target else None, request.body]
-
-
-def _alike(text: str) -> str:
-    return PLACEHOLDER.sub("__redacted__", text)
