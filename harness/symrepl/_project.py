@@ -4,10 +4,17 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+_INSTALLED = ("node_modules", "site-packages", "__pycache__")
+_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+
+
+def is_installed(folder: Path) -> bool:
+    """Whether a tool filled this folder: a virtual or conda environment, installed packages, or bytecode."""
+    return folder.name in _INSTALLED or any(os.path.lexists(folder / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
+
 
 def project_files(root: Path) -> Iterator[Path]:
-    """In a fixed order of folders. It goes into no hidden folder, `node_modules` or folder of a virtual environment."""
+    """In a fixed order. It goes into no folder that is hidden or installed."""
     for parent, folders, names in os.walk(root):
-        is_environment = "pyvenv.cfg" in names
-        folders[:] = sorted(name for name in folders if not (is_environment or name.startswith((".", "node_modules"))))
-        yield from (Path(parent, name) for name in names)
+        folders[:] = sorted(name for name in folders if not (name.startswith(".") or is_installed(Path(parent, name))))
+        yield from (Path(parent, name) for name in sorted(names))

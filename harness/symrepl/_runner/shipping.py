@@ -4,13 +4,14 @@ import io
 import os
 import subprocess
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from dotenv import dotenv_values
 
 from symrepl._bundle.frames import SUFFIX
 from symrepl._errors import SymreplError
+from symrepl._project import project_files
 from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, WRITTEN_FOLDER
 
 MAX_PROJECT_BYTES = 100 * 2**20
@@ -30,8 +31,8 @@ def pack_project(project: Path) -> bytes:
     """A zip of the files that git does not ignore. A link that leads out of the project stays behind."""
     packed, size = io.BytesIO(), 0
     with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
-        for name in sorted(set(_tracked(project) or _walked(project))):
-            file = project / name
+        for file in sorted(set(_not_ignored(project) or project_files(project))):
+            name = file.relative_to(project).as_posix()
             if _travels(name) and file.is_file() and file.resolve().is_relative_to(project):
                 if (size := size + file.stat().st_size) > MAX_PROJECT_BYTES:
                     raise SymreplError(
@@ -80,19 +81,11 @@ def _travels(name: str) -> bool:
     return not (set(parts) & set(_LEFT_BEHIND) or parts[-1].startswith(".env.") or name.endswith(SUFFIX))
 
 
-def _tracked(project: Path) -> list[str]:
+def _not_ignored(project: Path) -> list[Path]:
+    """Empty outside a git repository."""
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     try:
         listed = subprocess.run(command, cwd=project, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         return []
-    return [os.fsdecode(name) for name in listed.split(b"\0") if name]
-
-
-def _walked(project: Path) -> Iterator[str]:
-    for parent, folders, names in os.walk(project):
-        if "pyvenv.cfg" in names:
-            folders.clear()
-            continue
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in _LEFT_BEHIND]
-        yield from (Path(parent, name).relative_to(project).as_posix() for name in names)
+    return [project / os.fsdecode(name) for name in listed.split(b"\0") if name]
