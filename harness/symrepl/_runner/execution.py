@@ -14,6 +14,7 @@ from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.results import Cost
 from symrepl._engine.scope import entered
 from symrepl._errors import SymreplError
+from symrepl._runner.certificates import skip_public_roots
 from symrepl._runner.checkouts import move_into
 from symrepl._runner.driving import drive
 from symrepl._runner.jobs import Job, Report
@@ -40,6 +41,8 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
         bundle, plan = read_bundle(job.bundle), job.plan
         guard.network_allowed, guard.effects = ALLOWANCE in plan.allow, job.effects
         restore(bundle.header.setting, goes_live(plan))
+        if not (goes_live(plan) or plan.judged or plan.rereads):
+            skip_public_roots()
         os.environ["SYMREPL_DISABLE"] = "0"
         program = recorded_program(bundle, plan)
         rerunning = Rerunning(bundle, program, plan, guard, job.folder, on_halt=give_up_soon, on_spend=spent)

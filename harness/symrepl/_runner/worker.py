@@ -13,6 +13,7 @@ import atexit
 import contextlib
 import importlib
 import os
+import platform
 import select
 import signal
 import socket
@@ -39,7 +40,7 @@ from symrepl._runner.task_execution import execute_task
 _CLEAN_UP_SECONDS = 15
 # What an SDK imports only at its first request, by its package and the wire format in use.
 _SDK_MODULES = {
-    ("openai", "openai-chat"): ("openai.resources.chat.completions",),
+    ("openai", "openai-chat"): ("openai.resources.chat.chat",),
     ("openai", "openai-responses"): ("openai.resources.responses.responses",),
     ("anthropic", "anthropic-messages"): ("anthropic.resources.messages.messages",),
 }
@@ -90,6 +91,10 @@ def _preload(names: list[str]) -> None:
         _import((due[0],))
         if adapter := adapters.active.get(due[0]):
             _import(adapter.preload)
+    # Each of these keeps its result, which every fork would otherwise work out for itself.
+    hooks.install()
+    adapters.in_use()
+    platform.platform()  # The SDKs send it with each request, and it starts `uname`.
     _build_validators()
 
 
