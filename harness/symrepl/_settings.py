@@ -69,7 +69,7 @@ def is_share(value: object) -> bool:
 def settings_file() -> Path | None:
     """The nearest pyproject.toml, in the working folder or above it."""
     # Each call of a recorded function asks, sampled or not, and pathlib would take several times as long.
-    return next((file for name, file in _places(os.getcwd()) if os.path.isfile(name)), None)  # noqa: PTH109, PTH113
+    return next((file for name, file in _places(os.getcwd()) if os.access(name, os.F_OK)), None)  # noqa: PTH109
 
 
 _DEFAULTS = Settings()

@@ -111,3 +111,10 @@ def test_with_a_mistake_in_the_patterns_nothing_is_recorded(project, monkeypatch
     with pytest.warns(symrepl.RecordingWarning, match="Nothing is recorded"):
         assert symrepl.record(lambda: 7)() == 7
     assert project.bundles == []
+
+
+@pytest.mark.parametrize("value", [1, "no base64: sk-abcdefghijklmnopqrstuvwx", None])
+def test_data_that_only_looks_like_stored_bytes_is_redacted_as_it_stands(value):
+    redacted = Secrets().redact({"$type": "base64", "value": value})
+    assert redacted.keys() == {"$type", "value"}
+    assert "sk-abc" not in str(redacted)

@@ -109,11 +109,13 @@ def test_a_process_killed_at_200_random_moments_keeps_each_finished_step(project
     ids=["read-only", "full from the start"],
 )
 def test_a_disk_that_takes_nothing_gives_a_warning_and_leaves_no_broken_bundle(project, fault):
-    project.write(plain("return ask('hi')", "import resource, signal") + f"    {fault}\n    print(main())\n")
+    project.write(
+        plain("return ask('hi')", "import resource, signal") + f"    {fault}\n    main()\n    print(main())\n"
+    )
     ran = project.run()
     (project.folder / ".symrepl/bundles").chmod(0o700)
     assert (ran.returncode, ran.stdout) == (0, "'You said: hi'\nYou said: hi\n")
-    assert "RecordingWarning" in ran.stderr
+    assert ran.stderr.count("RecordingWarning") == 1
     assert len(project.bundles) == 1
 
 
@@ -133,7 +135,7 @@ def test_a_disk_that_takes_nothing_gives_a_warning_and_leaves_no_broken_bundle(p
         "_bundle.secrets.Secrets.redact",
         "_bundle.parts.Packer.request",
         "_bundle.frames.FrameWriter.write",
-        "_bundle.writer.make_private",
+        "_bundle.writer.lock",
     ],
 )
 def test_after_an_error_inside_symrepl_the_run_returns_and_raises_what_it_would_have(project, monkeypatch, place):

@@ -1,7 +1,9 @@
 """Several processes in one folder, and the way to object storage."""
 
+import gc
 import re
 import stat
+import warnings
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,27 @@ import symrepl
 from support.programs import plain
 
 PAGE = Path(__file__).parents[2] / "docs/production.md"
+
+
+def test_a_finished_run_leaves_nothing_for_the_garbage_collector(project):
+    """A run holds a compressor, which would pile up between two full collections."""
+    look_up = symrepl.tool(lambda order: f"order {order} has shipped")
+
+    @symrepl.record(check=lambda *_: True)
+    def run(order):
+        with symrepl.agent("clerk"):
+            return look_up(order)
+
+    with warnings.catch_warnings(action="ignore"):
+        run(1)
+        gc.collect()
+        gc.disable()
+        try:
+            run(2)
+            assert gc.collect() == 0
+        finally:
+            gc.enable()
+    assert len(project.bundles) == 2
 
 
 def test_workers_forked_from_a_busy_server_share_one_folder(project):

@@ -21,8 +21,8 @@ _HEAD = struct.Struct("<IHI")
 _NEW_STREAM = 1 << 31
 # zstd expands at most about 32,000 times, so small bites keep a hostile frame near the limit.
 _BITE = 2048
-# Level 6 with smaller tables: as good on small frames, in a third of the memory, which each open run holds.
-_EFFORT = zstandard.ZstdCompressionParameters.from_level(6, hash_log=16, chain_log=16, search_log=4, min_match=4)
+# Level 6 with small tables, which each run has to clear and then holds. On small frames that costs a few percent.
+_EFFORT = zstandard.ZstdCompressionParameters.from_level(6, hash_log=14, chain_log=14, search_log=4, min_match=6)
 
 
 def _length_check(length: int) -> int:

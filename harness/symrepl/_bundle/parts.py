@@ -29,11 +29,11 @@ def _check_depth(depth: int) -> None:
 
 
 class Packer:
-    """`redact` sees each new value before it is stored; `store` is given each new part."""
+    """`redact` sees each new value before it is stored."""
 
-    def __init__(self, redact: Callable[[Json], Json], store: Callable[[Json], None]) -> None:
+    def __init__(self, redact: Callable[[Json], Json]) -> None:
         self._redact = redact
-        self._store = store
+        self._new: list[Json] = []
         self._parts: dict[bytes | str, int] = {}
         self._nodes: dict[tuple[int, int], int] = {}
         self._latest: dict[str, tuple[bytes, int, int]] = {}
@@ -51,6 +51,11 @@ class Packer:
 
     def value(self, value: Json) -> Json:
         return self._pack(self._redact(value))
+
+    def take_new(self) -> list[Json]:
+        """The parts that were made since the last call, to be stored in this order."""
+        new, self._new = self._new, []
+        return new
 
     def _list(self, field: str, items: list[Json]) -> Json:
         # A conversation nearly always goes on from its last request, which one comparison shows.
@@ -84,7 +89,7 @@ class Packer:
         return value
 
     def _add(self, key: bytes | str, packed: Json) -> int:
-        self._store(packed)
+        self._new.append(packed)
         return self._parts.setdefault(key, len(self._parts))
 
 

@@ -6,12 +6,12 @@ import contextlib
 import functools
 import hashlib
 import json
-import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from urllib.parse import quote
 
 from symrepl._bundle import patterns, shapes
+from symrepl._bundle.environment import MADE_UP_NAME, Environment
 from symrepl._bundle.patterns import PLACEHOLDER as PLACEHOLDER
 from symrepl._bundle.values import TAG
 from symrepl._settings import load_settings
@@ -20,21 +20,14 @@ from symrepl._trace import Json
 MIN_LENGTH = 8
 """A shorter value would match ordinary words."""
 
-_SECRET_NAME = re.compile(
-    r"(?:^|[_-])(?:(?:api)?key|token|secret|passw(?:or)?d|pass|passphrase|credentials?|authorization)(?:$|[_-])"
-    r"|password$",
-    re.IGNORECASE,
-)
 # For fields and parameters, where `sort_key` or `token` is mostly no secret.
 _CREDENTIAL = r"(?i:api[_-]?key|passw(?:or)?d|(?:client[_-]?)?secret|(?:access|refresh|id|auth|api)[_-]?token)"
 _CREDENTIAL_NAME = re.compile(rf"(?:.*[_-])?{_CREDENTIAL}")
 _CREDENTIAL_CUES = ("assw", "ecret", *(end + after for end in ("key", "Key", "oken") for after in '"\\='))
 _CREDENTIAL_IN_TEXT = re.compile(rf'(?:^|[?&]){_CREDENTIAL}=([^&\s"\\]+)|"{_CREDENTIAL}\\?": ?\\?"([^"\\\s]+)\\?"')
-_MADE_UP_NAME = re.compile(r".*_SECRET_[0-9A-F]{4,}")
-_POINTER_NAME = re.compile(r"[_-](?:file|path|dir|sock|url|name|type|prefix|limit)$", re.IGNORECASE)
 # A provider signs these, and refuses the request if one byte differs.
 _SIGNED = ("signature", "encrypted_content")
-_ANY_CUE = re.compile("|".join(map(re.escape, (*shapes.CUES, *_CREDENTIAL_CUES, *_SIGNED))))
+_CUES = (*shapes.CUES, *_CREDENTIAL_CUES, *_SIGNED)
 _SHORT_TEXT = 120
 # What a class reads back from these would no longer fit it.
 _NO_PROSE = ("datetime", "date", "time", "int", "enum", "text")
@@ -51,45 +44,9 @@ def unnamed(text: str) -> str:
     return PLACEHOLDER.sub("__redacted__", text)
 
 
-def looks_secret(name: str) -> bool:
-    """Whether a variable, header or parameter of this name holds a secret."""
-    return bool(_SECRET_NAME.search(name)) and not _POINTER_NAME.search(name)
-
-
-_variable_looks_secret = functools.lru_cache(maxsize=4096)(looks_secret)
-
-
 @functools.lru_cache(maxsize=4096)
 def is_credential(name: str) -> bool:
     return bool(_CREDENTIAL_NAME.fullmatch(name))
-
-
-class Environment:
-    """The variables as they stood at one time."""
-
-    _latest: "Environment | None" = None
-
-    def __init__(self) -> None:
-        self._raw = dict(_raw_variables())
-        variables = {name: os.environ.get(name, "") for name in os.environ}  # Another thread may remove one.
-        self.names = tuple(variables)
-        self.secrets = {name: value for name, value in variables.items() if _holds_secret(name, value)}
-
-    @classmethod
-    def now(cls) -> "Environment":
-        """The program may load `.env` at any time. Comparing the raw table is far cheaper than decoding it."""
-        if cls._latest is None or cls._latest._raw != _raw_variables():
-            cls._latest = cls()
-        return cls._latest
-
-
-def _raw_variables() -> Mapping[object, object]:
-    return getattr(os.environ, "_data", os.environ)  # type: ignore[arg-type]
-
-
-def _holds_secret(name: str, value: str) -> bool:
-    is_switch = re.fullmatch(r"(?i)\d*|true|false|yes|no", value) and not _MADE_UP_NAME.fullmatch(name)
-    return _variable_looks_secret(name) and not is_switch
 
 
 def map_text(value: Json, change: Callable[[str], str]) -> Json:
@@ -100,11 +57,18 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
         return [map_text(item, change) for item in value]
     if not isinstance(value, dict):
         return value
-    if value.get(TAG) == "base64" and len(value) == 2:
-        text = change(base64.b64decode(value["value"]).decode("latin-1"))
+    if (content := _binary(value)) is not None:
+        text = change(content.decode("latin-1"))
         return {TAG: "base64", "value": base64.b64encode(text.encode("latin-1", "replace")).decode()}
     signed = _signed_fields(value)
     return {change(key): item if key in signed else map_text(item, change) for key, item in value.items()}
+
+
+def _binary(value: Mapping[str, Json]) -> bytes | None:
+    if value.get(TAG) == "base64" and len(value) == 2:
+        with contextlib.suppress(KeyError, TypeError, ValueError):  # Another tool's data may only look like ours.
+            return base64.b64decode(value["value"], validate=True)
+    return None
 
 
 def _signed_fields(fields: Mapping[str, Json]) -> tuple[str, ...]:
@@ -140,7 +104,7 @@ class Secrets:
         for name, value in environment.secrets.items():
             if self._values.get(name) != value:
                 self.learn(value, name)
-                if _MADE_UP_NAME.fullmatch(name) and any(each.fullmatch(value) for each in self._patterns.values()):
+                if MADE_UP_NAME.fullmatch(name) and any(each.fullmatch(value) for each in self._patterns.values()):
                     self._values[name] = value  # However short it is: the pattern will hide it again.
 
     def learn(self, value: str, name: str | None = None) -> None:
@@ -159,6 +123,8 @@ class Secrets:
 
     def hide_credentials(self, value: Json) -> Json:
         """`redact` without the user's patterns, which could match a version or a commit."""
+        if isinstance(value, str):
+            return self._without_credentials(value)
         for secret in _in_credential_fields(value):
             self._suspect(secret)
         return map_text(value, self._without_credentials)
@@ -209,9 +175,10 @@ class Secrets:
     def _without_credentials(self, text: str) -> str:
         if len(text) < MIN_LENGTH or text in self._clean:
             return text
-        if len(text) < _SHORT_TEXT and not _ANY_CUE.search(text):  # Nearly all names and headers.
+        if not any(map(text.__contains__, _CUES)):  # Nearly every text.
             self._let_by.add(text := self._hide(text))
-            self._clean.add(text)
+            if len(text) < _SHORT_TEXT:
+                self._clean.add(text)
             return text
         return _around_signatures(text, self._replace)
 
@@ -246,7 +213,8 @@ class Secrets:
             return [self._hide_matches(item) for item in value]
         if not isinstance(value, dict):
             return value
-        if (tag := value.get(TAG)) == "base64" and len(value) == 2:  # A picture would match by chance.
+        tag = value.get(TAG)
+        if _binary(value) is not None:  # A picture would match by chance.
             return map_text(value, lambda text: text if "\0" in text else self._without_matches(text))
         if tag in _NO_PROSE and "Path" not in str(value.get("class")):
             return value

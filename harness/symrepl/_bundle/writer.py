@@ -8,7 +8,7 @@ import os
 import sys
 import weakref
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 from symrepl._bundle.folders import make_private
 from symrepl._bundle.frames import FrameWriter
@@ -17,23 +17,30 @@ from symrepl._bundle.records import About, Draws, Finish, Header, Record, Reques
 from symrepl._bundle.secrets import Secrets
 from symrepl._trace import Json
 
-PACKED_FIELDS: dict[type, tuple[str, ...]] = {Result: ("output", "detail"), Finish: ("result",)}
-# Made by symrepl from numbers and names, so not worth a search for secrets.
-_OWN_FIELDS = {
-    (Draws, "values"),
-    (About, "redacted"),
-    (Header, "id"),
-    (Setting, "variables"),
-    (Request, "kind"),
-    (Request, "lane"),
+_Treatment = Literal["own", "plain", "text", "packed", "body", "name"]
+"""What a field goes through. `own` is made by symrepl, and stored as it is. `plain` is searched for credentials, and
+`text` for the user's patterns too. `packed` and a request's `body` are text that is also stored once. A request's
+`name` is text where it is an address."""
+_TREATMENTS: dict[tuple[type, str], _Treatment] = {
+    (Draws, "values"): "own",
+    (About, "redacted"): "own",
+    (Header, "id"): "own",
+    (Setting, "variables"): "own",
+    (Request, "kind"): "own",
+    (Request, "lane"): "own",
+    (Request, "name"): "name",
+    (Request, "body"): "body",
+    (Result, "output"): "packed",
+    (Result, "detail"): "packed",
+    (Finish, "result"): "packed",
 }
-# The user's own patterns apply to these, and to the packed ones.
 _FREE_TEXT = frozenset(
     """args kwargs expected url headers raised error hint output reason opinion task task_id conversation_id tags notes
     agent""".split()  # noqa: SIM905
 )
+_NUMBERS = (int, float, bool)
 _open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
-_dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+_dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
 class BundleWriter:
@@ -43,66 +50,69 @@ class BundleWriter:
         self._file = file
         self._frames = FrameWriter(file, checksum)
         self._secrets = secrets
-        self._lines: list[Json] = []
-        self._packer = Packer(secrets.redact, lambda part: self._lines.append({"type": "part", "value": part}))
+        self._packer = Packer(secrets.redact)
         self._announced = 0
 
     @classmethod
     def create(cls, path: Path, secrets: Secrets) -> "BundleWriter":
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-        make_private(path.parent)
-        # With no buffer, which a forked process would write a second time.
-        file = os.fdopen(os.open(path, flags, 0o600), "wb", buffering=0)
+        try:
+            descriptor = os.open(path, flags, 0o600)
+        except FileNotFoundError:
+            make_private(path.parent)
+            descriptor = os.open(path, flags, 0o600)
+        file = os.fdopen(descriptor, "wb", buffering=0)  # A forked process would write a buffer a second time.
         _open_files.add(file)
         lock(file)
         return cls(file, secrets)
 
     def write(self, *records: Record) -> None:
         """Write one frame: a reader sees all of these records or none."""
-        for record in records:
-            self._add(record)
-        if fresh := tuple(self._secrets.redacted)[self._announced :]:
-            self._announced += len(fresh)
-            self._add(About(redacted=fresh))
-        lines, self._lines = self._lines, []
+        lines = [line for record in records for line in self._lines(record)]
+        if len(self._secrets.redacted) > self._announced:
+            lines += self._lines(About(redacted=tuple(self._secrets.redacted)[self._announced :]))
+            self._announced += len(lines[-1]["redacted"])
         self._frames.write("\n".join(map(_dumps, lines)).encode(errors="surrogatepass"))
 
     def close(self) -> None:
         with self._file:
             _unlock(self._file)
 
-    def _add(self, record: Record) -> None:
-        fields = self._fields(record)
-        self._lines.append({"type": type(record).__name__.lower(), **fields})
+    def _lines(self, record: Record) -> list[Json]:
+        """The record, after the parts that it is the first to use."""
+        line = {"type": type(record).__name__.lower(), **self._fields(record)}
+        return [*({"type": "part", "value": part} for part in self._packer.take_new()), line]
 
     def _fields(self, record: Any) -> dict[str, Json]:
-        cls: type = type(record)
         fields = {}
-        for name, default in _defaults(cls):
+        for name, default, treatment in _layout(type(record)):
             value = getattr(record, name)
-            if value is default or (not value and type(value) is type(default) and value == default):
+            if value is default or (type(value) is type(default) and value == default):
                 continue
-            if cls is Request and name == "body":
-                fields[name] = self._packer.request(value)
-            elif name in PACKED_FIELDS.get(cls, ()):
-                fields[name] = self._packer.value(value)
-            elif type(value) in (int, float, bool) or (cls, name) in _OWN_FIELDS:
-                fields[name] = value
-            elif dataclasses.is_dataclass(value):
-                fields[name] = self._fields(value)
-            elif name in _FREE_TEXT or (cls is Request and name == "name" and record.kind == "http"):
-                fields[name] = self._secrets.redact(value)
+            if treatment == "packed":
+                value = self._packer.value(value)
+            elif treatment == "own" or type(value) in _NUMBERS:
+                pass
+            elif treatment == "body":
+                value = self._packer.request(value)
+            elif hasattr(value, "__dataclass_fields__"):
+                value = self._fields(value)
+            elif treatment == "text" or (treatment == "name" and record.kind == "http"):
+                value = self._secrets.redact(value)
             else:
-                fields[name] = self._secrets.hide_credentials(value)
+                value = self._secrets.hide_credentials(value)
+            fields[name] = value
         return fields
 
 
 @functools.cache
-def _defaults(cls: Any) -> list[tuple[str, object]]:
+def _layout(cls: Any) -> list[tuple[str, object, _Treatment]]:
+    """Each field's name, default and treatment."""
     return [
         (
             field.name,
             field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
+            _TREATMENTS.get((cls, field.name), "text" if field.name in _FREE_TEXT else "plain"),
         )
         for field in dataclasses.fields(cls)
     ]

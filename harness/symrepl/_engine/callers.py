@@ -1,5 +1,6 @@
 """What a stack tells: whose code is running, and whether a thread is waiting."""
 
+import functools
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ _WAITING_FILES = {"threading.py", "thread.py", "queue.py", "selectors.py", "slee
 _imports_in_progress = vars(sys.modules["_frozen_importlib"])["_module_locks"]
 
 
+@functools.lru_cache(maxsize=4096)
 def is_library(file: str | None) -> bool:
     return file is None or "site-packages" in file or "dist-packages" in file or file.startswith((_STDLIB, "<frozen"))
 

@@ -48,7 +48,7 @@ def _site(module: str, function: str) -> str | None:
     return None if module.partition(".")[0] in _UNRECORDED else f"{module_name(module)}:{function}"
 
 
-def _draw(source: str, value: Value, libraries: bool = True) -> Value:
+def _draw(source: str, value: Value) -> Value:
     scope = current()
     if scope is None and not ImportClock.shift:
         return value
@@ -59,7 +59,7 @@ def _draw(source: str, value: Value, libraries: bool = True) -> Value:
             return value
         frame = frame.f_back
     site = _site(str(frame.f_globals.get("__name__")), frame.f_code.co_qualname)
-    if site is None or (not libraries and is_library(frame.f_code.co_filename)):
+    if site is None:
         return value
     if scope is not None:
         return scope.gate.draw(scope, source, site, value)
@@ -70,24 +70,30 @@ def _draw(source: str, value: Value, libraries: bool = True) -> Value:
 class _Builtin:
     """Stands in for a built-in function. A plain function would not do: stored on a class, it would bind."""
 
-    def __init__(self, real: Callable[..., Any], stand_in: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, real)
-        self._name = real.__name__
-        self._stand_in = stand_in
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._stand_in(*args, **kwargs)
+    __name__: str
 
     def __reduce__(self) -> str:
-        return self._name
+        return self.__name__
 
 
 def _replace(owner: object, name: str, make: Callable[[Any], Callable[..., Any]]) -> None:
     real = getattr(owner, name)
-    stand_in = _Builtin(real, make(real))
+    # A class for each, so that a call passes no method on its way: event loops read the clock all the time.
+    stand_in = type(name, (_Builtin,), {"__call__": staticmethod(make(real))})()
+    functools.update_wrapper(stand_in, real)
     stand_in.__module__ = getattr(owner, "__name__", "random")
     _replaced[id(real)] = (real, stand_in)
     setattr(owner, name, stand_in)
+
+
+def _stopwatch(real: Callable[[], float]) -> Callable[[], float]:
+    """Libraries time their waits and connections by these, so only the user's own readings are draws."""
+
+    def read() -> float:
+        caller = sys._getframe().f_back
+        return real() if caller is None or is_library(caller.f_code.co_filename) else _draw(real.__name__, real())
+
+    return read
 
 
 def _now() -> float:
@@ -106,7 +112,7 @@ def _install_clocks() -> None:
     _replace(time, "time", lambda real: _now)
     _replace(time, "time_ns", lambda real: lambda: _draw("time_ns", real()))
     for name in ("monotonic", "perf_counter"):
-        _replace(time, name, lambda real: lambda: _draw(real.__name__, real(), libraries=False))
+        _replace(time, name, _stopwatch)
     for name in ("localtime", "gmtime", "ctime"):
         _replace(time, name, lambda real: lambda seconds=None: real(_now() if seconds is None else seconds))
     _replace(time, "asctime", lambda real: lambda *moment: real(*moment or [localtime(_now())]))

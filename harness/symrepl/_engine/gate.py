@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from symrepl._bundle.values import NotRebuildableError, decode, encode
 from symrepl._engine.arrivals import Arrivals
 from symrepl._engine.entropy import Value, real_monotonic
 from symrepl._engine.recorder import Recorder
-from symrepl._engine.scope import Lane, Scope, belongs_to
+from symrepl._engine.scope import Lane, Scope
 from symrepl._engine.waits import Waits
 from symrepl._trace import Effect, Json, Origin
 
@@ -60,7 +59,7 @@ class Gate:
         self.playback = playback
         self.guard: Guard | None = None
         self.closed = False
-        self.arrivals = Arrivals(functools.partial(belongs_to, self))
+        self.arrivals = Arrivals()
         self.browsing: Browsing | None = None
         self.steps: Counter[Origin] = Counter()
         self.open_streams: dict[Passage, Callable[[], None]] = {}

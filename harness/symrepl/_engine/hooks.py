@@ -1,6 +1,7 @@
 """Everything that symrepl changes in a process. Outside a run, each hook passes straight through."""
 
 import builtins
+import functools
 import itertools
 import os
 import sys
@@ -28,7 +29,13 @@ def install() -> None:
             concurrency.install()
             adapters.install()
             adapters.wrap(builtins, "input", _ask)
-        entropy.rebind()
+        _catch_up(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _catch_up(modules: int) -> None:
+    """Every run asks, and going through thousands of modules is of use only when there are more of them."""
+    entropy.rebind()
 
 
 def _ask(ask: Callable[..., str], _: object, args: Any, kwargs: Any) -> str:

@@ -76,8 +76,9 @@ class Exchange:
     """
 
     def __init__(self, scope: Scope, request: HttpRequest, described: Request) -> None:
-        effect = effects.resolve(described.name, described.effect, scope.gate.effects)
-        self._passage = Passage(scope, replace(described, effect=effect if described.kind == "http" else None))
+        if described.kind == "http":
+            described = replace(described, effect=effects.resolve(described.name, described.effect, scope.gate.effects))
+        self._passage = Passage(scope, described)
         self._request = request
         self._response: Response | None = None
         self._chunks: list[bytes] = []
@@ -138,7 +139,7 @@ class Exchange:
         self._end(Result())
 
     def close(self) -> None:
-        if self._response is not None:
+        if self._response is not None and self._passage in self._passage.gate.open_streams:
             self._response = replace(self._response, complete=False)
             self._end(Result())
 
@@ -258,7 +259,8 @@ class Exchange:
         if passage.request.kind == "model" and not body.startswith(b"{"):
             events = passage.gate.recorder.secrets.redact_stream(body.decode(errors="surrogateescape"))
             body = events.encode(errors="surrogateescape")
-        response = replace(response, chunks=tuple(map(len, chunks[:-1])))
+        if len(chunks) > 1:
+            response = replace(response, chunks=tuple(map(len, chunks[:-1])))
         return replace(result, output=encode_bytes(body), response=response)
 
 

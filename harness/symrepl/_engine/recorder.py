@@ -16,10 +16,13 @@ from symrepl._errors import RecordingWarning
 from symrepl._trace import Origin
 
 MAX_DRAWS = 200_000
+_MAX_REMEMBERED = 1000
 _warned: dict[str | tuple[str, type[Warning], int], int] = {}
 
 
 def warn(message: str) -> None:
+    if len(_warned) > _MAX_REMEMBERED:
+        _warned.clear()
     try:
         # No line of the user's is at fault, and one of symrepl's would tell them nothing.
         warnings.warn_explicit(message, RecordingWarning, "symrepl", 0, registry=_warned)
@@ -72,7 +75,9 @@ class Recorder:
             self._writer = BundleWriter.create(self.path, self.secrets)
             self._created = True
         except (OSError, ValueError) as error:
-            warn(f"this run is not recorded: {error}. Set SYMREPL_DIR to a folder that can be written.")
+            # With no word of this run's own file, so that a server warns once and not for each request.
+            cause = f"{self.path.parent}: {getattr(error, 'strerror', None) or error}"
+            warn(f"this run is not recorded: {cause}. Set SYMREPL_DIR to a folder that can be written.")
         self._write(header, about)
         self._has_header = self._writer is not None
         if not self._has_header:  # Not even the header fitted, and half of it is no bundle.

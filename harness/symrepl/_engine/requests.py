@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
+from symrepl._bundle.environment import looks_secret
 from symrepl._bundle.records import Request, Target
-from symrepl._bundle.secrets import Secrets, is_credential, looks_secret
+from symrepl._bundle.secrets import Secrets, is_credential
 from symrepl._bundle.values import encode_bytes
 from symrepl._trace import Json
 from symrepl._wire import wire_name

@@ -94,9 +94,8 @@ def any_guard() -> Guard | None:
     return own_guard() or next(reversed(Outside.guards), None)
 
 
-def belongs_to(gate: Gate, context: Context) -> bool:
-    scope = context.get(_scope)
-    return scope is not None and scope.gate is gate
+def scope_in(context: Context) -> Scope | None:
+    return context.get(_scope)
 
 
 def current() -> Scope | None:

@@ -9,15 +9,15 @@ import time
 from pathlib import Path
 
 from symrepl._bundle.classes import module_name
+from symrepl._bundle.environment import Environment
 from symrepl._bundle.records import Entry, Setting
-from symrepl._bundle.secrets import Environment
 
 COMMIT_VARIABLE = "SYMREPL_COMMIT"
 BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
 
 
 def capture(clock: float) -> Setting:
-    folder, seed, environment = Path.cwd(), os.environ.get("PYTHONHASHSEED", ""), Environment.now()
+    folder, seed, environment = _here(), os.environ.get("PYTHONHASHSEED", ""), Environment.now()
     return Setting(
         folder=str(folder),
         clock=clock,
@@ -32,7 +32,7 @@ def capture(clock: float) -> Setting:
 
 
 def commit_here() -> str | None:
-    return os.environ.get(COMMIT_VARIABLE, "").strip() or _commit(Path.cwd())
+    return os.environ.get(COMMIT_VARIABLE, "").strip() or _commit(_here())
 
 
 def trace_id() -> str | None:
@@ -46,7 +46,15 @@ def trace_id() -> str | None:
 
 def entry_of(module: str, function: str | None) -> Entry:
     file = getattr(sys.modules.get(module), "__file__", None)
-    return Entry(module=module_name(module), file=file and _relative(file, Path.cwd()), function=function)
+    return Entry(module=module_name(module), file=file and _relative(file, _here()), function=function)
+
+
+def _here() -> Path:
+    """Every run asks, and parsing a path takes longer than the system call."""
+    return _path(os.getcwd())  # noqa: PTH109
+
+
+_path = functools.lru_cache(maxsize=16)(Path)
 
 
 @functools.lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from symrepl._bundle.secrets import looks_secret
+from symrepl._bundle.environment import looks_secret
 from symrepl._runner.channel import Message, Sender
 
 STAND_IN = "kept-outside-the-sandbox"

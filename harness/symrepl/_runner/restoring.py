@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 from dotenv import dotenv_values, find_dotenv
 
+from symrepl._bundle.environment import looks_secret
 from symrepl._bundle.records import Setting
-from symrepl._bundle.secrets import looks_secret, placeholder
+from symrepl._bundle.secrets import placeholder
 from symrepl._engine.playback import sleeps
 from symrepl._engine.setting import BASE_URL_VARIABLES
 

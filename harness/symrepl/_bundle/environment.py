@@ -1,0 +1,51 @@
+"""The process's variables, and which of them hold secrets."""
+
+import functools
+import os
+import re
+from collections.abc import Mapping
+
+_SECRET_NAME = re.compile(
+    r"(?:^|[_-])(?:(?:api)?key|token|secret|passw(?:or)?d|pass|passphrase|credentials?|authorization)(?:$|[_-])"
+    r"|password$",
+    re.IGNORECASE,
+)
+MADE_UP_NAME = re.compile(r".*_SECRET_[0-9A-F]{4,}")
+"""What a placeholder calls a secret that came from no variable."""
+_POINTER_NAME = re.compile(r"[_-](?:file|path|dir|sock|url|name|type|prefix|limit)$", re.IGNORECASE)
+
+
+def looks_secret(name: str) -> bool:
+    """Whether a variable, header or parameter of this name holds a secret."""
+    return bool(_SECRET_NAME.search(name)) and not _POINTER_NAME.search(name)
+
+
+_variable_looks_secret = functools.lru_cache(maxsize=4096)(looks_secret)
+
+
+class Environment:
+    """The variables as they stood at one time."""
+
+    _latest: "Environment | None" = None
+
+    def __init__(self) -> None:
+        self._raw = dict(_raw_variables())
+        variables = {name: os.environ.get(name, "") for name in os.environ}  # Another thread may remove one.
+        self.names = tuple(variables)
+        self.secrets = {name: value for name, value in variables.items() if _holds_secret(name, value)}
+
+    @classmethod
+    def now(cls) -> "Environment":
+        """The program may load `.env` at any time. Comparing the raw table is far cheaper than decoding it."""
+        if cls._latest is None or cls._latest._raw != _raw_variables():
+            cls._latest = cls()
+        return cls._latest
+
+
+def _raw_variables() -> Mapping[object, object]:
+    return getattr(os.environ, "_data", os.environ)  # type: ignore[arg-type]
+
+
+def _holds_secret(name: str, value: str) -> bool:
+    is_switch = re.fullmatch(r"(?i)\d*|true|false|yes|no", value) and not MADE_UP_NAME.fullmatch(name)
+    return _variable_looks_secret(name) and not is_switch
