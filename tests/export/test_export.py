@@ -80,6 +80,27 @@ def test_a_chat_log_that_was_edited_reads_as_edited(tmp_path):
     assert len(symrepl.load(out).steps) == len(record["messages"])
 
 
+def test_an_export_whose_own_field_was_damaged_is_refused(tmp_path):
+    out = exported(tmp_path, "chat", FAILURE)
+    (record,) = lines_of(out)
+    record["symrepl"]["steps"] = 4
+    out.write_text(json.dumps(record))
+    with pytest.raises(symrepl.SymreplError, match="was changed"):
+        symrepl.load(out)
+    (table := tmp_path / "steps.csv").write_text("run,step,symrepl\na,0,\n")
+    with pytest.raises(symrepl.SymreplError, match="only as `symrepl export` wrote it"):
+        symrepl.load(table)
+
+
+def test_each_result_of_an_anthropic_entry_answers_its_own_call(tmp_path):
+    calls = [{"type": "tool_use", "id": name, "name": "find", "input": {}} for name in "ab"]
+    results = [{"type": "tool_result", "tool_use_id": name, "content": name.upper()} for name in "ab"]
+    messages = [{"role": "assistant", "content": calls}, {"role": "user", "content": results}]
+    (log := tmp_path / "log.json").write_text(json.dumps({"messages": messages}))
+    (record,) = lines_of(exported(tmp_path, "chat", log))
+    assert [(each["tool_call_id"], each["content"]) for each in record["messages"][1:]] == [("a", "A"), ("b", "B")]
+
+
 def test_a_table_reads_the_same_when_sorted_and_is_refused_when_a_step_is_gone(tmp_path, hostile_log):
     out = exported(tmp_path, "csv", FAILURE, FAILURE, hostile_log)
     written, table = list(map(comparable, symrepl.load_all(out))), polars.read_csv(out, infer_schema=False)

@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from support.trace_samples import EVERY_FORMAT, chat_log, says
+from support.trace_samples import EVERY_FORMAT, chat_log, genai_run, says
 from symrepl._errors import SymreplError
 from symrepl._formats import blocks, read_traces
+from symrepl._formats.records import read_text
 
 LINES = [json.dumps(chat_log(run_id), ensure_ascii=False) for run_id in "abc"]
 
@@ -46,6 +47,27 @@ def test_file_cut_inside_a_character_keeps_its_earlier_text(read, read_one):
     assert (trace.task, "line 2" in str(error)) == (read_one(LINES[0]).task, True)
 
 
+@pytest.mark.parametrize("sample", [chat_log, genai_run])
+def test_gzip_file_cut_short_keeps_the_runs_before_the_cut(read, read_one, write, sample):
+    packed = gzip.compress(f"{json.dumps(sample())}\n{LINES[1]}".encode(), compresslevel=0)[:-30]
+    *before, cut = ids_or_errors(read(packed))
+    assert sorted(each[:9] for each in before) == [", line 2:", read_one(sample()).id[:9]]
+    assert "cut short" in cut
+    with pytest.raises(SymreplError, match="cut short"):
+        read_text(write(packed))
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("utf-8", "café"), ("cp1252", "café"), ("utf-16", "電話")])
+def test_text_keeps_its_last_letters(write, encoding, word):
+    assert read_text(write(f"id,expected\n1,{word}".encode(encoding))) == f"id,expected\n1,{word}"
+
+
+def test_times_and_counts_that_cannot_be_true_are_left_out(read_one):
+    unset = {"timestamp": "0001-01-01T00:00:00Z", "usage": {"prompt_tokens": 1e30, "completion_tokens": 7}}
+    trace = read_one({"messages": [says("assistant", "Hello") | unset]})
+    assert (trace.started, trace.steps[0].usage.total) == (None, 7)
+
+
 def test_half_an_emoji_and_nan_become_printable(read_one):
     trace = read_one(r'{"result": NaN, "messages": [{"role": "user", "content": "\ud83d \ud83d\ude00 \\ud83d"}]}')
     assert (trace.task, trace.result) == ("\ufffd 😀 \\ud83d", None)
@@ -59,7 +81,7 @@ def test_other_files_give_one_error_that_lists_the_formats(read, content):
 
 
 def test_unreadable_files_give_an_error(read, tmp_path):
-    assert "gzip data is damaged" in str(read(gzip.compress(LINES[0].encode())[:-9])[0])
+    assert "gzip data is damaged" in str(read(gzip.compress(LINES[0].encode())[:-8] + bytes(8))[0])
     assert "is not text" in str(read(b"\x89PNG\x81\x8d\x00\x01")[0])
     assert "cannot be read" in str(next(read_traces(tmp_path / "absent.json")))
 

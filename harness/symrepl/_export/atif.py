@@ -1,5 +1,6 @@
 """The Agent Trajectory Interchange Format."""
 
+import contextlib
 from datetime import UTC, datetime
 
 from symrepl._export.transcript import Entry, outline_for, present, tools_of, transcript
@@ -37,7 +38,8 @@ def _entry(entry: Entry, trace: Trace) -> dict[str, Json]:
     fields: dict[str, Json] = {"source": "agent" if message.role == "assistant" else message.role}
     fields["message"] = message.text
     if step and trace.started and step.started is not None:
-        fields["timestamp"] = datetime.fromtimestamp(trace.started + step.started, UTC).isoformat()
+        with contextlib.suppress(ValueError, OverflowError, OSError):  # Another tool's times may be no dates.
+            fields["timestamp"] = datetime.fromtimestamp(trace.started + step.started, UTC).isoformat()
     if message.role != "assistant":
         return fields
     calls = [

@@ -19,6 +19,9 @@ def transcript(trace: Trace) -> Iterator[Entry]:
     """A model's reply and a tool's result stand once, however many prompts repeat them."""
     calls, said = OpenCalls(), set[str]()
     for step in trace.steps:
+        if step.reply and step.reply.role == "tool" and step.new_messages:  # A log's entry with several results.
+            yield from (Entry(message, step) for message in step.new_messages)
+            continue
         for message in step.new_messages:
             if message.role in ("system", "user") or (message.role == "assistant" and str(message) not in said):
                 yield Entry(replace(message, tool_calls=()))

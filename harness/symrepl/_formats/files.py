@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +10,7 @@ from typing import Protocol
 from symrepl._bundle.secrets import Secrets
 from symrepl._errors import SymreplError
 from symrepl._formats import atif, chat, jaeger, langfuse, otlp, swe_agent, tau_bench, who_and_when
-from symrepl._formats.blocks import Block, opening_record, read_blocks
+from symrepl._formats.blocks import Block, cut_short, opening_record, read_blocks
 from symrepl._formats.labels import Label, label_in
 from symrepl._formats.messages import is_message
 from symrepl._formats.records import Damage, Record, decoded, read_records
@@ -24,6 +24,7 @@ from symrepl._wire.loose import mapping, sequence
 TRACE_SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj") for packed in ("", ".gz"))
 """How the names of trace files end, for `path.name.lower().endswith(TRACE_SUFFIXES)`."""
 
+_HIGH_BYTES = bytes(range(0x80, 0x100))
 _READABLE = (
     "symrepl reads its own bundles, chat logs (`messages` in OpenAI's or Anthropic's form), Who&When, "
     "tau-bench, OpenTelemetry (OTLP JSON, Jaeger, Tempo), Langfuse, ATIF and SWE-agent trajectories."
@@ -108,12 +109,19 @@ def _read_runs(path: Path) -> Iterator[_Run | SymreplError]:
 
 
 def _runs_of(blocks: Iterable[Block], path: Path) -> Iterator[_Run | SymreplError]:
-    records = (record for block in blocks for record in _redacted_records(decoded(block.data, path), block.line))
-    seen = False
+    seen = cut = False
+
+    def records() -> Iterator[Record | Damage]:
+        nonlocal cut
+        for block in blocks:
+            cut = block.cut
+            # No JSON ends in such a byte, and a file that was cut inside a character is still UTF-8.
+            yield from _redacted_records(decoded(block.data.rstrip(_HIGH_BYTES), path), block.line)
+
     # Held back until a run is found, so that a file of something else gives one error and not one a line.
     damages: list[Damage] = []
     try:
-        for found in _runs_in(records, str(path)):
+        for found in _runs_in(records(), str(path)):
             if isinstance(found, Damage):
                 damages.append(found)
                 continue
@@ -126,19 +134,25 @@ def _runs_of(blocks: Iterable[Block], path: Path) -> Iterator[_Run | SymreplErro
         return
     if seen:
         yield from (_error(path, damage) for damage in damages)
-    elif not damages:
-        yield SymreplError(f"{path}: holds no trace. {_READABLE}")
-    else:
-        yield _error(path, replace(damages[0], problem=f"{damages[0].problem} {_READABLE}"))
+    if cut:
+        yield cut_short(path)
+    elif not seen:
+        yield _no_trace(path, damages)
+
+
+def _no_trace(path: Path, damages: Sequence[Damage]) -> SymreplError:
+    if not damages:
+        return SymreplError(f"{path}: holds no trace. {_READABLE}")
+    return _error(path, replace(damages[0], problem=f"{damages[0].problem} {_READABLE}"))
 
 
 def _redacted_records(text: str, line: int) -> Iterator[Record | Damage]:
     """Secrets become placeholders as they would in a bundle, so that no report, cache or page can hold one."""
     suspect = Secrets().may_be_in(text)
     for record in read_records(text, line):
-        yield (
-            replace(record, value=Secrets().redact(record.value)) if suspect and isinstance(record, Record) else record
-        )
+        if suspect and isinstance(record, Record):
+            record = replace(record, value=Secrets().redact(record.value))
+        yield record
 
 
 def _error(path: Path, damage: Damage) -> SymreplError:

@@ -19,6 +19,7 @@ KEY = "symrepl"
 _POINTER = "@text"
 _SHORT = 24
 """A text up to this length is no longer than a pointer to it."""
+_CHANGED = f"this export was changed, and its `{KEY}` fields no longer fit it. Export it again, or remove them."
 _Place = tuple[str | int, ...]
 
 
@@ -106,14 +107,14 @@ def restore(run: tuple[Json, Json], steps: Iterable[tuple[Json, Json]], format_n
         trace: Trace = _adapter(Trace).validate_python(facts)
         return replace(trace, steps=tuple(built.steps))
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise SymreplError(
-            f"this export was changed, and its `{KEY}` fields no longer fit it. Export it again, or remove them."
-        ) from None
+        raise SymreplError(_CHANGED) from None
 
 
 def restore_whole(document: Fields, outline: Fields, format_name: str, source: str) -> Trace:
-    steps = ((document, step) for step in outline.get("steps", ()))
-    return restore((document, outline.get("run")), steps, format_name, source)
+    steps = outline.get("steps")
+    if not isinstance(steps, list):
+        raise SymreplError(_CHANGED)
+    return restore((document, outline.get("run")), ((document, step) for step in steps), format_name, source)
 
 
 def _resolved(value: Json, document: Json) -> Json:
@@ -141,9 +142,9 @@ class _Steps:
         self.steps.append(step if prompt is None else self._with_prompt(step, prompt))
 
     def _with_prompt(self, step: Step, prompt: Fields) -> Step:
-        earlier, length = prompt["shared"] or (None, 0)
-        history, new = None if earlier is None else self._links[earlier, length], list[Message]()
-        for length, message in enumerate(prompt["added"], start=length + 1):  # noqa: B020
+        earlier, shared = prompt["shared"] or (None, 0)
+        history, new = None if earlier is None else self._links[earlier, shared], list[Message]()
+        for length, message in enumerate(prompt["added"], start=shared + 1):
             history, fresh = self._prompts.add([_adapter(Message).validate_python(message)], after=history)
             self._links[step.index, length] = history
             new += fresh

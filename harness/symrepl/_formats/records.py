@@ -9,11 +9,10 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from symrepl._errors import SymreplError
-from symrepl._formats.blocks import read_blocks
+from symrepl._formats.blocks import cut_short, read_blocks
 from symrepl._formats.values import DECODER, MAX_DEPTH, too_deep, without_half_characters
 from symrepl._trace import Json
 
-_HIGH_BYTES = bytes(range(0x80, 0x100))
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a\x1e]*")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit."
 
@@ -35,21 +34,25 @@ class Damage:
 
 
 def read_text(path: Path) -> str:
-    return "".join(decoded(block.data, path) for block in read_blocks(path))
+    blocks = list(read_blocks(path))
+    if blocks[-1].cut:
+        raise cut_short(path)
+    return decoded(b"".join(block.data for block in blocks), path)
 
 
 def decoded(data: bytes, path: Path) -> str:
     # Take the first encoding that fits: guessing from samples of the text misreads short UTF-8 files.
-    # A file cut inside its last character is still UTF-8.
     text = from_bytes(
-        data.rstrip(_HIGH_BYTES),
+        data,
         cp_isolation=[detect_encoding(data).removesuffix("-sig"), "cp1252"],
         preemptive_behaviour=False,
         steps=1,
         chunk_size=1,
     ).best()
     if text is None:
-        raise SymreplError(f"{path}: is not text. Traces are read from JSON or JSON Lines, plain or gzip.")
+        raise SymreplError(
+            f"{path}: is not text. Save it as plain text in UTF-8; gzip is the only packing that is read."
+        )
     return str(text)
 
 

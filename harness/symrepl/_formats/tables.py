@@ -6,7 +6,7 @@ from pathlib import Path
 
 from symrepl._errors import SymreplError
 from symrepl._formats import outline
-from symrepl._formats.values import Fields, parsed
+from symrepl._formats.values import Fields, parsed, word
 from symrepl._trace import Json, Trace
 from symrepl._wire.loose import mapping
 
@@ -31,14 +31,14 @@ def read_table(path: Path) -> Iterator[Trace | SymreplError]:
     except (OSError, polars.exceptions.PolarsError) as error:
         yield SymreplError(f"{path}: cannot be read as a table ({str(error).splitlines()[0]}).")
         return
-    if frame.is_empty() or not {"run", "step", outline.KEY} <= set(frame.columns):
-        yield SymreplError(f"{path}: a table can be read only as `symrepl export` wrote it. Save other runs as JSON.")
-        return
     if is_csv:
         frame = frame.with_columns(polars.all().str.strip_prefix(GUARD))
     runs = defaultdict[str, list[Fields]](list)
-    for row in frame.filter(polars.col(outline.KEY).cast(polars.String).str.strip_chars() != "").iter_rows(named=True):
-        runs[row["run"]].append(row)
+    for row in frame.iter_rows(named=True) if {"run", "step", outline.KEY} <= set(frame.columns) else ():
+        if word(row[outline.KEY]):
+            runs[word(row["run"])].append(row)
+    if not runs:
+        yield SymreplError(f"{path}: a table can be read only as `symrepl export` wrote it. Save other runs as JSON.")
     for name, rows in runs.items():
         try:
             yield from _traces(rows, path)

@@ -13,6 +13,9 @@ from symrepl._trace import Json, Usage
 from symrepl._wire.loose import sequence
 
 MAX_DEPTH = 200
+_LATEST = 1e11
+"""Seconds since the epoch, in the year 5138."""
+_MOST_TOKENS = 2**53
 
 Fields = Mapping[str, Json]
 
@@ -119,16 +122,18 @@ def moment(value: Json) -> float | None:
     """Seconds since the epoch, from ISO 8601 (UTC unless it says otherwise) or a count since the epoch."""
     if (count := number(value)) is not None:
         # For any date after 1973, the size tells seconds from milli-, micro- and nanoseconds.
-        return next((count / unit for unit in (1, 1e3, 1e6, 1e9) if 0 < count / unit < 1e11), None)
+        return next((count / unit for unit in (1, 1e3, 1e6, 1e9) if 0 < count / unit < _LATEST), None)
     try:
         when = datetime.fromisoformat(word(value))
     except ValueError:
         return None
-    return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+    seconds = when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+    return seconds if 0 < seconds < _LATEST else None  # Go and .NET write a time that is not set as the year 1.
 
 
 def usage(read: Json, written: Json, cached: Json = None) -> Usage | None:
-    counts = [int(number(count) or 0) for count in (read, written, cached)]
+    given = (number(count) or 0 for count in (read, written, cached))
+    counts = [int(count) if 0 < count < _MOST_TOKENS else 0 for count in given]
     return Usage(*counts) if any(counts) else None
 
 
