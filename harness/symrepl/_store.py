@@ -77,7 +77,8 @@ def diff(a: RunName, b: RunName) -> Diff:
 def conversations_in(names: Iterable[RunName]) -> list[Conversation]:
     """A name is a conversation's id, one of its bundles, or a folder to look in. Folders alone give all in them."""
     folders, beside, ids = list[Path](), list[Path](), list[str]()
-    typed: dict[str, str] = {}  # So an id stands in bundles from before the pattern that redacts it.
+    # Each id as it was typed, by its redacted form. Bundles from before a redaction pattern hold it as typed.
+    typed: dict[str, str] = {}
     for name in names:
         if (path := path_of(name)).is_dir():
             folders.append(path)
@@ -144,7 +145,7 @@ def traces_in(paths: Iterable[Path]) -> Iterator[Trace | SymreplError]:
         elif _is_foreign(file):
             yield from read_traces(file)
         else:
-            bundle = _caught(read_bundle, file)
+            bundle = _bundle_or_error(file)
             yield bundle if isinstance(bundle, SymreplError) else to_trace(bundle)
 
 
@@ -157,7 +158,7 @@ def _pick(file: Path, run_id: str) -> Trace | SymreplError:
 
 def bundles_in(paths: Iterable[Path]) -> Iterator[Bundle | SymreplError]:
     for file in files_in(paths, (SUFFIX,)):
-        yield file if isinstance(file, SymreplError) else _caught(read_bundle, file)
+        yield file if isinstance(file, SymreplError) else _bundle_or_error(file)
 
 
 def files_in(paths: Iterable[Path], suffixes: tuple[str, ...]) -> Iterator[Path | SymreplError]:
@@ -196,8 +197,8 @@ def _is_foreign(file: Path) -> bool:
         return False
 
 
-def _caught(read: Callable[[Path], Bundle], file: Path) -> Bundle | SymreplError:
+def _bundle_or_error(file: Path) -> Bundle | SymreplError:
     try:
-        return read(file)
+        return read_bundle(file)
     except SymreplError as error:
         return error

@@ -64,10 +64,15 @@ def test_each_method_is_scored_with_its_cost_and_baselines_and_no_answer_is_wron
 def test_a_bad_label_is_named_and_the_rest_are_scored(project):
     project.write(chat_record(faulty_log(), mistake_step="five"), "bad.json")
     project.write(chat_record(faulty_log(), mistake_step=1), "good.json")
+    project.write(chat_record(faulty_log(), id="far", mistake_step=99), "late.json")
+    project.write(chat_record(faulty_log(), id="who", mistake_step=1, mistake_agent="Adder"), "other.json")
     ran = project.cli("eval", "attribution", project.folder)
     assert ran.returncode == 2
-    assert "bad.json, line 1" in ran.stderr
-    assert all(text in ran.stdout for text in ("1 labelled log", "rules", "a random step"))
+    bad, far, who = ran.stderr.splitlines()
+    assert "bad.json, line 1" in bad
+    assert "run far: the label names step 99" in far
+    assert "run who: the label names the agent 'Adder'" in who
+    assert all(text in ran.stdout for text in ("3 labelled logs", "rules", "a random step"))
 
 
 def test_the_shipped_rules_beat_every_baseline_on_the_logs_that_they_were_fitted_to():

@@ -101,7 +101,7 @@ class Analyst:
             return accepted
         raise NoAnswerError(
             f"{self._model} gave no usable reply in {ATTEMPTS} attempts; of the last, {fault}. It began {echo!r}. "
-            "Try a stronger model, or --method rules."
+            "Try a stronger model."
         )
 
     def _call(self, prompt: Prompt, shape: type[Shape]) -> tuple[Reply, Cost]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from symrepl._analyst import Model
 from symrepl._cli.context import reviewing
+from symrepl._cli.evals import percent
 from symrepl._cli.output import counted, emit, err, say, table
 from symrepl._context.results import Count
 from symrepl._engine.results import Cost
@@ -29,6 +30,4 @@ def scores(folders: list[Path], model: Model | None, budget: Cost, as_json: bool
 
 
 def _share(count: Count) -> str:
-    if not count.trials:
-        return "no logs"
-    return f"{count.passed / count.trials:.1%} ({100 * count.interval[0]:.0f} to {100 * count.interval[1]:.0f})"
+    return percent(count.passed / count.trials, count.interval) if count.trials else "no logs"

@@ -1,4 +1,4 @@
-"""`symrepl eval`."""
+"""`symrepl eval attribution`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from symrepl._cli.output import counted, emit, err, say, table
 from symrepl._cli.reruns import spent
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, Diagnoses
 from symrepl._errors import SymreplError
-from symrepl._evals.attribution import Evaluation, Labelled, Share, evaluate, labelled_in
+from symrepl._evals.attribution import Evaluation, Labelled, evaluate, labelled_in
 from symrepl._experiment.limits import Limits
 
 
@@ -45,6 +45,10 @@ def _labelled(paths: list[Path], errors: Errors) -> list[Labelled]:
         )
     if len(logs) < len(runs):
         say(f"Left out: {counted(len(runs) - len(logs), 'run')} with no `mistake_step`.", to=err)
+    for log in logs:
+        if log.mistake:
+            where = f"{log.trace.source}, run {log.trace.id}"
+            say(f"{where}: the label names {log.mistake}. That counts as a miss for every method.", to=err)
     return logs
 
 
@@ -53,7 +57,7 @@ def _show(scored: Sequence[Evaluation]) -> None:
     table(
         ["method", "agent", "step", f"within {first.k}", "top 3"],
         (
-            [each.method, *map(_share, (each.agent, each.step, each.within, each.top_3))]
+            [each.method, *(percent(s.value, s.interval) for s in (each.agent, each.step, each.within, each.top_3))]
             for each in (*scored, *first.baselines)
         ),
     )
@@ -63,7 +67,6 @@ def _show(scored: Sequence[Evaluation]) -> None:
         say(f"{each.method}: ", f"{spent(each.cost)} of {each.model}" if each.model else "no model call", lost, ".")
 
 
-def _share(share: Share) -> str:
-    if share.interval is None:
-        return f"{share.value:.1%}"
-    return f"{share.value:.1%} ({100 * share.interval[0]:.0f} to {100 * share.interval[1]:.0f})"
+def percent(value: float, interval: tuple[float, float] | None) -> str:
+    """A rate as the tables of every `eval` command give it."""
+    return f"{value:.1%}" + (f" ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else "")

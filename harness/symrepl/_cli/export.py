@@ -1,5 +1,6 @@
 """`symrepl export`."""
 
+import contextlib
 import itertools
 import json
 import sys
@@ -41,12 +42,13 @@ def export(paths: list[Path], form: str | None, out: Path | None, endpoint: str 
             (write_csv if form == "csv" else write_parquet)(traces, scratch)
     else:
         records = pairs(traces) if form == "pairs" else map(_RECORDS[form], traces)
-        written = _write(_sent(records, endpoint) if endpoint else records, out, to_stdout=endpoint is None)
+        written = _deliver(records, out, endpoint)
     found = {"pairs": written} if form == "pairs" else {}
     if as_object:
         emit({"format": form, "runs": len(read), "out": out, **found})
     elif out or endpoint:
-        what = f"{counted(written or 0, 'pair')} from " * bool(found) + counted(len(read), "run")
+        runs = counted(len(read), "run")
+        what = f"{counted(written or 0, 'pair')} from {runs}" if form == "pairs" else runs
         say(f"Wrote {what} to {short(out)}." if out else f"Sent {what}.")
     if written == 0:
         say("No failed run here has a fork that passed with another turn. `symrepl repair` makes such forks.", to=err)
@@ -70,17 +72,17 @@ def _noting(traces: Iterable[Trace], read: list[str], out: Path | None) -> Itera
         yield trace
 
 
-def _sent(records: Iterable[Json], endpoint: str) -> Iterator[Json]:
-    for record in records:
-        send(record, endpoint)
-        yield record
-
-
-def _write(records: Iterable[Json], out: Path | None, to_stdout: bool) -> int:
-    lines = (as_json(record) + "\n" for record in records)
-    if out is not None:
-        with replacing(out) as scratch, scratch.open("w", encoding="utf-8") as file:
-            return sum(1 for _ in map(file.write, lines))
-    if to_stdout:  # As ASCII, in which no control character reaches a terminal.
-        lines = (json.dumps(json.loads(line)) + "\n" for line in lines)
-    return sum(1 for _ in (map(sys.stdout.write, lines) if to_stdout else lines))
+def _deliver(records: Iterable[Json], out: Path | None, endpoint: str | None) -> int:
+    """To the collector and the file, or with neither to stdout. Returns how many there were."""
+    count = 0
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(stack.enter_context(replacing(out)).open("w", encoding="utf-8")) if out else None
+        for record in records:
+            count += 1
+            if endpoint is not None:
+                send(record, endpoint)
+            if file is not None:
+                file.write(as_json(record) + "\n")
+            elif endpoint is None:  # As ASCII, in which no control character reaches a terminal.
+                sys.stdout.write(json.dumps(json.loads(as_json(record))) + "\n")
+    return count

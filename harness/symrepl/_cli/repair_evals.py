@@ -11,6 +11,7 @@ from typing import TypeVar
 from symrepl._analyst import Model, UnreachableError
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.effects import ask_about_tools
+from symrepl._cli.evals import percent
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import counted, emit, err, say, short, table
 from symrepl._cli.repair import failures_in, reports_on, search_progress
@@ -162,7 +163,7 @@ def show_scores(scored: Sequence[Score]) -> None:
             [
                 each.strategy,
                 f"{each.repaired} of {each.failures}",
-                _share(each.rate, each.interval),
+                percent(each.rate, each.interval),
                 str(each.repaired_at_once),
                 f"{each.cost.tokens:,}",
                 f"{each.tokens_per_repair:,.0f}" if each.tokens_per_repair is not None else "-",
@@ -189,7 +190,7 @@ def show_reproductions(found: Sequence[Reproduction]) -> None:
         (
             [
                 each.method,
-                *(_share(rep.value, rep.interval) for rep in each.rep),
+                *(percent(rep.value, rep.interval) for rep in each.rep),
                 f"{each.failed_again:.1%}",
                 f"{each.cost.tokens:,}",
             ]
@@ -209,7 +210,3 @@ def _name_runs(title: str, runs: Sequence[Attempts | Repeats]) -> None:
     if runs:
         more = f" and {len(runs) - _MOST_NAMED} more" if len(runs) > _MOST_NAMED else ""
         say(f"{title}: {', '.join(run.task_id or run.id for run in runs[:_MOST_NAMED])}{more}.")
-
-
-def _share(value: float, interval: tuple[float, float]) -> str:
-    return f"{value:.1%} ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})"

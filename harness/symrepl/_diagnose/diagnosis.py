@@ -170,12 +170,10 @@ class Diagnoses:
             symptoms=symptoms,
             notes=trace.notes,
         )
-        if method != COUNTERFACTUAL and not any(
-            step.text or step.arguments or step.new_messages for step in trace.steps
-        ):
-            return replace(found, chosen_because="the trace holds no text to judge")
         if method == COUNTERFACTUAL:
             return self._by_forks(trace, found)
+        if not any(step.text or step.arguments or step.new_messages for step in trace.steps):
+            return replace(found, chosen_because="the trace holds no text to judge")
         if method is None:
             method, because = self._default(trace)
             found = replace(found, chosen_because=because)
@@ -190,7 +188,8 @@ class Diagnoses:
             raise
         except SymreplError as error:
             self._unfinished = True
-            return trace, SymreplError(f"Cannot diagnose {trace.id} ({trace.source}). {error}")
+            way_out = " --method rules needs no model." if isinstance(error, NoAnswerError) else ""
+            return trace, SymreplError(f"Cannot diagnose {trace.id} ({trace.source}). {error}{way_out}")
 
     def _unless_stopping(self) -> None:
         """Ctrl-C reaches only the main thread, so it is passed on here."""
@@ -249,13 +248,7 @@ class Diagnoses:
             try:
                 found = self._by_judge(trace, found, guide)
             except NoAnswerError as error:
-                found = replace(
-                    found,
-                    notes=(
-                        *found.notes,
-                        f"The rules alone guided the search. {error}",
-                    ),
-                )
+                found = replace(found, notes=(*found.notes, f"The rules alone guided the search. {error}"))
         guides = {suspect.step: suspect for suspect in found.suspects}
         guides |= {each.step: each for each in rules.suspects(trace, found.symptoms) if each.step not in guides}
         limits = replace(self._limits, budget=self._limits.budget - found.cost + found.reused)

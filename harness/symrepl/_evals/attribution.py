@@ -23,6 +23,16 @@ class Labelled:
     trace: Trace
     label: Label
 
+    @property
+    def mistake(self) -> str | None:
+        """Why no method can match the label."""
+        steps, label = self.trace.steps, self.label
+        if label.step >= len(steps):
+            return f"step {label.step}, but the run has {len(steps)} steps, counted from 0"
+        if all((step.agent or "") != label.agent for step in steps):
+            return f"the agent {label.agent!r}, which has no step in the run"
+        return None
+
 
 @dataclass(frozen=True)
 class Share:
@@ -88,8 +98,7 @@ def score(method: str, logs: Sequence[Labelled], named: Sequence[Sequence[int]],
     """`named` has each log's suspects, best first. Only equal is right, and naming nothing is wrong."""
     hits = [_hits(log, steps, k) for log, steps in zip(logs, named, strict=True)]
     rates = (Rate(sum(column), len(logs)) for column in zip(*hits, strict=True))
-    agent, step, within, top = (Share(rate.value, rate.passed, rate.interval) for rate in rates)
-    return Accuracy(method=method, logs=len(logs), agent=agent, step=step, within=within, k=k, top_3=top)
+    return _accuracy(method, len(logs), k, (Share(rate.value, rate.passed, rate.interval) for rate in rates))
 
 
 def baselines(logs: Sequence[Labelled], k: int) -> tuple[Accuracy, ...]:
@@ -137,7 +146,9 @@ def _by_chance(logs: Sequence[Labelled], k: int) -> Accuracy:
         hits = [_hits(log, [step.index], k) for step in log.trace.steps] or [_hits(log, [], k)]
         agent, step, within, _ = map(fmean, zip(*hits, strict=True))
         means.append((agent, step, within, step * min(TOP, len(hits))))
-    shares = [Share(fmean(column)) for column in zip(*means, strict=True)]
-    return Accuracy(
-        method="a random step", logs=len(logs), agent=shares[0], step=shares[1], within=shares[2], k=k, top_3=shares[3]
-    )
+    return _accuracy("a random step", len(logs), k, (Share(fmean(column)) for column in zip(*means, strict=True)))
+
+
+def _accuracy(method: str, logs: int, k: int, shares: Iterable[Share]) -> Accuracy:
+    agent, step, within, top = shares
+    return Accuracy(method=method, logs=logs, agent=agent, step=step, within=within, k=k, top_3=top)

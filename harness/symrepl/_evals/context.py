@@ -78,7 +78,7 @@ def _projects(folders: Sequence[Path]) -> Iterator[Path]:
 
 def _labels(file: Path) -> list[Answer]:
     labels = []
-    for number, line in enumerate(read_text(file).splitlines(), 1):
+    for number, line in enumerate(read_text(file).split("\n"), 1):
         try:
             labels += [Answer.model_validate_json(line)] if line.strip() else []
         except ValidationError as error:

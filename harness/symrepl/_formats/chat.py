@@ -119,16 +119,8 @@ def _response_step(record: Fields, index: int) -> tuple[Step, ...]:
     reply = read_reply(response) if is_answer else None
     if reply is None:
         return ()
-    return (
-        Step(
-            index=index,
-            kind="message",
-            agent="assistant",
-            output=str(reply),
-            reply=reply,
-            usage=_usage(response),
-        ),
-    )
+    step = Step(index=index, kind="message", agent="assistant", output=str(reply), reply=reply, usage=_usage(response))
+    return (step,)
 
 
 def _result_step(index: int, messages: tuple[Message, ...], calls: OpenCalls) -> Step:

@@ -35,12 +35,7 @@ _PROMPT = (
     "gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt", "ai.prompt.messages",
     "gcp.vertex.agent.llm_request",
 )  # fmt: skip
-_REPLY = (
-    "gen_ai.output.messages",
-    "llm.output_messages",
-    "gen_ai.completion",
-    "gcp.vertex.agent.llm_response",
-)
+_REPLY = ("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "gcp.vertex.agent.llm_response")
 _OFFERED = ("gen_ai.tool.definitions", "llm.tools", "llm.request.functions", "ai.prompt.tools")
 _ARGUMENTS = (
     "gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments", "ai.toolCall.args",
@@ -49,6 +44,12 @@ _ARGUMENTS = (
 _RESULT = (
     "gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response", "ai.toolCall.result",
     "ai.toolCall.output", *_OUTPUT,
+)  # fmt: skip
+_TOKENS_IN = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
+_TOKENS_OUT = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+_TOKENS_CACHED = (
+    "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens",
+    "llm.token_count.prompt_details.cache_read",
 )  # fmt: skip
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 
@@ -162,24 +163,7 @@ def model_step(span: Span) -> Step:
         reply=reply,
         stop_reason=next(iter(words(parsed(reason))), None),
         usage=usage(
-            first(
-                attributes,
-                "gen_ai.usage.input_tokens",
-                "gen_ai.usage.prompt_tokens",
-                "llm.token_count.prompt",
-            ),
-            first(
-                attributes,
-                "gen_ai.usage.output_tokens",
-                "gen_ai.usage.completion_tokens",
-                "llm.token_count.completion",
-            ),
-            first(
-                attributes,
-                "gen_ai.usage.cache_read.input_tokens",
-                "gen_ai.usage.cache_read_input_tokens",
-                "llm.token_count.prompt_details.cache_read",
-            ),
+            first(attributes, *_TOKENS_IN), first(attributes, *_TOKENS_OUT), first(attributes, *_TOKENS_CACHED)
         ),
     )
 

@@ -66,16 +66,14 @@ def _span(observation: Fields, trace_id: str) -> Span:
     cached = sum(
         number(counts.get(key)) or 0 for key in ("input_cached_tokens", "input_cache_read", "cache_read_input_tokens")
     )
+    uncached = number(counts.get("input") or first(observation, "promptTokens", "inputUsage")) or 0
     own = {
         "langfuse.observation.type": None if kind in ("SPAN", "EVENT") else kind,
         "input.value": observation.get("input"),
         "output.value": observation.get("output"),
         "metadata": metadata,
         "gen_ai.response.model": first(observation, "model", "providedModelName", "provided_model_name"),
-        "gen_ai.usage.input_tokens": (
-            number(counts.get("input") or first(observation, "promptTokens", "inputUsage")) or 0
-        )
-        + cached,
+        "gen_ai.usage.input_tokens": uncached + cached,
         "gen_ai.usage.output_tokens": counts.get("output") or first(observation, "completionTokens", "outputUsage"),
         "gen_ai.usage.cache_read.input_tokens": cached,
     }

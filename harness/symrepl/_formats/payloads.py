@@ -6,18 +6,7 @@ from symrepl._trace import Json, Message, Role, as_text
 from symrepl._wire.loose import mapping, sequence
 
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
-_PROMPT = (
-    "messages",
-    "contents",
-    "input",
-    "inputs",
-    "prompt",
-    "prompts",
-    "args",
-    "question",
-    "query",
-    "task",
-)
+_PROMPT = ("messages", "contents", "input", "inputs", "prompt", "prompts", "args", "question", "query", "task")
 
 
 def read_prompt(value: Json) -> tuple[Message, ...]:

@@ -55,6 +55,9 @@ def build_trace(pieces: Sequence[Piece], format_name: str, source: str) -> Trace
     given = without_answers(summary.input or conventions.input_of(outer))
     returned = without_answers(conventions.output_of(outer) if summary.output is None else summary.output)
     has_content = any(str(said) for call in calls for said in (*call.prompt, call.step.text))
+    notes = [] if has_content else [_NO_CONTENT[format_name]]
+    if len(spans) < len(exported):
+        notes.append(_GRADED)
     return Trace(
         id=summary.trace_id or digest([(span.id, span.started) for span in spans]),
         source=source,
@@ -69,7 +72,7 @@ def build_trace(pieces: Sequence[Piece], format_name: str, source: str) -> Trace
         or None,
         tags=summary.tags or words(parsed(_anywhere(spans, "tag.tags", "langfuse.trace.tags"))),
         started=began,
-        notes=(_NO_CONTENT[format_name],) * (not has_content) + (_GRADED,) * (len(spans) < len(exported)),
+        notes=tuple(notes),
     )
 
 

@@ -1,4 +1,4 @@
-"""C1: tool calls that the tool cannot take."""
+"""Constraint violation: tool calls that the tool cannot take."""
 
 import difflib
 import re

@@ -1,4 +1,4 @@
-"""C3, unresolved condition: an error, a timeout or an empty result that nothing made good."""
+"""Unresolved condition: an error, a timeout or an empty result that nothing made good."""
 
 import re
 from collections import defaultdict

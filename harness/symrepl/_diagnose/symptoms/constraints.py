@@ -1,4 +1,4 @@
-"""C1, constraint violation: a turn that is not what the agent was told, or is able, to give."""
+"""Constraint violation: a turn that is not what the agent was told, or is able, to give."""
 
 import re
 from collections.abc import Iterator, Sequence

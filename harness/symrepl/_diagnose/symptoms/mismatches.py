@@ -1,4 +1,4 @@
-"""C4, plan-action mismatch: what an agent says does not square with what it did and got."""
+"""Plan-action mismatch: what an agent says does not square with what it did and got."""
 
 import re
 from collections.abc import Iterator, Sequence

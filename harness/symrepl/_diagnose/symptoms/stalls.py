@@ -1,4 +1,4 @@
-"""C2, stalled progress: doing or saying the same thing again, with nothing new to show for it."""
+"""Stalled progress: doing or saying the same thing again, with nothing new to show for it."""
 
 import re
 from collections.abc import Iterator, Sequence

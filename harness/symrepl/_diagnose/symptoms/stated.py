@@ -1,4 +1,4 @@
-"""C1: constraints that the instructions or the task state, and turns that break them."""
+"""Constraint violation: turns that break what the instructions or the task state."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""C4: values that an agent states or passes to a tool, and that nothing it was given supports."""
+"""Plan-action mismatch: values that an agent states or passes to a tool, and that nothing it was given supports."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _RELATIVE_DATE = re.compile(
     re.IGNORECASE,
 )
 _CONFIDENCE = {"id": 0.85, "date": 0.5, "number": 0.55}
+_USE_GIVEN = "Use only values that stand in the task or in a tool's result, and copy them exactly."
 
 
 def unsupported_values(events: Sequence[Event]) -> Iterator[Symptom]:
@@ -53,9 +54,6 @@ def unsupported_values(events: Sequence[Event]) -> Iterator[Symptom]:
                     inherited=True,
                     quote=sentence_at(text, repeated[0].position),
                 )
-
-
-_USE_GIVEN = "Use only values that stand in the task or in a tool's result, and copy them exactly."
 
 
 class _Known:
