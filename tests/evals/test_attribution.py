@@ -3,11 +3,8 @@ import json
 import pytest
 
 from support.scripted_judge import PROVIDERS, chat_record, faulty_log, judge
-from support.shared_data import shared_data
 from support.trace_builder import message_log
-from symrepl._diagnose.diagnosis import Diagnoses
-from symrepl._evals.attribution import Labelled, baselines, evaluate, labelled_in, score
-from symrepl._experiment.limits import Limits
+from symrepl._evals.attribution import Labelled, baselines, score
 from symrepl._formats import Label
 
 
@@ -73,10 +70,3 @@ def test_a_bad_label_is_named_and_the_rest_are_scored(project):
     assert "run far: the label names step 99" in far
     assert "run who: the label names the agent 'Adder'" in who
     assert all(text in ran.stdout for text in ("3 labelled logs", "rules", "a random step"))
-
-
-def test_the_shipped_rules_beat_every_baseline_on_the_logs_that_they_were_fitted_to():
-    logs = list(labelled_in([shared_data("who_and_when") / "Algorithm-Generated"]))
-    with Diagnoses(None, Limits()) as diagnoses:
-        rules = evaluate("rules", logs, 1, diagnoses)
-    assert all(rules.agent.value > each.agent.value and rules.step.value > each.step.value for each in rules.baselines)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from support.trace_samples import EVERY_FORMAT, chat_log, genai_run, says
+from support.trace_samples import EVERY_FORMAT, atif_run, chat_log, genai_run, says
 from symrepl._errors import SymreplError
 from symrepl._formats import blocks, read_traces
 from symrepl._formats.records import read_text
@@ -36,6 +36,18 @@ def test_bad_element_of_a_list_is_named_and_the_rest_are_read(read):
     first, error, last = ids_or_errors(read(text))
     assert (first, last) == ("a", "c")
     assert error.startswith(f", line {line}: not valid JSON (Expecting value, column 11)")
+
+
+def test_code_fence_and_comments_between_records_are_skipped(read):
+    assert ids_or_errors(read(f"```json\n// Monday {{\n{LINES[0]}\n{LINES[1]} // late\n```\n")) == ["a", "b"]
+
+
+def test_atif_source_is_read_in_any_case_and_refused_when_unknown(read, read_one):
+    written = json.dumps(atif_run())
+    assert [step.text for step in read_one(written.replace('"source": "agent"', '"source": "Agent"')).steps] == [
+        step.text for step in read_one(written).steps
+    ]
+    assert "system, user or agent" in str(read(written.replace('"source": "agent"', '"source": "clerk"'))[0])
 
 
 def test_list_that_was_cut_short_is_noticed(read):

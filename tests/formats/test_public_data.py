@@ -33,10 +33,7 @@ def test_who_and_when_logs_keep_their_positions_and_have_distinct_ids():
 
 def test_each_airline_result_belongs_to_the_call_before_it():
     traces = [trace for path in files_of("tau_bench") for trace in read_traces(path)]
-    assert (len({trace.id for trace in traces}), sum(trace.outcome == "passed" for trace in traces)) == (
-        200,
-        84,
-    )
+    assert (len({trace.id for trace in traces}), sum(trace.outcome == "passed" for trace in traces)) == (200, 84)
     for trace in traces:
         for step in trace.steps:
             if step.reply.role == "tool":

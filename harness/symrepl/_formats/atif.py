@@ -7,7 +7,7 @@ from symrepl._formats import outline
 from symrepl._formats.calls import run_of
 from symrepl._formats.chat import final_answer
 from symrepl._formats.conversation import Conversation
-from symrepl._formats.messages import read_call, read_tools
+from symrepl._formats.messages import read_call, read_tools, role_named
 from symrepl._formats.values import Fields, digest, first, moment, objects, required_objects, usage, word
 from symrepl._trace import Json, Message, Role, Step, ToolCall, Trace, as_text
 from symrepl._wire.loose import mapping
@@ -26,7 +26,7 @@ def read(record: Fields, source: str) -> Trace:
     run.add_trajectory(record)
     if continued := word(record.get("continued_trajectory_ref")):
         run.notes.append(f"The run continues in {continued}, which is read as a trace of its own.")
-    asked = (_message("user", entry.get("message")).text for entry in entries if entry.get("source") == "user")
+    asked = (_message("user", entry.get("message")).text for entry in entries if role_named(entry["source"]) == "user")
     agent = word(mapping(record.get("agent")).get("name")) or None
     return Trace(
         id=word(first(record, "trajectory_id", "session_id")) or f"atif-{digest(entries)}",
@@ -61,13 +61,13 @@ class _Run:
             for at, child in enumerate(objects(trajectory.get("subagent_trajectories")))
         }
         for position, entry in enumerate(required_objects(trajectory, "steps")):
-            if not word(entry.get("source")):
-                raise SymreplError(f"entry {position} of `steps` has no `source`: system, user or agent.")
+            if (role := role_named(entry.get("source"))) is None:
+                raise SymreplError(f"entry {position} of `steps` has no `source` that is system, user or agent.")
             results = objects(mapping(entry.get("observation")).get("results"))
-            if entry["source"] == "agent":
+            if role == "assistant":
                 self._add_turn(entry, results, model, conversation)
             else:
-                _add_context(entry, results, conversation)
+                _add_context("user" if role == "user" else "system", entry, results, conversation)
             for reference in (ref for result in results for ref in objects(result.get("subagent_trajectory_ref"))):
                 if child := embedded.pop(word(reference.get("trajectory_id")), None):
                     self.add_trajectory(child)
@@ -102,8 +102,7 @@ class _Run:
             conversation.tell(*(_message("user", result.get("content")) for result in results))
 
 
-def _add_context(entry: Fields, results: list[Fields], conversation: Conversation) -> None:
-    role: Role = "user" if entry["source"] == "user" else "system"
+def _add_context(role: Role, entry: Fields, results: list[Fields], conversation: Conversation) -> None:
     if mapping(mapping(entry.get("extra")).get("context_management")).get("boundary") == "replace":
         conversation.start_again()
     contents = (entry.get("message"), *(result.get("content") for result in results))

@@ -31,9 +31,9 @@ def read_message(value: Json) -> tuple[Message, ...]:
         return WIRES["openai-responses"].read_item(entry)
     if not (speaker := _speaker(entry)):
         return ()
-    role = _ROLES.get(speaker.lower(), "assistant")
+    known = role_named(speaker)
     # A role that no provider knows is an agent's name.
-    name = agent_name(entry.get("name")) or (None if speaker.lower() in _ROLES else agent_name(speaker))
+    role, name = known or "assistant", agent_name(entry.get("name")) or (None if known else agent_name(speaker))
     content = first(entry, "parts", "content", "contents", "blocks", "text", "value")
     said = _read_parts(role, content) if _has_own_parts(entry, content) else _read_content(role, content)
     if len(said) > 1:
@@ -49,6 +49,10 @@ def read_message(value: Json) -> tuple[Message, ...]:
         thinking=message.thinking or as_text(first(entry, "reasoning_content", "reasoning")),
     )
     return (message,)
+
+
+def role_named(name: Json) -> Role | None:
+    return _ROLES.get(unicodedata.normalize("NFKC", word(name)).lower().rstrip(".:"))
 
 
 def read_call(call: Fields) -> ToolCall:
@@ -115,11 +119,11 @@ def _unwrapped(entry: Fields) -> Fields:
 def _speaker(entry: Fields) -> str:
     """Other data has a `role` too, so one that no provider knows counts only beside some content."""
     role, kind = word(entry.get("role")), word(first(entry, "from", "type"))
-    if (known := unicodedata.normalize("NFKC", role).lower().rstrip(".:")) in _ROLES:
-        return known
+    if role_named(role):
+        return role
     if not any(key in entry for key in ("content", "parts", "from")):
         return ""
-    return role or (kind if kind.lower() in _ROLES else word(first(entry, "source", "speaker", "sender")))
+    return role or (kind if role_named(kind) else word(first(entry, "source", "speaker", "sender")))
 
 
 def _is_responses_item(entry: Fields) -> bool:

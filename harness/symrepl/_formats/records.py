@@ -13,7 +13,8 @@ from symrepl._formats.blocks import cut_short, read_blocks
 from symrepl._formats.values import DECODER, MAX_DEPTH, too_deep, without_half_characters
 from symrepl._trace import Json
 
-_BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+_BETWEEN_RECORDS = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|```\w*|//.*)*")
+"""With the code fence of a text that was copied from a page, and comments."""
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit."
 
 
