@@ -4,6 +4,7 @@ import json
 import pytest
 
 from support.planted import Planted, planted
+from support.stored import everything_stored
 from symrepl import SymreplError, load_all
 from symrepl._formats import blocks
 from symrepl._insights import insights, store
@@ -49,6 +50,19 @@ def test_a_new_release_or_a_damaged_index_reads_all_again(project, monkeypatch):
     monkeypatch.setattr(store, "_release", lambda: "next")
     corpus, fresh, _ = read(file)
     assert (fresh, len(list(corpus.folder.glob("shard-*")))) == (3, 1)
+
+
+def test_a_new_redaction_pattern_clears_its_matches_out_of_all_that_was_read(project, monkeypatch):
+    named, other = (planted(runs=12, brief=True).write(project.folder / name) for name in ("a.jsonl", "b.jsonl"))
+    folder = read(named, other)[0].folder
+    assert "voucher" in str(read(named)[0].schema)
+    project.write("[tool.symrepl.redact]\nmode = 'voucher'", "pyproject.toml")
+    assert "voucher" not in str(read(named)[0].schema)
+    assert "voucher" not in everything_stored(folder)
+    assert read(named)[1] == 0
+
+    monkeypatch.setattr(store, "map_items", lambda function, items, workers, ray: () if ray else map(function, items))
+    assert len(Corpus([other], Reading(ray="a cluster, which lacks the patterns"))) == 12
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

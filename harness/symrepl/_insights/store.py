@@ -52,15 +52,18 @@ class Stored:
 
 
 def store(paths: Sequence[Path], reading: Reading) -> Stored:
-    folder = (load_settings().dir / ANALYSES_FOLDER / f"corpus-{VERSION}").absolute()
+    settings = load_settings()
+    folder = (settings.dir / ANALYSES_FOLDER / f"corpus-{VERSION}").absolute()
+    redaction = [digest(name, pattern.pattern) for name, pattern in settings.redact.items()]
+    ray = None if redaction else reading.ray  # A node has no settings, and would hide nothing.
     make_private(folder)
     with FileLock(folder / "lock"):
-        index, files = _Index(folder), trace_files(paths)
+        index, files = _Index(folder, redaction), trace_files(paths)
         changed = [file for file in files if not index.is_current(file)]
         if changed:
             try:
                 batches = _batches(part for file in changed for part in index.new_parts(file, reading))
-                for shard in map_items(read_shard, batches, workers=reading.jobs, ray=reading.ray):
+                for shard in map_items(read_shard, batches, workers=reading.jobs, ray=ray):
                     index.add(shard)
                     reading.on_read(shard.runs)
             finally:
@@ -79,12 +82,21 @@ def trace_files(paths: Iterable[Path]) -> list[str]:
 
 
 class _Index:
-    def __init__(self, folder: Path) -> None:
+    """`redaction` stands for the user's patterns. Whatever was read under others is deleted."""
+
+    def __init__(self, folder: Path, redaction: list[str]) -> None:
         self._file = folder / "index.json"
+        self._redaction = redaction
         try:
             saved = json.loads(self._file.read_text())
         except (FileNotFoundError, ValueError):  # All can be read again.
+            saved = None
+        if saved is None or saved.get("redaction", []) != redaction:
             saved = {"files": {}, "parts": {}}
+            for result in folder.glob("result-*"):
+                result.unlink(missing_ok=True)
+            for shard in folder.glob("shard-*"):
+                shutil.rmtree(shard)
         self._files: dict[str, tuple[str, list[str]]] = saved["files"]
         """Each file's stamp and parts."""
         self._shards = {entry.name for entry in folder.glob("shard-*")}
@@ -129,7 +141,7 @@ class _Index:
         files = {file: entry for file, entry in self._files.items() if Path(file).exists()}
         used = {self.parts[key][0] for _, keys in files.values() for key in keys if key in self.parts}
         parts = {key: part for key, part in self.parts.items() if part[0] in used}
-        replace_text(self._file, json.dumps({"files": files, "parts": parts}))
+        replace_text(self._file, json.dumps({"files": files, "parts": parts, "redaction": self._redaction}))
         for name in self._shards - used:
             shutil.rmtree(self._file.with_name(name))
 
