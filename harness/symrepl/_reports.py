@@ -15,6 +15,8 @@ from symrepl._trace import Json
 
 ReportKind = Literal["repair", "insights", "context", "patch"]
 VERSION = 1
+PATCHES_FOLDER = "patches"
+"""Beside the reports: a folder for each patch, with its runs and what it needs to go on."""
 
 
 def reports_folder(bundles: Path | None = None) -> Path:

@@ -19,12 +19,13 @@ from symrepl._errors import SymreplError
 from symrepl._experiment.forking import Trial
 from symrepl._experiment.limits import Limits
 from symrepl._experiment.verdicts import Arm, compare
+from symrepl._project import is_installed
 from symrepl._runner.pool import Pool
 from symrepl._trace import Step, Trace, as_text
 
 MOST_RUNS = 10
 """Of the complained-of runs, and of the satisfied ones, how many are forked for one edit."""
-_NOT_COPIED = (".git", ".symrepl", "node_modules", "__pycache__", ".mypy_cache", ".ruff_cache", ".pytest_cache", ".tox")
+_NOT_COPIED = (".git", ".symrepl", ".mypy_cache", ".ruff_cache", ".pytest_cache", ".tox")
 
 
 @dataclass
@@ -98,7 +99,7 @@ def bundles_of(proposals: Sequence[Proposal]) -> list[Bundle]:
 
 def _is_left_out(path: Path, scratch: Path) -> bool:
     ordinary = path.is_symlink() or path.is_dir() or path.is_file()
-    return path.name in _NOT_COPIED or path == scratch or not ordinary or (path / "pyvenv.cfg").exists()
+    return path.name in _NOT_COPIED or path == scratch or not ordinary or is_installed(path)
 
 
 def _reader(cause: Cause) -> tuple[Trace, Step] | None:

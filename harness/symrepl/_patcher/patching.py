@@ -30,7 +30,7 @@ from symrepl._patcher.summary import as_rate, short_name, write_summary
 from symrepl._patcher.testing import OwnTests
 from symrepl._patcher.trial import Standing, rates, votes
 from symrepl._patcher.workspace import Workspace
-from symrepl._reports import keep_report
+from symrepl._reports import PATCHES_FOLDER, keep_report
 from symrepl._settings import ANALYSES_FOLDER, load_settings
 from symrepl._tasks import Task, read_tasks
 
@@ -80,7 +80,10 @@ def _require_clean(repository: Repository, proposer: str) -> None:
 
 
 def _design(options: Options, repository: Repository, tasks: Sequence[Task], proposer: Proposer) -> str:
-    """All that must be unchanged for an earlier command's work to be taken up."""
+    """All that must be unchanged for an earlier command's work to be taken up.
+
+    It names folders on users' disks, so a later release must give the same for the same command.
+    """
     limits = options.limits
     decisive = replace(options, limits=replace(limits, budget=Cost(), effects=limits.all_effects()), jobs=1, ray=None)
     servers = [os.environ.get(name) for name in BASE_URL_VARIABLES]
@@ -90,7 +93,7 @@ def _design(options: Options, repository: Repository, tasks: Sequence[Task], pro
 @contextlib.contextmanager
 def _claimed(design: str) -> Iterator[Ledger]:
     analyses = load_settings().dir.absolute() / ANALYSES_FOLDER
-    make_private(home := analyses / "patches")
+    make_private(home := analyses / PATCHES_FOLDER)
     (analyses / ".gitignore").write_text("*\n")  # Or `git status` in the user's checkout would change.
     try:
         lock = FileLock(home / f".{design}.lock", mode=0o600).acquire(blocking=False)

@@ -8,29 +8,16 @@ from pathlib import Path
 from typing import Literal
 
 from symrepl._errors import SymreplError
+from symrepl._project import is_installed
 
 Syntax = Literal["text", "yaml", "json", "python"]
 MAX_BYTES = 2_000_000
 
-_TEXT = (
-    "",
-    ".md",
-    ".markdown",
-    ".mdx",
-    ".mdc",
-    ".txt",
-    ".text",
-    ".rst",
-    ".prompt",
-    ".jinja",
-    ".jinja2",
-    ".j2",
-    ".tmpl",
-)
-_SYNTAXES: dict[str, Syntax] = dict.fromkeys(_TEXT, "text")
+_TEXT = ".md .markdown .mdx .mdc .txt .text .rst .prompt .jinja .jinja2 .j2 .tmpl"
+_SYNTAXES: dict[str, Syntax] = dict.fromkeys(["", *_TEXT.split()], "text")
 _SYNTAXES |= {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".jsonl": "json", ".py": "python"}
-_NOT_SOURCES = ("node_modules", "__pycache__", "site-packages", "__MACOSX")
 _AGENT_FOLDERS = (".claude", ".agents", ".cursor")
+"""Hidden folders that hold prompts and skills."""
 _PYTHON_STRING = re.compile(
     r"""\#[^\r\n]*|"{3}((?:\\.|[^\\])*?)"{3}|'{3}((?:\\.|[^\\])*?)'{3}|"((?:\\.|[^\\"\n])*)"|'((?:\\.|[^\\'\n])*)'""",
     re.DOTALL,
@@ -96,9 +83,8 @@ def read_folder(folder: Path) -> Iterator[SourceFile | Skipped]:
 
 
 def _may_hold_sources(folder: Path) -> bool:
-    if folder.name in _NOT_SOURCES or (folder.name.startswith(".") and folder.name not in _AGENT_FOLDERS):
-        return False
-    return not any(os.access(folder / mark, os.F_OK) for mark in ("pyvenv.cfg", "conda-meta"))
+    is_hidden = folder.name.startswith(".") or folder.name == "__MACOSX"
+    return (folder.name in _AGENT_FOLDERS or not is_hidden) and not is_installed(folder)
 
 
 def _read(path: Path, relative: str) -> SourceFile | Skipped:
