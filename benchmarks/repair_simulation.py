@@ -45,6 +45,9 @@ class Coins:
     workers: int = 1
     numbers: itertools.count = field(default_factory=itertools.count)
 
+    def map_unordered(self, jobs):
+        return enumerate(self.map(jobs))
+
     def map(self, jobs):
         for _, job in jobs:
             plan = job.plan

@@ -10,7 +10,7 @@ import pytest
 import symrepl
 from symrepl._bundle.reader import read_bundle
 from symrepl._engine.results import Cost, Plan
-from symrepl._runner.in_process import Task, arerun_here, record_here, rerun_here
+from symrepl._runner.in_process import Replaying, arerun_here, record_here, rerun_here
 
 ran = []
 
@@ -50,7 +50,7 @@ def test_a_replay_takes_live_arguments_and_leaves_the_process_as_it_was(project,
         return dict(os.environ), time.sleep, asyncio.sleep, list(sys.path), threading.active_count()
 
     before = state()
-    first, second = (rerun_here(Task(bundle=bundle, function=case, given={"order": "A-17"})) for _ in range(2))
+    first, second = (rerun_here(Replaying(bundle=bundle, function=case, given={"order": "A-17"})) for _ in range(2))
     assert first.report.rerun.divergence is None
     assert first.value == second.value
     assert (first.value[0], ran, state()) == ("A-17 is late", [], before)
@@ -64,19 +64,19 @@ def test_the_programs_own_exception_is_handed_back(project):
 
     with pytest.raises(LookupError):
         recorded(project, case)
-    ended = rerun_here(Task(bundle=read_bundle(project.folder / "run.symrepl"), function=case))
+    ended = rerun_here(Replaying(bundle=read_bundle(project.folder / "run.symrepl"), function=case))
     assert (repr(ended.error), ended.report.rerun.divergence) == ("LookupError('A-17 is late')", None)
 
 
-def test_a_divergence_goes_live_into_the_named_bundle(project):
+def test_a_divergence_goes_live_into_a_bundle_that_replays(project):
     def case(order):
         send_mail(look_up(order))
 
-    bundle, child = recorded(project, case, order="A-17"), project.folder / "child.symrepl"
+    bundle = recorded(project, case, order="A-17")
     plan = Plan(live_on_divergence=True, budget=Cost(calls=1, tokens=1))
-    ended = rerun_here(Task(bundle=bundle, function=case, given={"order": "B-2"}, plan=plan, fork_path=child))
-    assert (ended.report.bundle, ran) == (child, ["B-2"])
-    again = rerun_here(Task(bundle=read_bundle(child), function=case, given={"order": "B-2"}))
+    ended = rerun_here(Replaying(bundle=bundle, function=case, given={"order": "B-2"}, plan=plan))
+    assert ran == ["B-2"]
+    again = rerun_here(Replaying(bundle=read_bundle(ended.report.bundle), function=case, given={"order": "B-2"}))
     assert (again.report.rerun.divergence, again.report.rerun.replayed) == (None, 2)
 
 
@@ -87,7 +87,7 @@ def test_replays_overlap_on_a_running_loop_and_the_sync_call_works_there_too(pro
 
     async def main():
         await record_here(case, {}, project.folder / "run.symrepl")
-        task = Task(bundle=read_bundle(project.folder / "run.symrepl"), function=case)
+        task = Replaying(bundle=read_bundle(project.folder / "run.symrepl"), function=case)
         return [*await asyncio.gather(arerun_here(task), arerun_here(task)), rerun_here(task)]
 
     assert [(each.value, each.report.rerun.divergence) for each in asyncio.run(main())] == [("A-17 is late", None)] * 3
@@ -108,7 +108,7 @@ def test_a_thread_that_outlives_the_replay_still_cannot_call_a_tool(project):
         threads.append(threading.Thread(target=later))
         threads[0].start()
 
-    rerun_here(Task(bundle=recorded(project, lambda: None), function=case))
+    rerun_here(Replaying(bundle=recorded(project, lambda: None), function=case))
     go.set()
     threads[0].join()
     assert ran == []
@@ -121,5 +121,5 @@ def test_a_connection_that_goes_round_the_gate_is_refused(project):
         def case():
             socket.create_connection(server.getsockname()).close()
 
-        ended = rerun_here(Task(bundle=recorded(project, case), function=case))
+        ended = rerun_here(Replaying(bundle=recorded(project, case), function=case))
     assert "refused a connection" in ended.report.rerun.divergence.reason

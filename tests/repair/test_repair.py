@@ -145,7 +145,7 @@ def test_a_model_that_hangs_is_not_hinted_at_as_a_tool_and_stops_the_search(proj
     project.server.script = lambda request: Reply("down", status=400)
     forks = project.forks(project.record(CLERK))
     hung = Trial(bundle=None, timed_out=True, cost=Cost(calls=1))
-    forks.run = lambda interventions: (hung for _ in interventions)
+    forks.as_finished = lambda interventions: ((each, hung) for each in interventions)
     repair = search(forks, 4)
     assert not any("`small` again" in each.intervention.hint for each in repair.screened)
     assert (repair.cost.calls, "did not answer before --timeout" in repair.stopped_because) == (3, True)

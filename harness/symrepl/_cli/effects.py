@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import get_args
 
 import tomlkit
 from rich.prompt import Confirm, Prompt
@@ -20,7 +21,7 @@ from symrepl._experiment.limits import Limits
 from symrepl._settings import load_settings, settings_file
 from symrepl._trace import Effect, Trace
 
-_ANSWERS: dict[str, Effect] = {"read": "read", "state": "state", "irreversible": "irreversible"}
+_ANSWERS: dict[str, Effect] = {effect: effect for effect in get_args(Effect)}
 
 
 def ask_about_tools(bundles: Sequence[Bundle], limits: Limits) -> Limits:
@@ -44,7 +45,7 @@ def ask_about_tools(bundles: Sequence[Bundle], limits: Limits) -> Limits:
             answers[name] = _ANSWERS[answer]
     file = settings_file() or Path("pyproject.toml")
     question = safe(f"Save this in {short(file)}?")
-    if len(answers) > 0 and Confirm.ask(question, default=True, console=err):
+    if answers and Confirm.ask(question, default=True, console=err):
         _save(file, answers)
     return replace(limits, effects=answers)
 
@@ -53,11 +54,8 @@ def _check_allowances(bundles: Sequence[Bundle], traces: Sequence[Trace], allow:
     known = {call.begin.request.name for bundle in bundles for call in bundle.calls}
     known |= {tool.name for trace in traces for step in trace.steps for tool in step.tools}
     for name in allow:
-        if (
-            name not in known
-            and (close := difflib.get_close_matches(name, known, n=1, cutoff=0.85))
-            and "*" not in name
-        ):
+        close = difflib.get_close_matches(name, known, n=1, cutoff=0.85)
+        if close and name not in known and "*" not in name:
             say(f"No recorded tool is called {name}. Did you mean --allow {close[0]}?", style="yellow", to=err)
 
 
@@ -75,7 +73,6 @@ def _undeclared(bundles: Iterable[Bundle], limits: Limits) -> list[str]:
 def _save(file: Path, answers: Mapping[str, Effect]) -> None:
     document = tomlkit.parse(file.read_bytes().decode("utf-8-sig") if file.exists() else "")
     tool = document.setdefault("tool", tomlkit.table(is_super_table=True))
-    tool.setdefault("symrepl", tomlkit.table(is_super_table=True)).setdefault("effects", tomlkit.table()).update(
-        answers
-    )
+    ours = tool.setdefault("symrepl", tomlkit.table(is_super_table=True))
+    ours.setdefault("effects", tomlkit.table()).update(answers)
     file.write_bytes(document.as_string().encode())

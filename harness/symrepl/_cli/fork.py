@@ -101,17 +101,14 @@ def _show(bundle: Bundle, result: Fork, wanted: int) -> None:
         show_opinion(trial)
     judged = [trial.outcome for trial in result.trials if trial.outcome in ("passed", "failed")]
     others = len(result.trials) - len(judged)
-    tally = [f"{judged.count('passed')} of {len(judged)} passed"] * bool(judged) + [
-        f"{counted(others, 'trial')} with no verdict"
-    ] * bool(others)
+    tally = [f"{judged.count('passed')} of {len(judged)} passed"] if judged else []
+    if others:
+        tally.append(f"{counted(others, 'trial')} with no verdict")
     say(f"\n{'; '.join(tally)}. Spent: {spent(result.cost)}.")
     _show_shortfall(result, wanted)
     show_held_back(held for trial in result.trials for held in trial.held_back)
     show_excused(excuse for trial in result.trials for excuse in trial.excused)
-    if best := max(
-        (trial for trial in result.trials if trial.bundle and not trial.problem),
-        key=lambda trial: trial.outcome == "passed",
-        default=None,
-    ):
+    whole = [trial for trial in result.trials if trial.bundle and not trial.problem]
+    if best := max(whole, key=lambda trial: trial.outcome == "passed", default=None):
         at_anchor = getattr(best, "turns", [best])[0]
         say("To see what changed: ", command("diff", bundle.path, at_anchor.bundle))

@@ -12,7 +12,7 @@ from symrepl._cli.effects import ask_about_tools
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.progress import trial_progress
-from symrepl._cli.reruns import show_excused, show_held_back, spent
+from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
 from symrepl._engine.results import Cost
 from symrepl._errors import SymreplError
 from symrepl._experiment.forking import Forks
@@ -52,7 +52,7 @@ def repair(
     bundles = failures_in(paths, errors)
     batch = Batch(Guide(strategy=strategy, reports=reports_on(files, bundles), model=model), trials)
     limits = ask_about_tools(bundles, limits)
-    with Pool(workers, ray=ray) as pool, batch:
+    with tidy_when_terminated(), Pool(workers, ray=ray) as pool, batch:
         for number, bundle in enumerate(bundles, 1):
             if len(bundles) > 1:
                 say(f"Run {number} of {len(bundles)}: {_name(bundle)}", to=err)

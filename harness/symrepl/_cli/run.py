@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
-from symrepl._cli.reruns import show_excused, show_held_back, spent
+from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
 from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
 from symrepl._experiment.running import Target
@@ -27,7 +27,7 @@ def run(
         raise SymreplError(f"--repeat must be 1 or more, not {repeat}.")
     tasks = read_tasks(file)
     try:
-        with Pool(workers, warm=len(tasks) * repeat > 1, ray=ray) as pool:
+        with tidy_when_terminated(), Pool(workers, warm=len(tasks) * repeat > 1, ray=ray) as pool:
             with err.status(f"Importing {name}"):
                 target = Target(name, tasks, pool, limits, source=file)
             with open_batch(name, tasks, repeat, limits, out) as batch:

@@ -22,6 +22,8 @@ class Workers(Protocol):
 
     def map(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[Report]: ...
 
+    def map_unordered(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[tuple[int, Report]]: ...
+
 
 @dataclass(frozen=True, kw_only=True)
 class Code:

@@ -18,7 +18,7 @@ from symrepl._bundle.tracing import to_trace
 from symrepl._engine.results import Cost, Plan
 from symrepl._errors import SymreplError
 from symrepl._experiment.code import Code, Workers
-from symrepl._experiment.forking import Fork, Intervention, Trial, check_anchor
+from symrepl._experiment.forking import Fork, Intervention, Trial, check_anchor, trial_of
 from symrepl._experiment.history import answer_of, answers_of, has_any, memories_in, new_answers, with_changes
 from symrepl._experiment.limits import Limits
 from symrepl._experiment.users import Exchange, User, Voice
@@ -118,13 +118,8 @@ class _Talk:
         self._turns = conversation.turns
         self._bundles = [read_bundle(Path(turn.trace.source)) for turn in self._turns]
         self._user, self._limits, self._pool, self._base, self._scratch = user, limits, pool, base, scratch
-        self._memories = tuple(
-            {
-                name: None
-                for at in range(len(self._turns))
-                for name in memories_in(self._bundles[at], *self._earlier(at))
-            }
-        )
+        found = (memories_in(bundle, *self._earlier(at)) for at, bundle in enumerate(self._bundles))
+        self._memories = tuple(dict.fromkeys(name for names in found for name in names))
         self.spent = Cost()
         self.over_budget = False
         self.notes: dict[str, None] = {}
@@ -189,10 +184,8 @@ class _Talk:
             (report,) = self._pool.map([(bundle, self._limits.job(path, plan, self._limits.budget - self.spent))])
         self.spent += report.rerun.cost
         self.over_budget |= report.over_budget
-        if report.refusal is not None:
-            raise SymreplError(report.refusal)
-        rerun = replace(report.rerun, divergence=None) if plan.live_on_divergence else report.rerun
-        return Trial(bundle=report.bundle, timed_out=report.timed_out, **vars(rerun))
+        trial = trial_of(report)
+        return replace(trial, divergence=None) if plan.live_on_divergence else trial
 
     def _history(self, at: int, bundle: Bundle) -> str | None:
         """For a program that read its history unseen: the messages that its request should now hold."""

@@ -1,7 +1,6 @@
 """Changing one step of a recorded run, and running on from there."""
 
 import json
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from symrepl._errors import SymreplError
 from symrepl._experiment.code import Code, Fn, Workers
 from symrepl._experiment.editing import Edit
 from symrepl._experiment.limits import Limits
-from symrepl._runner.jobs import Job, Rerun
+from symrepl._runner.jobs import Job, Report, Rerun
 from symrepl._store import RunName
 from symrepl._trace import Json, as_text
 
@@ -38,6 +37,13 @@ class Trial(Rerun):
     bundle: Path | None
     """None where it never got to the anchor, or its process was lost."""
     timed_out: bool = False
+
+
+def trial_of(report: Report) -> Trial:
+    """Raises where the job was refused."""
+    if report.refusal is not None:
+        raise SymreplError(report.refusal)
+    return Trial(bundle=report.bundle, timed_out=report.timed_out, **vars(report.rerun))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,51 +139,52 @@ class Forks:
         self._base = base or Plan()
         self._for_verdict = for_verdict
         self._diverged = False
-        self._promised: deque[Cost] = deque()
-        """The share of the budget that each running trial may spend."""
 
     def run(self, interventions: Iterable[Intervention]) -> Iterator[Trial]:
-        """A trial for each, in order, until the budget runs out or the prefix diverges."""
-        self._promised.clear()
-        for report in self._pool.map(self._jobs(interventions)):
-            self._promised.popleft()
+        return (trial for _, trial in self.as_finished(interventions))
+
+    def as_finished(self, interventions: Iterable[Intervention]) -> Iterator[tuple[Intervention, Trial]]:
+        """A trial for each, in the order in which they end, until the budget runs out or the prefix diverges."""
+        running: dict[int, tuple[Intervention, Cost]] = {}  # By position, with the share of the budget that it has.
+
+        def jobs() -> Iterator[tuple[Bundle, Job]]:
+            for at, intervention in enumerate(interventions):
+                if self.over_budget or self._diverged:
+                    return
+                promised = sum((share for _, share in running.values()), self.spent)
+                share = (self.limits.budget - promised) // (self.workers - len(running))
+                running[at] = intervention, share
+                yield self.bundle, self._job(self._plan(intervention), share)
+
+        for at, report in self._pool.map_unordered(jobs()):
             self.spent += report.rerun.cost
-            if report.refusal is not None:
-                raise SymreplError(report.refusal)
+            trial = trial_of(report)
             self.over_budget |= report.over_budget
-            self._diverged |= report.rerun.divergence is not None
-            yield Trial(bundle=report.bundle, timed_out=report.timed_out, **vars(report.rerun))
+            self._diverged |= trial.divergence is not None
+            yield running.pop(at)[0], trial
 
     def require_failure(self) -> None:
         """Trials tell nothing unless the check that judges them fails the recorded run."""
         bundle, passed = self.bundle, self.bundle.finish is not None and self.bundle.finish.outcome == "passed"
         if self.limits.check is not None or (bundle.finish is not None and bundle.finish.outcome == "unknown"):
             (report,) = self._pool.map([(bundle, self._job(Plan(), Cost()))])
-            if report.refusal is not None:
-                raise SymreplError(report.refusal)
-            if report.rerun.outcome == "unknown" and report.rerun.problem:
+            judged = trial_of(report)
+            if judged.outcome == "unknown" and judged.problem:
                 raise SymreplError(
-                    f"On the recorded run, {report.rerun.problem}. It is called as check(result, *args, **kwargs)."
+                    f"On the recorded run, {judged.problem}. It is called as check(result, *args, **kwargs)."
                 )
-            passed = report.rerun.outcome == "passed"
+            passed = judged.outcome == "passed"
         if passed or (bundle.outcome == "passed" and self.limits.check is None):
             raise SymreplError(
                 f"{bundle.path} passed its check or is labelled as passed, so no trial could do better. If the run "
                 "is wrong, name a check that fails it with --check MODULE:FUNCTION."
             )
 
-    def _jobs(self, interventions: Iterable[Intervention]) -> Iterator[tuple[Bundle, Job]]:
-        for intervention in interventions:
-            if self.over_budget or self._diverged:
-                return
-            if self._for_verdict and intervention == Intervention(step=len(self.bundle.steps)):
-                plan = Plan()  # No step is left to go live at: the recorded run, judged again.
-            else:
-                check_anchor(self.bundle, intervention)
-                plan = Plan(anchor=intervention.step, hint=intervention.hint, output=intervention.output)
-            share = (self.limits.budget - sum(self._promised, self.spent)) // (self.workers - len(self._promised))
-            self._promised.append(share)
-            yield self.bundle, self._job(plan, share)
+    def _plan(self, intervention: Intervention) -> Plan:
+        if self._for_verdict and intervention == Intervention(step=len(self.bundle.steps)):
+            return Plan()  # No step is left to go live at: the recorded run, judged again.
+        check_anchor(self.bundle, intervention)
+        return Plan(anchor=intervention.step, hint=intervention.hint, output=intervention.output)
 
     def _job(self, plan: Plan, budget: Cost) -> Job:
         base = self._base

@@ -42,12 +42,11 @@ def answers_of(trace: Trace) -> list[str]:
 
 
 def _sentences(result: Json) -> dict[str, str]:
+    """The result itself if it is text, or else those of its fields that hold several words."""
+    if isinstance(result, str):
+        return {"": result}
     fields = result if isinstance(result, dict) else {}
-    return (
-        {"": result}
-        if isinstance(result, str)
-        else {k: v for k, v in fields.items() if isinstance(v, str) and " " in v}
-    )
+    return {name: text for name, text in fields.items() if isinstance(text, str) and " " in text}
 
 
 def new_answers(old: Trace, new: Trace) -> Changes:

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from symrepl._bundle.records import Entry
-from symrepl._defaults import TIMEOUT
 from symrepl._engine.results import Plan
 from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
+from symrepl._runner.entry import named_entry
 from symrepl._runner.jobs import Report, Rerun, TaskJob
 from symrepl._runner.pool import Pool
 from symrepl._tasks import Task, refuse
+
+_IMPORT_SECONDS = 120
+"""The least time for the survey, however short the limit on a run is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +64,7 @@ class Target:
             quiet=True,
             strict=strict,
         )
-        survey = replace(self._job, survey=True, timeout=max(limits.timeout, TIMEOUT / 5))
+        survey = replace(self._job, survey=True, timeout=max(limits.timeout, _IMPORT_SECONDS))
         ((_, report),) = pool.as_finished([(None, survey)], imports=())
         if report.refusal or report.rerun.problem:
             raise SymreplError(report.refusal or f"Cannot import {name}: {report.rerun.problem}.")
@@ -102,8 +105,6 @@ def run_tasks(
 
 
 def entry_of(name: str) -> Entry:
-    module, _, function = name.rpartition(":")
-    module = ".".join(Path(module.removesuffix(".py")).parts)
-    if not function or not all(module.split(".")):
+    if (entry := named_entry(name)) is None:
         raise SymreplError(f"Name the function as MODULE:FUNCTION, such as team:answer, not {name!r}.")
-    return Entry(module=module, function=function)
+    return entry

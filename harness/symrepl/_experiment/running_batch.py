@@ -5,7 +5,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from symrepl._engine.results import Cost, HeldBack
@@ -22,6 +22,8 @@ _MAX_OUTAGES_IN_A_ROW = 10
 
 @dataclass(frozen=True, kw_only=True)
 class RunLine:
+    """What the summary tells of each run."""
+
     task_id: str
     repeat: int
     outcome: str
@@ -59,6 +61,8 @@ class Summary:
 
 
 class Batch:
+    """Making one sets the folder's earlier runs aside, if the code or the options have changed since."""
+
     def __init__(self, ledger: Ledger, tasks: Sequence[Task], repeat: int) -> None:
         self.folder = ledger.folder
         self.change = ledger.change()
@@ -119,26 +123,34 @@ class Batch:
             cost=self.cost,
             held_back=tuple(dict.fromkeys(held for run in runs for held in run.held_back)),
             excused=tuple(dict.fromkeys(excuse for run in runs for excuse in run.excused)),
-            results=tuple(RunLine(**{name: getattr(run, name) for name in RunLine.__annotations__}) for run in runs),
+            results=tuple(map(_line, runs)),
         )
 
 
 @contextlib.contextmanager
 def open_batch(name: str, tasks: Sequence[Task], repeat: int, limits: Limits, out: Path | None) -> Iterator[Batch]:
     """`out` holds one batch, which goes on however far it got. Without it, only an unfinished batch goes on."""
-    entry, by_id = entry_of(name), {task.id: task for task in tasks}
+    entry = entry_of(name)
     servers = [os.environ.get(variable) for variable in BASE_URL_VARIABLES]
     options = (sorted(limits.allow), limits.check, limits.model, limits.timeout, limits.budget, limits.all_effects())
     design = fingerprint(str(entry), options, servers)
-    if out is None:
-        asked = [(task.id, task.input, task.expected) for task in tasks]
-        home, ending = load_settings().dir.absolute() / _RUNS_FOLDER, fingerprint(design, asked, repeat)[:6]
-        latest = max(home.glob(f"*-{ending}"), key=os.path.getmtime, default=None)
-        unfinished = latest and _is_unfinished(Ledger(latest, design, by_id), _slots(tasks, repeat))
-        moment = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-        out = latest if latest and unfinished else home / f"{entry.function}-{moment}{os.urandom(1).hex()}-{ending}"
-    with claimed(out):
-        yield Batch(Ledger(out.absolute(), design, by_id), tasks, repeat)
+    folder = out or _own_folder(str(entry.function), design, tasks, repeat)
+    with claimed(folder):
+        yield Batch(Ledger(folder.absolute(), design, tasks), tasks, repeat)
+
+
+def _own_folder(function: str, design: str, tasks: Sequence[Task], repeat: int) -> Path:
+    """That of the same command's latest batch, if that is unfinished; else a new one."""
+    asked = [(task.id, task.input, task.expected) for task in tasks]
+    home, ending = load_settings().dir.absolute() / _RUNS_FOLDER, fingerprint(design, asked, repeat)[:6]
+    latest = max(home.glob(f"*-{ending}"), key=os.path.getmtime, default=None)
+    if latest is not None and _is_unfinished(Ledger(latest, design, tasks), _slots(tasks, repeat)):
+        return latest
+    return home / f"{function}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}{os.urandom(1).hex()}-{ending}"
+
+
+def _line(run: TaskRun) -> RunLine:
+    return RunLine(**{field.name: getattr(run, field.name) for field in fields(RunLine)})
 
 
 def _slots(tasks: Sequence[Task], repeat: int) -> list[Slot]:

@@ -4,9 +4,8 @@ import contextlib
 import functools
 import hashlib
 import json
-import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from filelock import FileLock, Timeout
 from symrepl._bundle.folders import make_private
 from symrepl._errors import SymreplError
 from symrepl._experiment.running import TaskRun
-from symrepl._runner.jobs import dump, load
+from symrepl._runner.ledgers import append_line, read_lines
 from symrepl._runner.sources import digest
 from symrepl._tasks import Task
 
@@ -39,13 +38,16 @@ def fingerprint(*facts: object) -> str:
 
 
 class Ledger:
-    """`design` stands for the function and the options, and `tasks` are the file's, by id."""
+    """`design` stands for the function and the options, and `tasks` are those that the file holds now."""
 
-    def __init__(self, folder: Path, design: str, tasks: Mapping[str, Task]) -> None:
+    def __init__(self, folder: Path, design: str, tasks: Iterable[Task]) -> None:
         self.folder = folder
         self._design = design
-        self._tasks = {name: fingerprint(task.input, task.expected) for name, task in tasks.items()}
-        self._lines = {(line.run.task_id, line.run.repeat): line for line in _read(folder / _FILE)}
+        self._tasks = {task.id: fingerprint(task.input, task.expected) for task in tasks}
+        lines = list(read_lines(_Line, folder / _FILE))
+        if any(line.version > VERSION for line in lines):
+            raise SymreplError(f"A newer symrepl began the batch in {folder}. Upgrade, or name another --out.")
+        self._lines = {(line.run.task_id, line.run.repeat): line for line in lines}
 
     @property
     def runs(self) -> dict[Slot, TaskRun]:
@@ -80,8 +82,7 @@ class Ledger:
     def keep(self, run: TaskRun) -> None:
         stored = replace(run, bundle=run.bundle and Path(run.bundle.name), result=None)
         line = _Line(design=self._design, task=self._tasks[run.task_id], run=stored)
-        with os.fdopen(os.open(self.folder / _FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "a") as file:
-            file.write("\n" + dump(line))
+        append_line(self.folder / _FILE, line)
         if superseded := self._lines.get((run.task_id, run.repeat)):
             self._move(superseded, self.folder / EARLIER_FOLDER)
         self._lines[run.task_id, run.repeat] = line
@@ -104,10 +105,3 @@ def claimed(folder: Path) -> Iterator[None]:
         raise SymreplError(f"Cannot keep bundles in {folder}: {error.strerror}. Name another --out.") from None
     with lock:
         yield
-
-
-def _read(file: Path) -> Iterator[_Line]:
-    for text in file.read_text(errors="replace").splitlines() if file.is_file() else ():
-        with contextlib.suppress(ValueError):  # The line that was being written when the process was killed.
-            if (line := load(_Line, text)).version == VERSION:
-                yield line

@@ -1,23 +1,20 @@
 """Trials that count, kept on disk as they finish so that an interrupted search pays for none of them twice."""
 
-import contextlib
 import copy
 import hashlib
 import itertools
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from symrepl._bundle.folders import make_private
 from symrepl._bundle.reader import read_bundle
 from symrepl._engine.results import Cost, HeldBack
 from symrepl._engine.setting import BASE_URL_VARIABLES
 from symrepl._errors import SymreplError
 from symrepl._experiment.forking import Forks, Intervention, Trial
 from symrepl._project import project_files
-from symrepl._runner.jobs import dump, load
+from symrepl._runner.ledgers import append_line, read_lines
 from symrepl._settings import load_settings
 
 UNFINISHED = "unfinished"
@@ -46,7 +43,7 @@ class Trials:
         self._forks = forks
         self._on_trial = on_trial
         self._ledger = state_path(forks, design, ".trials")
-        self._tried = _read(self._ledger)
+        self._tried = list(read_lines(Tried, self._ledger))
         self.resumed = len(self._tried)
         """How many trials an earlier command had run."""
         self.stopped_because: str | None = None
@@ -90,17 +87,17 @@ class Trials:
         """
         lost_in_a_row = 0
         while self.stopped_because is None:
-            have = Counter({each_one: len(self.of(phase, each_one)) for each_one in interventions})
+            have = {one: len(self.of(phase, one)) for one in interventions}
             schedule = [one for number in range(each) for one in interventions if have[one] <= number]
             if not schedule:
                 return
             # The generator stops handing out work as soon as there is a reason to stop.
             waiting = (one for one in schedule if self.stopped_because is None)
-            for position, trial in enumerate(self._run(waiting, onto)):
+            for intervention, trial in self._run(waiting, onto):
                 # To drop the trials that hang would flatter an intervention that makes some of them hang.
                 counted = replace(trial, outcome="failed") if trial.timed_out else trial
-                retry = onto is None and self._is_retry(schedule[position])
-                tried = self._keep(Tried(phase, schedule[position], counted, retry))
+                retry = onto is None and self._is_retry(intervention)
+                tried = self._keep(Tried(phase, intervention, counted, retry))
                 lost_in_a_row = 0 if tried.counts else lost_in_a_row + 1
                 self.stopped_because = self.stopped_because or self._reason_to_stop(trial, lost_in_a_row)
 
@@ -113,20 +110,21 @@ class Trials:
         step = self._forks.bundle.steps[change.step : change.step + 1]
         return change.output is None and any(each.begin.request.kind != "model" for each in step)
 
-    def _run(self, interventions: Iterable[Intervention], onto: Path | None) -> Iterator[Trial]:
+    def _run(self, interventions: Iterable[Intervention], onto: Path | None) -> Iterator[tuple[Intervention, Trial]]:
         forks = self._forks
         if onto is not None:
             forks = copy.copy(forks)
             forks.bundle = read_bundle(onto)
-        for trial in forks.run(interventions):
+        for finished in forks.as_finished(interventions):
             self._forks.spent, self._forks.over_budget = forks.spent, forks.over_budget
-            yield trial
+            yield finished
 
     def _reason_to_stop(self, trial: Trial, lost_in_a_row: int) -> str | None:
         if self._forks.over_budget:
             return "the budget ran out; run the command again to go on, or raise --max-calls and --max-tokens"
         latest = [tried.trial for tried in self._tried[self.resumed :][-_MAX_LOST_IN_A_ROW:]]
-        if sum(each.timed_out and each.cost.calls > 0 == each.cost.tokens for each in latest) == _MAX_LOST_IN_A_ROW:
+        unanswered = [each for each in latest if each.timed_out and each.cost.calls and not each.cost.tokens]
+        if len(unanswered) == _MAX_LOST_IN_A_ROW:
             return f"the model did not answer before --timeout in {len(latest)} trials in a row"
         if lost_in_a_row < _MAX_LOST_IN_A_ROW:
             return None
@@ -140,10 +138,7 @@ class Trials:
                 f"`symrepl replay {self._forks.bundle.path}` shows the difference. Undo it, or record again."
             )
         self._tried.append(tried)
-        make_private(self._ledger.parent)
-        self._ledger.touch(0o600)
-        with self._ledger.open("a") as file:
-            file.write("\n" + dump(tried))
+        append_line(self._ledger, tried)
         self._on_trial(tried)
         return tried
 
@@ -160,11 +155,3 @@ def state_path(forks: Forks, design: object, suffix: str) -> Path:
 def _sources() -> Iterator[tuple[str, int]]:
     """The project's Python files, each with the time of its last change."""
     return ((str(file), file.lstat().st_mtime_ns) for file in project_files(Path()) if file.name.endswith(".py"))
-
-
-def _read(ledger: Path) -> list[Tried]:
-    found = []
-    for line in ledger.read_text().splitlines() if ledger.exists() else ():
-        with contextlib.suppress(ValueError):  # The line that was being written when the process was killed.
-            found.append(load(Tried, line))
-    return found

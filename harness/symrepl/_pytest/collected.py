@@ -14,9 +14,8 @@ from symrepl._settings import ANALYSES_FOLDER, FORKS_FOLDER
 def is_in(file: Path, folder: Path) -> bool:
     """Trials, symrepl's own runs, and the bundles that belong to other tests are left out."""
     file = file.parent.resolve() / file.name
-    return file.is_relative_to(folder) and not {FORKS_FOLDER, ANALYSES_FOLDER, FOLDER} & {
-        *file.relative_to(folder).parts
-    }
+    left_out = {FORKS_FOLDER, ANALYSES_FOLDER, FOLDER}
+    return file.is_relative_to(folder) and left_out.isdisjoint(file.relative_to(folder).parts)
 
 
 class BundleFile(pytest.File):

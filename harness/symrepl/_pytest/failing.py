@@ -17,7 +17,8 @@ def fail(*lines: str) -> NoReturn:
 def told(divergence: Divergence) -> str:
     agent = f" ({divergence.agent})" if divergence.agent else ""
     lines = [f"Replay diverged at step {divergence.step}{agent}: {divergence.reason}."]
-    lines += [divergence.diff] * (divergence.diff != divergence.reason)
+    if divergence.diff != divergence.reason:
+        lines.append(divergence.diff)
     return "\n".join([*lines, *(f"Since the recording: {change}." for change in divergence.changes)])
 
 

@@ -19,7 +19,7 @@ from symrepl._engine import hooks
 from symrepl._errors import SymreplError
 from symrepl._pin import FOLDER
 from symrepl._pytest.failing import fail, named, record_command, told
-from symrepl._runner.in_process import Ended, Task, arerun_here, record_here, rerun_here
+from symrepl._runner.in_process import Ended, Replaying, arerun_here, record_here, rerun_here
 from symrepl._runner.restoring import borrowed
 from symrepl._settings import load_settings
 
@@ -67,12 +67,13 @@ class _MarkedTest:
         elif item.config.option.symrepl_ci:
             self._problem = f"{named(self._path)} is missing, and --symrepl-ci lets nothing go live.\n{again}"
 
+    # These give plain functions, as `functools.wraps` cannot set attributes on a bound method.
     @property
     def call(self) -> Callable[..., None]:
         def call(**given: object) -> None:
             __tracebackhide__ = True
-            if task := self._task(given):
-                self._judge(rerun_here(task))
+            if replaying := self._replaying(given):
+                self._judge(rerun_here(replaying))
             else:
                 with self._recording() as scratch:
                     record_here(self._function, given, scratch)
@@ -83,18 +84,18 @@ class _MarkedTest:
     def acall(self) -> Callable[..., Any]:
         async def acall(**given: object) -> None:
             __tracebackhide__ = True
-            if task := self._task(given):
-                self._judge(await arerun_here(task))
+            if replaying := self._replaying(given):
+                self._judge(await arerun_here(replaying))
             else:
                 with self._recording() as scratch:
                     await record_here(self._function, given, scratch)
 
         return acall
 
-    def _task(self, given: Mapping[str, object]) -> Task | None:
+    def _replaying(self, given: Mapping[str, object]) -> Replaying | None:
         if self._problem is not None:
             fail(self._problem)
-        return None if self.bundle is None else Task(bundle=self.bundle, function=self._function, given=given)
+        return None if self.bundle is None else Replaying(bundle=self.bundle, function=self._function, given=given)
 
     @contextlib.contextmanager
     def _recording(self) -> Iterator[Path]:

@@ -5,15 +5,15 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from symrepl._errors import SymreplError
 from symrepl._runner.jobs import OUTPUT_FILE
-from symrepl._runner.launchers import Launcher, Recipe
+from symrepl._runner.launchers import LOCAL, Recipe
 from symrepl._runner.outpost import Outpost
-from symrepl._runner.ray_connection import LOCAL, connect
+from symrepl._runner.ray_connection import connect
 from symrepl._runner.shipping import Files, files_of, model_variables, pack_project, write_results
 
 Item = TypeVar("Item")
@@ -27,21 +27,33 @@ class Cluster:
     """One actor on each node, so that the frameworks are imported once a node. Runs spread by the nodes' CPUs."""
 
     def __init__(self, address: str, workers: int, project: Path) -> None:
-        self.shares_disk = address == LOCAL
-        packed = project if self.shares_disk else pack_project(project)
+        packed = project if address == LOCAL else pack_project(project)
         self._ray = connect(address, workers)
         self._project = self._ray.put(packed)
-        self._env = dict(os.environ) if self.shares_disk else model_variables(project)
+        self._env = dict(os.environ) if address == LOCAL else model_variables(project)
         self._workers = workers
         self._actors: dict[str, Any] = {}
         self._busy: Counter[str] = Counter()
         self._closed = False
         self._lock = threading.Lock()
 
-    def launcher(self, recipe: Recipe) -> Launcher:
-        return _OnCluster(self, replace(recipe, env={**self._env, **recipe.env}))
+    def run(self, recipe: Recipe, folder: Path, timeout: float) -> None:
+        recipe = replace(recipe, env={**self._env, **recipe.env})
+        results, timed_out = self._on_a_node(recipe, files_of(folder), timeout)
+        write_results(results, folder)
+        if timed_out:
+            raise TimeoutError
 
-    def run(self, recipe: Recipe, files: Files, timeout: float) -> tuple[Files, bool]:
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            actors, self._actors = list(self._actors.values()), {}
+        if closing := [actor.close.remote() for actor in actors]:
+            self._ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)
+        for actor in actors:
+            self._ray.kill(actor)
+
+    def _on_a_node(self, recipe: Recipe, files: Files, timeout: float) -> tuple[Files, bool]:
         with self._least_busy() as (node, actor):
             try:
                 ran: tuple[Files, bool] = self._ray.get(
@@ -56,15 +68,6 @@ class Cluster:
                         del self._actors[node]
                 return {OUTPUT_FILE: f"its Ray node was lost ({cause})".encode()}, False
             return ran
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            actors, self._actors = list(self._actors.values()), {}
-        if closing := [actor.close.remote() for actor in actors]:
-            self._ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)
-        for actor in actors:
-            self._ray.kill(actor)
 
     @contextlib.contextmanager
     def _least_busy(self) -> Iterator[tuple[str, Any]]:
@@ -91,21 +94,6 @@ class Cluster:
         there = NodeAffinitySchedulingStrategy(node, soft=False)
         options = {"num_cpus": 0, "max_concurrency": self._workers + 1, "scheduling_strategy": there}
         return self._ray.remote(Outpost).options(**options).remote(self._project)
-
-
-@dataclass(frozen=True)
-class _OnCluster:
-    cluster: Cluster
-    recipe: Recipe
-
-    def run(self, folder: Path, timeout: float) -> None:
-        results, timed_out = self.cluster.run(self.recipe, files_of(folder), timeout)
-        write_results(results, folder)
-        if timed_out:
-            raise TimeoutError
-
-    def close(self) -> None:
-        self.cluster.close()
 
 
 @contextlib.contextmanager

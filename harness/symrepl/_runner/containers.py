@@ -12,7 +12,7 @@ from typing import Any
 from symrepl._errors import SymreplError
 from symrepl._runner.container import LABEL, Container
 from symrepl._runner.jobs import OUTPUT_FILE, REPORT_FILE
-from symrepl._runner.launchers import Launcher, Recipe
+from symrepl._runner.launchers import Recipe
 from symrepl._runner.relay import Relay
 from symrepl._runner.sandbox import Sandbox
 from symrepl._runner.shipping import files_of, model_variables, pack_project, write_results
@@ -31,8 +31,6 @@ class Ran:
 class Containers:
     """Making one raises where Docker, the image or a limit is missing."""
 
-    shares_disk = False
-
     def __init__(self, sandbox: Sandbox, project: Path, env: Mapping[str, str]) -> None:
         self._sandbox = sandbox
         self._project = project
@@ -42,9 +40,6 @@ class Containers:
         self._idle: list[Container] = []
         self._closed = False
         self._lock = threading.Lock()
-
-    def launcher(self, recipe: Recipe) -> Launcher:
-        return _InContainers(self, recipe)
 
     def run(self, recipe: Recipe, folder: Path, timeout: float) -> None:
         job = {"hash_seed": recipe.hash_seed, "preload": recipe.preload, "files": files_of(folder)}
@@ -104,20 +99,10 @@ class Containers:
             cause = error.explanation if isinstance(error, APIError) else error
             raise SymreplError(f"Docker cannot run `python` in the image {self._sandbox.image}: {cause}") from None
         finally:
-            if container is not None:
-                self._idle.append(container) if keep.is_set() else container.remove()
-
-
-@dataclass(frozen=True)
-class _InContainers:
-    containers: Containers
-    recipe: Recipe
-
-    def run(self, folder: Path, timeout: float) -> None:
-        self.containers.run(self.recipe, folder, timeout)
-
-    def close(self) -> None:
-        self.containers.close()
+            if container is not None and keep.is_set():
+                self._idle.append(container)
+            elif container is not None:
+                container.remove()
 
 
 def run_command(sandbox: Sandbox, project: Path, command: str, timeout: float) -> Ran:

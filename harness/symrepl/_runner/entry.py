@@ -1,7 +1,6 @@
 """Finding a recorded program in the current project, and importing it without running it."""
 
 import contextlib
-import functools
 import importlib
 import importlib.util
 import sys
@@ -18,6 +17,13 @@ from symrepl._engine.run import Program
 from symrepl._errors import SymreplError
 
 _MOVED = "If it has moved or been renamed, name it with --entry MODULE:FUNCTION, or add --recorded-code."
+
+
+def named_entry(name: str) -> Entry | None:
+    """From `MODULE:FUNCTION`, where the module may be written as its file's path. None for any other text."""
+    module, _, function = name.rpartition(":")
+    module = ".".join(Path(module.removesuffix(".py")).parts)
+    return Entry(module=module, function=function) if function and all(module.split(".")) else None
 
 
 def locate(entry: Entry) -> Path:
@@ -40,7 +46,7 @@ def locate(entry: Entry) -> Path:
     )
 
 
-def import_root(entry: Entry, file: Path) -> Path:
+def _import_root(entry: Entry, file: Path) -> Path:
     """The folder from which the entry's module name leads to its file."""
     depth = entry.module.count(".") + (file.stem in ("__init__", "__main__") and entry.module != file.stem)
     depth -= entry.module.endswith(".__main__")
@@ -67,8 +73,7 @@ def load_function(entry: Entry) -> Program:
     source = file.read_bytes()
     if b"record" not in source and b"symrepl" not in source:
         raise SymreplError(moved)
-    sys.path[:0] = [str(import_root(entry, file)), str(Path.cwd())]
-    stopped_by = import_file(entry.module, file)
+    stopped_by = import_entry(entry, file)
     recordable = Registry.functions.get((entry.module, entry.function))
     if recordable is not None:
         return replace(recordable.program, entry=entry)
@@ -87,29 +92,25 @@ def load_function(entry: Entry) -> Program:
 
 def load_named(name: str) -> Callable[..., Any]:
     """The user's own choice of function, which needs no `@record`."""
-    module, _, path = name.rpartition(":")
-    entry = Entry(module=module.removesuffix(".py").replace("/", "."), function=path)
-    if not all(entry.module.split(".")) or not path:
+    if (entry := named_entry(name)) is None:
         raise SymreplError(f"--entry takes MODULE:FUNCTION, such as app:answer or app:Agent.answer, not {name!r}.")
     try:
         file = locate(entry)
     except SymreplError:
-        raise SymreplError(f"--entry names the module {module}, which is not in {Path.cwd()}.") from None
-    sys.path[:0] = [str(import_root(entry, file)), str(Path.cwd())]
-    import_file(entry.module, file)
-    found = functools.reduce(
-        lambda owner, part: getattr(owner, part, None), path.split("."), sys.modules.get(entry.module)
-    )
+        raise SymreplError(f"--entry names the module {entry.module}, which is not in {Path.cwd()}.") from None
+    import_entry(entry, file)
+    found: object = sys.modules.get(entry.module)
+    for part in str(entry.function).split("."):
+        found = getattr(found, part, None)
     if not callable(found):
-        raise SymreplError(f"{file.name} has no function {path}. --entry takes MODULE:FUNCTION.")
+        raise SymreplError(f"{file.name} has no function {entry.function}. --entry takes MODULE:FUNCTION.")
     return found
 
 
 def load_check(name: str) -> Callable[..., Any]:
-    module, _, attribute = name.rpartition(":")
-    module = module.removesuffix(".py").replace("/", ".")
-    if not module or not attribute:
+    if (entry := named_entry(name)) is None:
         raise SymreplError(f"--check takes MODULE:FUNCTION, such as checks:is_right, not {name!r}.")
+    module, attribute = entry.module, str(entry.function)
     sys.path.append(str(Path.cwd()))
     with _importing(f"the check's module {module}"):
         importlib.import_module(module)
@@ -119,11 +120,13 @@ def load_check(name: str) -> Callable[..., Any]:
     return check  # type: ignore[no-any-return]
 
 
-def import_file(name: str, file: Path) -> str | None:
+def import_entry(entry: Entry, file: Path) -> str | None:
     """Returns what the file was about to do, if its import had to be stopped there."""
+    name, root = entry.module, _import_root(entry, file)
+    sys.path[:0] = [str(root), str(Path.cwd())]
     with _importing(file.name) as stopped_by:
         package = name.rpartition(".")[0]
-        if package and (import_root(Entry(module=name), file) / package.replace(".", "/")).is_dir():
+        if package and (root / package.replace(".", "/")).is_dir():
             importlib.import_module(package)
         if getattr(sys.modules.get(name), "__file__", None) != str(file):
             spec = importlib.util.spec_from_file_location(name, file)

@@ -1,4 +1,4 @@
-"""One job, inside a worker's process."""
+"""One replay or fork, inside a worker's process."""
 
 import atexit
 import gc
@@ -23,7 +23,7 @@ from symrepl._runner.rerunning import Rerunning, goes_live
 from symrepl._runner.restoring import restore
 
 # How long a halted program has to unwind, before it is taken to be retrying or stuck.
-UNWIND_SECONDS = 2.0
+_UNWIND_SECONDS = 2.0
 
 
 def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent: Callable[[Cost], object]) -> NoReturn:
@@ -31,8 +31,7 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
 
     def give_up_soon() -> None:
         if guard.playback is not None:
-            with entered(None):
-                threading.Timer(UNWIND_SECONDS, lambda: deliver(rerunning.report())).start()
+            after_unwinding(lambda: deliver(rerunning.report()))
 
     try:
         sys.path += [folder for folder in job.import_path if folder not in sys.path]
@@ -46,12 +45,26 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
         os.environ["SYMREPL_DISABLE"] = "0"
         program = recorded_program(bundle, plan)
         rerunning = Rerunning(bundle, program, plan, guard, job.folder, on_halt=give_up_soon, on_spend=spent)
-        if not rerunning.playback.live.allows(HUMAN):  # Or a program that reads its input would wait for nobody.
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
-        gc.enable()
-        atexit._clear()  # What imports registered flushes telemetry, and belongs to no one trial.
+        if not rerunning.playback.live.allows(HUMAN):
+            close_input()
+        end_imports()
         drive(rerunning.run(), ended=give_up_soon)
     except SymreplError as error:
         deliver(Report(refusal=str(error)))
     deliver(rerunning.report())
+
+
+def after_unwinding(end: Callable[[], NoReturn]) -> None:
+    with entered(None):
+        threading.Timer(_UNWIND_SECONDS, end).start()
+
+
+def close_input() -> None:
+    """Or a program that reads its input would wait for nobody."""
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+
+def end_imports() -> None:
+    gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
+    gc.enable()
+    atexit._clear()  # What imports registered flushes telemetry, and belongs to no one run.

@@ -39,7 +39,7 @@ from symrepl._settings import FORKS_FOLDER, load_settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class Replaying:
     """A bundle, and how to run it again."""
 
     bundle: Bundle
@@ -48,8 +48,6 @@ class Task:
     given: Mapping[str, object] | None = None
     """Live arguments by name, in place of recorded ones or of those that were left out."""
     plan: Plan = field(default_factory=Plan)
-    fork_path: Path | None = None
-    """Where a run that goes live is written, in place of `forks/`. No file may be there."""
     job: Job | None = None
     """Gives the effects and the forks' folder, in place of the settings."""
     stops: Stops = field(default_factory=Stops)
@@ -64,43 +62,40 @@ class Ended:
     """What the program itself raised, with its traceback."""
 
 
-def record_here(
-    function: Callable[..., Any], given: Mapping[str, object], path: Path, tags: tuple[str, ...] = ()
-) -> Any:
+def record_here(function: Callable[..., Any], given: Mapping[str, object], path: Path) -> Any:
     """Call `function(**given)` as `@record` would, into `path`, where no file may be. No argument is stored."""
     hooks.install()
     entry = entry_of(function.__module__, function.__qualname__)
-    program = supplied(Program(function=function, entry=entry, tags=tags), given)
+    program = supplied(Program(function=function, entry=entry), given)
     return Execution(program, path.parent, load_settings().effects, name=path.name).call((), given)
 
 
-def rerun_here(task: Task) -> Ended:
+def rerun_here(replaying: Replaying) -> Ended:
     """An async program gets a loop of its own, in another thread if this one runs a loop."""
-    function = task.function and inspect.unwrap(task.function)
+    function = replaying.function and inspect.unwrap(replaying.function)
     if running_loop() and function and (is_async(function) or inspect.isasyncgenfunction(function)):
         with entered(None), ThreadPoolExecutor(1) as aside:
-            return aside.submit(rerun_here, task).result()
-    return drive(_rerun(task))
+            return aside.submit(rerun_here, replaying).result()
+    return drive(_rerun(replaying))
 
 
-async def arerun_here(task: Task) -> Ended:
+async def arerun_here(replaying: Replaying) -> Ended:
     """On the caller's loop, and in the caller's task."""
-    return await adrive(_rerun(task))
+    return await adrive(_rerun(replaying))
 
 
-def _rerun(task: Task) -> Work[Ended]:
-    bundle, plan, settings, path = task.bundle, task.plan, load_settings(), task.fork_path
+def _rerun(replaying: Replaying) -> Work[Ended]:
+    bundle, plan, settings = replaying.bundle, replaying.plan, load_settings()
     hooks.install()
     guard = Guard()
     guard.network_allowed = ALLOWANCE in plan.allow
-    guard.effects = task.job.effects if task.job else settings.effects
-    forks = task.job.folder if task.job else settings.dir / FORKS_FOLDER
+    guard.effects = replaying.job.effects if replaying.job else settings.effects
+    forks = replaying.job.folder if replaying.job else settings.dir / FORKS_FOLDER
     with entered(None), borrowed(bundle.header.setting, goes_live(plan)), guard.watching(), _importing_apart():
         try:
-            program = supplied(recorded_program(bundle, plan, task.function), task.given or {})
-            folder, name = (path.parent, path.name) if path else (forks, None)
-            rerunning = Rerunning(bundle, program, plan, guard, folder, name, lambda: debugger.at_halt())
-            debugger = Debugger(rerunning.playback, task.stops)
+            program = supplied(recorded_program(bundle, plan, replaying.function), replaying.given or {})
+            rerunning = Rerunning(bundle, program, plan, guard, forks, on_halt=lambda: debugger.at_halt())
+            debugger = Debugger(rerunning.playback, replaying.stops)
             rerunning.playback.on_step = debugger.at_step
             _share_process(rerunning.playback)
             yield from rerunning.run()
@@ -148,9 +143,12 @@ class Here:
     def map(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[Report]:
         for bundle, job in jobs:
             job = replace(job, folder=job.folder.absolute())
-            task = Task(bundle=bundle, function=self._function, plan=job.plan, job=job, stops=self._stops)
+            replaying = Replaying(bundle=bundle, function=self._function, plan=job.plan, job=job, stops=self._stops)
             with contextlib.chdir(Path.cwd()):
                 if job.plan.checkout is not None:
                     move_into(job.plan.checkout)
-                report = rerun_here(task).report
+                report = rerun_here(replaying).report
             yield report
+
+    def map_unordered(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[tuple[int, Report]]:
+        return enumerate(self.map(jobs))

@@ -112,7 +112,10 @@ def _work(orders: Iterator[Message], send: Sender) -> None:
 def _renew(project: bytes) -> None:
     """The folder itself stays, as the warm workers stand in it."""
     for entry in _PROJECT.iterdir():
-        shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
     unpack_project(project, _PROJECT)
 
 

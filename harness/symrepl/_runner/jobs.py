@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
+class _AnyJob:
     """A relative path in it starts, for a worker, at the job's own folder."""
 
     plan: Plan
@@ -37,14 +37,14 @@ class Work:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job(Work):
+class Job(_AnyJob):
     """A replay or a fork."""
 
     bundle: Path
 
 
 @dataclass(frozen=True, kw_only=True)
-class TaskJob(Work):
+class TaskJob(_AnyJob):
     """A new run of the one task. With `survey`, nothing runs: the tasks are tried against the function's signature."""
 
     target: Entry

@@ -16,11 +16,13 @@ from typing import Protocol
 
 # Elsewhere, forking a process that has loaded system libraries is unsafe or impossible.
 CAN_FORK = sys.platform == "linux"
+LOCAL = "local"
+"""As a Ray cluster's address: start one on this machine."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """How a launcher's processes start."""
+    """How a job's process starts."""
 
     project: Path
     hash_seed: int = 0
@@ -30,15 +32,36 @@ class Recipe:
 
 
 class Launcher(Protocol):
-    def run(self, folder: Path, timeout: float) -> None:
+    """Where jobs run: on this machine, on a Ray cluster or in containers."""
+
+    def run(self, recipe: Recipe, folder: Path, timeout: float) -> None:
         """Run the job in this folder and end all that it started, or raise TimeoutError. Safe for threads."""
 
     def close(self) -> None:
-        """End every process that is left."""
+        """End every process that is left, and start no more."""
 
 
-def launch_here(recipe: Recipe) -> Launcher:
-    return Warm(recipe) if recipe.preload is not None and CAN_FORK else Cold(recipe)
+class Processes:
+    """Processes of this machine. Jobs with the same hash seed and imports share a warm one."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[tuple[int, tuple[str, ...] | None], _Warm | _Cold] = {}
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def run(self, recipe: Recipe, folder: Path, timeout: float) -> None:
+        with self._lock:
+            if self._closed:
+                return
+            if (key := (recipe.hash_seed, recipe.preload)) not in self._kinds:
+                self._kinds[key] = _Warm(recipe) if recipe.preload is not None and CAN_FORK else _Cold(recipe)
+        self._kinds[key].run(folder, timeout)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for kind in self._kinds.values():
+                kind.close()
 
 
 def _start(arguments: Iterable[str], recipe: Recipe, descriptors: Iterable[int]) -> "subprocess.Popen[bytes]":
@@ -100,10 +123,13 @@ class HeadStart:
         return None
 
 
-class Cold:
+class _Cold:
+    """A fresh interpreter for each job."""
+
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self._running: set[int] = set()
+        self._closed = False
 
     def run(self, folder: Path, timeout: float) -> None:
         with contextlib.ExitStack() as stack:
@@ -111,13 +137,14 @@ class Cold:
                 process = stack.enter_context(_start([str(folder)], self._recipe, []))
                 stack.callback(_end_group, process.pid)
             else:
-                waiting = stack.enter_context(
-                    contextlib.closing(HeadStart.take(self._recipe) or _Waiting(self._recipe))
-                )
+                waiting = HeadStart.take(self._recipe) or _Waiting(self._recipe)
+                stack.callback(waiting.close)
                 waiting.send(folder)
                 process = waiting.process
             self._running.add(process.pid)
             stack.callback(self._running.discard, process.pid)
+            if self._closed:  # While its process was starting.
+                return
             # Not `wait(timeout)`, which polls, and so comes back up to 50 ms late.
             ending = threading.Thread(target=process.wait, daemon=True)
             ending.start()
@@ -126,16 +153,20 @@ class Cold:
                 raise TimeoutError
 
     def close(self) -> None:
+        self._closed = True
         for pid in list(self._running):
             _end_group(pid)
 
 
-class Warm:
+class _Warm:
+    """One process that has imported the frameworks, and forks for each job."""
+
     def __init__(self, recipe: Recipe) -> None:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._server = _start(["--serve", str(theirs.fileno()), *(recipe.preload or ())], recipe, [theirs.fileno()])
         self._running: set[int] = set()
+        self._closed = False
 
     def run(self, folder: Path, timeout: float) -> None:
         # The job's process writes its id into a pipe, and holds the pipe open for as long as it lives.
@@ -151,13 +182,14 @@ class Warm:
                 return
             self._running.add(pid := int(line))
             try:
-                if not select.select([lifeline], [], [], timeout)[0]:
+                if not self._closed and not select.select([lifeline], [], [], timeout)[0]:
                     raise TimeoutError
             finally:
                 self._running.discard(pid)
                 _end_group(pid)
 
     def close(self) -> None:
+        self._closed = True
         _end_group(self._server.pid)
         self._server.wait()
         self._control.close()

@@ -1,11 +1,10 @@
 """The far end of a pool, on a Ray node or in a container: it takes a job's files, and gives back its results."""
 
 import tempfile
-import threading
 from dataclasses import replace
 from pathlib import Path
 
-from symrepl._runner.launchers import Launcher, Recipe, launch_here
+from symrepl._runner.launchers import Processes, Recipe
 from symrepl._runner.shipping import Files, results_of, unpack_project, write_files
 
 
@@ -17,24 +16,18 @@ class Outpost:
         self._project = project if isinstance(project, Path) else Path(self._copy.name).resolve()
         if isinstance(project, bytes):
             unpack_project(project, self._project)
-        self._launchers: dict[tuple[int, tuple[str, ...] | None], Launcher] = {}
-        self._lock = threading.Lock()
+        self._processes = Processes()
 
     def run(self, recipe: Recipe, files: Files, timeout: float) -> tuple[Files, bool]:
         """The results, and whether the job passed its time limit."""
-        with self._lock:
-            if (key := (recipe.hash_seed, recipe.preload)) not in self._launchers:
-                self._launchers[key] = launch_here(replace(recipe, project=self._project))
         with tempfile.TemporaryDirectory(prefix="symrepl-") as name:
             write_files(files, Path(name))
             try:
-                self._launchers[key].run(Path(name), timeout)
+                self._processes.run(replace(recipe, project=self._project), Path(name), timeout)
             except TimeoutError:
                 return results_of(Path(name)), True
             return results_of(Path(name)), False
 
     def close(self) -> None:
-        with self._lock:
-            for launcher in self._launchers.values():
-                launcher.close()
+        self._processes.close()
         self._copy.cleanup()

@@ -4,13 +4,12 @@ import contextlib
 import shutil
 import sys
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol, Self, TypeVar
+from typing import Self, TypeVar
 
 from symrepl._bundle.folders import make_private
 from symrepl._bundle.frames import SUFFIX
@@ -33,22 +32,11 @@ from symrepl._runner.jobs import (
     dump,
     load,
 )
-from symrepl._runner.launchers import Launcher, Recipe, launch_here
+from symrepl._runner.launchers import LOCAL, Launcher, Processes, Recipe
 from symrepl._runner.sandbox import Sandbox
 
 Key = TypeVar("Key")
 _GIVEN, _WRITTEN = Path(GIVEN_FOLDER), Path(WRITTEN_FOLDER)
-
-
-class Elsewhere(Protocol):
-    """A place to which a job's folder is sent, and from which its results come back."""
-
-    shares_disk: bool
-    """Its workers use the project where it is, and not a copy."""
-
-    def launcher(self, recipe: Recipe) -> Launcher: ...
-
-    def close(self) -> None: ...
 
 
 class Pool:
@@ -79,10 +67,11 @@ class Pool:
         self._instead_of = folder and (instead_of or Path.cwd()).resolve()
         # A copy is edited within the second in which it was run, which cached bytecode would miss.
         self._env = {**({"PYTHONDONTWRITEBYTECODE": "1"} if folder else {}), **(env or {})}
-        self._elsewhere = self._place(ray, sandbox)
+        self._launcher = self._launcher_for(ray, sandbox)
+        self._sends_folders = not isinstance(self._launcher, Processes)
+        """A job's folder goes to its worker and back, so it must hold the bundles."""
+        self._sends_project = self._sends_folders and ray != LOCAL
         self._threads = ThreadPoolExecutor(workers)
-        self._launchers: dict[tuple[int, tuple[str, ...] | None], Launcher] = {}
-        self._lock = threading.Lock()
         self._closed = False
 
     @property
@@ -95,44 +84,44 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
-        try:
-            with self._lock:
-                for launcher in self._launchers.values():
-                    launcher.close()
-            self._threads.shutdown()
-        finally:
-            if self._elsewhere is not None:
-                self._elsewhere.close()
+        self._launcher.close()
+        self._threads.shutdown()
 
     def map(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[Report]:
         """In order. A job is drawn from `jobs` only when a worker is free, so it can depend on earlier reports."""
         running: deque[Future[Report]] = deque()
         for bundle, job in jobs:
-            launcher = self._launcher(bundle.header.setting.hash_seed or 0, _imports(bundle))
-            running.append(self._threads.submit(self._run, launcher, job))
+            running.append(self._threads.submit(self._run, self._recipe_like(bundle), job))
             if len(running) == self.workers:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
 
+    def map_unordered(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[tuple[int, Report]]:
+        """Like `map`, but each report comes at once, with its job's position. A job that hangs holds up no other."""
+        return self._unordered((at, self._recipe_like(bundle), job) for at, (bundle, job) in enumerate(jobs))
+
     def as_finished(
         self, jobs: Iterable[tuple[Key, TaskJob]], imports: tuple[str, ...]
     ) -> Iterator[tuple[Key, Report]]:
-        """Like `map`, but a job that hangs holds up no other. `imports` are from a survey."""
+        """Like `map_unordered`, for runs of tasks. `imports` are from a survey."""
+        return self._unordered((key, self._recipe(0, imports), job) for key, job in jobs)
+
+    def _unordered(self, jobs: Iterable[tuple[Key, Recipe, Job | TaskJob]]) -> Iterator[tuple[Key, Report]]:
         running: dict[Future[Report], Key] = {}
 
         def finished() -> Iterator[tuple[Key, Report]]:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
 
-        for key, job in jobs:
-            running[self._threads.submit(self._run, self._launcher(0, imports), job)] = key
+        for key, recipe, job in jobs:
+            running[self._threads.submit(self._run, recipe, job)] = key
             if len(running) == self.workers:
                 yield from finished()
         while running:
             yield from finished()
 
-    def _place(self, ray: str | None, sandbox: Sandbox | None) -> Elsewhere | None:
+    def _launcher_for(self, ray: str | None, sandbox: Sandbox | None) -> Launcher:
         if ray is not None and sandbox is not None:
             raise SymreplError("Give --ray or --sandbox, not both. To confine a cluster, run its nodes in containers.")
         if ray is not None:
@@ -143,24 +132,24 @@ class Pool:
             from symrepl._runner.containers import Containers
 
             return Containers(sandbox, self.folder, self._env)
-        return None
+        return Processes()
 
-    def _launcher(self, seed: int, imports: tuple[str, ...]) -> Launcher:
-        preload = imports if self._warm else None
-        with self._lock:
-            if (seed, preload) not in self._launchers:
-                recipe = Recipe(project=self.folder, hash_seed=seed, preload=preload, env=self._env)
-                self._launchers[seed, preload] = (self._elsewhere.launcher if self._elsewhere else launch_here)(recipe)
-            return self._launchers[seed, preload]
+    def _recipe(self, hash_seed: int, imports: tuple[str, ...]) -> Recipe:
+        return Recipe(project=self.folder, hash_seed=hash_seed, preload=imports if self._warm else None, env=self._env)
 
-    def _run(self, launcher: Launcher, job: Job | TaskJob) -> Report:
+    def _recipe_like(self, bundle: Bundle) -> Recipe:
+        wires = (call.begin.request.name for call in bundle.calls if call.begin.request.kind == "model")
+        imports = sorted(filter(str.isprintable, {*bundle.about.packages, *bundle.about.adapters, *wires}))
+        return self._recipe(bundle.header.setting.hash_seed or 0, tuple(imports))
+
+    def _run(self, recipe: Recipe, job: Job | TaskJob) -> Report:
         with tempfile.TemporaryDirectory(prefix="symrepl-") as name:
             folder = Path(name)
             (folder / JOB_FILE).write_text(dump(self._packed(job, folder)))
-            report = _report(launcher, folder, job.timeout)
-            if self._elsewhere is not None:  # It names a file of another machine.
+            report = _report(self._launcher, recipe, folder, job.timeout)
+            if self._sends_folders:  # The report names a file of another machine.
                 report = replace(report, bundle=None)
-            for bundle in () if self._closed else _written(folder):  # Closing cuts runs short.
+            for bundle in () if self._closed else (folder / _WRITTEN).glob(f"*{SUFFIX}"):  # Closing cuts runs short.
                 make_private(job.folder)
                 report = replace(report, bundle=Path(shutil.move(bundle, job.folder.absolute() / bundle.name)))
             return report
@@ -168,7 +157,7 @@ class Pool:
     def _packed(self, job: Job | TaskJob, folder: Path) -> Job | TaskJob:
         """A task's bundle moves to its place when the run has ended, so that a killed batch leaves no half runs."""
         places = [Path(place).absolute() for place in sys.path]
-        if self._elsewhere is None or self._elsewhere.shares_disk:
+        if not self._sends_project:
             job = replace(job, import_path=tuple(map(str, places)), instead_of=self._instead_of)
         else:
             root = self._instead_of or self.folder
@@ -176,21 +165,16 @@ class Pool:
             job = replace(job, import_path=tuple(place.relative_to(root).as_posix() for place in own))
         if isinstance(job, TaskJob):
             return replace(job, folder=_WRITTEN)
-        if self._elsewhere is None:
+        if not self._sends_folders:
             return replace(job, bundle=job.bundle.absolute(), folder=job.folder.absolute())
         (folder / _GIVEN).mkdir()
         shutil.copyfile(job.bundle, folder / _GIVEN / job.bundle.name)
         return replace(job, bundle=_GIVEN / job.bundle.name, folder=_WRITTEN)
 
 
-def _imports(bundle: Bundle) -> tuple[str, ...]:
-    wires = (call.begin.request.name for call in bundle.calls if call.begin.request.kind == "model")
-    return tuple(sorted(filter(str.isprintable, {*bundle.about.packages, *bundle.about.adapters, *wires})))
-
-
-def _report(launcher: Launcher, folder: Path, timeout: float) -> Report:
+def _report(launcher: Launcher, recipe: Recipe, folder: Path, timeout: float) -> Report:
     try:
-        launcher.run(folder, timeout)
+        launcher.run(recipe, folder, timeout)
     except TimeoutError:
         problem = f"it ran for over {timeout:g} s, the limit that --timeout sets"
         return Report(rerun=Rerun(problem=problem, cost=_spent(folder)), timed_out=True)
@@ -199,10 +183,6 @@ def _report(launcher: Launcher, folder: Path, timeout: float) -> Report:
     output = (folder / OUTPUT_FILE).read_text(errors="replace") if (folder / OUTPUT_FILE).exists() else ""
     last_words = "".join(f": {line}" for line in output.strip().splitlines()[-1:])
     return Report(rerun=Rerun(problem=f"its process crashed{last_words}", cost=_spent(folder)), crashed=True)
-
-
-def _written(folder: Path) -> Iterator[Path]:
-    return (folder / _WRITTEN).glob(f"*{SUFFIX}")
 
 
 def _spent(folder: Path) -> Cost:

@@ -19,7 +19,7 @@ from symrepl._engine.results import Plan
 from symrepl._engine.run import Program
 from symrepl._engine.setting import entry_of
 from symrepl._errors import SymreplError
-from symrepl._runner.entry import load_check, load_function, load_named, locate
+from symrepl._runner.entry import load_check, load_function, load_named, locate, named_entry
 from symrepl._runner.scripts import run_script
 
 JUDGE = Entry(module="symrepl._diagnose.judges", function="judge")
@@ -69,8 +69,10 @@ def recorded_program(bundle: Bundle, plan: Plan, function: Callable[..., Any] | 
 
 def _projects_check(name: str) -> Callable[..., Any] | None:
     """None also for what a module of the project has only imported, such as `app:system`."""
+    if (entry := named_entry(name)) is None:
+        return None
     try:
-        locate(Entry(module=name.rpartition(":")[0].removesuffix(".py").replace("/", ".")))
+        locate(entry)
     except SymreplError:
         return None
     check = load_check(name)

@@ -16,8 +16,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from symrepl._errors import SymreplError
+from symrepl._runner.launchers import LOCAL
 
-LOCAL = "local"
 _CONNECT_SECONDS = 10
 _OBJECT_STORE_BYTES = 256 * 2**20
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}

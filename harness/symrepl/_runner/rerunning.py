@@ -20,7 +20,7 @@ from symrepl._trace import as_text
 
 
 class Rerunning:
-    """A run that goes live writes its bundle into `folder`, under `name` if that is given."""
+    """A run that goes live writes its bundle into `folder`."""
 
     def __init__(
         self,
@@ -29,7 +29,6 @@ class Rerunning:
         plan: Plan,
         guard: Guard,
         folder: Path,
-        name: str | None = None,
         on_halt: Callable[[], None] = lambda: None,
         on_spend: Callable[[Cost], object] = lambda cost: None,
     ) -> None:
@@ -42,7 +41,7 @@ class Rerunning:
             )
         program = replace(program, keep="all", tags=(), expected=header.expected, on_finish=None, notes=())
         self.playback = Playback(bundle, plan, on_halt, on_spend)
-        self.execution = Execution(program, folder if plan.forks else None, guard.effects, self.playback, name)
+        self.execution = Execution(program, folder if plan.forks else None, guard.effects, self.playback)
         self.execution.gate.guard = self._guard = guard
         as_now = self.playback.answers.as_now
         self._arguments = Arguments(program, as_now(header.args), as_now(header.kwargs))

@@ -12,7 +12,7 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 _MAX_HASHED = 16 * 2**20
 
 
-class Sources:
+class FilesRead:
     """Watches from its making on. An audit hook cannot be removed, so this is only for a worker's process."""
 
     def __init__(self) -> None:

@@ -1,12 +1,9 @@
 """One task's run, inside its process."""
 
-import atexit
 import contextlib
-import gc
 import inspect
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,16 +15,15 @@ from symrepl._engine.decorators import Registry
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.results import Cost
 from symrepl._engine.run import Execution, Program
-from symrepl._engine.scope import entered
 from symrepl._errors import SymreplError
 from symrepl._runner.arguments import Parameters
 from symrepl._runner.driving import Work, drive, to_end
-from symrepl._runner.entry import import_file, import_root, load_check, locate
-from symrepl._runner.execution import UNWIND_SECONDS
+from symrepl._runner.entry import import_entry, load_check, locate
+from symrepl._runner.execution import after_unwinding, close_input, end_imports
 from symrepl._runner.fresh_start import FreshStart
 from symrepl._runner.jobs import Report, TaskJob
 from symrepl._runner.rerunning import report_of
-from symrepl._runner.sources import Sources
+from symrepl._runner.sources import FilesRead
 from symrepl._runner.supplying import TaskArguments
 from symrepl._tasks import Mistake
 
@@ -38,24 +34,23 @@ def execute_task(
     job: TaskJob, guard: Guard, deliver: Callable[[Report], NoReturn], spent: Callable[[Cost], object]
 ) -> NoReturn:
     """`deliver` ends the process, and may be called from any thread. `spent` is told the cost as it grows."""
-    sources = Sources()
+    files_read = FilesRead()
     guard.network_allowed, guard.effects = not job.strict or ALLOWANCE in job.plan.allow, job.effects
-    if HUMAN not in job.plan.allow:  # Or a program that reads its input would wait for nobody.
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if HUMAN not in job.plan.allow:
+        close_input()
     try:
         program = _load(job)
         if job.survey:
-            deliver(Report(mistakes=tuple(_mistakes(job, program)), imports=_imports(), sources=sources.digests()))
+            deliver(Report(mistakes=tuple(_mistakes(job, program)), imports=_imports(), sources=files_read.digests()))
         arguments = TaskArguments(program, *Parameters(program.function, program.supply).bind(job.tasks[0]))
     except SymreplError as error:
         deliver(Report(refusal=str(error)))
 
     def end() -> NoReturn:
-        deliver(replace(report_of(execution, playback), sources=sources.digests()))
+        deliver(replace(report_of(execution, playback), sources=files_read.digests()))
 
     def give_up_soon() -> None:
-        with entered(None):
-            threading.Timer(UNWIND_SECONDS, end).start()
+        after_unwinding(end)
 
     def run() -> Work[None]:
         try:
@@ -69,9 +64,7 @@ def execute_task(
 
     playback = FreshStart(job, give_up_soon, spent)
     execution = Execution(replace(program, expected=job.tasks[0].expected), job.folder, job.effects, playback)
-    gc.freeze()
-    gc.enable()
-    atexit._clear()
+    end_imports()
     try:
         drive(run(), ended=give_up_soon)
     except SymreplError as error:
@@ -88,9 +81,8 @@ def _load(job: TaskJob) -> Program:
         raise SymreplError(
             f"There is no module {entry.module} in {Path.cwd()} or its src folder. Run this from the project's folder."
         ) from None
-    sys.path[:0] = [str(import_root(entry, file)), str(Path.cwd())]
     sys.path += [folder for folder in job.import_path if folder not in sys.path]
-    stopped_by = import_file(entry.module, file)
+    stopped_by = import_entry(entry, file)
     recordable = Registry.functions.get((entry.module, entry.function or ""))
     if recordable is None:
         raise SymreplError(_why_not(job, file, stopped_by))
