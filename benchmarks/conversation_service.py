@@ -5,7 +5,6 @@ import gc
 import json
 import os
 import resource
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -18,27 +17,29 @@ if os.environ["RECORDER"] == "symrepl":
 else:
     record = tool = lambda function: function
 
+MODEL = os.environ.get("MODEL", "instant")
+
 
 def _said(text: str) -> list[dict[str, str]]:
     return [{"role": "user", "content": text}]
 
 
-def first_chunk(turns: int) -> float:
-    """Median seconds from the call to the first chunk, after a history of so many turns."""
-    client, waits = openai.OpenAI(), []
+def first_chunk(turns: int) -> None:
+    """For each line on stdin, print the seconds from a call to its first chunk, after a history of so many turns."""
+    client = openai.OpenAI()
     history = [message for turn in range(2 * turns) for message in _said(prose(str(turn), 50))]
 
     @record
     def talk() -> None:
-        for number in range(60):
-            messages, start = history + _said(f"question {number}"), time.perf_counter()
-            stream = client.chat.completions.create(model="instant", messages=messages, stream=True)
+        for question in sys.stdin:
+            messages, start = history + _said(question.strip()), time.perf_counter()
+            stream = client.chat.completions.create(model=MODEL, messages=messages, stream=True)
             next(stream)
-            waits.append(time.perf_counter() - start)
+            wait = time.perf_counter() - start
             list(stream)
+            print(wait, flush=True)
 
     talk()
-    return statistics.median(waits)
 
 
 def concurrent(runs: int) -> float:
@@ -49,7 +50,7 @@ def concurrent(runs: int) -> float:
 
     async def ask(text: str) -> None:
         async with connections:
-            await client.chat.completions.create(model="instant", messages=_said(text))
+            await client.chat.completions.create(model=MODEL, messages=_said(text))
 
     @record
     async def run(name: str) -> None:
@@ -74,7 +75,7 @@ def endurance(runs: int) -> dict[int, tuple[int, int]]:
     def run(order: int) -> None:
         status = look_up(order)
         if order % 100 == 1:
-            client.chat.completions.create(model="instant", messages=_said(status))
+            client.chat.completions.create(model=MODEL, messages=_said(status))
 
     for order in range(1, runs + 1):
         run(order)
@@ -94,7 +95,7 @@ def one_run(turns: int) -> float:
         messages = []
         for turn in range(turns):
             messages += _said(look_up(f"{number} {turn}"))
-            reply = client.chat.completions.create(model="instant", messages=messages)
+            reply = client.chat.completions.create(model=MODEL, messages=messages)
             messages.append({"role": "assistant", "content": reply.choices[0].message.content})
 
     run(-1)

@@ -1,4 +1,4 @@
-"""A model server that answers at once, which is the worst case for a recorder."""
+"""A model server that answers at once, which is the worst case for a recorder. Only the model `fast` takes time."""
 
 import functools
 import json
@@ -7,6 +7,9 @@ import random
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+FAST_SECONDS = 0.1
+"""About the least that a hosted model takes to its first token."""
 
 
 @functools.cache
@@ -32,6 +35,8 @@ class _Instant(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["Content-Length"]))
+        if b'"model":"fast"' in request:
+            time.sleep(FAST_SECONDS)
         question = request.rpartition(b'"content":')[2].split(b'"')[1].decode()
         said = {"role": "assistant", "content": answer_to(question)}
         head = {"id": f"chatcmpl-{os.urandom(12).hex()}", "object": "chat.completion", "model": "instant"}

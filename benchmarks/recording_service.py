@@ -4,7 +4,8 @@ import json
 import statistics
 from typing import Any
 
-from side_by_side import BUNDLES, Plan, Row, compared, in_turn, python
+from instant_server import FAST_SECONDS
+from side_by_side import BUNDLES, Plan, Row, call_by_call, compared, in_turn, python
 
 import symrepl
 
@@ -13,25 +14,38 @@ def _measured(name: str, size: int, recorder: str = "symrepl", **variables: str)
     return json.loads(python("conversation_service.py", name, size, recorder=recorder, **variables))
 
 
+def _servers(plan: Plan) -> dict[str, str]:
+    """By the model that stands for each."""
+    return {"instant": "at once"} | ({"fast": f"in {FAST_SECONDS * 1000:.0f} ms"} if plan.scale == 1 else {})
+
+
 def first_chunk(plan: Plan) -> list[Row]:
-    turns = 15 * plan.scale
-    bare, recorded = in_turn(
-        plan.rounds, lambda: _measured("first_chunk", turns, "none"), lambda: _measured("first_chunk", turns)
-    )
-    return [compared(f"first chunk of a stream, after {turns} turns", recorded, "the bare SDK", bare, at_most=1.05)]
+    turns, rows = 15 * plan.scale, []
+    for model, answers in _servers(plan).items():
+        calls = 1 + plan.rounds * (100 if model == "instant" else 10)
+        bare, recorded = call_by_call(calls, "conversation_service.py", "first_chunk", turns, MODEL=model)
+        work = f"first chunk of a stream after {turns} turns, answered {answers}"
+        rows.append(compared(work, recorded, "the bare SDK", bare, at_most=1.05))
+    return rows
 
 
 def concurrent(plan: Plan) -> list[Row]:
+    return [_concurrent(plan, model, answers) for model, answers in _servers(plan).items()]
+
+
+def _concurrent(plan: Plan, model: str, answers: str) -> Row:
     runs = 200 * plan.scale
     bare, recorded = in_turn(
-        plan.rounds, lambda: _measured("concurrent", runs, "none"), lambda: _measured("concurrent", runs)
+        plan.rounds,
+        lambda: _measured("concurrent", runs, "none", MODEL=model),
+        lambda: _measured("concurrent", runs, MODEL=model),
     )
     # On a busy machine the SDK may retry a call, which is a step too.
     asked = [sorted({step.input[0]["content"] for step in trace.steps}) for trace in symrepl.load_all(BUNDLES)]
     if sorted(asked) != sorted([f"run {run} {number}" for number in range(3)] for run in range(runs)):
         raise SystemExit("A step is missing, or in a wrong bundle.")
-    work = f"throughput of {runs:,} concurrent runs; no step in a wrong bundle"
-    return [Row(work, str(recorded), f"unrecorded: {bare}", bare.median / recorded.median, at_least=0.9)]
+    work = f"throughput of {runs:,} concurrent runs, answered {answers}; no step in a wrong bundle"
+    return Row(work, str(recorded), f"unrecorded: {bare}", bare.median / recorded.median, at_least=0.9)
 
 
 def endurance(plan: Plan) -> list[Row]:

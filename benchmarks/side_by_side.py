@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -50,12 +50,34 @@ class Times(list[float]):
         return f"{self.median * factor:.3g} {unit} ({spread}n={len(self)})"
 
 
+def _started(arguments: Sequence[object], recorder: str, variables: Mapping[str, str]) -> subprocess.Popen[str]:
+    env, pipe = {**os.environ, **variables, "RECORDER": recorder}, subprocess.PIPE
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+
+
+def _output(process: subprocess.Popen[str]) -> str:
+    output, errors = process.communicate()
+    if process.returncode or "RecordingWarning: recording stopped" in errors or "is not recorded" in errors:
+        raise SystemExit(f"{process.args} failed:\n{output}{errors}")
+    return output
+
+
 def python(*arguments: object, recorder: str = "symrepl", **variables: str) -> str:
-    command, env = [sys.executable, *map(str, arguments)], os.environ | variables | {"RECORDER": recorder}
-    ran = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-    if ran.returncode or "RecordingWarning: recording stopped" in ran.stderr or "is not recorded" in ran.stderr:
-        raise SystemExit(f"{command} failed:\n{ran.stdout}{ran.stderr}")
-    return ran.stdout
+    return _output(_started(arguments, recorder, variables))
+
+
+def call_by_call(calls: int, *arguments: object, **variables: str) -> list[Times]:
+    """Bare and recorded, in two processes that take turns, so that both meet the machine in the same state."""
+    processes = [_started(arguments, recorder, variables) for recorder in ("none", "symrepl")]
+    results = [Times() for _ in processes]
+    for call in range(calls):
+        for times, process in zip(results, processes, strict=True):
+            print(f"question {call}", file=process.stdin, flush=True)
+            times.append(float(process.stdout.readline() or _output(process)))
+    for process in processes:
+        _output(process)
+    return [Times(times[1:]) for times in results]  # The SDK imports more at its first call.
 
 
 def timed(*arguments: object, recorder: str = "symrepl") -> float:
