@@ -12,11 +12,10 @@ from symrepl._bundle.tracing import to_trace
 from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
 from symrepl._experiment.replaying import Replay, replay_all
+from symrepl._project import TEST_BUNDLES_FOLDER
 from symrepl._runner.pool import Pool
 from symrepl._trace import as_text
 
-FOLDER = "__symrepl__"
-"""Beside a test's file, for its bundles."""
 JudgedBy = Literal["check", "expect", "error", "difference"]
 _QUOTED = 200
 
@@ -42,7 +41,7 @@ def pin(bundle: Bundle, out: Path | None, expect: str | None, limits: Limits) ->
     )
     name = "_".join(["test", *words]).lower()
     test = out or Path("tests", f"{name}.py")
-    copy = test.parent / FOLDER / f"{test.stem}{SUFFIX}"
+    copy = test.parent / TEST_BUNDLES_FOLDER / f"{test.stem}{SUFFIX}"
     if test.suffix != ".py":
         raise SymreplError(f"--out takes the test's file, such as tests/test_refund.py, not {test}.")
     if taken := next(filter(Path.exists, (test, copy, continuation_of(copy))), None):

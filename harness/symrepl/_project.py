@@ -1,9 +1,12 @@
 """The files of a user's project."""
 
 import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+TEST_BUNDLES_FOLDER = "__symrepl__"
+"""Beside a test's file, for its bundles."""
 _INSTALLED = ("node_modules", "site-packages", "__pycache__")
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
@@ -18,3 +21,12 @@ def project_files(root: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if not (name.startswith(".") or is_installed(Path(parent, name))))
         yield from (Path(parent, name) for name in sorted(names))
+
+
+def git_files(folder: Path, *options: str) -> list[Path]:
+    """What `git ls-files` lists there: by default, the tracked files. Empty without git or a repository."""
+    try:
+        listed = subprocess.run(["git", "ls-files", "-z", *options], cwd=folder, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return []
+    return [folder / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]

@@ -1,11 +1,11 @@
 """Removing the oldest runs from a folder of bundles."""
 
+import contextlib
 import functools
 import itertools
 import os
 import re
 import shutil
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,14 +15,18 @@ from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.writer import lock
 from symrepl._errors import SymreplError
-from symrepl._project import project_files
+from symrepl._project import TEST_BUNDLES_FOLDER, git_files, is_installed, project_files
+from symrepl._reports import PATCHES_FOLDER
 from symrepl._settings import ANALYSES_FOLDER
 
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|pyproject\.toml|(pytest|tox)\.(ini|toml)|setup\.cfg")
 _COLLECTED = re.compile(r"^symrepl_bundles *= *(\[[^]]*|.*(?:\n[ \t]+.*)*)", re.MULTILINE)
 _NAME = re.compile(rf"[\w.-]+{re.escape(SUFFIX)}|\b[0-9a-f]{{8}}\b")
-_STATE = {"reports": ".json", "answers": ".answers", "unfinished": ".answers"}
+_STATE = {"reports": (".json",), "answers": (".answers",), "unfinished": (".answers", ".advice", ".trials")}
 """By folder: what quotes runs, and ages as they do."""
+_ABOUT_THE_RUN = re.compile(rb'^\{"type":"(?:header|about)".*', re.MULTILINE)
+_OPENING_FRAMES = 50
+"""A run names its conversation early, and to read every bundle whole would make this slow on a large folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +48,11 @@ class _File:
     changed: float
     id: str
     parent: str | None = None
+    conversation: str | None = None
 
 
 def prune(folder: Path, max_bytes: int | None, since: float | None, dry_run: bool) -> Pruned:
-    """Keeps what changed `since`. A run and its forks go or stay together, and are as old as the newest of them."""
+    """Keeps what changed `since`. A run, its forks and its conversation go or stay together, as old as the newest."""
     if not folder.is_dir():
         raise SymreplError(f"There is no folder of bundles at {folder}.")
     families = sorted(_families(_files(folder)), key=_changed)
@@ -82,10 +87,10 @@ def _files(folder: Path) -> Iterator[_File]:
     for parent, folders, names in os.walk(folder):
         here = Path(parent)
         # A patch takes up its work from its own runs, and the plugin keeps tests' bundles.
-        spared = "patches" if here.name == ANALYSES_FOLDER else "__symrepl__"
-        folders[:] = [name for name in folders if name != spared and not name.startswith((".git", ".venv"))]
+        spared = PATCHES_FOLDER if here.name == ANALYSES_FOLDER else TEST_BUNDLES_FOLDER
+        folders[:] = [name for name in folders if name not in (spared, ".git") and not is_installed(here / name)]
         is_own = here.parent.name == ANALYSES_FOLDER or here == folder / "unfinished"
-        suffixes = (SUFFIX, _STATE.get(here.name, SUFFIX)) if is_own else SUFFIX
+        suffixes = (SUFFIX, *_STATE.get(here.name, ())) if is_own else SUFFIX
         for path in (Path(parent, name) for name in names if name.endswith(suffixes)):
             try:
                 yield _file(path)
@@ -96,21 +101,29 @@ def _files(folder: Path) -> Iterator[_File]:
 def _file(path: Path) -> _File:
     status = path.lstat()
     try:
-        header = read_bundle(path, lambda frames: itertools.islice(frames, 1)).header
+        bundle = read_bundle(path, _about_the_run)
     except SymreplError:  # A report, or a damaged bundle, ages like any other.
         return _File(path, status.st_size, status.st_mtime, str(path))
-    return _File(path, status.st_size, status.st_mtime, header.id, header.parent.id if header.parent else None)
+    parent = bundle.header.parent.id if bundle.header.parent else None
+    return _File(path, status.st_size, status.st_mtime, bundle.header.id, parent, bundle.about.conversation_id)
+
+
+def _about_the_run(frames: Iterable[bytes]) -> Iterator[bytes]:
+    with contextlib.suppress(SymreplError):  # Damage further on leaves it the run that its header names.
+        for frame in itertools.islice(frames, _OPENING_FRAMES):
+            yield from _ABOUT_THE_RUN.findall(frame)
 
 
 def _families(files: Iterable[_File]) -> Iterable[list[_File]]:
     listed = list(files)
-    parents = {file.id: file.parent for file in listed}
-    families = defaultdict[str, list[_File]](list)
+    by_id = {file.id: file for file in listed}
+    families = defaultdict[tuple[str, str], list[_File]](list)
     for file in listed:
-        line = [file.id]
-        while (parent := parents.get(line[-1])) and parent in parents and parent not in line:
+        line = [file]
+        while (parent := by_id.get(line[-1].parent or "")) and parent not in line:
             line.append(parent)
-        families[line[-1]].append(file)
+        first = line[-1]
+        families[("conversation", first.conversation) if first.conversation else ("run", first.id)].append(file)
     return families.values()
 
 
@@ -122,7 +135,8 @@ class _Needs:
     """What tests name or collect, git tracks, or a run is writing."""
 
     def __init__(self, folder: Path) -> None:
-        self._names, self._collected, self._tracked = set[str](), set[Path](), _tracked(folder)
+        self._names, self._collected = set[str](), set[Path]()
+        self._tracked = {file.resolve() for file in git_files(folder)}
         for file in (file for project in _projects(folder) for file in _test_files(project)):
             text = file.read_text("utf-8", "replace")
             self._names.update(_NAME.findall(text))
@@ -149,13 +163,6 @@ def _project_of(place: Path) -> Path | None:
 
 def _test_files(project: Path) -> Iterator[Path]:
     return (file for file in project_files(project) if _TEST_FILE.fullmatch(file.name) and file.is_file())
-
-
-def _tracked(folder: Path) -> set[Path]:
-    if shutil.which("git") is None:
-        return set()
-    listed = subprocess.run(["git", "ls-files", "-z"], cwd=folder, capture_output=True, check=False).stdout
-    return {(folder / os.fsdecode(name)).resolve() for name in listed.split(b"\0") if name}
 
 
 def _is_open(path: Path) -> bool:

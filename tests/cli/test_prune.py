@@ -38,6 +38,17 @@ def test_a_run_stays_for_as_long_as_a_fork_of_it_does(folder):
     assert list(folder.rglob("*.symrepl")) == []
 
 
+def test_the_turns_of_a_conversation_go_or_stay_together(folder):
+    @symrepl.record
+    def turn(conversation):
+        symrepl.current_run().describe(conversation_id=conversation)
+        return str(symrepl.current_run().path)
+
+    first, last, other = (aged(Path(turn(name)), days) for name, days in [("c", 90), ("c", 5), ("d", 40)])
+    assert prune(folder, None, time.time() - 30 * DAY, dry_run=False).removed == (other,)
+    assert set(prune(folder, last.stat().st_size, None, dry_run=False).removed) == {first, last}
+
+
 def test_the_oldest_go_first_until_the_folder_fits_and_other_files_are_left(project, folder):
     oldest, middle, newest = (Path(recorded(days)) for days in (3, 2, 1))
     notes = aged(project.write("mine", ".symrepl/bundles/notes.json"), 99)
@@ -70,11 +81,12 @@ def test_tests_are_found_from_any_working_folder_and_so_are_the_bundles_they_col
     assert [path.name for path in prune(project.folder, 0, None, dry_run=False).removed] == [other.name]
 
 
-def test_a_patchs_runs_are_spared_while_reports_and_saved_answers_age(project, folder):
+def test_a_patchs_runs_are_spared_while_reports_and_saved_answers_and_trials_age(project, folder):
     names = ("patches/1/runs/a.symrepl", "patches/1/report.json", "reports/a.json", "answers/a.answers")
+    names += ("../unfinished/a.trials",)
     files = [project.write("x", f".symrepl/bundles/analyses/{name}") for name in names]
     prune(folder, 0, None, dry_run=False)
-    assert [file.exists() for file in files] == [True, True, False, False]
+    assert [file.exists() for file in files] == [True, True, False, False, False]
 
 
 @pytest.mark.parametrize(

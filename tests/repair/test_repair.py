@@ -1,4 +1,5 @@
 import itertools
+import threading
 
 import pytest
 from scipy.stats import binom
@@ -7,13 +8,16 @@ import symrepl
 from support.clerk import CLERK, clerk
 from support.model_server import Reply
 from support.programs import plain
+from symrepl._bundle.reader import read_bundle
 from symrepl._defaults import TRIALS
 from symrepl._engine.results import Cost
-from symrepl._experiment.forking import Trial
+from symrepl._experiment.forking import Forks, Intervention, Trial
+from symrepl._experiment.limits import Limits
 from symrepl._experiment.trials import Trials
 from symrepl._experiment.verdicts import Arm, compare
 from symrepl._repair.hints import candidates
 from symrepl._repair.search import prove, search
+from symrepl._runner.pool import Pool
 
 
 @pytest.fixture
@@ -89,6 +93,22 @@ def test_an_interrupted_search_resumes_without_paying_twice(project, failure):
         search(project.forks(failure), 4, interrupt)
     repair = project.repair(failure)
     assert (repair.verdict, repair.cost.calls, len(project.server.requests)) == ("verified", whole, whole)
+
+
+def test_a_finished_trial_is_kept_while_an_earlier_one_still_runs(project):
+    bundle, released = project.record(plain('return ask("a")', record="check=lambda result: False")), threading.Event()
+    project.server.script = lambda request: str("slow" in request.text and released.wait(60))
+    slow, quick = Intervention(step=0, hint="slow"), Intervention(step=0, hint="quick")
+
+    def interrupt(tried):
+        raise KeyboardInterrupt
+
+    with Pool(2) as pool:
+        forks = Forks(read_bundle(bundle), pool, Limits(), for_verdict=True)
+        with pytest.raises(KeyboardInterrupt):
+            Trials(forks, "design", interrupt).fill("phase", [slow, quick], 1)
+    released.set()
+    assert [len(Trials(forks, "design").of("phase", each)) for each in (slow, quick)] == [0, 1]
 
 
 def test_a_budget_that_runs_out_gives_no_verdict_until_the_rest_is_run(project, failure):

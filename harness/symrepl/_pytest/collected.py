@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from symrepl._pin import FOLDER
+from symrepl._project import TEST_BUNDLES_FOLDER
 from symrepl._pytest.failing import fail, named, told
 from symrepl._pytest.workers import replay_for
 from symrepl._settings import ANALYSES_FOLDER, FORKS_FOLDER
@@ -14,7 +14,7 @@ from symrepl._settings import ANALYSES_FOLDER, FORKS_FOLDER
 def is_in(file: Path, folder: Path) -> bool:
     """Trials, symrepl's own runs, and the bundles that belong to other tests are left out."""
     file = file.parent.resolve() / file.name
-    left_out = {FORKS_FOLDER, ANALYSES_FOLDER, FOLDER}
+    left_out = {FORKS_FOLDER, ANALYSES_FOLDER, TEST_BUNDLES_FOLDER}
     return file.is_relative_to(folder) and left_out.isdisjoint(file.relative_to(folder).parts)
 
 

@@ -17,7 +17,7 @@ from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._engine import hooks
 from symrepl._errors import SymreplError
-from symrepl._pin import FOLDER
+from symrepl._project import TEST_BUNDLES_FOLDER
 from symrepl._pytest.failing import fail, named, record_command, told
 from symrepl._runner.in_process import Ended, Replaying, arerun_here, record_here, rerun_here
 from symrepl._runner.restoring import borrowed
@@ -31,7 +31,7 @@ def bundle_path(item: pytest.Item) -> Path:
     name = item.nodeid.partition("::")[2].removesuffix(f"@{_xdist_group(item)}").replace("::", ".")
     plain = re.sub(r"[^a-zA-Z0-9_.]+", "-", name)[:_MAX_NAME].strip("-")
     digest = "" if plain == name else f"-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
-    return item.path.parent / FOLDER / item.path.stem / f"{plain}{digest}{SUFFIX}"
+    return item.path.parent / TEST_BUNDLES_FOLDER / item.path.stem / f"{plain}{digest}{SUFFIX}"
 
 
 def _xdist_group(item: pytest.Item) -> str:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import subprocess
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -11,7 +10,7 @@ from dotenv import dotenv_values
 
 from symrepl._bundle.frames import SUFFIX
 from symrepl._errors import SymreplError
-from symrepl._project import project_files
+from symrepl._project import git_files, project_files
 from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, WRITTEN_FOLDER
 
 MAX_PROJECT_BYTES = 100 * 2**20
@@ -30,8 +29,9 @@ def model_variables(project: Path) -> dict[str, str]:
 def pack_project(project: Path) -> bytes:
     """A zip of the files that git does not ignore. A link that leads out of the project stays behind."""
     packed, size = io.BytesIO(), 0
+    not_ignored = git_files(project, "--cached", "--others", "--exclude-standard")
     with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
-        for file in sorted(set(_not_ignored(project) or project_files(project))):
+        for file in sorted(set(not_ignored or project_files(project))):
             name = file.relative_to(project).as_posix()
             if _travels(name) and file.is_file() and file.resolve().is_relative_to(project):
                 if (size := size + file.stat().st_size) > MAX_PROJECT_BYTES:
@@ -79,13 +79,3 @@ def _is_result(name: str) -> bool:
 def _travels(name: str) -> bool:
     parts = PurePosixPath(name).parts
     return not (set(parts) & set(_LEFT_BEHIND) or parts[-1].startswith(".env.") or name.endswith(SUFFIX))
-
-
-def _not_ignored(project: Path) -> list[Path]:
-    """Empty outside a git repository."""
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    try:
-        listed = subprocess.run(command, cwd=project, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return []
-    return [project / os.fsdecode(name) for name in listed.split(b"\0") if name]
