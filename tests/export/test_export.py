@@ -83,6 +83,10 @@ def test_a_chat_log_that_was_edited_reads_as_edited(tmp_path):
 def test_an_export_whose_own_field_was_damaged_is_refused(tmp_path):
     out = exported(tmp_path, "chat", FAILURE)
     (record,) = lines_of(out)
+    record["symrepl"]["steps"][0]["usage"] = {"input_tokens": 10**30}
+    out.write_text(json.dumps(record))
+    with pytest.raises(symrepl.SymreplError, match="does not fit its column"):
+        exported(tmp_path, "csv", out)
     record["symrepl"]["steps"] = 4
     out.write_text(json.dumps(record))
     with pytest.raises(symrepl.SymreplError, match="was changed"):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars
 
+from symrepl._errors import SymreplError
 from symrepl._export.writing import as_json, well_formed
 from symrepl._formats import outline
 from symrepl._formats.tables import GUARD
@@ -31,7 +32,11 @@ def write_csv(traces: Iterable[Trace], file: Path) -> None:
 
 
 def _frame(traces: Iterable[Trace]) -> polars.DataFrame:
-    return polars.DataFrame((row for trace in traces for row in _rows(trace)), schema=_COLUMNS)
+    try:
+        return polars.DataFrame((row for trace in traces for row in _rows(trace)), schema=_COLUMNS)
+    except polars.exceptions.ComputeError as error:
+        cause = str(error).partition(";")[0]
+        raise SymreplError(f"A value does not fit its column ({cause}). Export with another --format.") from None
 
 
 def _rows(trace: Trace) -> Iterator[dict[str, Json]]:
