@@ -43,9 +43,10 @@ def ask_about_tools(bundles: Sequence[Bundle], limits: Limits) -> Limits:
         answer = Prompt.ask(safe(f"What does {name} do?"), choices=[*_ANSWERS, "skip"], default="skip", console=err)
         if answer in _ANSWERS:
             answers[name] = _ANSWERS[answer]
+    if not answers:
+        return limits
     file = settings_file() or Path("pyproject.toml")
-    question = safe(f"Save this in {short(file)}?")
-    if answers and Confirm.ask(question, default=True, console=err):
+    if Confirm.ask(safe(f"Save this in {short(file)}?"), default=True, console=err):
         _save(file, answers)
     return replace(limits, effects=answers)
 
