@@ -107,14 +107,8 @@ def test_code_reaches_nothing_outside_and_the_sandbox_goes_on(code):
 
 
 def test_lines_are_found_by_meaning(project):
-    corpus = Corpus(
-        [
-            planted(runs=4, signs=True, strength=1, causes=["argument", "missing", "order"]).write(
-                project.folder / "runs.jsonl"
-            )
-        ],
-        Reading(),
-    )
+    runs = planted(runs=4, signs=True, strength=1, causes=["argument", "missing", "order"])
+    corpus = Corpus([runs.write(project.folder / "runs.jsonl")], Reading())
     try:
         (nearest,) = Similarity(corpus, np.arange(4)).nearest("apologies for a mistake", 1)
     except ValueError as error:

@@ -6,8 +6,9 @@ import pytest
 import symrepl
 from support.planted import Planted, planted
 from support.shared_data import shared_data
-from symrepl._insights import as_markdown, design, insights
+from symrepl._insights import design, insights
 from symrepl._insights.predicates import write_predicate
+from symrepl._insights.text import as_markdown
 from symrepl._reports import jsonable
 
 

@@ -49,7 +49,7 @@ def insights(request: Request, out: Path | None, as_json: bool) -> int:
     if as_json:
         emit(report)
     else:
-        show_insights(report)
+        _show(report)
         if report.findings:
             say(f"\nThe report, with every matching run: {short(kept)}", style="dim")
     return errors.status()
@@ -97,7 +97,7 @@ def _inquire(request: Request, errors: Errors) -> Insights:
         )
 
 
-def show_insights(report: Insights) -> None:
+def _show(report: Insights) -> None:
     for line in text.opening(report):
         say(line)
     if report.comparison:

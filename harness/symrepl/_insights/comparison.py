@@ -11,7 +11,7 @@ import polars as pl
 
 from symrepl._errors import SymreplError
 from symrepl._insights.corpus import Corpus
-from symrepl._insights.design import Design
+from symrepl._insights.design import FEWEST_RUNS, Design
 from symrepl._insights.findings import failures_among
 from symrepl._insights.matching import Matcher, overlap
 from symrepl._insights.predicates import Predicate
@@ -19,7 +19,6 @@ from symrepl._insights.report import Change, Comparison
 from symrepl._insights.scouts.sample import Hypothesis
 from symrepl._insights.search import Pick, Search
 from symrepl._insights.store import trace_files
-from symrepl._insights.survey import FEWEST_RUNS
 from symrepl._insights.wording import title_of
 from symrepl._stats import LEVEL
 from symrepl._stats.stratified import Flags, Strata
@@ -88,7 +87,8 @@ def _changes(first: Flags, second: Flags, matcher: Matcher, outcomes: Design) ->
     for pick in sorted(picks, key=lambda each: (each.hypothesis.scout in _ECHOES, each.p * each.price)):
         mine = pick.hypothesis
         if len(shown) < _MOST_CHANGES and not any(_is_same(mine, other) for other in shown):
-            shown += [mine] * (mine.scout != "versions")
+            if mine.scout != "versions":
+                shown.append(mine)
             # What all runs of one version do has the same runs as that version's tag, and is listed as its twin.
             for predicate in (mine.predicate, *mine.twins):
                 if predicate[0].kind not in ("tag", "commit"):

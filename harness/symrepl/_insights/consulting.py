@@ -12,7 +12,7 @@ from symrepl._insights.matching import Matcher, overlap
 from symrepl._insights.report import Finding, Insights
 from symrepl._insights.scouts import SHARES
 from symrepl._insights.search import SAME_RUNS
-from symrepl._insights.survey import can_compare, statement_of
+from symrepl._insights.survey import statement_of
 from symrepl._insights.verdicts import Claim, Ruling, on_held_out
 
 
@@ -40,7 +40,7 @@ def with_analyst(report: Insights, brief: Brief, listener: Listener, matcher: Ma
         cost=consultation.cost,
         analysis=analysis,
     )
-    return replace(report, statement=statement_of(report)) if can_compare(design) else report
+    return replace(report, statement=statement_of(report)) if design.can_compare else report
 
 
 def _judged(proposals: Sequence[Proposal], matcher: Matcher, design: Design) -> Iterator[Finding]:
@@ -48,13 +48,13 @@ def _judged(proposals: Sequence[Proposal], matcher: Matcher, design: Design) -> 
     reason = "It was counted; whether it goes with failure cannot be told here."
     rulings = (
         on_held_out(claims, matcher, design, SHARES["analyst"])
-        if can_compare(design)
+        if design.can_compare
         else (
             Ruling(predicate=each.predicate, scout=each.scout, verdict="inconclusive", reason=reason) for each in claims
         )
     )
     for proposal, ruling in zip(proposals, rulings, strict=True):
-        finding = describe(ruling, matcher, design, can_compare(design))
+        finding = describe(ruling, matcher, design)
         if finding.verdict != "refuted":
             finding = replace(finding, hint=proposal.hint or finding.hint, advice=proposal.advice or finding.advice)
         yield replace(finding, title=proposal.title)

@@ -95,12 +95,12 @@ class Corpus:
         facts = counts.agg(share=share, least=pl.min("value"), median=pl.median("value"), most=pl.max("value"))
         ranked = facts.sort("share", "fact", descending=[True, False]).collect(engine="streaming")
         kinds = ranked.group_by(pl.col("fact").str.split(":").list.first().alias("kind"), maintain_order=True)
-        return {
-            str(kind): [{key: value for key, value in fact.items() if value is not None} for fact in commonest]
-            for (kind,), frame in kinds
-            for commonest in [frame.head(_COMMONEST).to_dicts()]
-        }
+        return {str(kind): list(map(_without_nulls, frame.head(_COMMONEST).to_dicts())) for (kind,), frame in kinds}
 
     def _scan(self, table: str) -> pl.LazyFrame:
         files = [shard / f"{table}.parquet" for shard in self._shards]
         return pl.scan_parquet(files, glob=False) if files else pl.LazyFrame(schema=TABLES[table])
+
+
+def _without_nulls(row: dict[str, Json]) -> dict[str, Json]:
+    return {key: value for key, value in row.items() if value is not None}

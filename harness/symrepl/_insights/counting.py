@@ -11,7 +11,7 @@ from symrepl._insights.findings import describe
 from symrepl._insights.matching import Matcher
 from symrepl._insights.predicates import Condition, Predicate
 from symrepl._insights.report import Finding, Insights, Verdict
-from symrepl._insights.survey import can_compare, counts_of
+from symrepl._insights.survey import counts_of
 from symrepl._insights.text import count_option
 from symrepl._insights.verdicts import Ruling
 from symrepl._stats import LEVEL
@@ -33,11 +33,11 @@ def counted(predicate: Predicate, matcher: Matcher, design: Design, reported: Se
         statement += " The search of these runs found this pattern, so the verdict is the search's."
     else:
         strata = design.strata(among=match.known)
-        compared = can_compare(design) and strata.mixed(match.has) > 0
+        compared = design.can_compare and strata.mixed(match.has) > 0
         verdict, reason = _verdict(predicate, match.has, strata if compared else None)
         p = strata.p(match.has) if compared else None
         ruling = Ruling(predicate=predicate, scout="user", verdict=verdict, reason=reason, p=p, late=match.is_late)
-        finding = describe(ruling, matcher, design, can_compare(design))
+        finding = describe(ruling, matcher, design)
         if verdict == "inconclusive" and finding.effect and finding.effect.value <= 0:
             finding = replace(finding, advice=_NO_GROUND, hint=None)
     return replace(report, statement=statement, tried=1, findings=(finding,))

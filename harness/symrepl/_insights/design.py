@@ -10,6 +10,9 @@ from symrepl._insights.corpus import Corpus
 from symrepl._insights.shards import digest
 from symrepl._stats.stratified import Flags, Strata, Whole
 
+FEWEST_RUNS = 10
+FEWEST_OF_EACH = 3
+"""Of the runs that failed, and of those that passed."""
 MOST_SEARCHED = 6000
 # Below this, halving the runs costs more power than it saves in corrections.
 _SPLIT_RUNS = 1000
@@ -50,10 +53,13 @@ class Design:
         return cls(failed, judged, tasks, groups, bool(within), named, judged & (units % 2 == 0))
 
     @property
+    def can_compare(self) -> bool:
+        return self._has(FEWEST_RUNS, FEWEST_OF_EACH)
+
+    @property
     def splits(self) -> bool:
-        failures, runs = int((self.failed & self.judged).sum()), int(self.judged.sum())
-        enough = runs >= _SPLIT_RUNS and min(failures, runs - failures) >= _SPLIT_EACH_OUTCOME
-        return enough or runs > 2 * MOST_SEARCHED
+        """Whether the scouts read only the open half."""
+        return self._has(_SPLIT_RUNS, _SPLIT_EACH_OUTCOME) or int(self.judged.sum()) > 2 * MOST_SEARCHED
 
     @property
     def searched(self) -> Whole:
@@ -75,6 +81,16 @@ class Design:
 
     def strata(self, given: Sequence[Flags] = (), among: Flags | None = None) -> Strata:
         return strata_given(self.groups, self.failed, given, self.judged if among is None else self.judged & among)
+
+    def _has(self, least: int, of_each_outcome: int) -> bool:
+        failures, runs = int((self.failed & self.judged).sum()), int(self.judged.sum())
+        return runs >= least and min(failures, runs - failures) >= of_each_outcome
+
+
+def design_of(corpus: Corpus) -> Design:
+    """For the runs' own outcomes."""
+    judged = (corpus.passed | corpus.failed) & ~corpus.runs["only_failures_kept"].to_numpy()
+    return Design.of(corpus, corpus.failed, judged)
 
 
 def strata_given(groups: Whole, failed: Flags, given: Sequence[Flags], among: Flags | None = None) -> Strata:

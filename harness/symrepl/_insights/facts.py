@@ -1,6 +1,7 @@
 """What happened in a run, as rows that can be counted. Its outcome and labels play no part."""
 
 import hashlib
+import itertools
 import math
 import re
 from collections import Counter
@@ -154,7 +155,7 @@ class _Reader:
                 self._note(f"unconfirmed:{name}", at=at)
 
     def _fields(self, kind: str, tool: str, value: Json) -> None:
-        for _, (path, leaf) in zip(range(_MAX_FIELDS), _leaves(value, "", _MAX_DEPTH), strict=False):
+        for path, leaf in itertools.islice(_leaves(value, "", _MAX_DEPTH), _MAX_FIELDS):
             name, text = f"{kind}:{tool}.{path or 'value'}", "null" if leaf is None else as_text(leaf)
             if kind == "result" and _GRADING_FIELD.search(path):
                 continue

@@ -23,14 +23,15 @@ _REFUTED = "Change nothing on the strength of this pattern."
 _SIGN = "Use it to spot failures. For the cause, look earlier in these runs: `symrepl diagnose`."
 
 
-def describe(ruling: Ruling, matcher: Matcher, design: Design, compared: bool = True) -> Finding:
-    """`compared`: the corpus has runs that passed and runs that failed."""
-    corpus, match = matcher.corpus, matcher(ruling.predicate)
+def describe(ruling: Ruling, matcher: Matcher, design: Design) -> Finding:
+    corpus, match, compared = matcher.corpus, matcher(ruling.predicate), design.can_compare
     judged = design.judged & match.known if compared else (corpus.passed | corpus.failed) & match.known
     groups = np.zeros_like(design.groups) if ruling.across_tasks else design.groups
     effect = Strata(groups, design.failed, judged).effect(match.has) if compared else None
     matching = failures_among(match.has & judged, corpus)
-    explains = effect is not None and ruling.verdict != "refuted" and not ruling.late
+    explained = 0.0
+    if effect and ruling.verdict != "refuted" and not ruling.late:
+        explained = round(float(min(max(effect.value, 0) * matching.runs, matching.failed)), 1)
     rows = _shown_first(match.has, corpus, design)[:MOST_STEPS]
     lines = _lines_of(ruling.predicate, matcher, match, rows)
     advice, hint = remedy_of(ruling.predicate)
@@ -52,9 +53,7 @@ def describe(ruling: Ruling, matcher: Matcher, design: Design, compared: bool = 
         effect=effect,
         p=ruling.p,
         adjusted_p=ruling.adjusted_p,
-        failures_explained=round(min(max(effect.value, 0) * matching.runs, matching.failed), 1)
-        if effect and explains
-        else 0.0,
+        failures_explained=explained,
         hint=hint,
         advice=advice,
         also=tuple(dict.fromkeys(map(title_of, ruling.merged))),

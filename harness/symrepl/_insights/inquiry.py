@@ -15,11 +15,12 @@ from symrepl._insights.analyst import Brief
 from symrepl._insights.consulting import with_analyst
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.counting import counted
+from symrepl._insights.design import design_of
 from symrepl._insights.matching import Matcher
 from symrepl._insights.predicates import read_predicate
 from symrepl._insights.report import Insights
 from symrepl._insights.store import Reading
-from symrepl._insights.survey import design_of, survey
+from symrepl._insights.survey import survey
 from symrepl._insights.verification import Forking, verified
 from symrepl._store import RunName, path_of
 

@@ -1,6 +1,7 @@
 """A model's Python runs in Monty: an interpreter in a process of its own, with no files, network or environment."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Self
 
@@ -68,17 +69,15 @@ def matches_of(code: str, corpus: Corpus) -> Iterator[tuple[int, int | None, Non
     """The row, line, number and lateness of each run for which `matches(trace)` gives True or a step."""
     with Sandbox({}) as sandbox:
         sandbox.run(code)
-        for rows in np.array_split(np.arange(len(corpus)), len(corpus) // (20 * _TRACES_AT_ONCE) + 1):
-            traces = list(corpus.traces(rows))
-            for start in range(0, len(traces), _TRACES_AT_ONCE):
-                some = traces[start : start + _TRACES_AT_ONCE]
-                answers, _ = sandbox.run("[matches(each) for each in _all]", _all=[as_data(lines) for _, lines in some])
-                for (row, lines), answer in zip(some, answers, strict=True):
-                    if not isinstance(answer, int | None):
-                        raise CodeError("`matches(trace)` must return a step's number, True, False or None.")
-                    if answer is True:
-                        yield row, None, None, False
-                    elif answer is not None and answer is not False:
-                        if (line := next((each for each in lines if each["step"] == answer), None)) is None:
-                            raise CodeError("`matches(trace)` returned a step that the trace does not have.")
-                        yield row, line["at"], None, line["late"]
+        traces = corpus.traces(np.arange(len(corpus)))
+        while some := list(itertools.islice(traces, _TRACES_AT_ONCE)):
+            answers, _ = sandbox.run("[matches(each) for each in _all]", _all=[as_data(lines) for _, lines in some])
+            for (row, lines), answer in zip(some, answers, strict=True):
+                if not isinstance(answer, int | None):
+                    raise CodeError("`matches(trace)` must return a step's number, True, False or None.")
+                if answer is True:
+                    yield row, None, None, False
+                elif answer is not None and answer is not False:
+                    if (line := next((each for each in lines if each["step"] == answer), None)) is None:
+                        raise CodeError("`matches(trace)` returned a step that the trace does not have.")
+                    yield row, line["at"], None, line["late"]

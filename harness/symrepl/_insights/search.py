@@ -1,5 +1,6 @@
 """The orchestrator. Each round takes the best hypothesis that holds, and the next compares runs alike in it."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,7 @@ from symrepl._insights.predicates import SYMPTOMS, Predicate
 from symrepl._insights.scouts import scout
 from symrepl._insights.scouts.combinations import Combinations
 from symrepl._insights.scouts.patterns import cuts
-from symrepl._insights.scouts.sample import FEWEST, Hypothesis, Sample
+from symrepl._insights.scouts.sample import FEWEST, Hypothesis, Sample, matrix_of
 from symrepl._stats import LEVEL
 from symrepl._stats.stratified import Flags, Reals, Strata
 
@@ -44,14 +45,13 @@ class Search:
         self.sample = Sample(matcher.corpus, design.searched)
         self.groups, self.failed = design.groups[self.sample.rows], design.failed[self.sample.rows]
         self.pool = scout(self.sample, self.groups)
-        self.rounds = 0
         self._combinations = Combinations(self.pool)
         self._combined: set[Predicate] = set()
         self._level = _LENIENT if design.splits else LEVEL
 
     @property
     def tried(self) -> int:
-        return self.pool.tried + len(self._combined)
+        return len(self.pool.hypotheses) + len(self._combined)
 
     def run(self) -> list[Pick]:
         """Signs come after causes: a failure's last words predict it perfectly, and would hide all else."""
@@ -74,14 +74,13 @@ class Search:
         return picks
 
     def _round(self, given: Sequence[Hypothesis], wanted: Callable[[Hypothesis], bool]) -> Pick | None:
-        self.rounds += 1
         strata, open_runs = self.strata(given), ~_any(given, len(self.sample))
         scores = strata.scores(self.pool.matrix)
         combined = (*self._combinations.pairs(scores), *self._combinations.clusters(self.failed & open_runs))
         combined = tuple(filter(wanted, combined))
         self._combined.update(each.predicate for each in combined)
         prices = np.concatenate([self.pool.prices, [self._combinations.prices[each.scout] for each in combined]])
-        scores = np.concatenate([scores, strata.scores(_matrix(combined, len(self.sample)))])
+        scores = np.concatenate([scores, strata.scores(matrix_of(combined, len(self.sample)))])
 
         def is_new(each: Hypothesis) -> bool:
             return wanted(each) and all(overlap(each.has, known.has) < SAME_RUNS for known in given)
@@ -125,7 +124,7 @@ class Search:
                 for cut in cuts(column, 400)
                 if (cut.predicate[0].at_least is None) == (condition.at_least is None)
             ]
-            hypothesis = options[int(np.argmax(strata.scores(_matrix(options, len(self.sample)))))]
+            hypothesis = options[int(np.argmax(strata.scores(matrix_of(options, len(self.sample)))))]
         return hypothesis
 
     def _pruned(self, picks: list[Pick]) -> list[Pick]:
@@ -181,16 +180,12 @@ def _ranked(
     merit = np.where(scores > 1.5, scores**2 / 2 - np.log(prices), -np.inf)
     # Rounded, so that patterns that are level keep the scouts' order.
     order = np.argsort(-merit.round(3), kind="stable")[: np.isfinite(merit).sum()].tolist()
-    for _, at in zip(range(_MOST_TESTS), (at for at in order if wanted(hypotheses[at])), strict=False):
+    for at in itertools.islice((at for at in order if wanted(hypotheses[at])), _MOST_TESTS):
         yield Pick(hypotheses[at], strata.p(hypotheses[at].has), float(prices[at]))
 
 
-def _matrix(hypotheses: Sequence[Hypothesis], runs: int) -> Flags:
-    return np.array([each.has for each in hypotheses], bool).reshape(len(hypotheses), runs)
-
-
 def _any(hypotheses: Sequence[Hypothesis], runs: int) -> Flags:
-    return np.asarray(_matrix(hypotheses, runs).any(axis=0))
+    return np.asarray(matrix_of(hypotheses, runs).any(axis=0))
 
 
 def _is_choice(hypothesis: Hypothesis) -> bool:

@@ -6,30 +6,18 @@ import numpy as np
 import polars as pl
 
 from symrepl._insights.corpus import Corpus
-from symrepl._insights.design import Design
+from symrepl._insights.design import FEWEST_OF_EACH, FEWEST_RUNS, Design
 from symrepl._insights.facts import ANY
 from symrepl._insights.findings import describe, ranked
 from symrepl._insights.matching import MOSTLY, Matcher, overlap
 from symrepl._insights.predicates import SYMPTOMS, Condition
-from symrepl._insights.report import Finding, Insights
+from symrepl._insights.report import Insights
 from symrepl._insights.search import Search
 from symrepl._insights.verdicts import Ruling, rulings
 from symrepl._stats import Rate
 
-FEWEST_RUNS = 10
-_FEWEST_OF_EACH = 3
 _MOST_SYMPTOMS = 12
 _MOST_HARD_TASKS = 100
-
-
-def design_of(corpus: Corpus) -> Design:
-    judged = (corpus.passed | corpus.failed) & ~corpus.runs["only_failures_kept"].to_numpy()
-    return Design.of(corpus, corpus.failed, judged)
-
-
-def can_compare(design: Design) -> bool:
-    failures, runs = int((design.failed & design.judged).sum()), int(design.judged.sum())
-    return runs >= FEWEST_RUNS and min(failures, runs - failures) >= _FEWEST_OF_EACH
 
 
 def counts_of(corpus: Corpus, design: Design) -> Insights:
@@ -38,7 +26,7 @@ def counts_of(corpus: Corpus, design: Design) -> Insights:
         passed=int(corpus.passed.sum()),
         failed=int(corpus.failed.sum()),
         tasks=len(np.unique(design.tasks)),
-        basis="prevalence" if not can_compare(design) else "within tasks" if design.within else "across tasks",
+        basis="prevalence" if not design.can_compare else "within tasks" if design.within else "across tasks",
         statement="",
     )
 
@@ -47,7 +35,7 @@ def survey(matcher: Matcher, design: Design) -> Insights:
     corpus, report = matcher.corpus, counts_of(matcher.corpus, design)
     if statement := _too_little(report):
         return replace(report, basis="none", statement=statement)
-    if not can_compare(design):
+    if not design.can_compare:
         return _prevalence(matcher, design, report)
     search = Search(matcher, design)
     findings = ranked(describe(ruling, matcher, design) for ruling in rulings(search))
@@ -64,7 +52,7 @@ def statement_of(report: Insights) -> str:
     how = (
         "Runs were compared only with runs of the same task."
         if report.basis == "within tasks"
-        else ("Few tasks repeat, so a pattern may only mark a hard task: run each task several times to tell.")
+        else "Few tasks repeat, so a pattern may only mark a hard task: run each task several times to tell."
     )
     return (
         f"{report.failed:,} of {report.traces:,} runs failed, on {report.tasks:,} task{'s' * (report.tasks != 1)}. "
@@ -84,7 +72,7 @@ def _too_little(report: Insights) -> str | None:
             "`symrepl diagnose` looks at one run at a time."
         )
     if (
-        report.failed < _FEWEST_OF_EACH
+        report.failed < FEWEST_OF_EACH
         and report.traces - report.passed < FEWEST_RUNS
         and 2 * report.passed > report.traces
     ):
@@ -132,7 +120,7 @@ def _prevalence(matcher: Matcher, design: Design, report: Insights) -> Insights:
                     predicate=predicate, scout="symptoms", verdict="inconclusive", reason=reason, late=late >= MOSTLY
                 )
             )
-    findings: tuple[Finding, ...] = tuple(describe(ruling, matcher, design, compared=False) for ruling in kept)
+    findings = tuple(describe(ruling, matcher, design) for ruling in kept)
     lack = (
         "No run has an outcome"
         if not report.failed + report.passed

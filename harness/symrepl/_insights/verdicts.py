@@ -52,24 +52,13 @@ class Claim:
 
 def rulings(search: Search) -> list[Ruling]:
     picks = search.run()
+    found = [pick.hypothesis for pick in picks]
     if search.design.splits:
-        kept = {pick.hypothesis for pick in picks}
-        claims = [
-            Claim(
-                mine.predicate,
-                mine.scout,
-                tuple(each.predicate for each in pick.given if each in kept),
-                mine.late,
-                pick.merged,
-            )
-            for pick in picks
-            for mine in [pick.hypothesis]
-        ]
+        claims = [_claim(pick, found) for pick in picks]
         ruled = list(on_held_out(claims, search.match, search.design, 1 - SHARES["analyst"]))
     else:
         reason = f"It holds {_compared(search.design)}, after correcting for the {search.tried:,} patterns tried."
         ruled = [_ruling(pick, "confirmed", reason + _beside(pick, pick.given, search)) for pick in picks]
-    found = [pick.hypothesis for pick in picks]
     leads = [] if search.design.splits else list(_leads(search, found))
     reason = (
         f"A lead: it goes with failure {_compared(search.design)}, "
@@ -77,6 +66,11 @@ def rulings(search: Search) -> list[Ruling]:
     )
     ruled += [_ruling(pick, "inconclusive", reason + _beside(pick, found, search)) for pick in leads]
     return [*ruled, *_Doubts(search, found, [pick.hypothesis for pick in leads])]
+
+
+def _claim(pick: Pick, found: Sequence[Hypothesis]) -> Claim:
+    mine, given = pick.hypothesis, tuple(each.predicate for each in pick.given if each in found)
+    return Claim(mine.predicate, mine.scout, given, mine.late, pick.merged)
 
 
 def on_held_out(claims: Sequence[Claim], match: Matcher, design: Design, share: float) -> Iterator[Ruling]:
@@ -87,19 +81,17 @@ def on_held_out(claims: Sequence[Claim], match: Matcher, design: Design, share: 
         for claim, found in zip(claims, matches, strict=True)
     ]
     ps = [each.p(found.has) for each, found in zip(strata, matches, strict=True)]
+    where = f"{_compared(design)}, on runs that were kept back from the search"
     for claim, found, each, p, adjusted in zip(claims, matches, strata, ps, holm(ps), strict=True):
         effect = each.effect(found.has)
         seen = Strata(np.zeros_like(design.groups), design.failed, design.open_half & found.known).effect(found.has)
         verdict: Verdict = "inconclusive"
         if adjusted / share <= LEVEL:
-            verdict, reason = "confirmed", f"It holds {_compared(design)}, on runs that were kept back from the search."
+            verdict, reason = "confirmed", f"It holds {where}."
         elif effect is None:
             reason = "No runs that were kept back can be compared: within a task, all have it or none does."
         elif effect.interval[1] < max(seen.value if seen else 0, 0.1):
-            verdict, reason = (
-                "refuted",
-                f"It vanishes {_compared(design)}, on runs that were kept back from the search.",
-            )
+            verdict, reason = "refuted", f"It vanishes {where}."
         else:
             reason = "The runs that were kept back from the search are too few to confirm it or to rule it out."
         yield Ruling(

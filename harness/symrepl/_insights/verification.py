@@ -1,5 +1,6 @@
 """Cause or company: forks of failed runs at a finding's step, with its hint and without."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -77,7 +78,7 @@ def verified(report: Insights, corpus: Corpus, forking: Forking) -> Insights:
 def _anchors(finding: Finding, sources: dict[str, str]) -> Iterator[tuple[Bundle, Intervention]]:
     """The model step that took the pattern's step, or else the first that read its result."""
     steps = ((sources[run], step) for run, step in finding.steps.items() if run in sources and step is not None)
-    for _, (source, step) in zip(range(RUNS), steps, strict=False):
+    for source, step in itertools.islice(steps, RUNS):
         bundle = read_bundle(Path(source))
         models = [each.index for each in to_trace(bundle).steps if each.kind == "model" and each.anchor]
         reads = any(each.kind in ("error", "empty", "result", "returned") for each in finding.predicate)
@@ -90,20 +91,16 @@ def _anchors(finding: Finding, sources: dict[str, str]) -> Iterator[tuple[Bundle
 def _verdict(
     finding: Finding, arms: Sequence[tuple[list[Trial], list[Trial]]], problems: Sequence[str], tests: int
 ) -> Verification:
-    rows = [
-        (run, not side, trial) for run, both in enumerate(arms) for side, trials in enumerate(both) for trial in trials
-    ]
+    """`arms` holds each run's trials with the hint, and its resampled ones."""
+    rows = [(run, side == 0, trial) for run, both in enumerate(arms) for side in (0, 1) for trial in both[side]]
     if not rows:
         return Verification(verdict="undecided", reason=problems[0])
-    runs, hinted, trials = (
-        np.array([row[0] for row in rows]),
-        np.array([row[1] for row in rows]),
-        [row[2] for row in rows],
-    )
+    runs, has_hint, trials = zip(*rows, strict=True)
+    hinted = np.array(has_hint)
     treated, control = (
         Arm.of([(trial.bundle, trial.outcome == "passed") for both in arms for trial in both[side]]) for side in (0, 1)
     )
-    strata = Strata(runs, np.array([trial.outcome == "passed" for trial in trials]))
+    strata = Strata(np.array(runs), np.array([trial.outcome == "passed" for trial in trials]))
     result = Verification(
         verdict="undecided",
         reason=f"{treated.passed}/{treated.trials} passed with the hint, {control.passed}/{control.trials} without",
@@ -114,7 +111,7 @@ def _verdict(
         p=strata.p(hinted),
         simulated=any(trial.simulated for trial in trials),
     )
-    if any(len(trials) < TRIALS for both in arms for trials in both):
+    if any(len(arm) < TRIALS for both in arms for arm in both):
         # No test on the way: a resumed one would get a second chance at the level.
         return replace(result, p=None, reason=f"{result.reason}, and then {problems[-1]}.")
     if strata.p(hinted) * tests <= LEVEL:

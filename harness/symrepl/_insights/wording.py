@@ -156,13 +156,10 @@ def _clause(condition: Condition) -> str:
     if other := condition.before or condition.without_earlier:
         calls = other.startswith("call:")
         what = f"`{values['other']}`" if calls else f"it {_clause(Condition(other))}"
-        clause += (
-            f" before {what}"
-            if condition.before
-            else f" without calling {what} first"
-            if calls
-            else f" unless {what} first"
-        )
+        if condition.before:
+            clause += f" before {what}"
+        else:
+            clause += f" without calling {what} first" if calls else f" unless {what} first"
     return clause
 
 

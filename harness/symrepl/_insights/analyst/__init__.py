@@ -8,16 +8,14 @@ from pathlib import Path
 
 from symrepl._analyst import Analyst, Answer, Listener, Model, NoAnswerError
 from symrepl._analyst.journal import Journal
-from symrepl._bundle.folders import make_private
-from symrepl._engine import hooks
+from symrepl._analyst.recording import on_record
 from symrepl._engine.results import Cost
-from symrepl._engine.run import Execution, Program
 from symrepl._insights.analyst.roles import Proposal, Roles
 from symrepl._insights.analyst.tools import Tools
 from symrepl._insights.corpus import Corpus
+from symrepl._insights.design import design_of
 from symrepl._insights.matching import Matcher
 from symrepl._insights.store import Reading
-from symrepl._insights.survey import design_of
 from symrepl._runner.programs import INSIGHTS
 from symrepl._settings import ANALYSES_FOLDER, load_settings
 
@@ -68,19 +66,12 @@ def consult(brief: Brief, earlier: Mapping[str, Answer], listener: Listener = _Q
 
 def consult_on_record(brief: Brief, listener: Listener) -> tuple[Consultation, Path | None]:
     """Answers are kept, so that a question asked again, or taken up after Ctrl-C, pays for none twice."""
-    settings = load_settings()
-    journal = Journal(settings.dir / ANALYSES_FOLDER / "answers", (brief.model, brief.paths))
-    make_private(settings.dir / ANALYSES_FOLDER / "answers")
+    journal = Journal(load_settings().dir / ANALYSES_FOLDER / "answers", (brief.model, brief.paths))
     function = functools.partial(consult, listener=replace(listener, on_answer=journal.add))
-    if settings.disable:
-        return function(brief, journal.read()), None
-    hooks.install()
-    execution = Execution(Program(function=function, entry=INSIGHTS), settings.dir / ANALYSES_FOLDER, {})
-    consultation, path = execution.call((brief, journal.read()), {}), execution.gate.recorder.path
-    return consultation, path if path and path.exists() else None
+    return on_record(function, INSIGHTS, (brief, journal.read()))
 
 
 def _notes(failures: Sequence[NoAnswerError]) -> tuple[str, ...]:
-    said = (str(failure).removesuffix(", or --method rules.") for failure in failures)
-    kinds = {each.startswith("The budget"): each for each in sorted(said)}
+    """At most one on the budget, and one on replies that did not hold up."""
+    kinds = {each.startswith("The budget"): each for each in sorted(map(str, failures))}
     return tuple(f"Some of the analyst's work was cut short. {each}" for each in kinds.values())

@@ -15,7 +15,6 @@ from symrepl._insights.matching import Matcher, column_file
 from symrepl._insights.predicates import Predicate, read_predicate
 from symrepl._insights.sandbox import as_data
 from symrepl._insights.store import replace_text
-from symrepl._insights.survey import can_compare
 from symrepl._stats.stratified import Flags, Whole
 from symrepl._trace import Json
 
@@ -35,7 +34,7 @@ class Tools:
         self.corpus, self.design = matcher.corpus, design
         self._analyst, self._match = analyst, matcher
         # With nothing to compare there is nothing to test, and so nothing to keep back.
-        self._open = design.open_half if can_compare(design) else np.ones(len(self.corpus), bool)
+        self._open = design.open_half if design.can_compare else np.ones(len(self.corpus), bool)
         self.visible = self._by_task(self._open)
         self._similarity = Similarity(self.corpus, self.visible)
         self._lock = threading.Lock()
@@ -81,7 +80,7 @@ class Tools:
 
     def prepare(self, predicate: Predicate) -> None:
         """Ask a predicate's questions of the runs that will test it, and run its code. Nothing of that is shown."""
-        tested = self.design.held_out if can_compare(self.design) else self._open
+        tested = self.design.held_out if self.design.can_compare else self._open
         for condition in predicate:
             if condition.kind == "extracted":
                 self._ask(condition.fact, self._by_task(tested)[:MOST_EXTRACTED])

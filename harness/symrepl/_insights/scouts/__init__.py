@@ -8,7 +8,7 @@ import numpy as np
 
 from symrepl._insights.scouts.patterns import arguments, order, symptoms, thresholds, tools, versions
 from symrepl._insights.scouts.phrases import phrases
-from symrepl._insights.scouts.sample import FEWEST, Hypothesis, Sample
+from symrepl._insights.scouts.sample import FEWEST, Hypothesis, Sample, matrix_of
 from symrepl._stats.stratified import Flags, Reals, Strata, Whole
 
 SHARES = {
@@ -33,10 +33,8 @@ _MOST_TWINS = 4
 class Pool:
     hypotheses: tuple[Hypothesis, ...]
     matrix: Flags
-    """A row for each hypothesis, and a column for each run of the sample."""
     prices: Reals
     """What each one's p is multiplied by: its scout's number of hypotheses, over that scout's share."""
-    tried: int
 
 
 def scout(sample: Sample, groups: Whole) -> Pool:
@@ -49,9 +47,8 @@ def scout(sample: Sample, groups: Whole) -> Pool:
         if first is not each and says_more and len(first.twins) < _MOST_TWINS:
             distinct[key] = replace(first, twins=(*first.twins, each.predicate))
     hypotheses = tuple(distinct.values())
-    matrix = np.array([each.has for each in hypotheses], bool).reshape(len(hypotheses), len(sample))
     # What never varies within a group cannot be found by chance, and costs the others nothing.
     anything = Strata(groups, np.zeros(len(sample), bool))
     counts = Counter(each.scout for each in hypotheses if anything.mixed(each.has))
     prices = np.array([max(counts[each.scout], 1) / SHARES[each.scout] for each in hypotheses])
-    return Pool(hypotheses, matrix, prices, len(hypotheses))
+    return Pool(hypotheses, matrix_of(hypotheses, len(sample)), prices)

@@ -1,6 +1,6 @@
 """The runs that scouts read, and what they propose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,11 @@ class Hypothesis:
     """In most of its runs it follows an error or the last action."""
     twins: tuple[Predicate, ...] = ()
     """Others that match the very same runs."""
+
+
+def matrix_of(hypotheses: Sequence[Hypothesis], runs: int) -> Flags:
+    """A row for each hypothesis, and a column for each run of the sample."""
+    return np.array([each.has for each in hypotheses], bool).reshape(len(hypotheses), runs)
 
 
 @dataclass(frozen=True)
