@@ -1,8 +1,14 @@
 import json
+from pathlib import Path
+
+import pytest
 
 from support.complaints import TWO_CORRECTIONS, chat, write_logs, write_sources
 from support.programs import plain
-from symrepl import load
+from symrepl import SymreplError, load
+from symrepl._analyst import Model
+from symrepl._cli.context import context
+from symrepl._experiment.limits import Limits
 
 SEARCH = """
 @symrepl.tool(effect="read")
@@ -42,6 +48,13 @@ def test_verify_reads_the_edited_page_in_a_copy(project):
     assert ["unnoticed" in note for note in tested["notes"]] == [True]
     assert "14 days" in load(tested["runs"][0]["treated"][0]).result
     assert "30 days" in page.read_text()
+
+
+def test_sources_that_verify_cannot_copy_are_refused_before_the_analyst_is_paid(project):
+    example = Path(__file__).parents[2] / "examples/support_kb"
+    with pytest.raises(SymreplError, match="is outside it"):
+        context([example / "runs"], example / "sources", Model("openai", "small"), Limits(), 3, False, False)
+    assert project.server.requests == []
 
 
 def analyst(request):

@@ -35,6 +35,7 @@ def found(analysed):
         ("That's ridiculous.", None),
         ("Actually I'd like to return it in 10 days.", None),
         ("That's wrong.", {"correction"}),
+        ("That's wrong, says my N\u0130NE.", {"correction"}),
         ("Let me rephrase that.", {"repair"}),
         ("What do you mean?", {"clarification"}),
         ("How long do I have to return tea?", {"repetition"}),
@@ -113,6 +114,12 @@ def test_a_page_that_was_created_for_the_complaints_is_no_retrieval_failure(anal
     proposal.edit.apply(tmp_path / "sources")
     (only,) = analysed(logs).report.recommendations
     assert (only.operation, only.fault, "mended" in only.reason) == ("NO_ACTION", "KB_CONTENT_GAP", True)
+
+
+def test_half_a_character_in_a_fact_does_not_stop_its_page(found):
+    replies = ("Gift wrapping \ud83c is $4 a box.", "Wrong, a box of gift wrapping is $4, I paid that.")
+    (only,) = found(chat(each, "Is there gift wrapping?", "[]", "I found nothing about that.") for each in replies)
+    assert "is $4 a box." in only.diff
 
 
 def test_a_newer_source_corroborates_one_user(found):

@@ -12,7 +12,7 @@ from symrepl._patcher.brief import Brief
 from symrepl._patcher.budget import Budget
 from symrepl._patcher.evidence import ContextChange, Evidence, general
 from symrepl._patcher.ledger import Ledger
-from symrepl._patcher.proposers import NothingLeftError
+from symrepl._patcher.proposers import NothingLeftError, title_of
 from symrepl._patcher.proposers.analyst import AnalystProposer
 from symrepl._patcher.proposers.command import CommandProposer
 from symrepl._patcher.proposers.verified import VerifiedProposer
@@ -73,12 +73,12 @@ def test_a_hint_loses_the_values_of_its_task():
 def test_with_no_model_a_context_edit_is_offered_once(brief, budget, tmp_path):
     checkout = scaffold(tmp_path / "repo", {"returns.md": "Within 14 days.\n"})
     diff = "--- a/returns.md\n+++ b/returns.md\n@@ -1 +1 @@\n-Within 14 days.\n+Within 30 days.\n"
-    change = ContextChange(path="returns.md", reason="It is stale.", diff=diff, runs=("run-1",))
+    change = ContextChange(path="a/long/path/" * 5, reason="It is stale.", diff=diff, runs=("run-1",))
     brief = replace(brief, evidence=replace(brief.evidence, context=(change,)))
     title = VerifiedProposer().propose(brief, checkout, budget)
     assert (checkout / "returns.md").read_text() == "Within 30 days.\n"
     (checkout / "returns.md").write_text("Within 14 days.\n")
     with pytest.raises(NothingLeftError):
         VerifiedProposer().propose(
-            replace(brief, rejected=(Round(round=1, brief=brief.file, title=title),)), checkout, budget
+            replace(brief, rejected=(Round(round=1, brief=brief.file, title=title_of(title)),)), checkout, budget
         )

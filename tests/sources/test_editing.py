@@ -15,7 +15,8 @@ def located(folder, name, content):
     folder.mkdir(exist_ok=True)
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     sources = Sources(folder)
-    return sources.files[name], sources.locate(PROMPT)[0]
+    location = sources.locate(PROMPT)[0]
+    return sources.files[name], location.start, location.end
 
 
 def run_python(text):
@@ -48,8 +49,8 @@ def test_a_sentence_goes_before_a_closing_field(tmp_path):
     assert edit.after.decode() == f"{PROMPT}\nBe brief.\n\nQuestion: {{question}}\n"
 
 
-def shortened(file, location):
-    at = file.text.index("30", location.start)
+def shortened(file, start, end):
+    at = file.text.index("30", start, end)
     return replace_span(file, at, at + 2, "14")
 
 
@@ -74,7 +75,7 @@ def test_git_applies_the_diff_and_the_bytes_around_it_stay(tmp_path, encoding, e
 
 def test_git_creates_and_deletes_from_a_folder_inside_a_repository(tmp_path):
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
-    file, _ = located(tmp_path / "kb", "old.md", PROMPT)
+    file, *_ = located(tmp_path / "kb", "old.md", PROMPT)
     diff = Edit("old.md", file.data, None).diff + Edit("new/page.md", None, b"New.\n").diff
     subprocess.run(["git", "apply"], input=diff.encode(), cwd=tmp_path / "kb", check=True)
     assert [path.name for path in (tmp_path / "kb").rglob("*.md")] == ["page.md"]

@@ -18,7 +18,7 @@ def indexed(folder, files):
 
 
 def places(sources, text):
-    return [(each.path, each.first_line, each.last_line) for each in sources.locate(text)]
+    return [(each.path, each.first_line, sources.files[each.path].line_at(each.end)) for each in sources.locate(text)]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
 from symrepl._reports import keep_report
 from symrepl._store import path_of, traces_in
+from symrepl._trace import Trace
 
 if TYPE_CHECKING:
     from symrepl._context.reviewing import Review
@@ -41,10 +42,8 @@ def context(
     traces = list(errors.skip(traces_in(map(path_of, paths))))
     if not traces:
         return errors.status()
-    if trials and not any(trace.format == "bundle" for trace in traces):
-        raise SymreplError(
-            "--verify forks bundles, and these runs are logs. Record with @symrepl.record, or leave it out."
-        )
+    if trials:
+        _require_verifiable(traces, sources)
     with reviewing(model, limits.budget) as review:
         analysis = analyse(traces, sources, review)
     report, found = analysis.report, list(analysis.report.recommendations)
@@ -84,15 +83,28 @@ def reviewing(model: Model | None, budget: Cost) -> Iterator["Review | None"]:
         yield Review(model, budget, report)
 
 
+def _require_verifiable(traces: Sequence[Trace], sources: Path) -> None:
+    """Before an analyst is paid."""
+    from symrepl._context.verifying import place_in_project  # SciPy is slow to load.
+
+    if not any(trace.format == "bundle" for trace in traces):
+        raise SymreplError(
+            "--verify forks bundles, and these runs are logs. Record with @symrepl.record, or leave it out."
+        )
+    place_in_project(sources)
+
+
 def _verified(analysis: Analysis, limits: Limits, trials: int, errors: Errors) -> list[Recommendation]:
     from symrepl._cli.effects import ask_about_tools
-    from symrepl._context.verifying import Verifier, bundles_of  # SciPy is slow to load.
+    from symrepl._context.verifying import Verifier, bundles_of
 
     found = list(analysis.report.recommendations)
     limits = ask_about_tools(bundles_of(analysis.proposals), limits)
     with trial_progress() as on_trial:
         verifier = Verifier(analysis.report.sources, limits, trials, on_trial)
-        for at, proposal in enumerate(each for each in analysis.proposals if each.edit):
+        for at, proposal in enumerate(analysis.proposals):
+            if proposal.edit is None:
+                continue
             try:
                 verification = verifier.verify(proposal, analysis.satisfied)
             except SymreplError as error:

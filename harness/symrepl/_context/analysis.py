@@ -54,16 +54,13 @@ def analyse(traces: Iterable[Trace], folder: Path, review: Reviewer | None = Non
         recommendations=tuple(proposal.recommendation for proposal in decided),
         skipped=library.sources.skipped,
     )
-    calm = zip(conversations, found, signals, strict=True)
-    return Analysis(
-        report,
-        decided,
-        [
-            conversation
-            for conversation, causes, weak in calm
-            if not causes and all(each.kind == "correction" for each in weak)
-        ],
-    )
+    # With no cause, a correction is only a statement that the sources did not bear out.
+    satisfied = [
+        conversation
+        for conversation, causes, its_signals in zip(conversations, found, signals, strict=True)
+        if not causes and all(each.kind == "correction" for each in its_signals)
+    ]
+    return Analysis(report, decided, satisfied)
 
 
 def _distinct(causes: Sequence[Cause]) -> list[Cause]:

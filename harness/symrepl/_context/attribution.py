@@ -41,8 +41,8 @@ class Attribution:
         self._prompts: set[str] = set()
         pages: set[str] = set()
         sampled: Counter[str] = Counter()
-        for turn in dict.fromkeys((t.role, t.tool, t.text) for c in conversations for t in c.turns if not t.failed):
-            role, tool, text = turn
+        turns = (turn for conversation in conversations for turn in conversation.turns if not turn.failed)
+        for role, tool, text in dict.fromkeys((turn.role, turn.tool, turn.text) for turn in turns):
             sampled[role + tool] += 1
             if role == "system" and sampled[role] <= _SAMPLE and (prompt := library.prompt_in(text)):
                 self._prompts.add(prompt.path)

@@ -53,7 +53,7 @@ class Cause:
     passage: Passage | None = None
     """The sentence at fault; for a gap in a prompt, its last; for a failed retrieval, the one that was missed."""
     also: tuple[Passage, ...] = ()
-    """The rest of a tool's description."""
+    """All of the tool's description, or of the prompt that lacks a rule."""
     swaps: tuple[Swap, ...] = ()
     """What the sentence may have wrong, the likeliest first."""
     subject: frozenset[str] = frozenset()
@@ -63,3 +63,8 @@ class Cause:
     """A tool or a source that says what is right."""
     settled: str | None = None
     """Why no edit follows, however many complain."""
+
+    @property
+    def prompt_lacks_a_rule(self) -> bool:
+        """Otherwise a `SYSTEM_PROMPT_GAP` is a sentence of the prompt that is out of date."""
+        return self.fault == "SYSTEM_PROMPT_GAP" and bool(self.also)

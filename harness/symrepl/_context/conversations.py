@@ -34,6 +34,11 @@ class Turn:
     asked_at: int | None = None
     """For a tool's result, the step that called for it."""
 
+    @property
+    def call(self) -> "Turn":
+        """A tool's result, as the agent's turn that called for it."""
+        return replace(self, step=self.step if self.asked_at is None else self.asked_at, role="assistant")
+
 
 @dataclass(frozen=True, slots=True)
 class Conversation:

@@ -19,6 +19,8 @@ from symrepl._sources.words import placed_words, words_of
 UNWRITTEN = "This is not documented yet. Please ask a member of the team."
 _TITLE_WORDS = 5
 _COMPARED = 50
+_BULLET = r"(?:[-*+] +|\d+[.)] +)?"
+_KEY = r"""(?:"?[\w-]+"?: +)?["']?"""
 _PREFACE = re.compile(
     r"^.*(?:\b(?:told me|says?|said|confirmed|shows?|know|found out|turns out|"
     r"(?<!\bi )(?<!\bwe )actually|record|but)\b"
@@ -65,10 +67,7 @@ def _spans(file: SourceFile, passage: Passage, swap: Swap) -> Iterable[tuple[int
 def rewritten(file: SourceFile, passage: Passage, sentence: str) -> Edit:
     """The file with `sentence`, which may be empty, in place of the passage. A bullet or a key stays."""
     old = file.text[passage.start : passage.end]
-    lead = re.match(
-        r"""(?:[-*+] +|\d+[.)] +)?(?:"?[\w-]+"?: +)?["']?""" if file.syntax != "text" else r"(?:[-*+] +|\d+[.)] +)?",
-        old,
-    )
+    lead = re.match(_BULLET if file.syntax == "text" else _BULLET + _KEY, old)
     start, end = passage.start + (lead.end() if lead else 0), passage.end
     end -= len(old) - len(old.rstrip("\"',")) if file.syntax != "text" else 0
     if not sentence and file.syntax == "text":
@@ -131,7 +130,7 @@ def new_page(title: str, body: str, neighbours: Sequence[str], library: Library)
     path = next(name for name in names if not (library.sources.folder / name).exists())
     text = f"{'' if suffix == '.txt' else '# '}{title}\n\n{body}\n"
     mostly_crlf = 2 * sum(file.newline == "\r\n" for file in beside[:_COMPARED]) > len(beside[:_COMPARED])
-    return Edit(path, None, text.replace("\n", "\r\n" if mostly_crlf else "\n").encode())
+    return Edit(path, None, text.replace("\n", "\r\n" if mostly_crlf else "\n").encode(errors="replace"))
 
 
 def may_carry(value: Value, library: Library) -> bool:

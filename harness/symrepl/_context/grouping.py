@@ -23,7 +23,7 @@ def grouped(causes: Sequence[Cause], library: Library) -> list[list[Cause]]:
         place = cause.passage
         if cause.fault == "TOOL_PROMPT_ERROR":
             place = next(iter(cause.also), place)
-        by_file = cause.fault == "RETRIEVAL_FAILURE" or (cause.fault == "SYSTEM_PROMPT_GAP" and bool(cause.also))
+        by_file = cause.fault == "RETRIEVAL_FAILURE" or cause.prompt_lacks_a_rule
         rule = (cause.rule or _rule_meant(cause, ruled.values())) if cause.fault == "SYSTEM_PROMPT_GAP" else None
         groups[cause.fault, cause.settled, place.path if place and by_file else place, rule].append(cause)
     return [
@@ -42,7 +42,8 @@ def _rule_meant(cause: Cause, ruled: Iterable[Cause]) -> str | None:
 
 
 def _is_open(cause: Cause) -> bool:
-    lacks_a_rule = cause.fault == "SYSTEM_PROMPT_GAP" and bool(cause.also) and cause.rule is None
+    """Whether something is missing, and only the complaint's own words say what."""
+    lacks_a_rule = cause.prompt_lacks_a_rule and cause.rule is None
     return cause.settled is None and (cause.fault == "KB_CONTENT_GAP" or lacks_a_rule)
 
 

@@ -49,11 +49,6 @@ class Passage:
     def subject(self) -> frozenset[str]:
         return self.terms | terms_of(self.setting)
 
-    @property
-    def location(self) -> Location:
-        spans = {"first_line": self.line, "last_line": self.line, "start": self.start, "end": self.end}
-        return Location(path=self.path, text=self.text, words=len(words_of(self.text)), share=1.0, **spans)
-
 
 class Library:
     def __init__(self, sources: Sources) -> None:

@@ -16,7 +16,7 @@ from symrepl._context.values import Value, values_in
 from symrepl._errors import SymreplError
 from symrepl._sources import Edit, add_sentence
 
-LONE = (
+_LONE = (
     "Only one conversation says so (a copied message counts once), and no tool or source agrees. A person should check."
 )
 _UNWORDED = (
@@ -24,6 +24,7 @@ _UNWORDED = (
 )
 _FOREIGN_LINK = "Users give a link to a domain that the sources never name. A person should check it."
 _GUESSED = "Users only suppose so, or may mean another thing, and no tool or source agrees. A person should check."
+_DISPUTED = "The complaints disagree on what is right. A person should decide."
 _TRIED = 12
 
 
@@ -38,7 +39,7 @@ def proposals(causes: Sequence[Cause], library: Library, pages: Sequence[str]) -
         decided = {id(cause.complaint) for cause in proposal.causes}
         if not (causes := [cause for cause in causes if id(cause.complaint) not in decided]):
             return
-    yield Proposal(causes=causes, reason="The complaints disagree on what is right. A person should decide.")
+    yield Proposal(causes=causes, reason=_DISPUTED)
 
 
 def _decide(causes: Sequence[Cause], library: Library, pages: Sequence[str]) -> Proposal:
@@ -51,7 +52,7 @@ def _decide(causes: Sequence[Cause], library: Library, pages: Sequence[str]) -> 
         return Proposal(causes=causes, reason=first.settled, fact=found.text if found else None)
     if first.passage is None:
         return _add_page(causes, library, pages)
-    if first.fault == "SYSTEM_PROMPT_GAP" and first.also:
+    if first.prompt_lacks_a_rule:
         return _add_to_prompt(causes, first.passage, library)
     others = [] if first.fault == "TOOL_PROMPT_ERROR" else on_the_same_subject(first.passage, causes, library)
     swap = _best_swap(causes, first.passage, others, library)
@@ -101,12 +102,11 @@ def _change_value(causes: Sequence[Cause], swap: Swap, others: Sequence[Passage]
     agreeing = [other for other in others if new.stands_in(other.text) and not _dropped(new, other)]
     newer = next((other for other in agreeing if library.is_newer(other, passage)), None)
     evidence = [*filter(None, [by_tool]), *map(Evidence.written, agreeing[:2])]
-    undecided = Proposal(causes=mine, reason=LONE, old=old, new=new, evidence=evidence)
+    undecided = Proposal(causes=mine, reason=_LONE, old=old, new=new, evidence=evidence)
 
     if not by_tool and not newer:
         if len(independent(rivals)) >= len(witnesses) > 0:
-            reason = "The complaints disagree on what is right. A person should decide."
-            return replace(undecided, causes=[*mine, *rivals], reason=reason)
+            return replace(undecided, causes=[*mine, *rivals], reason=_DISPUTED)
         if doubt := _doubt(mine, passage, swap, others, library):
             return replace(undecided, reason=doubt[0], evidence=[doubt[1]])
         follows_a_page = mine[0].fault == "SKILL_FILE_STALE" and len(witnesses) >= ENOUGH
@@ -149,9 +149,8 @@ def _doubt(
         third = [value for value in values_in(other.text) if value.kind == swap.old.kind and not value.is_loose]
         same_sentence = library.covers(passage.terms | (passage.subject & causes[0].subject), other.subject) >= 0.9
         if same_sentence and third and not swap.old.among(third) and not swap.new.among(third):
-            return f"The sources conflict: {other.path} has {third[0].text}. A person should decide.", Evidence.written(
-                other
-            )
+            reason = f"The sources conflict: {other.path} has {third[0].text}. A person should decide."
+            return reason, Evidence.written(other)
     return None
 
 
@@ -163,7 +162,8 @@ def _change_sentence(
     ruled = next((cause for cause in causes if cause.rule and cause.support), None)
     if ruled and ruled.rule and ruled.support and ruled.passage:
         mine = [cause for cause in causes if cause.rule in (None, ruled.rule)]
-        edit = add_sentence(library.sources.files[ruled.passage.path], ruled.passage.location, ruled.rule)
+        place = ruled.passage
+        edit = add_sentence(library.sources.files[place.path], place.start, place.end, ruled.rule)
         reason = "The tool's error states a rule that its description lacks."
         return Proposal(causes=mine, reason=reason, edit=edit, fact=ruled.rule, evidence=[ruled.support])
     objection = terms_of(causes[0].complaint.text)
@@ -174,7 +174,7 @@ def _change_sentence(
         edit = drafts.rewritten(file, passage, fact)
         return Proposal(causes=causes, reason=reason, edit=edit, fact=fact, evidence=[Evidence.written(newer[0])])
     if len(witnesses) < ENOUGH:
-        return Proposal(causes=causes, reason=LONE)
+        return Proposal(causes=causes, reason=_LONE)
     is_page = causes[0].fault == "KB_CONTENT_STALE"
     if is_page and (stated := drafts.fact_of(witnesses, None, passage.subject)):
         reason = f"{_backers(witnesses, None, None)} something else than the page."
@@ -204,7 +204,7 @@ def _add_page(causes: Sequence[Cause], library: Library, pages: Sequence[str]) -
     witnesses = independent(causes)
     values, evidence = _checked_claims(causes, library)
     if not values and len(witnesses) < ENOUGH:
-        return Proposal(causes=causes, reason=f"No source covers this. {LONE}")
+        return Proposal(causes=causes, reason=f"No source covers this. {_LONE}")
     claims = [[value for value in each.complaint.claims if not value.is_loose] for each in witnesses]
     if not values and any(a.could_replace(b) for a in claims[0] for others in claims[1:] for b in others):
         return Proposal(causes=causes, reason="No source covers this, and the complaints disagree on what is right.")
@@ -236,10 +236,10 @@ def _add_to_prompt(causes: Sequence[Cause], last: Passage, library: Library) -> 
         new = next((value for value in values if not value.is_loose and value.kind != "code"), None)
         rule = f"For reference, {drafts.title_of(witnesses).lower()}: {new.text}." if new else None
     if not evidence and len(witnesses) < ENOUGH:
-        return Proposal(causes=causes, reason=LONE)
+        return Proposal(causes=causes, reason=_LONE)
     if rule is None:
         return Proposal(causes=causes, reason=_UNWORDED)
-    edit = add_sentence(library.sources.files[last.path], replace(last.location, start=first.also[0].start), rule)
+    edit = add_sentence(library.sources.files[last.path], first.also[0].start, last.end, rule)
     reason = f"The prompt lacks what {len(witnesses)} independent conversations ask for."
     if first.support:
         reason = f"The prompt lacks a rule that {first.support.path} states."

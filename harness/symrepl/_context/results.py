@@ -123,8 +123,7 @@ class Proposal:
             turn for cause in self.causes for turn in (cause.turn, cause.complaint.answer, cause.complaint.objection)
         ]
         said = [Evidence.said(turn) for each in complaints[:_QUOTED] for turn in (each.answer, each.objection)]
-        lacks_a_rule = first.fault == "SYSTEM_PROMPT_GAP" and first.also
-        written = [Evidence.written(first.passage)] if first.passage and not lacks_a_rule else []
+        written = [Evidence.written(first.passage)] if first.passage and not first.prompt_lacks_a_rule else []
         claimed = self.new or next(iter(first.complaint.claims), None)
         return Recommendation(
             operation=self.operation,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from symrepl._analyst import Listener, Model, NoAnswerError
 from symrepl._analyst.journal import Journal
-from symrepl._bundle.records import Entry
+from symrepl._analyst.recording import on_record
 from symrepl._context.attribution import HOSTILE
 from symrepl._context.causes import Cause, Swap
 from symrepl._context.complaints import Complaint, complaints_in
@@ -20,13 +20,11 @@ from symrepl._context.signals import signals_in
 from symrepl._context.stale import MENDED
 from symrepl._context.tools import description_of
 from symrepl._context.values import words_value
-from symrepl._engine import hooks
 from symrepl._engine.results import Cost
-from symrepl._engine.run import Execution, Program
+from symrepl._runner.programs import CONTEXT
 from symrepl._settings import ANALYSES_FOLDER, load_settings
 from symrepl._trace import as_text
 
-_ENTRY = Entry(module=consult.__module__, function="consult")
 _VALUE_WORDS = 4
 _HITS = 12
 
@@ -44,28 +42,27 @@ class Review:
     def __call__(
         self, conversations: Sequence[Conversation], found: list[list[Cause]], library: Library
     ) -> list[list[Cause]]:
-        self._model.client_class()
+        self._model.client_class()  # Raises where the SDK is missing.
         reviewed, unread, problem = list(found), 0, ""
         for at in sorted(range(len(found)), key=lambda at: not found[at]):
             conversation = conversations[at]
             if not found[at] and sum(turn.role == "user" for turn in conversation.turns) < 2:
                 continue
             try:
-                reviewed[at] = _merged(
-                    conversation, found[at], self._consult(conversation, found[at], library), library
-                )
+                consultation = self._consult(conversation, found[at], library)
+                reviewed[at] = _merged(conversation, found[at], consultation, library)
             except NoAnswerError as error:
                 unread, problem = unread + 1, problem or str(error)
         if unread:
             self.notes.append(f"The rules alone read {unread:,} of the conversations. {problem}")
-        for journal in self._journals if not unread else ():
-            journal.clear()
+        else:
+            for journal in self._journals:
+                journal.clear()
         return reviewed
 
     def _consult(self, conversation: Conversation, causes: Sequence[Cause], library: Library) -> Consultation:
-        """Through the gate, so that it is a bundle that replays."""
-        settings, transcript = load_settings(), _transcript(conversation, causes)
-        journal = Journal(settings.dir / ANALYSES_FOLDER / "unfinished", (self._model, transcript))
+        transcript = _transcript(conversation, causes)
+        journal = Journal(load_settings().dir / ANALYSES_FOLDER / "unfinished", (self._model, transcript))
         self._journals.append(journal)
         earlier = journal.read()
         if not earlier and not self._budget.covers(self.spent):
@@ -73,13 +70,9 @@ class Review:
         listener = Listener(on_call=self._count, on_answer=journal.add)
         function = functools.partial(consult, shelf=_shelf(library), listener=listener)
         arguments = (transcript, self._model, self._budget - self.spent, earlier)
-        if settings.disable:
-            return function(*arguments)
-        hooks.install()
-        program = Program(function=function, entry=_ENTRY, tags=(f"conversation={conversation.id}",))
-        execution = Execution(program, settings.dir / ANALYSES_FOLDER, {})
-        consultation: Consultation = execution.call(arguments, {})
-        self.bundles += filter(None, [execution.gate.recorder.path])
+        consultation, bundle = on_record(function, CONTEXT, arguments, (f"conversation={conversation.id}",))
+        if bundle:
+            self.bundles.append(bundle)
         return consultation
 
     def _count(self, cost: Cost) -> None:
@@ -148,8 +141,7 @@ def _cause(complaint: Complaint, opinion: Opinion, library: Library) -> Cause:
         return replace(cause, passage=passage, settled=NOT_BROUGHT)
     cause = replace(cause, passage=passage)
     if opinion.fault == "TOOL_PROMPT_ERROR":
-        call = replace(turn, step=turn.step if turn.asked_at is None else turn.asked_at, role="assistant")
-        cause = replace(cause, turn=call, also=description_of(complaint, turn.tool, library).passages)
+        cause = replace(cause, turn=turn.call, also=description_of(complaint, turn.tool, library).passages)
     if passage not in cause.also and not was_shown(complaint, passage, library):
         return replace(
             cause, settled="The analyst blames a sentence that the agent was not shown. A person should check."

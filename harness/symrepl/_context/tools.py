@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from symrepl._context.causes import Cause, Evidence, Swap
 from symrepl._context.complaints import Complaint
@@ -129,7 +129,7 @@ def _cause(
     return Cause(
         complaint=complaint,
         fault="TOOL_PROMPT_ERROR",
-        turn=replace(result, step=result.step if result.asked_at is None else result.asked_at, role="assistant"),
+        turn=result.call,
         passage=passage,
         also=description.passages,
         swaps=tuple(dict.fromkeys(swaps)),

@@ -61,7 +61,8 @@ _MONTH = (
     r"nov(?:ember)?|dec(?:ember)?)\b"
 )
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
-_SPELT = "|".join(sorted(_NUMBER_WORDS, key=len, reverse=True))
+_SPELT = f"(?a:{'|'.join(sorted(_NUMBER_WORDS, key=len, reverse=True))})"
+"""In ASCII, or the Turkish dotless i would pass for an i when case is ignored."""
 _NUMBER = rf"\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?|\d{{1,15}}(?:[.,]\d{{1,2}}\b|\.\d+)?|(?:{_SPELT})(?:-(?:{_SPELT}))?\b"
 _UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
 _VALUE = re.compile(

@@ -42,13 +42,7 @@ class Verifier:
     """`on_trial` is told of each trial, and what it was of."""
 
     def __init__(self, sources: Path, limits: Limits, trials: int, on_trial: Callable[[str, Trial], None]) -> None:
-        self._project = Path.cwd().resolve()
-        if not sources.resolve().is_relative_to(self._project):
-            raise SymreplError(
-                f"--verify edits a copy of the working folder, and {sources} is outside it. Run this from the folder "
-                "of the recorded program, with the sources inside."
-            )
-        self._sources = sources.resolve().relative_to(self._project)
+        self._project, self._sources = Path.cwd().resolve(), place_in_project(sources)
         self._limits, self._trials, self._on_trial = limits, trials, on_trial
 
     def verify(self, proposal: Proposal, satisfied: Sequence[Conversation]) -> Verification:
@@ -89,6 +83,16 @@ class Verifier:
 
         with tempfile.TemporaryDirectory(prefix="symrepl-context-") as scratch:
             yield Path(shutil.copytree(self._project, Path(scratch, "project"), symlinks=True, ignore=left_out))
+
+
+def place_in_project(sources: Path) -> Path:
+    project = Path.cwd().resolve()
+    if not sources.resolve().is_relative_to(project):
+        raise SymreplError(
+            f"--verify edits a copy of the working folder, and {sources} is outside it. Run this from the folder "
+            "of the recorded program, with the sources inside."
+        )
+    return sources.resolve().relative_to(project)
 
 
 def bundles_of(proposals: Sequence[Proposal]) -> list[Bundle]:
@@ -175,27 +179,38 @@ def _gist(result: object) -> tuple[set[Value], bool]:
     return {value for value in values_in(text) if not value.is_loose}, bool(IGNORANCE.search(text))
 
 
+def _marks(run: _Run, trials: Sequence[Trial], proposal: Proposal) -> list[bool | None]:
+    """Whether each trial went as it should. None where nothing can tell."""
+    if run.complained_of:
+        return [_is_right(trial, run, proposal) for trial in trials]
+    return [_follows_the_edit(trial, run, proposal) or _is_unharmed(trial, run) for trial in trials]
+
+
+def _judged(run: _Run, trials: Sequence[Trial], proposal: Proposal) -> list[tuple[Path | None, bool]]:
+    marks = zip(trials, _marks(run, trials, proposal), strict=True)
+    return [(trial.bundle, right) for trial, right in marks if right is not None]
+
+
 def _verification(runs: Sequence[_Run], proposal: Proposal) -> Verification:
-    arms: tuple[list[tuple[Path | None, bool]], ...] = ([], [])
+    with_edit: list[tuple[Path | None, bool]] = []
+    without: list[tuple[Path | None, bool]] = []
     forked, notes = [], list[str]()
     for run in runs:
-        trials = [trial for trial in run.treated if not trial.problem]
-        marks = [_is_right(each, run, proposal) if run.complained_of else _is_unharmed(each, run) for each in trials]
-        follows = [not run.complained_of and _follows_the_edit(each, run, proposal) for each in trials]
-        marks = [True if intended else mark for mark, intended in zip(marks, follows, strict=True)]
-        notes += [f"{run.trace.id} had the fault unnoticed, and now gives the new value."] * any(follows)
-        notes += [
-            f"A trial of {run.trace.id} was lost: {t.problem}." for t in (*run.treated, *run.control) if t.problem
-        ]
-        if not marks or None in marks:
-            notes += [f"Nothing can tell whether {run.trace.id} is right now. Name a --check."] * bool(marks)
-            continue
-        for arm, its_trials in zip(arms, (run.treated, run.control), strict=True) if run.complained_of else ():
-            judged = [(trial.bundle, _is_right(trial, run, proposal)) for trial in its_trials]
-            arm += [(bundle, right) for bundle, right in judged if right is not None]
-        forked.append(_forked(run, all(marks), trials[marks.index(all(marks))]))
+        name, trials = run.trace.id, [trial for trial in run.treated if not trial.problem]
+        if not run.complained_of and any(_follows_the_edit(trial, run, proposal) for trial in trials):
+            notes.append(f"{name} had the fault unnoticed, and now gives the new value.")
+        problems = (trial.problem for trial in (*run.treated, *run.control) if trial.problem)
+        notes += (f"A trial of {name} was lost: {problem}." for problem in problems)
+        marks = _marks(run, trials, proposal)
+        if None in marks:
+            notes.append(f"Nothing can tell whether {name} is right now. Name a --check.")
+        elif marks:
+            forked.append(_forked(run, all(marks), shown=trials[marks.index(all(marks))]))
+            if run.complained_of:
+                with_edit += _judged(run, run.treated, proposal)
+                without += _judged(run, run.control, proposal)
     everything = [trial for run in runs for trial in (*run.treated, *run.control)]
-    comparison = compare(Arm.of(arms[0]), Arm.of(arms[1])) if all(arms) else None
+    comparison = compare(Arm.of(with_edit), Arm.of(without)) if with_edit and without else None
     changed = sum(not each.good for each in forked if not each.complained_of)
     verification = Verification(
         verdict="harmful" if changed else comparison.verdict if comparison else "untested",

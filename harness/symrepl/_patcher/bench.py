@@ -173,10 +173,11 @@ class Bench:
     def rerun(self, phase: str, tree: str, runs: Sequence[Run]) -> list[Run | None]:
         """Shown runs under this version, live from their first divergence. None for one that is not touched."""
         found = self._replay(phase, tree, runs, live=True)
-        return [
-            each.run or self.fresh(phase, tree, [self._shown[run.task]], [number])[0] if each.touched else None
-            for number, (run, each) in enumerate(zip(runs, found, strict=True))
-        ]
+        reruns = [each.run for each in found]
+        for number, each in enumerate(found):
+            if each.touched and each.run is None:  # No replay can tell, so it runs from the start.
+                (reruns[number],) = self.fresh(phase, tree, [self._shown[runs[number].task]], [number])
+        return reruns
 
     def touched(self, phase: str, tree: str, runs: Sequence[Run]) -> set[str]:
         """The tasks whose runs this version would not repeat. No model is called."""

@@ -4,6 +4,8 @@ from symrepl._engine.results import Cost
 from symrepl._patcher.ledger import Ledger
 from symrepl._patcher.results import StoppedError
 
+SPENT = "the budget of --max-calls and --max-tokens ran out"
+
 
 class Budget:
     def __init__(self, allowed: Cost, ledger: Ledger) -> None:
@@ -33,4 +35,4 @@ class Budget:
 
     def require(self) -> None:
         if self.is_spent:
-            raise StoppedError("the budget of --max-calls and --max-tokens ran out")
+            raise StoppedError(SPENT)

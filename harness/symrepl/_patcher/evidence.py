@@ -65,8 +65,9 @@ def gather(
     runs: Sequence[Run], tree: str, bench: Bench, budget: Budget, checkout: Path, repairs: int, folder: Path
 ) -> Evidence:
     """`checkout` is the proposer's, so that nothing withheld is quoted. What the analyses keep goes under `folder`."""
-    traces = [load(run.bundle) for run in runs if run.bundle]
-    failed = {run.task: load(run.bundle) for run in runs if run.bundle and not run.passed}
+    loaded = [(run, load(run.bundle)) for run in runs if run.bundle]
+    traces = [trace for _, trace in loaded]
+    failed = {run.task: trace for run, trace in loaded if not run.passed}
     varied = _varied(list(failed.values()))
     with _bundles_folder(folder):
         return Evidence(
@@ -124,12 +125,11 @@ def _failure(trace: Trace) -> Failure:
     wanted = {*range(half), *range(len(trace.steps) - half, len(trace.steps)), *(each.step for each in found)}
     reasons = [f"Step {each.step} is a suspect: {each.reason}" for each in found]
     others = [each for each in symptoms if not any(each.evidence in reason for reason in reasons)]
+    ending = _short(f"raised {trace.error}" if trace.error else f"returned {as_text(trace.result)}")
     return Failure(
         task=_short(trace.task, 600),
         steps=tuple(_step(step) for step in trace.steps if step.index in wanted),
-        ending=_short(f"raised {trace.error}" if trace.error else f"returned {as_text(trace.result)}")
-        if trace.outcome != "incomplete"
-        else "did not end: it crashed, or ran out of time or calls",
+        ending="did not end: it crashed, or ran out of time or calls" if trace.outcome == "incomplete" else ending,
         diagnosis=tuple(reasons + [f"Step {each.step}, {each.category}: {each.evidence}" for each in others[:3]]),
     )
 

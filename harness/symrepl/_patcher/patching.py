@@ -54,17 +54,16 @@ def patch(options: Options, proposer: Proposer, progress: Progress) -> Patch:
     options = replace(options, repo=repository.folder, tasks=options.tasks.resolve())
     _require_clean(repository, proposer.name)
     tasks = read_tasks(options.tasks)
-    split(tasks)
+    split(tasks)  # Too few are refused before anything is written.
     # The settings, and so the tools' effects, are the repository's.
     with contextlib.chdir(options.repo), _claimed(_design(options, repository, tasks, proposer)) as ledger:
-        result = _Patching(
-            options, proposer, progress, Store(repository, ledger.folder / "objects"), tasks, ledger
-        ).run()
+        objects = ledger.folder / "objects"
+        result = _Patching(options, proposer, progress, Store(repository, objects), tasks, ledger).run()
         write_summary(result)
         keep_report("patch", result)
         if result.finished:
             (ledger.folder / _LEDGER).unlink()
-            shutil.rmtree(ledger.folder / "objects")
+            shutil.rmtree(objects)
         return result
 
 

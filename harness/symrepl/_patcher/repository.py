@@ -134,9 +134,8 @@ class Store:
     def publish(self, commit: str) -> str:
         """Copy the commits into the repository under a new branch, and return its name."""
         folder, wanted = self.repository.folder, f"{commit}\n^{self.repository.head}\n"
-        git(
-            folder, "unpack-objects", "-q", stdin=self._git("pack-objects", "--revs", "--stdout", stdin=wanted.encode())
-        )
+        pack = self._git("pack-objects", "--revs", "--stdout", stdin=wanted.encode())
+        git(folder, "unpack-objects", "-q", stdin=pack)
         branch = f"{BRANCH}-{commit[:8]}"
         if not git(folder, "for-each-ref", f"--contains={commit}", f"refs/heads/{branch}"):
             # The empty old value makes git refuse a branch that exists.

@@ -1,4 +1,4 @@
-"""What an edit goes through once the guards have passed it: screening, the repository's tests, and the gate."""
+"""What an edit goes through once the guards have passed it: screening, and the gate's look at the deciding tasks."""
 
 import itertools
 from collections import defaultdict

@@ -24,7 +24,6 @@ _MOST_OF_IT = 0.6
 class Location:
     path: str
     first_line: int
-    last_line: int
     start: int
     """An offset in the file's `text`, as is `end`."""
     end: int
@@ -32,8 +31,6 @@ class Location:
     """What stands there now, on one line and with no escapes."""
     words: int
     """How many words of the located text stand there."""
-    share: float
-    """Their share of the located text."""
 
 
 class Sources:
@@ -80,7 +77,7 @@ class Sources:
             if match.words in kept or len(match.words - claimed) >= max(enough, len(match.words) / 2):
                 claimed |= match.words
                 kept.add(match.words)
-                locations.append(_location(file, match, len(words)))
+                locations.append(_location(file, match))
         return tuple(locations)
 
     def _candidates(self, words: list[str]) -> list[int]:
@@ -100,14 +97,12 @@ def _phrases(words: list[str]) -> NDArray[np.int64]:
     return np.fromiter(map(hash, zip(*(words[by:] for by in range(SHINGLE)), strict=False)), np.int64)
 
 
-def _location(file: SourceFile, match: Match, total: int) -> Location:
+def _location(file: SourceFile, match: Match) -> Location:
     return Location(
         path=file.path,
         first_line=file.line_at(match.start),
-        last_line=file.line_at(match.end),
         start=match.start,
         end=match.end,
         text=readable(file.prose[match.start : match.end]),
         words=len(match.words),
-        share=len(match.words) / total,
     )

@@ -16,7 +16,6 @@ import yaml
 from symrepl._errors import SymreplError
 from symrepl._sources.edits import Edit
 from symrepl._sources.files import SourceFile
-from symrepl._sources.index import Location
 
 _FIELDS = (
     re.compile(r"\{[{%]?\s*[\w.]*\s*[%}]?\}|\{%"),
@@ -28,17 +27,17 @@ _SENTENCE_END = re.compile(r"""[.!?](?=[\s"'\\]|$)""")
 _BULLET = re.compile(r"[ \t]*[-*+] +")
 
 
-def add_sentence(file: SourceFile, location: Location, sentence: str) -> Edit:
-    """Add it after the last whole sentence of the located text; in a text file, on a line of its own if it can be."""
+def add_sentence(file: SourceFile, start: int, end: int, sentence: str) -> Edit:
+    """Add it after the last whole sentence from `start` to `end`; in a text file, on its own line if it can be."""
     sentence = " ".join(sentence.split())
     prose = file.prose
-    rest = re.match(r"[^\s\\\"']*" if file.syntax != "text" else r"[^\r\n]*", prose[location.end :])
-    reach = location.end + (rest.end() if rest else 0)
+    rest = re.match(r"[^\s\\\"']*" if file.syntax != "text" else r"[^\r\n]*", prose[end:])
+    reach = end + (rest.end() if rest else 0)
     line = prose[prose.rfind("\n", 0, reach) + 1 : reach]
     if file.syntax == "text" and (bullet := _BULLET.match(line)):
         return replace_span(file, reach, reach, f"\n{bullet[0]}{sentence}")
-    ends = [found.end() for found in _SENTENCE_END.finditer(prose[: reach + 1], location.start)]
-    at = max((end for end in ends if end <= reach), default=reach)
+    ends = [found.end() for found in _SENTENCE_END.finditer(prose[: reach + 1], start)]
+    at = max((each for each in ends if each <= reach), default=reach)
     own_line = file.syntax == "text" and at == reach
     return replace_span(file, at, at, ("\n" if own_line else " " if ends else ". ") + sentence)
 

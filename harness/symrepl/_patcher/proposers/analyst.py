@@ -9,7 +9,7 @@ from symrepl._analyst import Analyst, Listener, Model, NoAnswerError, Prompt, Sh
 from symrepl._analyst.journal import Journal
 from symrepl._analyst.prompts import Templates, fenced
 from symrepl._patcher.brief import Brief
-from symrepl._patcher.budget import Budget
+from symrepl._patcher.budget import SPENT, Budget
 from symrepl._patcher.results import RejectedError, StoppedError
 from symrepl._patcher.withholding import files_under
 
@@ -52,7 +52,7 @@ class AnalystProposer:
                     action = analyst.ask(prompt, Action, lambda action: action)
                 except NoAnswerError as error:
                     if str(error).startswith("The budget"):
-                        raise StoppedError("the budget of --max-calls and --max-tokens ran out") from None
+                        raise StoppedError(SPENT) from None
                     raise RejectedError(f"the proposer failed: {str(error).partition(' Try a')[0]}") from None
                 if action.tool == "done":
                     return action.text

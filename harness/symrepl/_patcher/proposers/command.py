@@ -12,6 +12,7 @@ from symrepl._patcher.shell import run_shell
 
 _NOT_FOUND = (126, 127)
 _LEAD_BACK = ("OLDPWD", "SYMREPL_DIR")
+"""Variables that would show the way to the user's checkout, and so to the answers."""
 
 
 @dataclass(frozen=True)

@@ -29,17 +29,18 @@ class VerifiedProposer:
 
 
 def _offers(brief: Brief, sources: Sources) -> Iterator[tuple[str, str]]:
+    """Each edit's title and diff. The title is the one that its round will have, so that none is offered twice."""
     for hint in brief.evidence.hints:
         yield from _places(hint, sources)
     for change in brief.evidence.context:
         if change.diff:
-            yield f"Mend {change.path} as run {change.runs[0][-8:]} calls for", change.diff
+            yield title_of(f"Mend {change.path} as run {change.runs[0][-8:]} calls for"), change.diff
 
 
 def _places(hint: Hint, sources: Sources) -> Iterator[tuple[str, str]]:
     for text in hint.texts:
-        for location in sources.locate(text)[:1]:
+        if hint.guidance not in text and (found := sources.locate(text)):
+            location = found[0]
             with contextlib.suppress(SymreplError):  # It cannot be put there safely.
-                if hint.guidance not in text:
-                    edit = add_sentence(sources.files[location.path], location, hint.guidance)
-                    yield title_of(f"In {location.path}:{location.first_line}, add: {hint.guidance}"), edit.diff
+                edit = add_sentence(sources.files[location.path], location.start, location.end, hint.guidance)
+                yield title_of(f"In {location.path}:{location.first_line}, add: {hint.guidance}"), edit.diff
