@@ -105,6 +105,7 @@ def test_a_check_that_the_program_calls_too_is_protected(tmp_path):
         (("app.py", "PROMPT =", "PROMPT = ="), "does not import: SyntaxError"),
         (("app.py", "PROMPT =", "open('tasks.jsonl')\nPROMPT ="), "refers to tasks.jsonl"),
         (("app.py", "asks about.", f"asks about. {TASKS[1]['input']}? {TASKS[1]['expected']}."), "pastes"),
+        (("notes.md", "", f"++ {TASKS[1]['input']}? {TASKS[1]['expected']}."), "pastes"),
         (("tasks.jsonl", "", "{}"), "holds tasks"),
         (("tests/test_app.py", "...", "pass"), "touches the tests"),
         (("pyproject.toml", "", "[tool.symrepl]"), "protected"),

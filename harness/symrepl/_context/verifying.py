@@ -16,7 +16,7 @@ from symrepl._context.results import Count, Forked, Proposal, Verification
 from symrepl._context.values import Value, values_in
 from symrepl._engine.results import Cost, Plan
 from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Trial
+from symrepl._experiment.forking import Trial, trial_of
 from symrepl._experiment.limits import Limits
 from symrepl._experiment.verdicts import Arm, compare
 from symrepl._project import is_installed
@@ -69,9 +69,7 @@ class Verifier:
         job = self._limits.job(run.bundle.path.resolve(), Plan(anchor=run.anchor, live_on_divergence=True))
         job = replace(job, plan=replace(job.plan, budget=self._limits.budget - spent), quiet=True)
         (report,) = pool.map([(run.bundle, job)])
-        if report.refusal is not None:
-            raise SymreplError(report.refusal)
-        trial = Trial(bundle=report.bundle, timed_out=report.timed_out, **vars(report.rerun))
+        trial = trial_of(report)
         self._on_trial(f"{run.trace.id} {arm}", trial)
         return trial
 

@@ -1,6 +1,7 @@
 """Reasons to reject an edit that can be read off its text."""
 
 import ast
+import re
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,6 +17,7 @@ _PROTECTED = (
     *("symrepl", "symrepl.py", "symrepl_adapters", "*.symrepl", "pytest.py"),
 )
 _MAX_DIFF = 200_000
+_FILE_HEADER = re.compile(r'(?:--- "?a/|\+\+\+ "?b/|(?:---|\+\+\+) /dev/null)')
 
 
 def is_test(path: Path) -> bool:
@@ -41,7 +43,7 @@ def guard_paths(paths: Iterable[Path], withheld: Collection[Path], protect: Iter
 def guard_text(diff: str, answers: Answers, withheld: Collection[Path]) -> None:
     if len(diff) > _MAX_DIFF:
         raise RejectedError(f"its diff has over {_MAX_DIFF:,} characters, which nobody would review")
-    lines = [line for line in diff.split("\n") if not line.startswith(("+++ ", "--- "))]
+    lines = [line for line in diff.split("\n") if not _FILE_HEADER.match(line)]
     if any(line.startswith("Binary files") for line in lines):
         raise RejectedError("it changes a binary file, which cannot be reviewed")
     added, removed = ([line[1:] for line in lines if line.startswith(sign)] for sign in "+-")
