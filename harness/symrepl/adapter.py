@@ -6,7 +6,7 @@ from symrepl._engine.http import Exchange, HttpHead, aopen_exchange, open_exchan
 from symrepl._engine.readings import reading, recalled, remember
 from symrepl._engine.requests import HttpRequest
 from symrepl._engine.run import describe_task
-from symrepl._engine.scope import agent, in_run, muted, purpose, replaying
+from symrepl._engine.scope import agent, in_run, muted, note, purpose, replaying
 
 __all__ = [
     "HUMAN",
@@ -22,6 +22,7 @@ __all__ = [
     "describe_task",
     "in_run",
     "muted",
+    "note",
     "open_exchange",
     "perform",
     "purpose",

@@ -16,7 +16,6 @@ from crewai.flow.runtime import Flow
 
 from symrepl.adapter import HUMAN, Action, Answer, aperform, in_run, perform, wrap
 
-_DRY_RUN = "(Dry run:"
 _questions: ContextVar[Iterator[str] | None] = ContextVar("symrepl_questions", default=None)
 
 
@@ -68,7 +67,7 @@ def _feedback() -> Action[str]:
 
 def _accept_if_absent(answer: Answer) -> str:
     """CrewAI revises and asks again until the answer is empty, so a dry-run answer would never let it stop."""
-    return "" if answer.output.startswith(_DRY_RUN) else str(answer.output)
+    return "" if answer.is_dry_run else str(answer.output)
 
 
 class _FrozenProvider:

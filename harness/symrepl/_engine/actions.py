@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from symrepl._bundle.records import Request, Result
 from symrepl._engine import effects
+from symrepl._engine.dry_runs import DRY_RUN, dry_run_object
 from symrepl._engine.gate import Passage
 from symrepl._engine.scope import Scope, any_guard, any_scope, entered
 from symrepl._engine.waits import Waits, block, suspend
@@ -32,6 +33,11 @@ class Answer:
     """Set where the framework returns a failure and does not raise it."""
     detail: Any = None
     """Whatever else `Action.restore` needs."""
+
+    @property
+    def is_dry_run(self) -> bool:
+        """Whether a fork made it up for a call that was held back."""
+        return isinstance(self.output, str) and self.output.startswith(DRY_RUN)
 
 
 def _output(answer: Answer) -> Any:
@@ -199,7 +205,7 @@ class _ActionPassage(Passage, Generic[T]):
         if example is None or isinstance(example, str):
             return text
         if self.route.origin == "dry-run":
-            return {"dry_run": True, "message": text} if isinstance(example, dict) else text
+            return dry_run_object(text) if isinstance(example, dict) else text
         try:
             return json.loads(text) if isinstance(example, _JSON_TYPES) else _parsed_as(type(example), text)
         except (ValueError, TypeError):

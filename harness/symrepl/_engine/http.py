@@ -13,6 +13,7 @@ from typing import TypeVar
 from symrepl._bundle.records import Request, Response, Result
 from symrepl._bundle.values import decode, encode_bytes
 from symrepl._engine import effects
+from symrepl._engine.dry_runs import dry_run_object
 from symrepl._engine.gate import Passage
 from symrepl._engine.requests import Headers, HttpRequest, describe
 from symrepl._engine.scope import Scope, current, muted
@@ -270,7 +271,7 @@ _OK = Response(status=200)
 def _made_up(passage: Passage) -> Result:
     request, text = passage.request, passage.route.text or ""
     content_type = "application/json"
-    chunks: Sequence[bytes] = [json.dumps({"dry_run": True, "message": text}).encode()]
+    chunks: Sequence[bytes] = [json.dumps(dry_run_object(text)).encode()]
     if request.kind == "model":
         answer = WIRES[request.name].write_answer(request.body, text)
         content_type, chunks = answer.content_type, answer.chunks

@@ -45,6 +45,13 @@ def only_reads(request: HttpRequest) -> bool:
     return request.method in ("GET", "HEAD", "OPTIONS")
 
 
+def with_fixed_boundary(content_type: str, content: bytes) -> tuple[str, bytes]:
+    """A multipart body's boundary is drawn anew for each request."""
+    if boundary := content_type.partition("boundary=")[2]:
+        return content_type.replace(boundary, "boundary"), content.replace(boundary.encode(), b"boundary")
+    return content_type, content
+
+
 def describe(request: HttpRequest, secrets: Secrets) -> Request:
     """Also teaches `secrets` the request's credentials, in case a server echoes them."""
     url = urlsplit(request.url)
@@ -59,9 +66,8 @@ def describe(request: HttpRequest, secrets: Secrets) -> Request:
         if _holds_key(name):
             secrets.learn(value.split(" ", 1)[-1])
             continue
-        if name == "content-type" and (boundary := value.partition("boundary=")[2]):
-            content = content.replace(boundary.encode(), b"boundary")
-            value = value.replace(boundary, "boundary")
+        if name == "content-type":
+            value, content = with_fixed_boundary(value, content)
         headers[name] = value
     body = _body(content, headers.get("content-type", ""))
     target = Target(method=request.method, url=request.url, headers=headers)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from symrepl._bundle.records import Request
 from symrepl._trace import Effect
 
 
@@ -106,9 +105,3 @@ class HeldBack:
     """It got a dry-run answer, because the bundle has no answer to the same call."""
     allow: str
     """The option that would let it run."""
-
-
-def dry_run_answer(request: Request) -> str:
-    if request.kind == "human":
-        return "(Dry run: nobody is here to answer.)"
-    return f"(Dry run: {request.name} was accepted, and not carried out.)"

@@ -159,6 +159,12 @@ def muted() -> Iterator[None]:
         yield
 
 
+def note(text: str) -> None:
+    """Warn of something that will not replay, and tell the bundle's readers too. Outside a run it does nothing."""
+    if scope := any_scope():
+        scope.gate.recorder.note(text)
+
+
 def in_run() -> bool:
     """Whether calls made here concern the gate. An adapter can skip its work where they do not."""
     scope = any_scope()

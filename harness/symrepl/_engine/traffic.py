@@ -9,9 +9,9 @@ from urllib.parse import parse_qsl
 
 from symrepl._bundle.records import Request, Response, Result, Target, Traffic
 from symrepl._bundle.values import decode, encode_bytes
+from symrepl._engine.dry_runs import dry_run_answer, dry_run_object
 from symrepl._engine.gate import Gate
-from symrepl._engine.requests import Headers, HttpRequest, name_of, only_reads
-from symrepl._engine.results import dry_run_answer
+from symrepl._engine.requests import Headers, HttpRequest, name_of, only_reads, with_fixed_boundary
 from symrepl._trace import Json
 
 MAX_BODY_BYTES = 32 * 2**20
@@ -73,10 +73,8 @@ def exchange(gate: Gate, browser: str, request: HttpRequest, window: range | Non
 
 def describe(request: HttpRequest) -> Request:
     """Without headers, which hold the cookies, and differ with the browser's version."""
-    content = request.body
     content_type = next((value for name, value in request.headers if name.lower() == "content-type"), "")
-    if boundary := content_type.partition("boundary=")[2]:
-        content = content.replace(boundary.encode(), b"boundary")
+    content_type, content = with_fixed_boundary(content_type, request.body)
     if content_type.startswith("application/x-www-form-urlencoded"):
         # Decoded, so that a secret is found however the browser escaped it.
         fields = parse_qsl(content.decode(errors="replace"), keep_blank_values=True)
@@ -112,5 +110,5 @@ def _dry_run(described: Request, request: HttpRequest) -> WebReply:
     headers = [("access-control-allow-origin", sent.get("origin", "*")), ("access-control-allow-credentials", "true")]
     if "text/html" in sent.get("accept", ""):
         return WebReply(status=200, headers=[*headers, ("content-type", "text/plain")], body=text.encode())
-    body = json.dumps({"dry_run": True, "message": text}).encode()
+    body = json.dumps(dry_run_object(text)).encode()
     return WebReply(status=200, headers=[*headers, ("content-type", "application/json")], body=body)
