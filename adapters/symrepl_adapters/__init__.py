@@ -1,1 +1,1 @@
-"""Adapters for HTTP clients and agent frameworks. They use `symrepl.adapter` and nothing else of symrepl."""
+"""Adapters for HTTP clients and agent frameworks. Of symrepl they use `symrepl.adapter` and the browsers' seam."""

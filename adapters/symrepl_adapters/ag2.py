@@ -39,8 +39,8 @@ from symrepl.adapter import (
     recalled,
     remember,
     when_imported,
-    wrap,
 )
+from symrepl_adapters.patching import Original, require_parameter, wrap
 
 # The tools that AG2 makes for handing work to another agent: the steps inside them are the steps.
 _DELEGATIONS = ("ag2.tools.subagents.", "ag2.tools.dynamic.", "ag2.agent._build_subtask_toolkit.")
@@ -65,14 +65,14 @@ class _Speaker(BaseMiddleware):
             return await call_next(event, context)
 
 
-def _turn_scope(original: Callable[..., Any], speaker: Any, args: Any, kwargs: Any) -> Any:
+def _turn_scope(original: Original, speaker: Any, args: Any, kwargs: Any) -> Any:
     if in_run():
         naming = Middleware(_Speaker, name=speaker.name)
         kwargs = kwargs | {"additional_middleware": (naming, *kwargs.get("additional_middleware", ()))}
     return original(*args, **kwargs)
 
 
-async def _call_tool(original: Callable[..., Awaitable[Any]], tool: Any, args: Any, kwargs: Any) -> Any:
+async def _call_tool(original: Original, tool: Any, args: Any, kwargs: Any) -> Any:
     """Below all middleware, so that the user's logging, retries and approvals run in a replay too."""
     function = tool.model.call if isinstance(tool, FunctionTool) else None
     origin = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', '')}"
@@ -147,7 +147,7 @@ def _report(request: ModelRequest) -> str | None:
     return first.content if isinstance(first, TextInput) and first.content.startswith("Background task ") else None
 
 
-def _drain_inbox(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+def _drain_inbox(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     """Which model call a background task's report is in time for is a race, so a replay takes the recorded outcome."""
     if not in_run():
         return original(*args, **kwargs)
@@ -196,7 +196,7 @@ async def _discover(original: Callable[..., Awaitable[None]], toolkit: Any, args
         _listed.reset(token)
 
 
-def _mcp_session(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+def _mcp_session(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     async def list_tools() -> SimpleNamespace:
         return SimpleNamespace(tools=tools, next_cursor=None)
 
@@ -228,6 +228,7 @@ def _install() -> None:
     wrap(AnthropicBashTool, "__call__", _call_tool)
     when_imported(_MCP, _install_mcp)
     wrap(ConversationContext, "ask", _ask)
+    require_parameter(Agent._turn_scope, "additional_middleware")
     wrap(Agent, "_turn_scope", _turn_scope)
     wrap(sys.modules["ag2.agent"], "_drain_pending", _drain_inbox)
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,18 +11,13 @@ import wrapt
 from autogen_ext.agents.web_surfer import MultimodalWebSurfer, _multimodal_web_surfer, playwright_controller
 
 from symrepl._browser_seam import browsing
-from symrepl.adapter import Action, Adapter, Answer, agent, aperform, in_run, reading, wrap
+from symrepl.adapter import Action, Adapter, Answer, agent, aperform, in_run, reading
+from symrepl_adapters.patching import Original, within, wrap
 
-Original = Callable[..., Awaitable[Any]]
 # Subscriptable for type checkers only, in some versions of wrapt.
 _Proxy: Any = wrapt.ObjectProxy
 # These leave the page alone and ask the model, and that call is the step.
 _QUESTIONS = ("answer_question", "summarize_page")
-
-
-async def _reply(original: Original, surfer: Any, args: Any, kwargs: Any) -> Any:
-    with agent(surfer.name):
-        return await original(*args, **kwargs)
 
 
 async def _act(original: Original, _: object, args: Any, kwargs: Any) -> Any:
@@ -77,7 +72,7 @@ async def _pause(seconds: float) -> None:
 
 
 def _install() -> None:
-    wrap(MultimodalWebSurfer, "_generate_reply", _reply)
+    within(MultimodalWebSurfer, "_generate_reply", lambda surfer, *_, **__: agent(surfer.name))
     wrap(MultimodalWebSurfer, "_execute_tool", _act)
     wrap(MultimodalWebSurfer, "_format_target_list", _list_targets)
     wrap(MultimodalWebSurfer, "_summarize_page", _summarize)

@@ -7,8 +7,8 @@ from typing import Any
 from autogen import Cache, OpenAIWrapper
 from autogen.oai.client import LEGACY_CACHE_DIR
 
-from symrepl.adapter import Action, Answer, in_run, muted, perform, replaying, wrap
-from symrepl_adapters.ag2_classic.patching import Original
+from symrepl.adapter import Action, Answer, in_run, muted, perform, replaying
+from symrepl_adapters.patching import Original, wrap
 
 
 class _FrozenCache:

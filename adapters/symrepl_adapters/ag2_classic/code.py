@@ -10,8 +10,9 @@ from autogen import code_utils
 from autogen.coding import DockerCommandLineCodeExecutor, LocalCommandLineCodeExecutor
 from autogen.coding.base import CommandLineCodeResult
 
-from symrepl.adapter import Action, Answer, muted, perform, replaying, when_imported, wrap
-from symrepl_adapters.ag2_classic.patching import Original, freeze
+from symrepl.adapter import Action, Answer, muted, perform, replaying, when_imported
+from symrepl_adapters.ag2_classic.freezing import freeze
+from symrepl_adapters.patching import Original, wrap
 
 _CODE = "run_code"
 

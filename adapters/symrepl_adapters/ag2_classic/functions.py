@@ -22,10 +22,9 @@ from symrepl.adapter import (
     aperform,
     perform,
     when_imported,
-    wrap,
 )
 from symrepl_adapters.ag2_classic import speakers
-from symrepl_adapters.ag2_classic.patching import Original, within
+from symrepl_adapters.patching import Original, within, wrap
 
 _BETA_TOOLS = "autogen.beta.tools.final.function_tool"
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")

@@ -9,8 +9,9 @@ from autogen.events.agent_events import InputRequestEvent
 from autogen.io import run_response
 from autogen.io.thread_io_stream import AsyncThreadIOStream, ThreadIOStream
 
-from symrepl.adapter import HUMAN, Action, Answer, muted, wrap
-from symrepl_adapters.ag2_classic.patching import Block, Original, freeze
+from symrepl.adapter import HUMAN, Action, Answer, muted
+from symrepl_adapters.ag2_classic.freezing import freeze
+from symrepl_adapters.patching import Block, Original, wrap
 
 
 def _question(asker: Any, prompt: str = "", *_: Any, **__: Any) -> Action[Any]:

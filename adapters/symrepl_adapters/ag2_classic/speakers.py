@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 from autogen import ConversableAgent, GroupChat
 from autogen.agentchat.group.group_tool_executor import GroupToolExecutor
 
-from symrepl.adapter import agent, purpose, wrap
+from symrepl.adapter import agent, purpose
 from symrepl_adapters.ag2_classic import code, people
-from symrepl_adapters.ag2_classic.patching import Block, Original, within
+from symrepl_adapters.patching import Block, Original, within, wrap
 
 _works_for: WeakKeyDictionary[Any, str | None] = WeakKeyDictionary()
 """For each agent that AG2 makes for its own ends, the name of the user's agent behind it. None: the caller."""

@@ -1,23 +1,23 @@
 """Docker: in a replay or fork, a container is started only if some code must really run."""
 
 import asyncio
+import functools
 import secrets
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from autogen_ext import code_executors
 
-from symrepl.adapter import Action, Answer, aperform, in_run, muted, perform, replaying, wrap
-
-Method = Callable[..., Awaitable[Any]]
+from symrepl.adapter import Action, Answer, aperform, in_run, muted, perform, replaying
+from symrepl_adapters.patching import Original, wrap
 
 
 class _Owed:
     """A start that the program believes has happened."""
 
-    def __init__(self, start: Method) -> None:
+    def __init__(self, start: Original) -> None:
         self.start = start
         self.lock = asyncio.Lock()
 
@@ -31,37 +31,37 @@ def _create(original: Callable[..., None], _: object, args: Any, kwargs: Any) ->
         original(*args, **kwargs)
 
 
-async def _start(original: Method, executor: Any, args: Any, kwargs: Any) -> None:
+async def _start(original: Original, executor: Any, args: Any, kwargs: Any) -> None:
     if in_run() and executor._work_dir is None and executor._temp_dir is None:
         executor._temp_dir = tempfile.TemporaryDirectory()
 
     def owe(_: Answer | None = None) -> None:
-        _owed[executor] = _Owed(original)
+        _owed[executor] = _Owed(functools.partial(original, *args, **kwargs))
 
     async def start() -> None:
         if replaying():  # Also after the anchor, where starting would remove the user's container of that name.
             owe()
         else:
-            await original()
+            await original(*args, **kwargs)
 
     await aperform(Action("internal", "start a container", executor._image, restore=owe), start)
 
 
-async def _restart(original: Method, executor: object, args: Any, kwargs: Any) -> None:
+async def _restart(original: Original, executor: object, args: Any, kwargs: Any) -> None:
     if executor not in _owed:
         with muted():
-            await original()
+            await original(*args, **kwargs)
 
 
-async def _stop(original: Method, executor: Any, args: Any, kwargs: Any) -> None:
+async def _stop(original: Original, executor: Any, args: Any, kwargs: Any) -> None:
     if _owed.pop(executor, None) and executor._temp_dir is not None:
         executor._temp_dir.cleanup()
         executor._temp_dir = None
     with muted():
-        await original()
+        await original(*args, **kwargs)
 
 
-async def _execute(original: Method, executor: Any, args: Any, kwargs: Any) -> Any:
+async def _execute(original: Original, executor: Any, args: Any, kwargs: Any) -> Any:
     if owed := _owed.get(executor):
         async with owed.lock:
             if executor in _owed:
@@ -72,8 +72,8 @@ async def _execute(original: Method, executor: Any, args: Any, kwargs: Any) -> A
     return await original(*args, **kwargs)
 
 
-def _is_available(original: Callable[[], bool], _: object, args: Any, kwargs: Any) -> bool:
-    return perform(Action("internal", "look for Docker", None), original)
+def _is_available(original: Callable[..., bool], _: object, args: Any, kwargs: Any) -> bool:
+    return perform(Action("internal", "look for Docker", None), lambda: original(*args, **kwargs))
 
 
 def install() -> None:

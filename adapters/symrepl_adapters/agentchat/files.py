@@ -13,7 +13,8 @@ from typing import Any
 from autogen_ext.agents.file_surfer import _file_surfer
 from autogen_ext.agents.file_surfer._markdown_file_browser import MarkdownFileBrowser
 
-from symrepl.adapter import Action, Answer, in_run, muted, perform, wrap
+from symrepl.adapter import Action, Answer, in_run, muted, perform
+from symrepl_adapters.patching import Original, wrap
 
 # The viewer's methods, each with the tool and the parameter that the model knows it by.
 _MOVES = {
@@ -62,7 +63,7 @@ def _replace_page(viewer: Any, text: str) -> None:
     viewer._page_content, viewer.viewport_pages = "".join(pages), list(itertools.pairwise([0, *ends]))
 
 
-def _move(tool: str, parameter: str, original: Callable[..., Any], viewer: Any, args: Any, kwargs: Any) -> Any:
+def _move(tool: str, parameter: str, original: Original, viewer: Any, args: Any, kwargs: Any) -> Any:
     if not in_run():
         return original(*args, **kwargs)
     arguments = {parameter: next(iter((*args, *kwargs.values())))} if parameter else {}

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -12,10 +12,10 @@ from weakref import WeakKeyDictionary
 from autogen_ext.tools.mcp import McpSessionActor, McpWorkbench, _base, _factory
 from mcp import ClientSession, types
 
-from symrepl.adapter import Action, Answer, aperform, in_run, muted, wrap
+from symrepl.adapter import Action, Answer, aperform, in_run, muted
 from symrepl_adapters.agentchat.tools import action_of
+from symrepl_adapters.patching import Original, wrap
 
-Method = Callable[..., Awaitable[Any]]
 _RESULTS: dict[str, type[types.Result]] = {
     "list_tools": types.ListToolsResult,
     "list_prompts": types.ListPromptsResult,
@@ -30,7 +30,7 @@ _RESULTS: dict[str, type[types.Result]] = {
 class _Server:
     """What is known of the server behind a workbench or a session."""
 
-    connect: Method | None = None
+    connect: Original | None = None
     """Set while the connection is put off."""
     tools: dict[str, types.Tool] = field(default_factory=dict)
     caller: contextvars.Context | None = None
@@ -103,19 +103,19 @@ def _with_greeting(action: Action[Any], actor: Any) -> Action[Any]:
     )
 
 
-async def _initialize(original: Method, actor: object, args: Any, kwargs: Any) -> None:
+async def _initialize(original: Original, actor: object, args: Any, kwargs: Any) -> None:
     if in_run():
-        _server(actor).connect = original
+        _server(actor).connect = functools.partial(original, *args, **kwargs)
     else:
-        await original()
+        await original(*args, **kwargs)
 
 
-async def _close(original: Method, actor: object, args: Any, kwargs: Any) -> None:
+async def _close(original: Original, actor: object, args: Any, kwargs: Any) -> None:
     _servers.pop(actor, None)
-    await original()
+    await original(*args, **kwargs)
 
 
-async def _call(original: Method, actor: Any, args: Any, kwargs: Any) -> Any:
+async def _call(original: Original, actor: Any, args: Any, kwargs: Any) -> Any:
     request, details = _request(*args, **kwargs)
     server = _server(actor)
 
@@ -147,7 +147,7 @@ def _request(type: str, args: Any = None) -> tuple[str, Any]:
     return type, args
 
 
-async def _sample(original: Method, actor: object, args: Any, kwargs: Any) -> Any:
+async def _sample(original: Original, actor: object, args: Any, kwargs: Any) -> Any:
     caller = _server(actor).caller or contextvars.copy_context()
     return await caller.run(asyncio.ensure_future, original(*args, **kwargs))
 
@@ -174,12 +174,12 @@ class _OneRequest:
                 return await getattr(session, request)(**arguments)
 
 
-def _open_session(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+def _open_session(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     open_session = functools.partial(original, *args, **kwargs)
     return contextlib.nullcontext(_OneRequest(open_session)) if in_run() else open_session()
 
 
-async def _call_in_session(original: Method, session: object, args: Any, kwargs: Any) -> Any:
+async def _call_in_session(original: Original, session: object, args: Any, kwargs: Any) -> Any:
     """A session of the user's own connects in a replay too, but its tools do not run."""
     return await aperform(_tool_call(session, *args, **kwargs), lambda: original(*args, **kwargs))
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Set
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Set
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,8 +14,9 @@ from autogen_agentchat.teams._group_chat._events import SerializableException
 from autogen_agentchat.teams._group_chat._magentic_one._magentic_one_orchestrator import MagenticOneOrchestrator
 from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
 
-from symrepl.adapter import HUMAN, Action, agent, aperform, describe_task, in_run, perform, purpose, wrap
+from symrepl.adapter import HUMAN, Action, agent, aperform, describe_task, in_run, perform, purpose
 from symrepl_adapters.agentchat.subclasses import wrap_everywhere
+from symrepl_adapters.patching import Block, Original, within, wrap
 
 _FACTS = "task ledger: facts"
 # One method of the orchestrator makes several model calls, and writes the prompt of each just before it.
@@ -31,12 +32,12 @@ _turn: ContextVar[contextlib.ExitStack | None] = ContextVar("symrepl_agentchat_t
 """Ends when the team's manager has handled its message."""
 
 
-async def _reply(original: Callable[..., Awaitable[Any]], speaker: Any, args: Any, kwargs: Any) -> Any:
+async def _reply(original: Original, speaker: Any, args: Any, kwargs: Any) -> Any:
     with agent(speaker.name):
         return await original(*args, **kwargs)
 
 
-def _stream_reply(original: Callable[..., Any], speaker: Any, args: Any, kwargs: Any) -> Any:
+def _stream_reply(original: Original, speaker: Any, args: Any, kwargs: Any) -> Any:
     stream = original(*args, **kwargs)
     return _spoken_by(speaker.name, stream) if in_run() else stream
 
@@ -53,19 +54,19 @@ async def _spoken_by(name: str, stream: AsyncGenerator[Any, None]) -> AsyncGener
             yield message
 
 
-async def _take_part(original: Callable[..., Awaitable[Any]], container: Any, args: Any, kwargs: Any) -> Any:
+def _taking_part(container: Any, *_: Any, **__: Any) -> Block:
     """For a participant that is no `BaseChatAgent`, and for what an agent does when it is reset."""
-    with agent(container._agent.name):
-        return await original(*args, **kwargs)
+    return agent(container._agent.name)
 
 
-async def _manage(original: Callable[..., Awaitable[Any]], manager: Any, args: Any, kwargs: Any) -> Any:
+@contextlib.contextmanager
+def _managing(manager: Any, *_: Any, **__: Any) -> Iterator[None]:
     with agent(manager._name), contextlib.ExitStack() as turn:
         turn.callback(_turn.reset, _turn.set(turn))
-        return await original(*args, **kwargs)
+        yield
 
 
-def _write_prompt(label: str, original: Callable[..., Any], orchestrator: Any, args: Any, kwargs: Any) -> Any:
+def _write_prompt(label: str, original: Original, orchestrator: Any, args: Any, kwargs: Any) -> Any:
     if turn := _turn.get():
         if label == _FACTS:
             describe_task(orchestrator._task)
@@ -73,17 +74,12 @@ def _write_prompt(label: str, original: Callable[..., Any], orchestrator: Any, a
     return original(*args, **kwargs)
 
 
-async def _select(original: Callable[..., Awaitable[Any]], _: object, args: Any, kwargs: Any) -> Any:
-    with purpose("next speaker"):
-        return await original(*args, **kwargs)
-
-
 async def _ask(original: Callable[..., Awaitable[str]], _: object, args: Any, kwargs: Any) -> str:
     prompt = args[0] if args else kwargs["prompt"]
     return await aperform(Action("human", HUMAN, prompt), lambda: original(*args, **kwargs))
 
 
-def _describe_failure(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+def _describe_failure(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     """A team raises an agent's error with its traceback as text, which a replay could not make again."""
     failure = original(*args, **kwargs)
     action: Action[str | None] = Action("internal", "a team's traceback", failure.error_type)
@@ -91,19 +87,19 @@ def _describe_failure(original: Callable[..., Any], _: object, args: Any, kwargs
     return failure
 
 
-def _start_nodes(original: Callable[[], Set[str]], graph: Any, args: Any, kwargs: Any) -> Set[str]:
+def _start_nodes(original: Callable[..., Set[str]], graph: Any, args: Any, kwargs: Any) -> Set[str]:
     """A graph starts its agents in a set's order, which differs from one process to the next."""
-    names = original()
+    names = original(*args, **kwargs)
     return dict.fromkeys(filter(names.__contains__, graph.nodes)).keys() if in_run() else names
 
 
 def install() -> None:
     wrap_everywhere(BaseChatAgent, "on_messages", _reply)
     wrap_everywhere(BaseChatAgent, "on_messages_stream", _stream_reply)
-    wrap(ChatAgentContainer, "on_message_impl", _take_part)
-    wrap(BaseGroupChatManager, "on_message_impl", _manage)
+    within(ChatAgentContainer, "on_message_impl", _taking_part)
+    within(BaseGroupChatManager, "on_message_impl", _managing)
     wrap(UserProxyAgent, "_get_input", _ask)
-    wrap(SelectorGroupChatManager, "select_speaker", _select)
+    within(SelectorGroupChatManager, "select_speaker", lambda *_, **__: purpose("next speaker"))
     wrap(SerializableException, "from_exception", _describe_failure)
     wrap(DiGraph, "get_start_nodes", _start_nodes)
     for method, label in _PROMPTS.items():

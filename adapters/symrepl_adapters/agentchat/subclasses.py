@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
 
-from symrepl.adapter import wrap
+from symrepl_adapters.patching import wrap
 
 
 def wrap_everywhere(base: Any, name: str, wrapper: Callable[..., Any]) -> None:

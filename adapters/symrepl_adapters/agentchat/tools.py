@@ -25,6 +25,7 @@ from autogen_core.tools import (
 
 from symrepl.adapter import Action, Answer, aperform, in_run
 from symrepl_adapters.agentchat.subclasses import wrap_everywhere
+from symrepl_adapters.patching import Original
 
 # These only pass the work on, to an agent, a team or a code executor: the steps inside them are the steps.
 _DELEGATIONS = ("autogen_agentchat.tools.", "autogen_agentchat.base._handoff", "autogen_ext.tools.code_execution.")
@@ -109,13 +110,13 @@ async def _perform(action: Action[Any], run: Callable[[], Awaitable[Any]]) -> An
             _raised.reset(token)
 
 
-async def _call_tool(original: Callable[..., Awaitable[Any]], workbench: object, args: Any, kwargs: Any) -> Any:
+async def _call_tool(original: Original, workbench: object, args: Any, kwargs: Any) -> Any:
     run = functools.partial(original, *args, **kwargs)
     action = _workbench_action(workbench, *args, **kwargs)
     return await (_perform(action, run) if action else run())
 
 
-async def _run_json(original: Callable[..., Awaitable[Any]], tool: object, args: Any, kwargs: Any) -> Any:
+async def _run_json(original: Original, tool: object, args: Any, kwargs: Any) -> Any:
     run = functools.partial(original, *args, **kwargs)
     action = _tool_action(tool, *args, **kwargs)
     try:
@@ -127,7 +128,7 @@ async def _run_json(original: Callable[..., Awaitable[Any]], tool: object, args:
 
 
 def _stream(
-    describe: Callable[..., Action[Any] | None], original: Callable[..., Any], owner: object, args: Any, kwargs: Any
+    describe: Callable[..., Action[Any] | None], original: Original, owner: object, args: Any, kwargs: Any
 ) -> Any:
     action, stream = describe(owner, *args, **kwargs), original(*args, **kwargs)
     return _frozen(action, stream) if action else stream

@@ -1,6 +1,5 @@
 """CrewAI's telemetry, trace uploads and version check: they go on while recording, but are no part of a run."""
 
-from collections.abc import Callable
 from typing import Any
 
 from crewai import execution
@@ -8,7 +7,8 @@ from crewai.events.utils.console_formatter import ConsoleFormatter
 from crewai_core.plus_api import PlusAPI
 from crewai_core.telemetry import SafeOTLPSpanExporter
 
-from symrepl.adapter import muted, wrap
+from symrepl.adapter import muted
+from symrepl_adapters.patching import Original, wrap
 
 
 def install() -> None:
@@ -19,12 +19,12 @@ def install() -> None:
     wrap(SafeOTLPSpanExporter, "export", _mute)
 
 
-def _mute(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+def _mute(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     with muted():
         return original(*args, **kwargs)
 
 
-def _platform_request(original: Callable[..., Any], api: object, args: Any, kwargs: Any) -> Any:
+def _platform_request(original: Original, api: object, args: Any, kwargs: Any) -> Any:
     """The rest, such as fetching an agent's definition, shapes the run and is recorded."""
     endpoint = args[1] if len(args) > 1 else kwargs["endpoint"]
     if endpoint.startswith(PlusAPI.TRACING_RESOURCE):

@@ -3,15 +3,15 @@
 The tools themselves are frozen like any other.
 """
 
-from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from crewai.utilities.string_utils import sanitize_tool_name
 
-from symrepl.adapter import Action, Answer, aperform, in_run, perform, when_imported, wrap
+from symrepl.adapter import Action, Answer, aperform, in_run, perform, when_imported
 from symrepl_adapters.crewai.tools import READ_ONLY
+from symrepl_adapters.patching import Original, wrap
 
 _LISTING = "list_mcp_tools"
 
@@ -41,14 +41,14 @@ def install() -> None:
     wrap(MCPToolResolver, "_get_mcp_tool_schemas", _list_by_url)
 
 
-async def _overhear(original: Callable[..., Awaitable[Any]], _: object, args: Any, kwargs: Any) -> Any:
+async def _overhear(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     result = await original(*args, **kwargs)
     if (offered := _offered.get()) is not None:
         offered.update({sanitize_tool_name(tool.name): tool for tool in result.tools})
     return result
 
 
-async def _keep_marks(original: Callable[..., Awaitable[Any]], _: object, args: Any, kwargs: Any) -> Any:
+async def _keep_marks(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     """Put back what CrewAI drops from a listing. Outside a run too, because it caches listings for later ones."""
     offered: dict[str, Any] = {}
     token = _offered.set(offered)
@@ -63,7 +63,7 @@ async def _keep_marks(original: Callable[..., Awaitable[Any]], _: object, args: 
     return listing
 
 
-def _resolve(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+def _resolve(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     if not in_run():
         return original(*args, **kwargs)
     discovery = _Discovery(_address(args[0]))
@@ -84,13 +84,13 @@ def _address(server: Any) -> str:
     return str(server.url) if hasattr(server, "url") else " ".join([server.command, *server.args])
 
 
-async def _connect(original: Callable[..., Awaitable[Any]], client: object, args: Any, kwargs: Any) -> Any:
+async def _connect(original: Original, client: object, args: Any, kwargs: Any) -> Any:
     """Put off until the listing, which connects by itself if it runs."""
     discovery = _discovery.get()
     return client if discovery and not discovery.listing else await original(*args, **kwargs)
 
 
-async def _list_configured(original: Callable[..., Awaitable[Any]], client: Any, args: Any, kwargs: Any) -> Any:
+async def _list_configured(original: Original, client: Any, args: Any, kwargs: Any) -> Any:
     discovery = _discovery.get()
     if discovery is None:
         return await original(*args, **kwargs)
@@ -107,7 +107,7 @@ async def _list_configured(original: Callable[..., Awaitable[Any]], client: Any,
     return listing
 
 
-def _list_by_url(original: Callable[..., Any], resolver: Any, args: Any, kwargs: Any) -> Any:
+def _list_by_url(original: Original, resolver: Any, args: Any, kwargs: Any) -> Any:
     discovery = _discovery.get()
     if discovery is None:
         return original(*args, **kwargs)

@@ -14,42 +14,33 @@ from crewai.flow.human_feedback import HumanFeedbackResult
 from crewai.flow.input_provider import InputResponse
 from crewai.flow.runtime import Flow
 
-from symrepl.adapter import HUMAN, Action, Answer, aperform, in_run, perform, wrap
+from symrepl.adapter import HUMAN, Action, Answer, aperform, in_run, perform
+from symrepl_adapters.patching import Original, require_parameter, within, wrap
 
 _questions: ContextVar[Iterator[str] | None] = ContextVar("symrepl_questions", default=None)
 
 
 def install() -> None:
-    wrap(SyncHumanInputProvider, "handle_feedback", _review)
-    wrap(SyncHumanInputProvider, "handle_feedback_async", _areview)
+    within(SyncHumanInputProvider, "handle_feedback", _reviewing)
+    within(SyncHumanInputProvider, "handle_feedback_async", _reviewing)
     wrap(SyncHumanInputProvider, "_prompt_input", _prompt)
     wrap(SyncHumanInputProvider, "_prompt_input_async", _aprompt)
     wrap(Flow, "_resolve_input_provider", _provider)
     wrap(Flow, "_resolve_feedback_provider", _provider)
     wrap(Flow, "_request_human_feedback", _ask_at_console)
+    require_parameter(HumanFeedbackResult, "timestamp")
     wrap(HumanFeedbackResult, "__init__", _stamp)
 
 
 @contextlib.contextmanager
-def _reviewing(args: Any, kwargs: Any) -> Iterator[None]:
+def _reviewing(_: object, formatted_answer: object, context: Any, *__: Any, **___: Any) -> Iterator[None]:
     """CrewAI's prompt is always the same, so a fork could not tell which recorded answer belongs to it."""
-    task = (args[1] if len(args) > 1 else kwargs["context"]).task
-    subject = f"the task: {task.description}" if task else "the answer"
+    subject = f"the task: {context.task.description}" if context.task else "the answer"
     token = _questions.set(f"Feedback, round {number}, on {subject}" for number in itertools.count(1))
     try:
         yield
     finally:
         _questions.reset(token)
-
-
-def _review(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-    with _reviewing(args, kwargs):
-        return original(*args, **kwargs)
-
-
-async def _areview(original: Callable[..., Awaitable[Any]], _: object, args: Any, kwargs: Any) -> Any:
-    with _reviewing(args, kwargs):
-        return await original(*args, **kwargs)
 
 
 def _prompt(original: Callable[..., str], _: object, args: Any, kwargs: Any) -> str:
@@ -92,7 +83,7 @@ def _restore_reply(answer: Answer) -> object:
     return InputResponse(text=answer.output, metadata=answer.detail)
 
 
-def _provider(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+def _provider(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     provider = original(*args, **kwargs)
     return _FrozenProvider(provider) if provider is not None and in_run() else provider
 

@@ -1,38 +1,28 @@
 """Who is speaking: each agent goes by its role, with the crew's inputs filled in."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 from crewai import Agent, Task
 from crewai.lite_agent import LiteAgent
 
-from symrepl.adapter import agent, wrap
+from symrepl.adapter import agent
+from symrepl_adapters.patching import Block, within
 
 
 def install() -> None:
-    for method in ("execute_task", "kickoff", "get_mcp_tools"):
-        wrap(Agent, method, _speak)
-    for method in ("aexecute_task", "kickoff_async"):
-        wrap(Agent, method, _aspeak)
-    wrap(LiteAgent, "kickoff", _speak)
+    for method in ("execute_task", "aexecute_task", "kickoff", "kickoff_async", "get_mcp_tools"):
+        within(Agent, method, _speaking)
+    within(LiteAgent, "kickoff", _speaking)
     # A task may call the model again once its agent has answered, to fit the answer to a schema.
-    wrap(Task, "_execute_core", _speak)
-    wrap(Task, "_aexecute_core", _aspeak)
+    for method in ("_execute_core", "_aexecute_core"):
+        within(Task, method, _working_on)
 
 
-def _speak(original: Callable[..., Any], owner: object, args: Any, kwargs: Any) -> Any:
-    with _speaker(owner, args, kwargs):
-        return original(*args, **kwargs)
-
-
-async def _aspeak(original: Callable[..., Awaitable[Any]], owner: object, args: Any, kwargs: Any) -> Any:
-    with _speaker(owner, args, kwargs):
-        return await original(*args, **kwargs)
-
-
-def _speaker(owner: Any, args: Any, kwargs: Any) -> AbstractContextManager[None]:
-    if isinstance(owner, Task):
-        owner = (args[0] if args else kwargs.get("agent")) or owner.agent
+def _speaking(speaker: Any, /, *_: Any, **__: Any) -> Block:
     # A role from a YAML file ends in a line break.
-    return nullcontext() if owner is None else agent(owner.role.strip())
+    return nullcontext() if speaker is None else agent(speaker.role.strip())
+
+
+def _working_on(task: Any, /, agent: Any = None, *_: Any, **__: Any) -> Block:
+    return _speaking(agent or task.agent)

@@ -1,10 +1,10 @@
 """Memory and knowledge. Both outlive a run, so each use is a step: a replay neither reads nor changes the store."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any, Literal
 
-from symrepl.adapter import Action, Answer, aperform, in_run, perform, wrap
+from symrepl.adapter import Action, Answer, aperform, in_run, perform
+from symrepl_adapters.patching import Original, wrap
 
 _MEMORY_READS = ("recall", "list_scopes", "list_records", "list_categories", "info", "tree")
 # Each with what it returns where a fork holds it back.
@@ -38,7 +38,7 @@ def _freeze(store: type, method: str, name: str, effect: Literal["read"] | None,
     def restore(answer: Answer) -> Any:
         return nothing if effect is None and isinstance(answer.output, str) else answer.output
 
-    def call(original: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
+    def call(original: Original, _: object, args: Any, kwargs: Any) -> Any:
         if not in_run():
             return original(*args, **kwargs)
         arguments = dict(inspect.signature(original).bind(*args, **kwargs).arguments)

@@ -6,7 +6,7 @@ All that CrewAI does around a body runs in a replay too: validation, hooks, its 
 import asyncio
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any, Literal
 
@@ -17,7 +17,9 @@ from crewai.tools.tool_failure import ToolFailure
 from crewai.utilities import tool_result_artifacts
 from crewai.utilities.string_utils import sanitize_tool_name
 
-from symrepl.adapter import Action, Answer, aperform, in_run, perform, wrap
+from symrepl import adapter
+from symrepl.adapter import Action, Answer, aperform, in_run, perform
+from symrepl_adapters.patching import Original, wrap
 
 READ_ONLY = "_symrepl_read_only"
 """An attribute that is true on a tool which its MCP server marked as read-only."""
@@ -38,7 +40,7 @@ def install() -> None:
     for cls in _descendants(BaseTool):
         _freeze(cls)
     wrap(BaseTool, "__init_subclass__", _subclassed)
-    wrap(Tool, "run", _run_through_body)
+    adapter.wrap(Tool, "run", _run_through_body)  # It runs the tool by another way than `original`.
     wrap(CrewStructuredTool, "invoke", _invoke)
     wrap(CrewStructuredTool, "ainvoke", _ainvoke)
     wrap(tool_result_artifacts, "token_urlsafe", _name_long_result)
@@ -120,17 +122,17 @@ def _finished(result: Any) -> Any:
     return asyncio.run(result) if asyncio.iscoroutine(result) and asyncio._get_running_loop() is None else result
 
 
-def _run_through_body(original: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
+def _run_through_body(original: Original, tool: Any, args: Any, kwargs: Any) -> Any:
     """`Tool.run` is `BaseTool.run`, except that it calls the function without passing through `_run`."""
     return BaseTool.run(tool, *args, **kwargs) if in_run() else original(*args, **kwargs)
 
 
-def _invoke(original: Callable[..., Any], tool: Any, args: Any, kwargs: Any) -> Any:
+def _invoke(original: Original, tool: Any, args: Any, kwargs: Any) -> Any:
     run = functools.partial(original, *args, **kwargs)
     return perform(action, run) if (action := _standalone(tool, args, kwargs)) else run()
 
 
-async def _ainvoke(original: Callable[..., Awaitable[Any]], tool: Any, args: Any, kwargs: Any) -> Any:
+async def _ainvoke(original: Original, tool: Any, args: Any, kwargs: Any) -> Any:
     run = functools.partial(original, *args, **kwargs)
     return await (aperform(action, run) if (action := _standalone(tool, args, kwargs)) else run())
 

@@ -30,8 +30,12 @@ async def launch(run: Browsing | None, method: str, start: Callable[..., Any], a
         return await done(start(*args, **kwargs))
     kwargs = dict(kwargs)
     profile, copy = args[0] if args else kwargs.pop("user_data_dir"), tempfile.mkdtemp(prefix="symrepl-profile-")
-    if profile and Path(profile).is_dir():
-        shutil.copytree(profile, copy, symlinks=True, ignore=_LEFT_BEHIND, dirs_exist_ok=True)
-    context = await done(start(copy, **kwargs))
+    try:
+        if profile and Path(profile).is_dir():
+            shutil.copytree(profile, copy, symlinks=True, ignore=_LEFT_BEHIND, dirs_exist_ok=True)
+        context = await done(start(copy, **kwargs))
+    except BaseException:  # The copy holds the user's cookies.
+        shutil.rmtree(copy, ignore_errors=True)
+        raise
     context.browser.on("disconnected", lambda _: shutil.rmtree(copy, ignore_errors=True))
     return context

@@ -1,32 +1,15 @@
-"""The two ways in which this adapter changes a method."""
+"""Making a method an action, where users may have overridden it on a subclass or on an object."""
 
-import contextlib
 import functools
 import inspect
 import threading
 from collections.abc import Callable
 from typing import Any
 
-from symrepl.adapter import Action, aperform, in_run, perform, wrap
-
-Original = Callable[..., Any]
-Block = contextlib.AbstractContextManager[object]
+from symrepl.adapter import Action, aperform, in_run, perform
+from symrepl_adapters.patching import Original, wrap
 
 _wrapping = threading.Lock()
-
-
-def within(owner: type, name: str, block: Callable[..., Block]) -> None:
-    """Run a method, sync or async, inside `block(self, *args, **kwargs)`."""
-
-    def call(original: Original, instance: Any, args: Any, kwargs: Any) -> Any:
-        with block(instance, *args, **kwargs) if in_run() else contextlib.nullcontext():
-            return original(*args, **kwargs)
-
-    async def acall(original: Original, instance: Any, args: Any, kwargs: Any) -> Any:
-        with block(instance, *args, **kwargs) if in_run() else contextlib.nullcontext():
-            return await original(*args, **kwargs)
-
-    wrap(owner, name, acall if inspect.iscoroutinefunction(getattr(owner, name)) else call)
 
 
 def freeze(target: Any, name: str, step: Callable[..., Action[Any]]) -> None:
