@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 import symrepl
-from support.viewing import DEMO, chat, shows, tool_use, write_chats
+from support.viewing import DEMO, SHOP, chat, shows, tool_use, write_chats
 
 
 def test_runs_are_filtered_by_outcome_agent_symptom_and_tag_and_searched(page, serve, project):
@@ -64,3 +64,12 @@ def test_only_the_words_that_differ_are_marked(page, export, project):
     runs = [chat(city, "Where is it?", f"The parcel is in {city} today.") for city in ("Porto", "Oslo")]
     page.goto(export(write_chats(project.folder / "chats.jsonl", *runs)) + "#/diff/Porto/Oslo")
     expect(page.locator("del, ins")).to_have_text(["Porto", "Oslo"])
+
+
+def test_a_fork_with_an_edited_request_is_not_called_a_resample(page, export, project):
+    bundle = project.record(SHOP)
+    symrepl.fork(bundle, at=0, edit={"temperature": 0})
+    page.goto(export(bundle))
+    page.click(".tabs >> text=Forks")
+    shows(page, ".tree .card", "Request edited at step 0")
+    shows(page, ".tree .card .prose", "temperature")

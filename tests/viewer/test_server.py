@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+import symrepl
 from support.long_run import long_run
 from support.viewing import DEMO, SHOP, chat, write_chats
 from symrepl import SymreplError
@@ -108,3 +109,15 @@ def test_memory_does_not_grow_with_a_bundles_screenshots(project):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 0.75 * bundle.stat().st_size
+
+
+def test_a_file_of_many_bundles_compares_those_of_one_task(project):
+    @symrepl.record
+    def attempt(task):
+        symrepl.current_run().describe(task_id=task)
+
+    for task in "aabcdef":
+        attempt(task)
+    with open_documents([], pytest.fail) as documents:
+        write_page(documents, out := io.StringIO())
+    assert out.getvalue().count('<data id="diff/') == 1

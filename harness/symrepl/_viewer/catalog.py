@@ -35,7 +35,6 @@ class Entry:
     file: Path
     is_bundle: bool
     parent: Parent | None = None
-    task_id: str | None = None
 
 
 class Catalog:
@@ -140,13 +139,16 @@ class Catalog:
                 yield from filter(None, [self.add(file)])
             else:
                 traces = self._read(file, False, stamp(file)).values()
-                yield from [self._enter(trace.id, file, False, task_id=trace.task_id) for trace in traces]
+                yield from [self._enter(trace.id, file, False) for trace in traces]
 
     def _files(self, paths: Iterable[Path]) -> Iterator[Path]:
         for path in paths:
             files = []
             for file in files_in([path], (SUFFIX, *TRACE_SUFFIXES)):
-                self.complain(file) if isinstance(file, SymreplError) else files.append(file)
+                if isinstance(file, SymreplError):
+                    self.complain(file)
+                else:
+                    files.append(file)
             yield from sorted(files, key=lambda file: -stamp(file) if file.suffix == SUFFIX else 0)
 
     def _forks(self) -> Iterator[Entry]:
@@ -183,15 +185,13 @@ class Catalog:
                 traces[found.id] = found
         return traces
 
-    def _enter(
-        self, run_id: str, file: Path, as_bundle: bool, parent: Parent | None = None, task_id: str | None = None
-    ) -> Entry:
+    def _enter(self, run_id: str, file: Path, as_bundle: bool, parent: Parent | None = None) -> Entry:
         """Two logs may each have a run "1", whereas two bundles with one id are copies."""
         key = re.sub(r"[^\w-]", "_", run_id[:100], flags=re.ASCII)
         taken = self._entries.get(key)
         if key != run_id or not key or (taken and taken.file != file and not (as_bundle and taken.is_bundle)):
             key += "-" + hashlib.sha256(ascii((run_id, as_bundle or str(file))).encode()).hexdigest()[:8]
-        return self._entries.setdefault(key, Entry(key, run_id, file, as_bundle, parent, task_id))
+        return self._entries.setdefault(key, Entry(key, run_id, file, as_bundle, parent))
 
 
 def stamp(file: Path) -> int:

@@ -51,10 +51,10 @@ class Documents:
     def start(self) -> Json:
         """Where the page opens: at a report that was named, at the only run, or at the list."""
         self.catalog.rescan()
-        roots = (entry for entry in itertools.islice(self.catalog.given(), _LOOK_AHEAD) if entry.parent is None)
-        few = list(itertools.islice(roots, 2)) or list(itertools.islice(self.catalog.given(), 2))
         if self.reports.named:
             return {"home": ["report", self.reports.named[0].key] if len(self.reports.named) == 1 else ["reports"]}
+        roots = (entry for entry in itertools.islice(self.catalog.given(), _LOOK_AHEAD) if entry.parent is None)
+        few = list(itertools.islice(roots, 2)) or list(itertools.islice(self.catalog.given(), 2))
         return {"home": ["run", few[0].key] if len(few) == 1 else ["runs"]}
 
     def view(self, key: str) -> RunView:

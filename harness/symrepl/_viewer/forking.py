@@ -13,7 +13,7 @@ from symrepl._reports import jsonable
 from symrepl._trace import Json, as_text
 from symrepl._viewer.catalog import Catalog
 
-MAX_TRIALS = 100
+_MAX_TRIALS = 100
 
 
 class _Order(BaseModel):
@@ -24,7 +24,7 @@ class _Order(BaseModel):
     at: int
     hint: str | None = None
     output: str | None = None
-    trials: int = Field(1, ge=1, le=MAX_TRIALS)
+    trials: int = Field(1, ge=1, le=_MAX_TRIALS)
 
 
 class Forker:
@@ -34,7 +34,7 @@ class Forker:
 
     def terms(self) -> Json:
         limits = self._limits
-        return jsonable({"budget": limits.budget, "allow": limits.allow, "check": limits.check, "most": MAX_TRIALS})
+        return jsonable({"budget": limits.budget, "allow": limits.allow, "check": limits.check})
 
     def fork(self, request: bytes, send: Callable[[Json], None]) -> None:
         """Sends each trial as it ends, then the cost. An exception from `send` stops the trials."""

@@ -1,5 +1,6 @@
 """What `repair`, `insights`, `context` and `patch` found, and the runs that it speaks of."""
 
+import functools
 import hashlib
 import json
 import os
@@ -31,7 +32,7 @@ class Report:
     file: Path
     body: dict[str, Json]
 
-    @property
+    @functools.cached_property
     def key(self) -> str:
         return f"{self.kind}-{hashlib.sha256(json.dumps(self.body).encode()).hexdigest()[:10]}"
 
@@ -85,7 +86,7 @@ def _runs_named(report: Report, keys: dict[str, str], catalog: Catalog, add_miss
 
 
 def reports_in(file: Path) -> list[Report]:
-    """None if its first record is no report: it may then be a trace."""
+    """Empty if its first record is no report: it may then be a trace."""
     reports = []
     for record in read_records(read_text(file)):
         if not isinstance(record, Record) or not (kind := _kind(record.value)):

@@ -13,7 +13,7 @@ from symrepl._trace.graph import Graph, dependencies
 from symrepl._viewer.screenshots import Screenshots
 
 STEPS_A_PAGE = 50
-MAX_TEXT = 200_000
+_MAX_TEXT = 200_000
 _ROW_TEXT = 300
 _ONE_LINE = 100
 _FACTS = ("id", "source", "format", "outcome", "reason", "task_id", "tags", "started", "parent", "entry", "commit")
@@ -66,6 +66,7 @@ class RunView:
             "task": self._shown(trace.task),
             "result": self._shown(self._ending()),
             "raised": trace.error is not None,
+            "opinion": trace.opinion,
             "notes": trace.notes,
             "agents": list(lanes),
             "suspects": [jsonable(each) | {"upstream": self._upstream(each.step)} for each in suspects],
@@ -140,9 +141,10 @@ class RunView:
 
     def _shown(self, text: str) -> str:
         text = self._screenshots.marked(text)
-        if len(text) <= MAX_TEXT:
+        if len(text) <= _MAX_TEXT:
             return text
-        return f"{text[:MAX_TEXT]}\n… and {len(text) - MAX_TEXT:,} more characters, which `symrepl show --step` prints."
+        rest = len(text) - _MAX_TEXT
+        return f"{text[:_MAX_TEXT]}\n… and {rest:,} more characters, which `symrepl show --step` prints."
 
 
 def _is_tool(step: Step) -> bool:

@@ -5,7 +5,7 @@ import gzip
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -35,17 +35,17 @@ def write_page(documents: Documents, out: TextIO, max_image_bytes: int = MAX_IMA
     _embed(out, "start", documents.start())
     reports = documents.reports.about(catalog)
     cited = (catalog.find(key) for report in reports for key in report["runs"].values())
-    readable = []
+    tasks: dict[Entry, str | None] = {}  # Of each run that can be read.
     for entry in dict.fromkeys([*catalog.family(), *cited]):
         if documents.row(entry) is not None:
-            readable.append(entry)
+            tasks[entry] = documents.view(entry.key).trace.task_id
             _embed_run(documents, entry, out, images)
-    if not readable and not reports:
+    if not tasks and not reports:
         raise SymreplError("There is no run to show.")
     rows = list(filter(None, map(documents.row, catalog.given())))
     _embed(out, "runs/0", {"rows": rows, "next": None, "problems": list(catalog.problems)})
     _embed(out, "reports", reports)
-    _embed_relations(documents, readable, out)
+    _embed_relations(documents, tasks, out)
     room, left_out = max_image_bytes, 0
     for name in sorted(images, key=images.__getitem__):
         url = catalog.screenshots.url(name)
@@ -54,7 +54,7 @@ def write_page(documents: Documents, out: TextIO, max_image_bytes: int = MAX_IMA
             out.write(f'<data id="image/{name}" value="{url}"></data>\n')
         else:
             left_out += 1
-    return Written(len(readable), len(reports), left_out)
+    return Written(len(tasks), len(reports), left_out)
 
 
 def _embed_run(documents: Documents, entry: Entry, out: TextIO, images: dict[str, int]) -> None:
@@ -71,27 +71,27 @@ def _embed_run(documents: Documents, entry: Entry, out: TextIO, images: dict[str
                 images.update({name: min(distance, images.get(name, distance)) for name in message.get("images", ())})
 
 
-def _embed_relations(documents: Documents, entries: Sequence[Entry], out: TextIO) -> None:
-    bundles = [entry for entry in entries if entry.is_bundle]
+def _embed_relations(documents: Documents, tasks: Mapping[Entry, str | None], out: TextIO) -> None:
+    bundles = [entry for entry in tasks if entry.is_bundle]
     ids, parents = {entry.id for entry in bundles}, {entry.parent.id for entry in bundles if entry.parent}
     roots = {}
     for entry in bundles:
         if entry.id in parents and not (entry.parent and entry.parent.id in ids):
             _embed(out, f"forks/{entry.key}", tree := documents.tree(entry, bundles))
             roots.update({row["key"]: entry.key for row in tree})
-    pairs = list(dict.fromkeys(_pairs(entries)))
+    pairs = list(dict.fromkeys(_pairs(tasks)))
     _embed(out, "relations", {"roots": roots, "pairs": pairs})
     for a, b in pairs:
         _embed(out, f"diff/{a}/{b}", documents.diff(a, b))
 
 
-def _pairs(entries: Sequence[Entry]) -> Iterator[tuple[str, str]]:
-    keys = {entry.id: entry.key for entry in entries}
-    yield from ((keys[entry.parent.id], entry.key) for entry in entries if entry.parent and entry.parent.id in keys)
-    roots = [entry for entry in entries if not (entry.parent and entry.parent.id in keys)]
+def _pairs(tasks: Mapping[Entry, str | None]) -> Iterator[tuple[str, str]]:
+    keys = {entry.id: entry.key for entry in tasks}
+    yield from ((keys[entry.parent.id], entry.key) for entry in tasks if entry.parent and entry.parent.id in keys)
+    roots = [entry for entry in tasks if not (entry.parent and entry.parent.id in keys)]
     groups = defaultdict[str | None, list[str]](list)
     for entry in roots:
-        groups[entry.task_id if len(roots) > _ALL_PAIRS else ""].append(entry.key)
+        groups[tasks[entry] if len(roots) > _ALL_PAIRS else ""].append(entry.key)
     for task, group in groups.items():
         if task is not None and len(group) <= _ALL_PAIRS:
             yield from itertools.combinations(group, 2)

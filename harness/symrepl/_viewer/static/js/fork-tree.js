@@ -24,8 +24,9 @@ export async function forksView(key) {
   return runFrame(run, "forks", h(".pane", h(".page", tree)));
 }
 
-export function changeOf({ at, step = at, hint, output, model }) {
-  const what = hint != null ? "Hint" : output != null ? "Answer replaced" : "Resampled";
+export function changeOf({ at, step = at, hint, output, edit, model }) {
+  const changes = [hint != null && "Hint", output != null && "Answer replaced", edit != null && "Request edited"];
+  const what = changes.filter(Boolean).join(", ") || "Resampled";
   return (step == null ? "Live from a divergence" : `${what} at step ${step}`) + (model ? `, on ${model}` : "");
 }
 
@@ -61,7 +62,7 @@ function branch(parent, forks, children, current) {
     judged && `${count("passed")} of ${judged} passed`,
     forks.length > judged && `${forks.length - judged} with no verdict`,
   ];
-  const text = change.hint ?? change.output;
+  const text = change.hint ?? change.output ?? change.edit;
   return [
     h(
       ".card",

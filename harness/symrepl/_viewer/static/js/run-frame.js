@@ -61,6 +61,7 @@ export async function aboutView(key) {
     ["Task id", run.task_id],
     ["Tags", run.tags.join(", ")],
     ["Labelled because", run.reason],
+    ["A model's opinion", run.opinion],
   ]);
   const texts = [
     ["Task", run.task],

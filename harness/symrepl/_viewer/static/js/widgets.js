@@ -7,11 +7,10 @@ const GOOD_WORDS = ["passed", "verified", "confirmed", "accepted"];
 const BAD_WORDS = ["failed", "unrepaired", "refuted", "rejected", "harmful"];
 const LANE_COLOURS = 8;
 
-export const tone = (word) => (GOOD_WORDS.includes(word) ? "good" : BAD_WORDS.includes(word) ? "bad" : "unsure");
+const tone = (word) => (GOOD_WORDS.includes(word) ? "good" : BAD_WORDS.includes(word) ? "bad" : "unsure");
 export const badge = (word) => h(`span.badge.${tone(word)}`, words(word));
 export const laneClass = (lane) => `lane-${lane % LANE_COLOURS}`;
-export const agentName = (agent) => agent ?? "no agent";
-export const agentTag = (run, lane) => h(`span.agent.${laneClass(lane)}`, h("bdi", agentName(run.agents[lane])));
+export const agentTag = (run, lane) => h(`span.agent.${laneClass(lane)}`, h("bdi", run.agents[lane] ?? "no agent"));
 export const meta = (...parts) =>
   h(
     "p.meta",
