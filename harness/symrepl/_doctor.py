@@ -1,6 +1,7 @@
 """What is installed here, and whether symrepl works with it."""
 
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
@@ -15,8 +16,8 @@ from pathlib import Path
 from typing import Literal
 
 from symrepl._engine import adapters, hooks
-from symrepl._errors import RecordingWarning, SymreplError
-from symrepl._settings import load_settings
+from symrepl._errors import RecordingWarning
+from symrepl._settings import load_settings, settings_file
 
 _TESTED_SDKS = {"openai": ("2", "3"), "anthropic": ("0.125", "2")}
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
@@ -46,7 +47,7 @@ def checkups() -> Iterator[Checkup]:
     hooks.install()
     for module in adapters.entry_points():
         yield _adapter(module)
-    for part in adapters.broken.keys() - adapters.entry_points().keys():
+    for part in sorted(adapters.broken.keys() - adapters.entry_points().keys()):
         yield Checkup(
             name=part, status="broken", detail=f"its adapter does not fit: {adapters.broken[part]}", fix=_SEE_DOCS
         )
@@ -55,20 +56,27 @@ def checkups() -> Iterator[Checkup]:
 
 
 def _settings() -> Checkup:
-    try:
-        settings = load_settings()
-    except SymreplError as error:
-        return Checkup(name="settings", status="broken", detail=str(error), fix="edit pyproject.toml")
+    checkup = functools.partial(Checkup, name="settings")
+    mistakes: list[str] = []
+    settings = load_settings(mistakes.append)
+    if mistakes:
+        detail = " ".join(mistakes) + " Nothing is recorded." * settings.disable
+        return checkup(status="broken", detail=detail, fix="correct each setting that is named")
     folder = settings.dir.absolute()
-    if not os.access(existing := next(filter(Path.exists, (folder, *folder.parents))), os.W_OK) or existing.is_file():
-        return Checkup(
-            name="settings", status="broken", detail=f"{folder} cannot be written", fix="export SYMREPL_DIR=FOLDER"
-        )
+    existing = next(filter(Path.exists, (folder, *folder.parents)))
+    if existing.is_file() or not os.access(existing, os.W_OK):
+        return checkup(status="broken", detail=f"{folder} cannot be written", fix="export SYMREPL_DIR=FOLDER")
     if settings.disable:
-        return Checkup(
-            name="settings", status="unavailable", detail="recording is turned off", fix="export SYMREPL_DISABLE=0"
-        )
-    return Checkup(name="settings", status="ok", detail=f"bundles go to {settings.dir}")
+        return checkup(status="unavailable", detail="recording is turned off", fix="export SYMREPL_DISABLE=0")
+    if settings.sample == 0:
+        return checkup(status="unavailable", detail="sample is 0, so no run is recorded", fix="export SYMREPL_SAMPLE=1")
+    facts = [
+        f"read from {settings_file()}" if settings_file() else "there is no pyproject.toml here or above",
+        f"bundles go to {settings.dir}",
+        "every run is recorded" if settings.sample == 1 else f"{100 * settings.sample:g}% of runs are recorded",
+        f"your redaction patterns: {', '.join(settings.redact) or 'none'}",
+    ]
+    return checkup(status="ok", detail="; ".join(facts))
 
 
 def _adapter(module: str) -> Checkup:

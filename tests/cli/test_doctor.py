@@ -1,6 +1,9 @@
 from pathlib import Path
 
+import pytest
+
 import symrepl
+from symrepl._doctor import checkups
 
 MANUAL = Path(__file__).parents[2] / "docs/adapters.md"
 FRAMEWORK = """
@@ -63,3 +66,17 @@ def test_an_adapter_whose_seam_has_moved_warns_once_by_name_and_doctor_gives_the
     assert {name: checks[name]["status"] for name in statuses} == statuses
     assert checks["Docker"]["status"] != "ok"
     assert checks["Docker"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "status", "said"),
+    [
+        ("sample = 0.1\nredact.card = '\\d{16}'", "ok", ["10% of runs", "patterns: card"]),
+        ("sample = 0", "unavailable", ["no run is recorded"]),
+        ("sample = 10\nredact.card = '('", "broken", ["from 0 to 1", "redact.card", "Nothing is recorded"]),
+    ],
+)
+def test_doctor_says_what_the_settings_record_and_redact(project, settings, status, said):
+    project.write(f"[tool.symrepl]\n{settings}", "pyproject.toml")
+    checkup = next(checkups())
+    assert (checkup.status, [words for words in said if words in checkup.detail]) == (status, said)
