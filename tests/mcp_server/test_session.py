@@ -12,6 +12,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 from support.model_server import Call
 from support.programs import plain
 from symrepl import _demo
+from symrepl._mcp.reading import Runs
 
 
 class Client:
@@ -89,3 +90,9 @@ def test_reading_goes_by_pages_and_forks_keep_the_servers_limits(project, tmp_pa
     (outside := tmp_path / "other.symrepl").write_bytes(project.record(PAYING).read_bytes())
     asyncio.run(session())
     assert len(project.effects) == 1
+
+
+def test_a_run_is_found_in_a_folder_whose_name_holds_a_hash_sign(project):
+    (folder := project.folder / "C#").mkdir()
+    bundle = project.record(PAYING).rename(folder / "run.symrepl")
+    assert Runs([folder]).path(str(bundle)) == bundle
