@@ -25,54 +25,15 @@ from symrepl._cli.output import (
     verdict,
 )
 from symrepl._cli.searching import Search
+from symrepl._cli.show_json import conversation_json, step_json, trace_json
 from symrepl._errors import SymreplError
 from symrepl._settings import FORKS_FOLDER, load_settings
 from symrepl._store import conversations_in, path_of, traces_in
-from symrepl._trace import Json, Step, Trace, as_text
-from symrepl._trace.conversations import Conversation, Turn
+from symrepl._trace import Step, Trace, as_text
+from symrepl._trace.conversations import Conversation
 from symrepl._trace.graph import dependencies
 
 ANCHOR = "*"
-_STEP_FIELDS = (
-    "index",
-    "kind",
-    "agent",
-    "name",
-    "purpose",
-    "input",
-    "output",
-    "error",
-    "finished",
-    "effect",
-    "browser",
-    "usage",
-    "hint",
-    "started",
-    "ended",
-    "anchor",
-    "origin",
-)
-_TRACE_FIELDS = (
-    "id",
-    "source",
-    "format",
-    "task",
-    "outcome",
-    "result",
-    "error",
-    "reason",
-    "task_id",
-    "conversation_id",
-    "tags",
-    "started",
-    "parent",
-    "entry",
-    "commit",
-    "packages",
-    "notes",
-    "trace_id",
-    "opinion",
-)
 
 
 def show(paths: list[Path], step: int | None, as_json: bool, search: Search) -> int:
@@ -85,7 +46,7 @@ def show(paths: list[Path], step: int | None, as_json: bool, search: Search) -> 
     traces = filter(search.finds, errors.skip(traces_in(paths)))
     if as_json and step is None:
         for trace in traces:
-            emit(_trace_json(trace))
+            emit(trace_json(trace))
         return errors.status()
     first = list(itertools.islice(traces, 2))
     if step is not None and first:
@@ -110,7 +71,7 @@ def show_conversations(names: list[Path], step: int | None, as_json: bool, searc
         _show_step([each.as_run() for each in found], step, as_json)
     elif as_json:
         for each in found:
-            emit(_trace_json(each.as_run()) | {"turns": list(map(_turn_json, each.turns))})
+            emit(conversation_json(each))
     elif len(found) == 1:
         _show_conversation(found[0])
     else:
@@ -118,11 +79,6 @@ def show_conversations(names: list[Path], step: int | None, as_json: bool, searc
         for note in (note for each in found for note in each.notes):
             say(note, style="yellow", to=err)
     return 0
-
-
-def _turn_json(turn: Turn) -> Json:
-    run = {name: getattr(turn.trace, name) for name in ("id", "source", "outcome", "result")}
-    return run | {"first_step": turn.first_step, "user": turn.user, "lost_before": turn.lost_before}
 
 
 def _show_conversation(conversation: Conversation) -> None:
@@ -139,21 +95,6 @@ def _show_conversation(conversation: Conversation) -> None:
     say(f"\n{ANCHOR} marks an anchor, where a fork can start: ", fork, style="dim")
 
 
-def _trace_json(trace: Trace) -> Json:
-    graph = dependencies(trace)
-    steps = [
-        _step_json(step) | {"consumed": graph.consumed(step.index), "after": graph.after(step.index)}
-        for step in trace.steps
-    ]
-    return {name: getattr(trace, name) for name in _TRACE_FIELDS} | {"steps": steps}
-
-
-def _step_json(step: Step) -> Json:
-    return {name: getattr(step, name) for name in _STEP_FIELDS} | {
-        "tool_calls": step.reply.tool_calls if step.reply else ()
-    }
-
-
 def _show_runs(traces: Iterable[Trace], name: str, what: str = "run") -> None:
     rows: list[list[Piece]] = [
         [
@@ -166,7 +107,7 @@ def _show_runs(traces: Iterable[Trace], name: str, what: str = "run") -> None:
         ]
         for trace in traces
     ]
-    numbers = (Column(name, justify="right") for name in ("steps", "tokens"))
+    numbers = (Column(title, justify="right") for title in ("steps", "tokens"))
     table([Column(what, overflow="fold", min_width=24), "outcome", *numbers, "task", "result"], rows)
     outcomes = [str(row[1]).split()[0] for row in rows]
     counts = ", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in sorted(set(outcomes)))
@@ -246,20 +187,20 @@ def _summary(step: Step) -> Text:
         line += safe(f"{step.name}({one_line(as_text(step.arguments), 100)}) → ", "cyan")
     if not step.finished:
         return line + Text("never finished", "yellow")
-    line += safe(one_line(step.error), "red") if step.error else safe(one_line(_answers(step) or step.text))
+    line += (
+        safe(one_line(step.error), "red")
+        if step.error
+        else safe(one_line(_ledger(step.text) if step.purpose else step.text))
+    )
     return line + Text(f" ({step.origin})", "magenta") if step.origin not in ("live", "replayed") else line
 
 
-def _answers(step: Step) -> str:
-    """A ledger, whose fields each have a reason and an answer, without the reasons."""
+def _ledger(text: str) -> str:
+    """A ledger, whose fields each have a reason and an answer, without the reasons. Any other text stays as it is."""
     try:
-        return (
-            "; ".join(f"{name}: {field['answer']}" for name, field in json.loads(step.text).items())
-            if step.purpose
-            else ""
-        )
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return ""
+        return "; ".join(f"{name}: {field['answer']}" for name, field in json.loads(text).items()) or text
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return text
 
 
 def _show_step(traces: list[Trace], index: int, as_json: bool) -> None:
@@ -272,7 +213,7 @@ def _show_step(traces: list[Trace], index: int, as_json: bool) -> None:
         )
     step = trace.steps[index]
     if as_json:
-        emit(_step_json(step))
+        emit(step_json(step))
         return
     say(f"Step {index}: {step.kind} {step.name}", f", by {step.agent}" if step.agent else "", style="bold")
     sections = [

@@ -1,0 +1,70 @@
+"""What `symrepl show --json` prints."""
+
+from symrepl._trace import Json, Step, Trace
+from symrepl._trace.conversations import Conversation, Turn
+from symrepl._trace.graph import dependencies
+
+_STEP_FIELDS = (
+    "index",
+    "kind",
+    "agent",
+    "name",
+    "purpose",
+    "input",
+    "output",
+    "error",
+    "finished",
+    "effect",
+    "browser",
+    "usage",
+    "hint",
+    "started",
+    "ended",
+    "anchor",
+    "origin",
+)
+_TRACE_FIELDS = (
+    "id",
+    "source",
+    "format",
+    "task",
+    "outcome",
+    "result",
+    "error",
+    "reason",
+    "task_id",
+    "conversation_id",
+    "tags",
+    "started",
+    "parent",
+    "entry",
+    "commit",
+    "packages",
+    "notes",
+    "trace_id",
+    "opinion",
+)
+
+
+def trace_json(trace: Trace) -> Json:
+    graph = dependencies(trace)
+    steps = [
+        step_json(step) | {"consumed": graph.consumed(step.index), "after": graph.after(step.index)}
+        for step in trace.steps
+    ]
+    return {name: getattr(trace, name) for name in _TRACE_FIELDS} | {"steps": steps}
+
+
+def step_json(step: Step) -> Json:
+    return {name: getattr(step, name) for name in _STEP_FIELDS} | {
+        "tool_calls": step.reply.tool_calls if step.reply else ()
+    }
+
+
+def conversation_json(conversation: Conversation) -> Json:
+    return trace_json(conversation.as_run()) | {"turns": list(map(_turn_json, conversation.turns))}
+
+
+def _turn_json(turn: Turn) -> Json:
+    run = {name: getattr(turn.trace, name) for name in ("id", "source", "outcome", "result")}
+    return run | {"first_step": turn.first_step, "user": turn.user, "lost_before": turn.lost_before}
