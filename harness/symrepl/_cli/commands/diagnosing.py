@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from symrepl._cli.commands.code_options import WholeConversation
-from symrepl._cli.options import Allow, AsJson, Check, ContextWindow, ModelName, Timeout
+from symrepl._cli.options import Allow, AsJson, Check, ContextWindow, ModelName, Timeout, WholeConversation
 from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()

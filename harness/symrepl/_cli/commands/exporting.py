@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from symrepl._cli.commands.code_options import EntryName, RecordedCode, WholeConversation
-from symrepl._cli.options import AsJson
+from symrepl._cli.options import AsJson, EntryName, RecordedCode, WholeConversation
 from symrepl._errors import SymreplError
 
 commands = Typer()

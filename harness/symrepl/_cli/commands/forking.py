@@ -5,8 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from symrepl._cli.commands.code_options import EntryName, RecordedCode, WholeConversation
-from symrepl._cli.options import Allow, AsJson, Check, Jobs, MaxCalls, MaxTokens, ModelName, OneBundle, Timeout
+from symrepl._cli.options import (
+    Allow,
+    AsJson,
+    Check,
+    EntryName,
+    Jobs,
+    MaxCalls,
+    MaxTokens,
+    ModelName,
+    OneBundle,
+    RecordedCode,
+    Timeout,
+    WholeConversation,
+)
 from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._errors import SymreplError
 

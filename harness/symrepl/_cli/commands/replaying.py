@@ -5,15 +5,16 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from symrepl._cli.commands.code_options import EntryName, RecordedCode
 from symrepl._cli.options import (
     Allow,
     AsJson,
     Bundles,
     Check,
+    EntryName,
     Jobs,
     MaxCalls,
     MaxTokens,
+    RecordedCode,
     Timeout,
 )
 from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT

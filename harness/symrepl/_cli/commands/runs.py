@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from symrepl._cli.commands.code_options import WholeConversation
-from symrepl._cli.options import AsJson, OneBundle
+from symrepl._cli.options import AsJson, OneBundle, WholeConversation
 from symrepl._errors import SymreplError
 
 commands = Typer()
