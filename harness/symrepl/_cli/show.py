@@ -187,11 +187,10 @@ def _summary(step: Step) -> Text:
         line += safe(f"{step.name}({one_line(as_text(step.arguments), 100)}) → ", "cyan")
     if not step.finished:
         return line + Text("never finished", "yellow")
-    line += (
-        safe(one_line(step.error), "red")
-        if step.error
-        else safe(one_line(_ledger(step.text) if step.purpose else step.text))
-    )
+    if step.error:
+        line += safe(one_line(step.error), "red")
+    else:
+        line += safe(one_line(_ledger(step.text) if step.purpose else step.text))
     return line + Text(f" ({step.origin})", "magenta") if step.origin not in ("live", "replayed") else line
 
 
