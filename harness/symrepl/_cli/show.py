@@ -1,8 +1,8 @@
 """`symrepl show`."""
 
-import datetime
 import itertools
 import json
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -119,11 +119,10 @@ def _show_runs(traces: Iterable[Trace], name: str, what: str = "run") -> None:
 
 def _show_run(trace: Trace) -> None:
     say(safe(trace.id, "bold"), "  ", verdict(trace.outcome), f"  {trace.reason}" if trace.reason else "")
-    started = datetime.datetime.fromtimestamp(trace.started).astimezone() if trace.started else None
     facts = {
         "file": short(Path(trace.source)),
         "program": " at commit ".join(filter(None, [trace.entry, (trace.commit or "")[:12]])),
-        "started": started and f"{started:%Y-%m-%d %H:%M:%S %Z}",
+        "started": trace.started and time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(trace.started)),
         "fork of": trace.parent
         and f"{trace.parent.id}, from {'a divergence' if trace.parent.at is None else f'step {trace.parent.at}'}",
         "edited": trace.parent and one_line(trace.parent.edit or ""),
@@ -214,7 +213,7 @@ def _show_step(traces: list[Trace], index: int, as_json: bool) -> None:
     if as_json:
         emit(step_json(step))
         return
-    say(f"Step {index}: {step.kind} {step.name}", f", by {step.agent}" if step.agent else "", style="bold")
+    say(f"Step {index}: {step.kind} {step.name}".rstrip(), f", by {step.agent}" if step.agent else "", style="bold")
     sections = [
         ("consumed steps", ", ".join(map(str, dependencies(trace).consumed(index)))),
         ("tools", ", ".join(tool.name for tool in step.tools)),
