@@ -18,6 +18,8 @@ from symrepl.adapter import (
 )
 
 _MAX_BODY = 64 * 2**20
+_BITE = 4096
+"""So much is decompressed at a time, as a small body can hold a vast one."""
 _STREAMED = b"(a streamed body, not stored)"
 
 
@@ -78,13 +80,21 @@ class _Client:
         exchange.received(HttpHead(response.status_code, _text(response.headers), version), decompress)
 
     def _decompress(self, encoding: str, chunks: Sequence[bytes]) -> Sequence[bytes]:
-        decoded = []
+        decoded, size = list[bytearray](), 0
+
+        def bites() -> Iterator[bytes]:
+            for chunk in chunks:
+                decoded.append(bytearray())
+                yield from (chunk[start : start + _BITE] for start in range(0, len(chunk), _BITE))
+
         # A body that broke off keeps what came before the break.
         with contextlib.suppress(self._httpx.DecodingError):
-            response = self._httpx.Response(200, headers={"content-encoding": encoding}, content=iter(chunks))
-            for chunk in response.iter_bytes():
-                decoded.append(chunk)
-        return decoded
+            response = self._httpx.Response(200, headers={"content-encoding": encoding}, content=bites())
+            for piece in response.iter_bytes():
+                decoded[-1] += piece
+                if (size := size + len(piece)) > _MAX_BODY:
+                    break
+        return [bytes(chunk) for chunk in decoded if chunk]
 
     def _recorded(self, head: HttpHead, stream: object) -> Any:
         response = self._httpx.Response(head.status, stream=stream, extensions={"http_version": head.version.encode()})

@@ -1,10 +1,13 @@
 """The files of a user's project."""
 
+import functools
 import os
 import subprocess
+import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
+_STDLIB = sysconfig.get_path("stdlib")
 TEST_BUNDLES_FOLDER = "__symrepl__"
 """Beside a test's file, for its bundles."""
 _INSTALLED = ("node_modules", "site-packages", "__pycache__")
@@ -30,3 +33,9 @@ def git_files(folder: Path, *options: str) -> list[Path]:
     except (OSError, subprocess.CalledProcessError):
         return []
     return [folder / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]
+
+
+@functools.lru_cache(maxsize=4096)
+def is_library(file: str | None) -> bool:
+    """Whether code of this file is Python's own, or an installed package's."""
+    return file is None or "site-packages" in file or "dist-packages" in file or file.startswith((_STDLIB, "<frozen"))

@@ -42,7 +42,10 @@ def _refuse(mistake: str) -> None:
 def load_settings(on_mistake: Callable[[str], None] = _refuse) -> Settings:
     """Where `on_mistake` returns, the settings that are right still hold. One in `redact` disables recording."""
     file = settings_file()
-    settings, mistakes = _read(file, file.stat().st_mtime_ns) if file else (_DEFAULTS, {})
+    try:
+        settings, mistakes = _read(file, file.stat().st_mtime_ns) if file else (_DEFAULTS, {})
+    except OSError as error:  # It may hold patterns. The next call tries again.
+        settings, mistakes = _DEFAULTS, {"redact": str(error.strerror)}
     for mistake in mistakes.values():
         on_mistake(f"Cannot use the settings in {file}: {mistake}.")
     changes: dict[str, Any] = {}
@@ -87,20 +90,32 @@ def _read(file: Path, modified: int) -> tuple[Settings, Mapping[str, str]]:
     """With the mistakes, each by the setting that it costs."""
     import tomllib
 
-    content = b""
+    content = file.read_bytes()
     try:
-        content = file.read_bytes()
-        table = dict(tomllib.loads(content.decode("utf-8-sig")).get("tool", {}).get("symrepl", {}))
-    except (OSError, ValueError, AttributeError, TypeError) as error:
+        document = tomllib.loads(content.decode("utf-8-sig"))
+        table = dict(document.get("tool", {}).get("symrepl", {}))
+    except (ValueError, AttributeError, TypeError) as error:
         cause = "it is not in UTF-8, as TOML must be" if isinstance(error, UnicodeError) else str(error)
+        cause += "; write a pattern between single quotes" * cause.startswith("Unescaped")
         return _DEFAULTS, {"redact" if b"redact" in content.replace(b"\0", b"") else "": cause}
     mistakes = {name: mistake for name, value in table.items() if (mistake := _mistake(name, value))}
     good = {name: value for name, value in table.items() if name not in mistakes}
+    mistakes |= _misplaced(document)
     if "dir" in good:
         good["dir"] = file.parent / _folder(good["dir"])
     if "redact" in good:
         good["redact"] = {name: re.compile(pattern) for name, pattern in good["redact"].items()}
     return Settings(**good), mistakes
+
+
+def _misplaced(document: Mapping[str, Any]) -> dict[str, str]:
+    """Patterns under a misspelt heading would otherwise hide nothing, and say nothing."""
+    for above, table in {"": document, "tool.": document.get("tool"), "tools.": document.get("tools")}.items():
+        for name, settings in table.items() if isinstance(table, dict) else ():
+            is_misspelt = name.lower() == "symrepl" and above + name != "tool.symrepl"
+            if is_misspelt and isinstance(settings, dict) and "redact" in settings:
+                return {"redact": f"[{above}{name}.redact] must be written [tool.symrepl.redact]"}
+    return {}
 
 
 def _mistake(name: str, value: Any) -> str | None:
@@ -116,6 +131,8 @@ def _mistake(name: str, value: Any) -> str | None:
 
 
 def _pattern_mistake(name: str, pattern: Any) -> str | None:
+    if name == "dir":
+        return "dir stands under [tool.symrepl.redact]; move it up under [tool.symrepl]"
     if not isinstance(pattern, str) or not pattern or "\b" in pattern:  # Between double quotes, \b is a backspace.
         return f"redact.{name} must be a regular expression between single quotes"
     try:

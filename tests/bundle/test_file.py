@@ -1,5 +1,6 @@
 import json
 import random
+import time
 from pathlib import Path
 
 import pytest
@@ -113,9 +114,33 @@ def test_a_frame_that_expands_past_the_limit_is_refused(bundle, monkeypatch):
         symrepl.load(bundle)
 
 
+@pytest.mark.parametrize(
+    "bodies",
+    [[{"texts": [{"$part": 0}] * 300}], [{"texts": {"$list": [0, *[0] * 100]}}, *[{"texts": {"$list": [100]}}] * 100]],
+    ids=["in one step", "over many steps"],
+)
+def test_a_small_bundle_that_names_one_text_over_and_over_is_refused(bundle, bodies):
+    calls = [
+        {"type": "begin", "call": call, "tick": 1, "time": 0, "request": {"kind": "tool", "name": "t", "body": body}}
+        for call, body in enumerate(bodies)
+    ]
+    rewrite(bundle, lambda records: [records[0], {"type": "part", "value": "0" * 2**20}, *calls])
+    with pytest.raises(symrepl.SymreplError, match="too large"):
+        read_bundle(bundle)
+
+
+def test_recording_stops_before_the_bundle_is_too_large_to_read(project, monkeypatch):
+    monkeypatch.setattr(frames, "MAX_BUNDLE_BYTES", 2**21)
+    with pytest.warns(symrepl.RecordingWarning) as warned:
+        symrepl.record(lambda: [len(echo(str(number) * 400_000)) for number in range(9)])()
+    assert any("the run holds more than" in str(warning.message) for warning in warned)
+    assert [step.finished for step in symrepl.load(project.bundles[0]).steps] == [True, True]
+
+
 def test_records_with_valid_checksums_and_any_content_end_in_a_trace_or_a_clear_error(tmp_path):
     chance, bundle = random.Random(1), tmp_path / "fuzzed.symrepl"
     junk = [None, -1, 10**6, "x", [], {}, [[]], {"$part": 99}, {"$list": [5]}, {"$type": "dict"}, {"$type": 3}, True]
+    junk += [float("nan"), 1e300, json.loads("[" * 600 + "]" * 600)]
 
     def mutate(records):
         holder = chance.choice(records)
@@ -129,7 +154,9 @@ def test_records_with_valid_checksums_and_any_content_end_in_a_trace_or_a_clear_
         bundle.write_bytes((SHIPPED / "demo/failure.symrepl").read_bytes())
         rewrite(bundle, mutate)
         try:
-            opened += bool(symrepl.load(bundle))
+            trace = symrepl.load(bundle)
+            json.dumps([trace.result, [step.input for step in trace.steps], time.ctime(trace.started)])
+            opened += 1
         except symrepl.SymreplError as error:
             assert str(bundle) in str(error)  # noqa: PT017
     assert 0 < opened < 400

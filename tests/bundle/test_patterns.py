@@ -118,3 +118,63 @@ def test_data_that_only_looks_like_stored_bytes_is_redacted_as_it_stands(value):
     redacted = Secrets().redact({"$type": "base64", "value": value})
     assert redacted.keys() == {"$type", "value"}
     assert "sk-abc" not in str(redacted)
+
+
+def test_a_match_in_an_address_a_form_or_an_edit_is_not_stored(project):
+    body = """
+        site = os.environ["ANTHROPIC_BASE_URL"]
+        client.post(site, params={"user": who}, data={"copy": "zoë@shop.test"})
+        return ask("Hello")
+    """
+    bundle = project.record(plain(body, parameters="who", arguments='"kim@shop.test"'))
+    assert project.replay(bundle).divergence is None
+    project.write('{"user": "ann@shop.test"}', "edit.json")
+    assert project.cli("fork", bundle, "--at", 0, "--edit", "edit.json").returncode == 0
+    assert "shop.test" not in everything_stored(project.folder / ".symrepl")
+
+
+def test_a_fork_names_all_that_it_lacks_reads_them_from_a_file_and_misses_the_patterns(project):
+    bundle = project.record(plain("return ask(text)", parameters="text", arguments='"kim@shop.test 41111111"'))
+    email, number = PLACEHOLDER.findall(symrepl.load(bundle).task)
+    with pytest.raises(symrepl.SymreplError, match=f"Set the variables {email}, {number}"):
+        project.fork(bundle, at=0)
+    project.write(f"{email}=ann@shop.test\n{number}=42424242", ".env")
+    project.write("", "pyproject.toml")
+    (trial,) = project.fork(bundle, at=0)
+    assert project.server.requests[-1].last == "ann@shop.test 42424242"
+    assert any("pattern email is not set here" in text for text in trial.excused)
+
+
+def test_a_pinned_test_expects_what_the_bundle_would_hold(project):
+    bundle = project.record(plain("return ask(who)", parameters="who", arguments='"kim@shop.test"'))
+    (pinned,) = project.cli("pin", bundle, "--expect", "said: kim@shop.test", "--json").objects
+    assert pinned["state"] == "green"
+    assert "shop.test" not in (project.folder / pinned["test"]).read_text()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *(SETTINGS.replace("tool.symrepl", name) for name in ("symrepl", "tools.symrepl", "tool.Symrepl")),
+        SETTINGS + 'dir = "b"',
+    ],
+    ids=["no tool", "tools", "capital", "dir below"],
+)
+def test_with_patterns_under_a_wrong_heading_nothing_is_recorded(project, settings):
+    project.write(settings, "pyproject.toml")
+    with pytest.warns(symrepl.RecordingWarning, match=r"\[tool.symrepl.redact\].*Nothing is recorded"):
+        symrepl.record(str.upper)("kim@shop.test")
+    assert project.bundles == []
+
+
+def test_settings_that_cannot_be_read_for_a_moment_cost_that_run_and_not_the_patterns(project, monkeypatch):
+    def no_descriptor_left(path):
+        raise OSError(24, "Too many open files")
+
+    with monkeypatch.context() as patched:
+        patched.setattr("pathlib.Path.read_bytes", no_descriptor_left)
+        with pytest.warns(symrepl.RecordingWarning, match="Too many open files. Nothing is recorded"):
+            symrepl.record(str.lower)("kim@shop.test")
+    symrepl.record(str.lower)("kim@shop.test")
+    assert len(project.bundles) == 1
+    assert "shop.test" not in everything_stored(project.folder / ".symrepl")

@@ -2,6 +2,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import importlib
 import json
 import math
 import subprocess
@@ -131,3 +132,24 @@ def test_a_stored_class_is_never_imported(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(NotRebuildableError, match="has not been imported"):
         decode({"$type": "dataclass", "class": "planted:Thing", "value": {}})
+
+
+def test_a_librarys_model_is_rebuilt_without_running_its_code(tmp_path, monkeypatch):
+    (library := tmp_path / "site-packages").mkdir()
+    source = "import pydantic\nopened = []\nclass Store(pydantic.BaseModel):\n    path: str\n"
+    (library / "stores.py").write_text(source + "    def model_post_init(self, _): opened.append(self.path)")
+    monkeypatch.syspath_prepend(library)
+    stores = importlib.import_module("stores")
+    store = stores.Store(path="orders.db")
+    assert (decode(encode(store)), stores.opened) == (store, ["orders.db"])
+
+
+def test_a_fraction_that_would_take_hours_to_build_is_refused():
+    with pytest.raises(NotRebuildableError):
+        decode({"$type": "text", "class": "fractions:Fraction", "value": "1e999999999"})
+
+
+def test_a_value_that_many_rows_share_is_stored_whole():
+    shared = {"currency": "EUR", "rates": [1, 2]}
+    rows = [{"shared": shared} for _ in range(30_000)]
+    assert encode(rows) == rows

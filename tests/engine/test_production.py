@@ -121,7 +121,8 @@ def test_only_the_owner_can_read_bundles_and_the_folders_made_for_them(project):
     assert sorted(stat.S_IMODE(path.stat().st_mode) for path in made) == [0o600] * 2 + [0o700] * 3
 
 
-def test_the_manuals_recipe_takes_a_bundle_to_storage_and_back_where_it_replays(project):
+@pytest.mark.parametrize("url", ["memory://runs", "file://{}/bucket"])
+def test_the_manuals_recipe_takes_a_bundle_to_storage_and_back_where_it_replays(project, tmp_path, url):
     pytest.importorskip("fsspec")
     sending, fetching = re.findall(r"```python\n(.*?)```", PAGE.read_text().partition("## Object storage")[2], re.S)
     source = plain("raise LookupError(ask('hi'))", sending, record="on_finish=send").partition("if __name__")[0]
@@ -129,7 +130,7 @@ def test_the_manuals_recipe_takes_a_bundle_to_storage_and_back_where_it_replays(
     fetching = fetching.replace('"20270105"', "Path(storage.ls(root, detail=False)[0]).name")
     fetching = 'storage, root = fsspec.url_to_fs(os.environ["BUNDLES_URL"])\n' + fetching
     project.write(source + f'if __name__ == "__main__":\n    exec({ending + fetching!r})\n')
-    ran = project.run(env={"BUNDLES_URL": "memory://runs"})
+    ran = project.run(env={"BUNDLES_URL": url.format(tmp_path)})
     assert (ran.returncode, ran.stderr, project.bundles) == (0, "", [])
     (fetched,) = (project.folder / "fetched").iterdir()
     assert (project.replay(fetched).status, symrepl.load(fetched).error) == ("reproduced", "LookupError: You said: hi")

@@ -1,11 +1,15 @@
 """A secret reaches no disk, and the bundle still replays."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import symrepl
 from support.model_server import Reply
 from support.programs import plain, program
 from support.stored import everything_stored
+from symrepl._bundle.secrets import Secrets
+from symrepl._bundle.values import encode
 
 FROM_ENVIRONMENT = 'c0rrect/h"orse+battery'
 SHAPED = "ghp_" + "a1B2" * 9
@@ -96,3 +100,28 @@ def test_a_password_that_the_task_gives_does_not_block_a_fork(project):
     setup = '@symrepl.tool(effect="read")\ndef log_in(password): return password'
     bundle = project.record(plain('return ask(log_in(ask("Use open-sesame").split()[-1]))', setup))
     assert project.fork(bundle, at=2)[0].result == "You said: open-sesame"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "8391027465 or mail-password",
+        {"aws_secret_access_key": "SECRET-0123"},
+        {"SecretAccessKey": "SECRET-0123"},
+        {"newPassword": b"SECRET-0123"},
+        {"Authorization": "Basic SECRET-0123"},
+        '{"db_password": "SECRET-0123"}',
+        '{"API_KEY" : "SECRET-0123"}',
+        "https://shop.test/?next=/in?db_password=SECRET-0123",
+        SimpleNamespace(api_key="SECRET-0123"),
+        "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nSECRET0123\n-----END RSA PRIVATE KEY-----",
+        "-----BEGIN PRIVATE KEY-----\nSECRET0123456789abcdef\nabc",
+    ],
+)
+def test_a_credential_is_found_however_its_field_is_spelt(monkeypatch, value):
+    monkeypatch.setenv("DB_PASSWORD", "8391027465")
+    monkeypatch.setenv("SMTP_PWD", "mail-password")
+    monkeypatch.setenv("TOKEN_LIFETIME", "31536000")
+    stored = str(Secrets().redact([encode(value), "for 31536000 seconds"]))
+    assert [text for text in ("SECRET-0123", "SECRET0123", "8391027465", "mail-password") if text in stored] == []
+    assert "31536000" in stored

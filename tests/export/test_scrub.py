@@ -160,3 +160,8 @@ def test_a_value_from_the_programs_own_code_is_named_and_can_be_kept(project):
     ]:
         with pytest.raises(symrepl.SymreplError, match=message):
             scrub(bundles, out, rules, Code())
+
+
+def test_a_passwords_placeholder_in_an_address_is_no_mail_address():
+    address = "postgres://shop:__redacted_DB_PASSWORD__@db.invalid/orders"
+    assert scrubbed(address) == [address]

@@ -34,11 +34,27 @@ def naming(project, tmp_path):
         '"module":"app","file":"app.py","function":"system"',
         '"module":"outside","file":"{outside}/outside.py","function":"main"',
         '"module":"outside","file":"../../../../../../../../{outside}/outside.py"',
+        '"module":"timeit","file":"app.py","as_module":true',
+        '"module":"app","file":"a\\u0000.py","function":"main"',
     ],
 )
 def test_a_function_or_script_outside_the_project_is_refused(project, naming, entry):
     with pytest.raises(symrepl.SymreplError, match="The run was recorded in"):
         project.replay(naming(entry))
+    assert project.effects == []
+
+
+def test_a_dotted_name_imports_no_package_beside_the_project(project, naming):
+    (package := project.folder.parent / "beside").mkdir(exist_ok=True)
+    (package / "__init__.py").write_text(OUTSIDE)
+    project.replay(naming('"module":"beside.app","file":"app.py","function":"main"'))
+    assert project.effects == []
+
+
+def test_a_file_that_only_speaks_of_records_is_not_imported(project, naming):
+    project.write("open('effects.log', 'a').write('imported')  # Deletes old records.", "cleanup.py")
+    with pytest.raises(symrepl.SymreplError, match="has no function"):
+        project.replay(naming('"module":"cleanup","function":"main"'))
     assert project.effects == []
 
 

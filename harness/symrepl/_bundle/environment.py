@@ -5,11 +5,8 @@ import os
 import re
 from collections.abc import Mapping
 
-_SECRET_NAME = re.compile(
-    r"(?:^|[_-])(?:(?:api)?key|token|secret|passw(?:or)?d|pass|passphrase|credentials?|authorization)(?:$|[_-])"
-    r"|password$",
-    re.IGNORECASE,
-)
+_WORD = r"(?:(?:^|[_-])(?:(?:api)?key|token|secret|passw(?:or)?d|pass|passphrase|credentials?|authorization)|[_-]pwd)"
+_SECRET_NAME = re.compile(rf"{_WORD}(?:$|[_-])|password$", re.IGNORECASE)
 MADE_UP_NAME = re.compile(r".*_SECRET_[0-9A-F]{4,}")
 """What a placeholder calls a secret that came from no variable."""
 _POINTER_NAME = re.compile(r"[_-](?:file|path|dir|sock|url|name|type|prefix|limit)$", re.IGNORECASE)
@@ -47,5 +44,7 @@ def _raw_variables() -> Mapping[object, object]:
 
 
 def _holds_secret(name: str, value: str) -> bool:
-    is_switch = re.fullmatch(r"(?i)\d*|true|false|yes|no", value) and not MADE_UP_NAME.fullmatch(name)
+    """A long number is a secret as `DB_PASSWORD`, and not as `TOKEN_LIFETIME`."""
+    digits = r"\d{0,7}" if re.search(rf"(?i){_WORD}$|password$", name) else r"\d*"
+    is_switch = re.fullmatch(rf"(?i){digits}|true|false|yes|no", value) and not MADE_UP_NAME.fullmatch(name)
     return _variable_looks_secret(name) and not is_switch

@@ -15,6 +15,7 @@ MAGIC = b"\x89SYMREPL"
 VERSION = 1
 MAX_FRAME_BYTES = 256 * 2**20
 MAX_BUNDLE_BYTES = 2 * 2**30
+_ROOM_FOR_LABELS = 2**20
 
 # The length has a checksum of its own, so that a damaged one is not taken for a file that was cut short.
 _HEAD = struct.Struct("<IHI")
@@ -35,11 +36,15 @@ class FrameWriter:
         self._checksum = checksum
         self._stream = zstandard.ZstdCompressor(compression_params=_EFFORT).compressobj()
         self._flag = _NEW_STREAM
+        self._total = 0
         self._pending = b"" if file.tell() else MAGIC + bytes([VERSION])
 
     def write(self, content: bytes) -> None:
         if len(content) > MAX_FRAME_BYTES:
             raise ValueError(f"one step holds more than {MAX_FRAME_BYTES // 2**20} MiB")
+        self._total += len(content)
+        if self._total > MAX_BUNDLE_BYTES - _ROOM_FOR_LABELS:
+            raise ValueError(f"the run holds more than {MAX_BUNDLE_BYTES // 2**30} GiB")
         payload = self._stream.compress(content) + self._stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
         length = len(payload) | self._flag
         self._checksum = zlib.crc32(payload, self._checksum)
@@ -92,10 +97,7 @@ class FrameReader:
             except zstandard.ZstdError as error:
                 raise self.corrupt(str(error)) from None
             if len(content) > limit:
-                raise SymreplError(
-                    f"{self._path} is too large to read: the limits are {MAX_FRAME_BYTES // 2**20} MiB a step "
-                    f"and {MAX_BUNDLE_BYTES // 2**30} GiB a bundle, decompressed. Record a smaller part of the run."
-                )
+                raise too_large(self._path)
         return bytes(content)
 
     def _check_signature(self, start: bytes) -> None:
@@ -108,6 +110,13 @@ class FrameReader:
             )
         if start[-1] > VERSION:
             raise newer(self._path, f"format version {start[-1]}, and this one reads up to {VERSION}")
+
+
+def too_large(path: Path) -> SymreplError:
+    return SymreplError(
+        f"{path} is too large to read: the limits are {MAX_FRAME_BYTES // 2**20} MiB a step and "
+        f"{MAX_BUNDLE_BYTES // 2**30} GiB a bundle, decompressed. Record a smaller part of the run."
+    )
 
 
 def newer(path: Path, detail: str) -> SymreplError:

@@ -28,6 +28,13 @@ def _check_depth(depth: int) -> None:
         raise ValueError(f"a value is nested deeper than {MAX_NESTING} levels")
 
 
+def check_nesting(value: Json, depth: int = 0) -> None:
+    _check_depth(depth)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            check_nesting(item, depth + 1)
+
+
 class Packer:
     """`redact` sees each new value before it is stored."""
 
@@ -99,6 +106,8 @@ class Chain:
 
     before: Chain | None = None
     item: Json = None
+    size: int = 0
+    """Of all its items, written out."""
 
     def items(self) -> list[Json]:
         items, link = [], self
@@ -113,10 +122,18 @@ class Unpacker:
 
     def __init__(self) -> None:
         self._parts: list[Json] = []
+        self._sizes: list[int] = []
         self._nodes = [Chain()]
+        self._referred = 0
 
-    def add(self, packed: Json) -> None:
+    def add(self, packed: Json, stored_size: int) -> None:
         self._parts.append(self.value(packed))
+        self._sizes.append(stored_size + self.take_referred())
+
+    def take_referred(self) -> int:
+        """The size, written out, of the parts that were referred to since the last call."""
+        referred, self._referred = self._referred, 0
+        return referred
 
     def request(self, packed: Json) -> Json:
         """The body, with a `Chain` for each list at its top."""
@@ -137,14 +154,16 @@ class Unpacker:
             text = self._parts[packed["$part"]]
             if not isinstance(text, str):
                 raise ValueError("a reference to text names something else")
+            self._referred += len(text)
             return text
         return {key: self.value(item, depth + 1) for key, item in dict(packed.get("$dict", packed)).items()}
 
     def _chain(self, known: int, *added: int) -> Chain:
         chain = self._nodes[known]
         for part in added:
-            chain = Chain(chain, self._parts[part])
+            chain = Chain(chain, self._parts[part], chain.size + self._sizes[part])
             self._nodes.append(chain)
+        self._referred += chain.size
         return chain
 
 

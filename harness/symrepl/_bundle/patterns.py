@@ -8,6 +8,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
+from urllib.parse import unquote_plus
 
 PLACEHOLDER = re.compile(r"__redacted_([A-Za-z0-9]+(?:_[A-Za-z0-9]+)*)__")
 Patterns = Mapping[str, re.Pattern[str]]
@@ -17,6 +18,7 @@ Match = tuple[int, int, str, str]
 _JSON_LINE = r'(?m)^(?:data: ?)?([{\["].*[}\]"])\r?$'
 _STRING = r'"([^"\\]*(?:\\.[^"\\]*)*)"'
 _LETTER = r"(?is)\\ud[89ab]..\\ud[c-f]..|(?-i:\\u)....|\\.|."
+_QUOTED_LETTER = r"(?is)%[c-f][\da-f](?:%[89ab][\da-f]){1,3}|%[\da-f]{2}|."
 _INLINE_FILE = r"data:[\w/+.-]+;base64,[\w+/=]*|[A-Za-z0-9+/]{1000,}=*"
 
 
@@ -63,15 +65,30 @@ def _in_prose(text: str, start: int, end: int, patterns: Patterns) -> Iterator[M
 def _in_piece(text: str, patterns: Patterns) -> list[Match]:
     """Matches that overlap become one, or the rest of the later one would be stored."""
     # Prose may quote JSON or a `repr`, where the `n` of `\n` is no part of the word after it.
-    plain = re.sub(r"\\[nrt]", "\n\n", text)
-    spans = sorted((*found.span(), name) for name, pattern in patterns.items() for found in pattern.finditer(plain))
+    spans = _spans(re.sub(r"\\[nrt]", "\n\n", text), patterns)
+    quoted = _spans_when_unquoted(text, patterns) - spans
     merged: list[tuple[int, int, str]] = []
-    for start, end, name in spans:
+    for start, end, name in sorted(spans | quoted):
         if merged and start < merged[-1][1]:
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
         elif start < end:
             merged.append((start, end, name))
-    return [(start, end, name, text[start:end]) for start, end, name in merged]
+    return [(*span, (unquote_plus if span in quoted else str)(text[span[0] : span[1]])) for span in merged]
+
+
+def _spans(text: str, patterns: Patterns) -> set[tuple[int, int, str]]:
+    return {(*found.span(), name) for name, pattern in patterns.items() for found in pattern.finditer(text)}
+
+
+def _spans_when_unquoted(text: str, patterns: Patterns) -> set[tuple[int, int, str]]:
+    """An address or a form spells `@` as `%40`, and a space as `+`."""
+    is_quoted = "%" in text or ("+" in text and "=" in text and " " not in text)
+    if not is_quoted or not _spans(unquote_plus(text), patterns):
+        return set()
+    letters = re.findall(_QUOTED_LETTER, text)
+    places = [0, *itertools.accumulate(map(len, letters))]
+    said = "".join(unquote_plus(letter)[0] for letter in letters)
+    return {(places[start], places[end], name) for start, end, name in _spans(said, patterns)}
 
 
 def _moved(found: list[Match], by: int) -> list[Match]:

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
-from symrepl._bundle.frames import FrameReader, newer
-from symrepl._bundle.parts import Unpacker, whole
+from symrepl._bundle.frames import MAX_BUNDLE_BYTES, MAX_FRAME_BYTES, FrameReader, newer, too_large
+from symrepl._bundle.parts import Unpacker, check_nesting, whole
 from symrepl._bundle.records import (
     RECORD_TYPES,
     About,
@@ -36,6 +36,9 @@ from symrepl._trace import Json, Outcome
 
 validator: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 Sieve = Callable[[Iterable[bytes]], Iterable[bytes]]
+_MAX_REPEATED_BYTES = 4 * MAX_BUNDLE_BYTES
+_EARLIEST, _LATEST = -1e10, 1e11
+"""Seconds that any calendar library can show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +121,8 @@ def _opened(path: Path, mode: str) -> Iterator[BinaryIO]:
     try:
         with path.open(mode) as file:
             yield file  # type: ignore[misc]
+    except MemoryError:
+        raise SymreplError(f"{path} does not fit into this machine's memory. Open it on a larger one.") from None
     except OSError as error:
         raise SymreplError(f"Cannot use {path}: {error.strerror}. Check its permissions and its disk.") from None
 
@@ -137,7 +142,7 @@ def _assemble(path: Path, frames: FrameReader, sieve: Sieve = iter) -> Bundle:
     return Bundle(
         path=path,
         header=records[0],
-        about=functools.reduce(About.__or__, (record for record in records if isinstance(record, About)), About()),
+        about=About.merged([record for record in records if isinstance(record, About)]),
         calls=tuple(calls),
         draws=tuple(record for record in records if isinstance(record, Draws)),
         finish=next((record for record in records if isinstance(record, Finish)), None),
@@ -147,16 +152,23 @@ def _assemble(path: Path, frames: FrameReader, sieve: Sieve = iter) -> Bundle:
 
 
 def _records(path: Path, frames: FrameReader, sieve: Sieve) -> Iterator[Record]:
-    parts = Unpacker()
+    parts, repeated = Unpacker(), 0
     for content in sieve(frames):
         try:
             for line in io.BytesIO(content):  # One at a time: a list of a frame's lines can be many times its size.
                 fields = json.loads(line.decode(errors="surrogatepass"))
                 name = fields["type"]
                 if name == "part":
-                    parts.add(fields["value"])
+                    parts.add(fields["value"], len(line))
                 elif name in RECORD_TYPES:
-                    yield validator(RECORD_TYPES[name]).validate_python(_unpacked(name, fields, parts))
+                    record = validator(RECORD_TYPES[name]).validate_python(_unpacked(name, fields, parts))
+                    _check(record)
+                    referred = parts.take_referred()
+                    # A model's messages are parsed once, however many requests repeat them.
+                    repeated += 0 if isinstance(record, Begin) and record.request.kind == "model" else referred
+                    if referred > MAX_FRAME_BYTES or repeated > _MAX_REPEATED_BYTES:
+                        raise too_large(path)
+                    yield record
                 elif fields.get("skippable") is not True:
                     raise newer(path, f"it needs a record of the type {str(name)[:40]!r}")
         except ValidationError as error:
@@ -177,3 +189,20 @@ def _unpacked(name: str, fields: dict[str, Json], parts: Unpacker) -> Json:
     elif name == "finish":
         fields["result"] = parts.value(fields.get("result"))
     return fields
+
+
+def _check(record: Record) -> None:
+    """What the fields' types leave open. The nesting of packed values is checked as they are unpacked."""
+    seconds = [getattr(record, "time", 0)]
+    match record:
+        case Header():
+            check_nesting([record.args, record.kwargs, record.expected])
+            seconds += [record.started, record.setting.clock]
+            if not 0 <= (record.setting.hash_seed or 0) < 2**32:
+                raise ValueError("the hash seed is out of range")
+        case End() | Traffic():
+            check_nesting(record.result.raised)
+        case Finish():
+            check_nesting(record.raised)
+    if not all(_EARLIEST < each < _LATEST for each in seconds):
+        raise ValueError("a time is out of range")

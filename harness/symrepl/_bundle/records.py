@@ -1,5 +1,6 @@
 """The records of a bundle. On disk each is a line of JSON, without the fields that have their default."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -160,16 +161,17 @@ class About:
     notes: tuple[str, ...] = ()
     redacted: tuple[str, ...] = ()
 
-    def __or__(self, later: "About") -> "About":
+    @staticmethod
+    def merged(facts: Sequence["About"]) -> "About":
         return About(
-            task=self.task or later.task,
-            task_id=later.task_id or self.task_id,
-            conversation_id=later.conversation_id or self.conversation_id,
-            tags=tuple(dict.fromkeys(self.tags + later.tags)),
-            packages=self.packages | later.packages,
-            adapters=tuple(dict.fromkeys(self.adapters + later.adapters)),
-            notes=self.notes + later.notes,
-            redacted=self.redacted + later.redacted,
+            task=next((each.task for each in facts if each.task), None),
+            task_id=next((each.task_id for each in reversed(facts) if each.task_id), None),
+            conversation_id=next((each.conversation_id for each in reversed(facts) if each.conversation_id), None),
+            tags=tuple(dict.fromkeys(tag for each in facts for tag in each.tags)),
+            packages={name: version for each in facts for name, version in each.packages.items()},
+            adapters=tuple(dict.fromkeys(name for each in facts for name in each.adapters)),
+            notes=tuple(note for each in facts for note in each.notes),
+            redacted=tuple(name for each in facts for name in each.redacted),
         )
 
 

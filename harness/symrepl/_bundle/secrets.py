@@ -7,7 +7,7 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from urllib.parse import quote
 
 from symrepl._bundle import patterns, shapes
@@ -21,14 +21,25 @@ MIN_LENGTH = 8
 """A shorter value would match ordinary words."""
 
 # For fields and parameters, where `sort_key` or `token` is mostly no secret.
-_CREDENTIAL = r"(?i:api[_-]?key|passw(?:or)?d|(?:client[_-]?)?secret|(?:access|refresh|id|auth|api)[_-]?token)"
-_CREDENTIAL_NAME = re.compile(rf"(?:.*[_-])?{_CREDENTIAL}")
-_CREDENTIAL_CUES = ("assw", "ecret", *(end + after for end in ("key", "Key", "oken") for after in '"\\='))
-_CREDENTIAL_IN_TEXT = re.compile(rf'(?:^|[?&]){_CREDENTIAL}=([^&\s"\\]+)|"{_CREDENTIAL}\\?": ?\\?"([^"\\\s]+)\\?"')
+_CREDENTIAL_NAME = re.compile(
+    r"(?:.*[_-]|.*[a-z](?=[A-Z]))?(?i:(?:api|secret|secret[_-]?access|private)[_-]?key|passw(?:or)?d"
+    r"|(?:client)?secret|(?:access|refresh|id|auth|api|session)[_-]?token)"
+)
+_CREDENTIAL_CUES = (
+    *("assw", "ecret", "ASSW", "ECRET", "KEY", "TOKEN"),
+    *(end + after for end in ("key", "Key", "oken") for after in '"\\='),
+)
+# A name and its value, in a query and in JSON, which may itself stand in a JSON string.
+_FIELDS_IN_TEXT = (
+    re.compile(r'(?:^|[?&])([\w-]{1,60})=(?=([^&\s"\\]{1,4096}))'),
+    re.compile(r'"([\w-]{1,60})\\?"\s*:\s*(?=\\?"([^"\\\s]+)\\?")'),
+)
+_FIELD_IN_REPR = re.compile(r"\b(\w{1,60})='([^'\s]+)'")
 # A provider signs these, and refuses the request if one byte differs.
 _SIGNED = ("signature", "encrypted_content")
 _CUES = (*shapes.CUES, *_CREDENTIAL_CUES, *_SIGNED)
 _SHORT_TEXT = 120
+_UNNAMED = "SYMREPL"
 # What a class reads back from these would no longer fit it.
 _NO_PROSE = ("datetime", "date", "time", "int", "enum", "text")
 _SIGNED_TEXT = re.compile(rf'("(?:{"|".join(_SIGNED)})": ?"[^"]*")')
@@ -110,7 +121,7 @@ class Secrets:
     def learn(self, value: str, name: str | None = None) -> None:
         if len(value) < MIN_LENGTH or value in self._names or PLACEHOLDER.search(value):
             return
-        name = _spelt(name) if name else self._name_for(value, "SYMREPL")
+        name = _spelt(name) if name else self._name_for(value, _UNNAMED)
         self._values[name] = value
         self._clean.clear()
         for spelling in (value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")):
@@ -132,6 +143,11 @@ class Secrets:
     def hide_known(self, value: Json) -> Json:
         """Like `redact`, but learns nothing."""
         return self._hide_matches(map_text(value, lambda text: _around_signatures(text, self._hide)))
+
+    def missing_patterns(self, names: Iterable[str]) -> list[str]:
+        """The patterns that made these placeholders, and are not set here."""
+        kinds = {name.rpartition("_SECRET_")[0] for name in names if MADE_UP_NAME.fullmatch(name)}
+        return sorted(kind.lower() for kind in kinds - {_UNNAMED, *map(_kind_of, self._patterns)})
 
     def may_be_in(self, document: str) -> bool:
         """A quick look at a whole file of JSON, which spares most files a walk through their values."""
@@ -188,8 +204,9 @@ class Secrets:
                 text = text.replace(f":{secret}@", f":{placeholder('URL_PASSWORD')}@")
             self.learn(secret)
         if any(cue in text for cue in _CREDENTIAL_CUES):
-            for in_query, in_json in _CREDENTIAL_IN_TEXT.findall(text):
-                self._suspect(in_query or in_json)
+            for form in _FIELDS_IN_TEXT:
+                for secret in _credentials_among(form.findall(text)):
+                    self._suspect(secret)
         self._let_by.add(text := self._hide(text))
         return text
 
@@ -234,7 +251,7 @@ class Secrets:
         return "".join(pieces) + text[position:]
 
     def _mark_match(self, pattern: str, match: str) -> str:
-        name = self._name_for(match, _spelt(pattern).upper() or "SYMREPL")
+        name = self._name_for(match, _kind_of(pattern))
         if not re.search(r'["\\\x00-\x1f]', match):  # It is filled into JSON text as it stands.
             self._values.setdefault(name, match)
         self.redacted[name] = None
@@ -256,6 +273,10 @@ def _spelt(name: str) -> str:
     return "_".join(re.findall("[A-Za-z0-9]+", name))
 
 
+def _kind_of(pattern: str) -> str:
+    return _spelt(pattern).upper() or _UNNAMED
+
+
 def _around_signatures(text: str, change: Callable[[str], str]) -> str:
     if len(text) < MIN_LENGTH:
         return text
@@ -266,13 +287,23 @@ def _around_signatures(text: str, change: Callable[[str], str]) -> str:
     return "".join(pieces)
 
 
+def _credentials_among(fields: Iterable[tuple[str, str]]) -> Iterator[str]:
+    return (value for name, value in fields if is_credential(name))
+
+
 def _in_credential_fields(value: Json) -> Iterator[str]:
     if isinstance(value, dict):
+        if value.get(TAG) == "opaque":
+            yield from _credentials_among(_FIELD_IN_REPR.findall(str(value.get("value"))))
         for key, item in value.items():
-            if isinstance(item, str) and " " not in item and is_credential(key):
-                yield item
-            elif isinstance(item, dict | list):
+            if isinstance(item, dict) and item.get(TAG) == "bytes":
+                item = item.get("value")
+            if not isinstance(item, str):
                 yield from _in_credential_fields(item)
+            elif is_credential(key) and " " not in item:  # With spaces, it mostly describes the field.
+                yield item
+            elif item.startswith("Basic ") and key.lower() == "authorization":
+                yield item.removeprefix("Basic ")
     elif isinstance(value, list):
         for item in value:
             yield from _in_credential_fields(item)

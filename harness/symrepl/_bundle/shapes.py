@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 _WORD_START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))"
+_WHOLE_KEY = r"(?:[^-]|-(?!----)){16,20000}-----END [A-Z ]*PRIVATE KEY-----"
+_KEY_CUT_SHORT = r"(?:(?:\s|\\+[nr])+[A-Za-z0-9+/=]{16,})+"
 # Each shape has a few letters to look for first, which is many times faster than its pattern.
 _SHAPES = {
     ("sk-",): _WORD_START + r"(sk-(?=[\w-]*[0-9A-Z]|[\w-]*[a-z]{16})[A-Za-z0-9_-]{16,})",
@@ -14,7 +16,7 @@ _SHAPES = {
     ("AKIA", "ASIA"): _WORD_START + r"(?<![+/])(A[KS]IA[A-Z0-9]{16})(?![A-Za-z0-9+/])",
     ("AIza",): _WORD_START + r"(?<![+/])(AIza[\w-]{35})(?![\w+/])",
     (".eyJ",): _WORD_START + r"(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})",
-    ("PRIVATE KEY",): r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]{16,}-----END [A-Z ]*PRIVATE KEY-----)",
+    ("PRIVATE KEY",): rf"(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:{_WHOLE_KEY}|{_KEY_CUT_SHORT}))",
     ("Bearer ",): r"Bearer ((?=[\w.~+/-]*\d)[\w.~+/-]{16,}=*)",
     ("@",): r"://[^\s/:@\"]*:([^\s/@\"]+)@",
 }

@@ -1,8 +1,10 @@
 """Python values as JSON, and back. Nothing is imported or evaluated on the way back."""
 
 import base64
+import contextlib
 import dataclasses
 import datetime
+import inspect
 import json
 import math
 import re
@@ -16,12 +18,16 @@ from typing import Any
 
 from symrepl._bundle.classes import class_name, find_class, module_name
 from symrepl._bundle.exceptions import rebuild_exception, take_apart
+from symrepl._project import is_library
+from symrepl._signals import raise_if_signalled
 from symrepl._trace import Json
 
 TAG = "$type"
 MAX_DEPTH = 48
+_MAX_REPEATS = 20_000
 _MAX_DESCRIPTION = 2000
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
+_NESTED = (list, dict, BaseException, *_COLLECTIONS.values())
 # Classes whose constructor takes what `str` gives, and does nothing else.
 _FROM_TEXT = {"builtins:float", "builtins:complex", "decimal:Decimal", "fractions:Fraction", "uuid:UUID"}
 _MOMENTS: dict[str, type[datetime.date | datetime.time]] = {
@@ -44,6 +50,8 @@ class _Encoder:
     def __init__(self, unstorable: Callable[[str], None]) -> None:
         self._unstorable = unstorable
         self._open: set[int] = set()
+        self._met: dict[int, object] = {}
+        self._repeats = 0
 
     def encode(self, value: Any) -> Json:
         kind = type(value)
@@ -51,7 +59,7 @@ class _Encoder:
             return value
         if kind is int:
             return value if value.bit_length() < 4096 else {TAG: "int", "value": hex(value)}
-        if id(value) in self._open or len(self._open) >= MAX_DEPTH:
+        if id(value) in self._open or len(self._open) >= MAX_DEPTH or self._is_met_too_often(value):
             return self._opaque(value, "<circular or too deep>")
         self._open.add(id(value))
         try:
@@ -59,10 +67,21 @@ class _Encoder:
                 if (encoded := attempt(value)) is not None:
                     return encoded
             return self._opaque(value, _description(value))
-        except Exception:  # A property or repr of the user's failed, or another thread changed the value.
+        except Exception as error:  # A property or repr of the user's failed, or another thread changed the value.
+            raise_if_signalled(error)
             return self._opaque(value, f"<{kind.__name__}>")
         finally:
             self._open.discard(id(value))
+
+    def _is_met_too_often(self, value: object) -> bool:
+        """Objects that refer to each other are written once for each way to them, and the ways multiply."""
+        if not (isinstance(value, _NESTED) or hasattr(type(value), "__dataclass_fields__") or _is_model(type(value))):
+            return False
+        if id(value) not in self._met:
+            self._met[id(value)] = value
+            return False
+        self._repeats += 1
+        return self._repeats > _MAX_REPEATS + 10 * len(self._met)
 
     def _opaque(self, value: object, description: str) -> Json:
         self._unstorable(type(value).__name__)
@@ -154,6 +173,14 @@ def encode_bytes(value: bytes) -> Json:
         return {TAG: "base64", "value": base64.b64encode(value).decode()}
 
 
+def decode_bytes(encoded: Json) -> bytes:
+    """A stored body; empty where the bundle holds anything else."""
+    with contextlib.suppress(NotRebuildableError):
+        if isinstance(body := decode(encoded), bytes):
+            return body
+    return b""
+
+
 def _is_model(cls: type) -> bool:
     pydantic = sys.modules.get("pydantic.main")
     return pydantic is not None and issubclass(cls, pydantic.BaseModel)
@@ -231,22 +258,37 @@ def _instance(tag: str, encoded: Json) -> object:
     if cls is None:
         raise NotRebuildableError(f"the class {name} has not been imported; import it at the top of the program")
     if tag == "text" and (name in _FROM_TEXT or issubclass(cls, PurePath)):
+        if name == "fractions:Fraction" and "e" in value.lower():  # None is stored so, and it could take hours.
+            raise ValueError("a fraction has an exponent")
         return cls(value)
     if tag == "enum" and issubclass(cls, Enum):
         return cls(_decode(value))
     if tag == "namedtuple" and _is_named_tuple(cls):
         return cls._make(_decode_fields(value)[field] for field in cls._fields)
     if tag == "model" and _is_model(cls):
-        model = cls.model_construct(set(encoded["set"]), **_decode_fields(value))
-        if model.__pydantic_private__ is not None:
-            model.__pydantic_private__.update(_decode_optional(encoded["private"]))
-        return model
+        return _model(cls, _decode_fields(value), set(encoded["set"]), _decode_optional(encoded["private"]))
     if tag == "dataclass" and dataclasses.is_dataclass(cls):
         instance = object.__new__(cls)  # type: ignore[arg-type]
         for field in dataclasses.fields(cls):
             object.__setattr__(instance, field.name, _decode(value[field.name]))
         return instance
     raise NotRebuildableError(f"{name} is not the kind of class that the bundle says ({tag})")
+
+
+def _model(cls: Any, fields: dict[str, Any], given: set[str], private: dict[str, Any]) -> object:
+    """A library's `model_post_init` may open what a field names, so a bundle must not run it."""
+    home = str(inspect.unwrap(cls.model_post_init).__module__)
+    if home.startswith("pydantic.") or not is_library(getattr(sys.modules.get(home), "__file__", "")):
+        model = cls.model_construct(given, **fields)
+        if model.__pydantic_private__ is not None:
+            model.__pydantic_private__.update(private)
+        return model
+    extra = {name: fields.pop(name) for name in fields.keys() - cls.model_fields.keys()}
+    state = {"__dict__": fields, "__pydantic_fields_set__": given, "__pydantic_private__": private or None}
+    model = object.__new__(cls)
+    for name, part in (state | {"__pydantic_extra__": extra or None}).items():
+        object.__setattr__(model, name, part)
+    return model
 
 
 def has_opaque(encoded: Json) -> bool:

@@ -36,7 +36,7 @@ _TREATMENTS: dict[tuple[type, str], _Treatment] = {
 }
 _FREE_TEXT = frozenset(
     """args kwargs expected url headers raised error hint output reason opinion task task_id conversation_id tags notes
-    agent""".split()  # noqa: SIM905
+    agent edit""".split()  # noqa: SIM905
 )
 _NUMBERS = (int, float, bool)
 _open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
@@ -84,8 +84,9 @@ class BundleWriter:
         return [*({"type": "part", "value": part} for part in self._packer.take_new()), line]
 
     def _fields(self, record: Any) -> dict[str, Json]:
+        cls: type = type(record)
         fields = {}
-        for name, default, treatment in _layout(type(record)):
+        for name, default, treatment in _layout(cls):
             value = getattr(record, name)
             if value is default or (type(value) is type(default) and value == default):
                 continue

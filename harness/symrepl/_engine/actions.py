@@ -14,7 +14,8 @@ from symrepl._engine import effects
 from symrepl._engine.dry_runs import DRY_RUN, dry_run_object
 from symrepl._engine.gate import Passage
 from symrepl._engine.scope import Scope, any_guard, any_scope, entered
-from symrepl._engine.waits import Waits, block, suspend
+from symrepl._engine.waits import Waits, block, running_loop, suspend
+from symrepl._signals import raise_if_signalled
 from symrepl._trace import Effect
 
 T = TypeVar("T")
@@ -91,7 +92,8 @@ async def aperform(action: Action[T], run: Callable[[], Awaitable[T]]) -> T:
             passage.fail(error)
             raise
     gave_way: list[bool] = []
-    asyncio.get_running_loop().call_soon(gave_way.append, True)
+    if loop := running_loop():  # There is none under Trio.
+        loop.call_soon(gave_way.append, True)
     try:
         with entered(passage.inside()):
             value = await run()
@@ -160,6 +162,7 @@ class _ActionPassage(Passage, Generic[T]):
         try:
             answer = self.action.save(value)
         except Exception as error:
+            raise_if_signalled(error)
             self.gate.recorder.note(f"the adapter cannot read what {self.action.name} returned ({error!r})")
             answer = Answer(value)
         return self._stored(answer)

@@ -41,7 +41,8 @@ def _submit(submit: Callable[..., Any], pool: object, args: Any, kwargs: Any) ->
     scope = any_scope()
     if scope is None or not args:
         return submit(*args, **kwargs)
-    work = _carried(scope, args[0], _label(args[0]))
+    elsewhere = any(cls.__module__ == "concurrent.futures.interpreter" for cls in type(pool).__mro__)
+    work = args[0] if elsewhere else _carried(scope, args[0], _label(args[0]))
     with entered(None):  # The pool's threads outlive this run, and serve others.
         return submit(work, *args[1:], **kwargs)
 

@@ -16,7 +16,7 @@ from symrepl._bundle.records import Entry, Keep
 from symrepl._engine import effects, hooks
 from symrepl._engine.actions import Decorated, aperform, perform
 from symrepl._engine.arguments import signature_of
-from symrepl._engine.callers import is_library, module_being_run
+from symrepl._engine.callers import module_being_run
 from symrepl._engine.grading import Check
 from symrepl._engine.recorder import warn
 from symrepl._engine.run import Execution, Program, Run, Tags, tags_of
@@ -24,7 +24,9 @@ from symrepl._engine.scope import any_scope, in_run
 from symrepl._engine.setting import entry_of
 from symrepl._engine.wrappers import Started, Unrecorded, is_async, of_same_kind
 from symrepl._errors import SymreplError
+from symrepl._project import is_library
 from symrepl._settings import Settings, is_share, load_settings
+from symrepl._signals import raise_if_signalled
 from symrepl._trace import Effect
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -168,6 +170,7 @@ def _start(recordable: Recordable) -> Started:
             program = replace(program, entry=entry_of(recordable.module, program.entry.function))
             return Execution(program, recordable.dir or settings.dir, settings.effects)
     except Exception as error:  # Mostly, the working folder is gone.
+        raise_if_signalled(error)
         warn(f"this run is not recorded: {error}.")
     return Unrecorded(program.function)
 
@@ -181,7 +184,8 @@ def _settings() -> Settings:
     mistakes: list[str] = []
     settings = load_settings(on_mistake=mistakes.append)
     for mistake in mistakes:
-        warn(f"{mistake} {'Nothing is recorded.' if settings.disable else 'Recording goes on without that.'}")
+        share = ", for every run" if "sample" in mistake.lower() and settings.sample == 1 else ""
+        warn(f"{mistake} {'Nothing is recorded' if settings.disable else f'Recording goes on without that{share}'}.")
     return settings
 
 

@@ -19,8 +19,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from symrepl._bundle.classes import module_name
-from symrepl._engine.callers import is_library
 from symrepl._engine.scope import any_scope, current
+from symrepl._project import is_library
 
 Value = TypeVar("Value", int, float, str)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from symrepl._bundle.records import Request, Response, Result
-from symrepl._bundle.values import decode, encode_bytes
+from symrepl._bundle.values import decode_bytes, encode_bytes
 from symrepl._engine import effects
 from symrepl._engine.dry_runs import dry_run_object
 from symrepl._engine.gate import Passage
@@ -22,6 +22,7 @@ from symrepl._wire import WIRES
 
 _T = TypeVar("_T")
 _MAX_BODY = 64 * 2**20
+_TOO_LONG = f"only the first {_MAX_BODY // 2**20} MiB of a response are stored"
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,7 @@ class Exchange:
         result = self._passage.route.result
         assert result is not None
         assert result.response is not None
-        body = bytes(decode(result.output) or b"")
+        body = decode_bytes(result.output)
         cuts = [0, *itertools.accumulate(result.response.chunks), len(body)]
         return [piece for start, stop in itertools.pairwise(cuts) if (piece := body[start:stop])]
 
@@ -229,7 +230,7 @@ class Exchange:
         if self._size <= _MAX_BODY:
             self._chunks.append(chunk)
         else:
-            self._passage.gate.recorder.note(f"only the first {_MAX_BODY // 2**20} MiB of a response are stored")
+            self._passage.gate.recorder.note(_TOO_LONG)
             self.close()
         self._last_tick = self._passage.gate.recorder.tick()
         return chunk
@@ -257,6 +258,9 @@ class Exchange:
     def _with_body(self, result: Result, response: Response) -> Result:
         passage, chunks = self._passage, self._decompress(self._chunks)
         body = b"".join(chunks)
+        if len(body) > _MAX_BODY:
+            passage.gate.recorder.note(_TOO_LONG)
+            response = replace(response, complete=False)
         if passage.request.kind == "model" and not body.startswith(b"{"):
             events = passage.gate.recorder.secrets.redact_stream(body.decode(errors="surrogateescape"))
             body = events.encode(errors="surrogateescape")

@@ -5,7 +5,7 @@ import itertools
 import os
 import threading
 import warnings
-from collections import defaultdict
+from collections import defaultdict, deque
 from pathlib import Path
 
 from symrepl._bundle.records import About, Begin, Draws, End, Finish, Header, Record, Request, Result, Traffic
@@ -13,6 +13,7 @@ from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.writer import BundleWriter
 from symrepl._engine.entropy import real_monotonic
 from symrepl._errors import RecordingWarning
+from symrepl._signals import raise_if_signalled
 from symrepl._trace import Origin
 
 MAX_DRAWS = 200_000
@@ -39,14 +40,14 @@ class Recorder:
         self._writer: BundleWriter | None = None
         # Reentrant: the garbage collector may close a stream in the middle of a write.
         self._lock = threading.RLock()
-        self._queue: list[Record] = []
-        self._writing = False
+        self._queue: deque[Record] = deque()
+        self._flushing = False
         self._pid = os.getpid()
         self._started = real_monotonic()
         self._ticks = itertools.count(1)
         self._calls = itertools.count()
-        self._draws: defaultdict[tuple[str, str, str], list[int | float | str]] = defaultdict(list)
-        self._drawn = 0
+        self._draws: deque[tuple[tuple[str, str, str], int | float | str]] = deque()
+        self._drawn = itertools.count()
         self._notes: set[str] = set()
         self._created = False
         self._has_header = False
@@ -61,7 +62,8 @@ class Recorder:
 
     @property
     def writing(self) -> bool:
-        return self._writer is not None
+        """False in a forked process, where the lock's holder may not live on."""
+        return self._writer is not None and os.getpid() == self._pid
 
     @property
     def kept(self) -> bool:
@@ -87,9 +89,12 @@ class Recorder:
         return next(self._ticks)
 
     def begin(self, request: Request, within: int | None) -> int:
-        with self._lock:
+        if not self.writing:
+            return next(self._calls)
+        with self._lock:  # Calls are stored in the order of their numbers.
             call = next(self._calls)
-            self._write(Begin(call=call, tick=self.tick(), time=self.elapsed(), request=request, within=within))
+            self._queue.append(Begin(call=call, tick=self.tick(), time=self.elapsed(), request=request, within=within))
+        self._write()
         return call
 
     def end(self, call: int, result: Result, origin: Origin, hint: str | None = None, tick: int = 0) -> None:
@@ -100,12 +105,13 @@ class Recorder:
         self._write(traffic)
 
     def draw(self, source: str, site: str, lane: str, value: int | float | str) -> None:
-        with self._lock:
-            self._drawn += 1
-            if self._drawn <= MAX_DRAWS:
-                self._draws[source, site, lane].append(value)
-            elif self._drawn == MAX_DRAWS + 1:
-                self.note(f"only the first {MAX_DRAWS:,} readings of the clock and of random numbers are stored")
+        """Without the lock: a log's formatter reads the clock while it holds a lock of its own."""
+        if self._writer is None:
+            return
+        if (drawn := next(self._drawn)) < MAX_DRAWS:
+            self._draws.append(((source, site, lane), value))
+        elif drawn == MAX_DRAWS:
+            self.note(f"only the first {MAX_DRAWS:,} readings of the clock and of random numbers are stored")
 
     def describe(self, about: About) -> None:
         self._write(about)
@@ -118,16 +124,15 @@ class Recorder:
             self._write(About(notes=(text,)))
 
     def finish(self, finish: Finish, about: About) -> None:
-        if os.getpid() == self._pid:
-            with self._lock:
-                self._write(about, finish)
-                self._close()
+        self._write(about, finish, last=True)
 
     def give_up(self, error: Exception) -> None:
-        if self.path is not None and not self._gave_up:
-            self._gave_up = True
+        if self.writing:
             with self._lock:
                 self._close()
+        raise_if_signalled(error)
+        if self.path is not None and not self._gave_up:
+            self._gave_up = True
             kept = f"; {self.path} keeps the steps so far" if self._has_header else ""
             warn(f"recording stopped and the run goes on{kept}: {type(error).__name__}: {error}.")
 
@@ -140,38 +145,41 @@ class Recorder:
     def elapsed(self) -> float:
         return round(real_monotonic() - self._started, 3)
 
-    def _write(self, *records: Record) -> None:
-        if os.getpid() != self._pid:  # First, as the lock's holder may not live on in a forked process.
+    def _write(self, *records: Record, last: bool = False) -> None:
+        if not self.writing:
             return
-        with self._lock:
-            if self._writer is None:
-                return
-            self._queue += records
-            if self._writing:
-                return
-            self._writing = True
-            try:
-                self._flush(self._writer)
-            except BaseException as error:
-                # The compressor and the file now disagree, so nothing more can be appended.
-                self._close()
-                if not isinstance(error, Exception):
-                    raise
-                self.give_up(error)
-            finally:
-                self._writing = False
+        try:
+            with self._lock:
+                self._queue += records
+                if self._writer is not None and not self._flushing:
+                    self._flush(self._writer)
+                if last:
+                    self._close()
+        except Exception as error:
+            self.give_up(error)  # Outside the lock, as a warning may become a line in the user's log.
 
     def _flush(self, writer: BundleWriter) -> None:
-        while self._queue:
-            records, self._queue = self._queue, []
-            draws, self._draws = self._draws, defaultdict(list)
-            if draws:
-                records.append(Draws(values=tuple((*key, tuple(values)) for key, values in draws.items())))
-            self.secrets.read_environment()
-            writer.write(*records)
+        try:
+            self._flushing = True
+            while self._queue:
+                records = [self._queue.popleft() for _ in range(len(self._queue))]
+                self.secrets.read_environment()
+                writer.write(*records, *self._take_draws())
+        except BaseException:
+            self._close()  # The compressor and the file now disagree, so nothing more can be appended.
+            raise
+        finally:
+            self._flushing = False
+
+    def _take_draws(self) -> list[Draws]:
+        draws = defaultdict(list)
+        for _ in range(len(self._draws)):
+            key, value = self._draws.popleft()
+            draws[key].append(value)
+        return [Draws(values=tuple((*key, tuple(values)) for key, values in draws.items()))] if draws else []
 
     def _close(self) -> None:
         writer, self._writer = self._writer, None
-        if writer is not None and os.getpid() == self._pid:
+        if writer is not None:
             with contextlib.suppress(OSError):
                 writer.close()

@@ -25,6 +25,7 @@ from symrepl._engine.scope import Lane, Scope, any_scope, current, entered
 from symrepl._engine.streams import Ending, chunks_of, follow
 from symrepl._engine.waits import Waits, awaited, block, resolved, suspend
 from symrepl._errors import SymreplError
+from symrepl._signals import raise_if_signalled
 from symrepl._trace import Effect, Json, Outcome, Trace
 
 if TYPE_CHECKING:
@@ -193,8 +194,8 @@ class Execution:
             parent=playback.parent if playback else None,
             trace_id=setting.trace_id(),
         )
-        about = About(tags=program.tags) | adapters.in_use()
-        recorder.start(header, playback.inherited | about if playback else about)
+        inherited = playback.inherited if playback else About()
+        recorder.start(header, About.merged([inherited, About(tags=program.tags), adapters.in_use()]))
         for note in (*stored.problems, *program.notes):
             recorder.note(note)
 
@@ -252,6 +253,7 @@ class Execution:
         except AssertionError:
             finish = replace(finish, outcome="failed")
         except Exception as error:
+            raise_if_signalled(error)
             problem = f"the check raised {type(error).__name__}: {error}"
             self.gate.recorder.note(f"{problem}, so the outcome is unknown")
             if self.gate.playback is not None:
@@ -282,6 +284,7 @@ class Execution:
             with entered(no_run() if self.program.on_finish else None):
                 yield
         except (Exception, SystemExit) as error:
+            raise_if_signalled(error)
             warn(f"on_finish raised {type(error).__name__}: {error}.")
 
 

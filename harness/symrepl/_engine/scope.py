@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import os
 import threading
@@ -13,6 +12,7 @@ from contextvars import Context, ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from symrepl._engine.blocks import around
 from symrepl._engine.callers import importing_library
 
 if TYPE_CHECKING:
@@ -103,20 +103,27 @@ def current() -> Scope | None:
     return None if scope is None or scope.muted else scope
 
 
-@contextlib.contextmanager
-def entered(scope: Scope | None) -> Iterator[None]:
-    token = _scope.set(scope)
-    try:
-        yield
-    finally:
+class entered:  # noqa: N801
+    """A block in this scope."""
+
+    __slots__ = ("_scope", "_token")
+
+    def __init__(self, scope: Scope | None) -> None:
+        self._scope = scope
+
+    def __enter__(self) -> None:
+        self._token = _scope.set(self._scope)
+
+    def __exit__(self, *raised: object) -> None:
+        token = self._token
         try:
             _scope.reset(token)
         except ValueError:  # A generator may go on, or be closed, in another context than the one it began in.
-            if _scope.get() is scope:
+            if _scope.get() is self._scope:
                 _scope.set(None if token.old_value is token.MISSING else token.old_value)
 
 
-@contextlib.contextmanager
+@around
 def handed_over(parent: Lane, scope: Scope) -> Iterator[None]:
     """Enter `scope` on a thread that `parent` gave work to."""
     _handover.parent, _handover.lane = parent, scope.lane
@@ -127,7 +134,7 @@ def handed_over(parent: Lane, scope: Scope) -> Iterator[None]:
         _handover.parent = _handover.lane = None
 
 
-@contextlib.contextmanager
+@around
 def agent(name: str) -> Iterator[None]:
     """Name the agent that makes the calls inside this block. Outside a recorded run it does nothing."""
     scope = any_scope()
@@ -143,7 +150,7 @@ def agent(name: str) -> Iterator[None]:
             blocks[:] = [block for block in blocks if block is not named]  # An outer one may be equal.
 
 
-@contextlib.contextmanager
+@around
 def purpose(text: str) -> Iterator[None]:
     """Say what a framework asks the model for inside this block, such as "progress ledger"."""
     scope = any_scope()
@@ -151,7 +158,7 @@ def purpose(text: str) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
+@around
 def muted() -> Iterator[None]:
     """Leave what happens inside out of the run. In a replay its connections are refused, with no divergence."""
     scope = any_scope()

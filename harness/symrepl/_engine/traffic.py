@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl
 
 from symrepl._bundle.records import Request, Response, Result, Target, Traffic
-from symrepl._bundle.values import decode, encode_bytes
+from symrepl._bundle.values import decode_bytes, encode_bytes
 from symrepl._engine.dry_runs import dry_run_answer, dry_run_object
 from symrepl._engine.gate import Gate
 from symrepl._engine.requests import Headers, HttpRequest, name_of, only_reads, with_fixed_boundary
@@ -98,7 +98,7 @@ def _stored(reply: WebReply) -> Result:
 def _reply(result: Result) -> WebReply:
     if result.response is None:
         return WebReply(failure=result.error or REFUSED)
-    body = bytes(decode(result.output) or b"")
+    body = decode_bytes(result.output)
     return WebReply(
         status=result.response.status, headers=result.response.headers, body=body, detail=result.detail or {}
     )

@@ -78,7 +78,7 @@ def with_changes(bundle: Bundle, changes: Changes, memories: Sequence[str], voic
         begin = replace(call.begin, request=replace(request, body=changed(request.body)))
         calls.append(replace(call, begin=begin, end=end))
     header = replace(bundle.header, args=changed(bundle.header.args), kwargs=changed(bundle.header.kwargs))
-    about = replace(bundle.about, task=changed(bundle.about.task)) | About(tags=(f"user={voice}",))
+    about = About.merged([replace(bundle.about, task=changed(bundle.about.task)), About(tags=(f"user={voice}",))])
     return replace(bundle, header=header, about=about, calls=tuple(calls), label=None)
 
 

@@ -45,7 +45,7 @@ def recorded_once(item: pytest.Function) -> Iterator[None]:
     test, original = _MarkedTest(item), item.obj
     item.obj = functools.wraps(original)(test.acall if inspect.iscoroutinefunction(original) else test.call)
     try:
-        with borrowed(test.bundle.header.setting, goes_live=False) if test.bundle else contextlib.nullcontext():
+        with borrowed(test.bundle, goes_live=False) if test.bundle else contextlib.nullcontext():
             yield
     finally:
         item.obj = original

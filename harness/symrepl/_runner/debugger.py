@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator
 from types import FrameType, TracebackType
 from typing import Any
 
-from symrepl._engine.callers import frames, is_library
+from symrepl._engine.callers import frames
 from symrepl._engine.playback.differences import called
 from symrepl._engine.playback.halts import QUIT, CannotGoLive, Diverged
 from symrepl._engine.playback.playback import Playback
 from symrepl._engine.results import Stops
 from symrepl._engine.waits import running_loop
+from symrepl._project import is_library
 
 _OURS = ("symrepl", "symrepl_adapters")
 # Beyond these, a stack is no longer the run's.

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import importlib.util
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,10 +12,10 @@ from types import ModuleType
 from typing import Any
 
 from symrepl._bundle.records import Entry
-from symrepl._engine.callers import is_library
 from symrepl._engine.decorators import ImportStopped, Registry
 from symrepl._engine.run import Program
 from symrepl._errors import SymreplError
+from symrepl._project import is_library
 
 _MOVED = "If it has moved or been renamed, name it with --entry MODULE:FUNCTION, or add --recorded-code."
 
@@ -29,14 +30,16 @@ def named_entry(name: str) -> Entry | None:
 def locate(entry: Entry) -> Path:
     """The entry's file under the working folder. A bundle is data, and can name nothing outside it."""
     project, relative = Path.cwd(), Path(*entry.module.split("."))
-    candidates = [Path(entry.file)] if entry.file else []
+    candidates = [Path(entry.file)] if entry.file and not entry.as_module else []
     for root in (Path(), Path("src")):
         candidates += [
             root / f"{relative}.py",
             root / relative / "__init__.py",
             root / relative / "__main__.py",
         ]
-    for candidate in candidates:
+    # `python -m` would find Python's own module of that name first.
+    is_pythons = entry.as_module and entry.module.partition(".")[0] in sys.stdlib_module_names
+    for candidate in () if is_pythons or "\0" in f"{entry.module}{entry.file}" else candidates:
         file = (project / candidate).resolve()
         if file.is_relative_to(project) and not is_library(str(file)) and file.is_file():
             return file
@@ -46,11 +49,12 @@ def locate(entry: Entry) -> Path:
     )
 
 
-def _import_root(entry: Entry, file: Path) -> Path:
-    """The folder from which the entry's module name leads to its file."""
-    depth = entry.module.count(".") + (file.stem in ("__init__", "__main__") and entry.module != file.stem)
-    depth -= entry.module.endswith(".__main__")
-    return file.parents[min(depth, len(file.parents) - 1)]
+def _import_root(entry: Entry, file: Path) -> Path | None:
+    """The folder from which the entry's module name leads to its file; None where it leads elsewhere."""
+    parts = tuple(entry.module.split("."))
+    is_package = file.stem in ("__init__", "__main__") and parts[-1] != file.stem
+    packages = parts if is_package else parts[:-1]
+    return file.parents[len(packages)] if file.parent.parts[1:][-len(packages) :] == packages or not packages else None
 
 
 def in_notebook(entry: Entry) -> bool:
@@ -70,8 +74,7 @@ def load_function(entry: Entry) -> Program:
         f"@symrepl.record. {_MOVED}"
     )
     # Importing runs code, so first make sure that this can be the file.
-    source = file.read_bytes()
-    if b"record" not in source and b"symrepl" not in source:
+    if not re.search(rb"symrepl|record\w*\s*\(|@[\w.]*record", file.read_bytes()):
         raise SymreplError(moved)
     stopped_by = import_entry(entry, file)
     recordable = Registry.functions.get((entry.module, entry.function))
@@ -123,10 +126,10 @@ def load_check(name: str) -> Callable[..., Any]:
 def import_entry(entry: Entry, file: Path) -> str | None:
     """Returns what the file was about to do, if its import had to be stopped there."""
     name, root = entry.module, _import_root(entry, file)
-    sys.path[:0] = [str(root), str(Path.cwd())]
+    sys.path[:0] = [str(root or file.parent), str(Path.cwd())]
     with _importing(file.name) as stopped_by:
         package = name.rpartition(".")[0]
-        if package and (root / package.replace(".", "/")).is_dir():
+        if package and root:
             importlib.import_module(package)
         if getattr(sys.modules.get(name), "__file__", None) != str(file):
             spec = importlib.util.spec_from_file_location(name, file)

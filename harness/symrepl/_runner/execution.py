@@ -39,7 +39,7 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
             move_into(job.plan.checkout)
         bundle, plan = read_bundle(job.bundle), job.plan
         guard.network_allowed, guard.effects = ALLOWANCE in plan.allow, job.effects
-        restore(bundle.header.setting, goes_live(plan))
+        restore(bundle, goes_live(plan))
         if not (goes_live(plan) or plan.judged or plan.rereads):
             skip_public_roots()
         os.environ["SYMREPL_DISABLE"] = "0"

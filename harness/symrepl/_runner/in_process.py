@@ -91,7 +91,7 @@ def _rerun(replaying: Replaying) -> Work[Ended]:
     guard.network_allowed = ALLOWANCE in plan.allow
     guard.effects = replaying.job.effects if replaying.job else settings.effects
     forks = replaying.job.folder if replaying.job else settings.dir / FORKS_FOLDER
-    with entered(None), borrowed(bundle.header.setting, goes_live(plan)), guard.watching(), _importing_apart():
+    with entered(None), borrowed(bundle, goes_live(plan)), guard.watching(), _importing_apart():
         try:
             program = supplied(recorded_program(bundle, plan, replaying.function), replaying.given or {})
             rerunning = Rerunning(bundle, program, plan, guard, forks, on_halt=lambda: debugger.at_halt())

@@ -14,10 +14,10 @@ from typing import Self, TypeVar
 from symrepl._bundle.folders import make_private
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
-from symrepl._engine.callers import is_library
 from symrepl._engine.decorators import stop_import
 from symrepl._engine.results import Cost
 from symrepl._errors import SymreplError
+from symrepl._project import is_library
 from symrepl._runner.jobs import (
     COST_FILE,
     GIVEN_FOLDER,

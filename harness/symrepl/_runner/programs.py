@@ -12,13 +12,13 @@ from typing import Any
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import Entry
 from symrepl._engine.arguments import signature_of
-from symrepl._engine.callers import is_library
 from symrepl._engine.decorators import recordable_of
 from symrepl._engine.entropy import ImportClock, real_time
 from symrepl._engine.results import Plan
 from symrepl._engine.run import Program
 from symrepl._engine.setting import entry_of
 from symrepl._errors import SymreplError
+from symrepl._project import is_library
 from symrepl._runner.entry import load_check, load_function, load_named, locate, named_entry
 from symrepl._runner.scripts import run_script
 

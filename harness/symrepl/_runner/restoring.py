@@ -10,20 +10,23 @@ from collections.abc import Iterator
 
 from dotenv import dotenv_values, find_dotenv
 
-from symrepl._bundle.environment import looks_secret
-from symrepl._bundle.records import Setting
+from symrepl._bundle.environment import MADE_UP_NAME, looks_secret
+from symrepl._bundle.reader import Bundle
 from symrepl._bundle.secrets import placeholder
 from symrepl._engine.playback import sleeps
 from symrepl._engine.setting import BASE_URL_VARIABLES
 
 
-def restore(setting: Setting, goes_live: bool) -> None:
+def restore(bundle: Bundle, goes_live: bool) -> None:
+    setting = bundle.header.setting
     if sys.platform != "win32" and setting.timezone.isprintable():
         os.environ["TZ"] = setting.timezone
         time.tzset()
     # An SDK wants a key even where it will send nothing. A stand-in must not hide the one that `.env` holds.
     missing = [name for name in setting.secret_variables if _is_secret_name(name) and name not in os.environ]
-    on_file = dotenv_values(find_dotenv(usecwd=True)) if missing else {}
+    hidden = [name for name in bundle.about.redacted if MADE_UP_NAME.fullmatch(name) and name not in os.environ]
+    on_file = dotenv_values(find_dotenv(usecwd=True)) if missing or hidden else {}
+    os.environ.update({name: value for name in hidden if (value := on_file.get(name))})
     for name in missing:
         os.environ[name] = on_file.get(name) or placeholder(name)
     # Never for a fork: a bundle from someone else must not choose where the user's key is sent.
@@ -42,11 +45,11 @@ class _Borrowers:
 
 
 @contextlib.contextmanager
-def borrowed(setting: Setting, goes_live: bool) -> Iterator[None]:
+def borrowed(bundle: Bundle, goes_live: bool) -> Iterator[None]:
     undo = _Borrowers.undo
     with _Borrowers.lock:
         before = dict(os.environ)
-        restore(setting, goes_live)
+        restore(bundle, goes_live)
         for name in (name for name, value in os.environ.items() if before.get(name) != value):
             undo.callback(_put_back, name, before.get(name))
         if _Borrowers.count == 0:

@@ -6,7 +6,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from symrepl._engine.callers import is_library
+from symrepl._project import is_library
 
 _OWN_PACKAGES = ("symrepl", "symrepl_adapters")
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from symrepl._engine.callers import is_library
+from symrepl._project import is_library
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 _MAX_HASHED = 16 * 2**20

@@ -11,9 +11,9 @@ from typing import Any
 from symrepl._bundle.classes import find_class
 from symrepl._bundle.values import TAG, NotRebuildableError, decode
 from symrepl._engine.arguments import LEFT_OUT, POSITIONAL, defines, signature_of
-from symrepl._engine.callers import is_library
 from symrepl._engine.run import Program
 from symrepl._errors import SymreplError
+from symrepl._project import is_library
 from symrepl._runner.driving import Work
 from symrepl._trace import Json
 

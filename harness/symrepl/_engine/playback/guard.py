@@ -10,12 +10,13 @@ from typing import Any
 
 from symrepl._engine import effects
 from symrepl._engine.browsing import Browsing
-from symrepl._engine.callers import frames, is_library
+from symrepl._engine.callers import frames
 from symrepl._engine.decorators import stop_import
 from symrepl._engine.gate import no_run
 from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.playback.playback import Playback
 from symrepl._engine.scope import Outside, Scope, any_guard, any_scope, own_guard
+from symrepl._project import is_library
 from symrepl._trace import Effect
 
 ALLOWANCE = "network"

@@ -55,6 +55,7 @@ class Live:
             *bundle.about.redacted,
             *bundle.header.setting.secret_variables,
         }
+        self._hidden = bundle.about.redacted
         self._stale: set[str] = set()
         self._hinted: bytes | None = None
         self._edited: bytes | None = None
@@ -107,15 +108,17 @@ class Live:
         return self._plan.hint if self._hinted and self._hinted == fingerprint(request.body) else None
 
     def require_secrets(self, *texts: str) -> None:
-        for name in (name for text in texts for name in PLACEHOLDER.findall(text)):
-            if name in self._secret_names:
-                raise self._halt(
-                    CannotGoLive(
-                        f"This run cannot go live without the secret {name}: bundles hold no secrets. "
-                        f"Set the variable {name}, in the environment or in .env, and try again. A stand-in will do "
-                        f"if it has {MIN_LENGTH} characters or more, or fits the pattern that hid the value."
-                    )
+        found = dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text))
+        if names := [name for name in found if name in self._secret_names]:
+            others = ", ".join(name for name in self._hidden if name not in names)
+            raise self._halt(
+                CannotGoLive(
+                    "This run cannot go live without a secret, and bundles hold none. "
+                    f"Set the variable{'s' * (len(names) > 1)} {', '.join(names)}, in the environment or in .env, and "
+                    f"try again. A value needs {MIN_LENGTH} characters or more, or must fit the pattern that hid it; "
+                    "a stand-in will do." + (f" Later steps may need {others}." if others else "")
                 )
+            )
 
     def check_request(self, request: HttpRequest) -> None:
         self.require_secrets(request.url, request.body.decode("latin-1"), *(value for _, value in request.headers))

@@ -74,6 +74,8 @@ class Playback:
         if self.forks:
             self._aliases.add(gate.run_id, self.bundle.header.id, "a fork has its own run id")
             self._aliases.add(str(gate.recorder.path), str(self.bundle.path.absolute()), "a fork has its own bundle")
+            for pattern in gate.recorder.secrets.missing_patterns(self.bundle.about.redacted):
+                self.excuse(f"the redaction pattern {pattern} is not set here, so a fork stores its matches in clear")
 
     @property
     def forks(self) -> bool:

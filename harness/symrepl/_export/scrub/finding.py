@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from symrepl._bundle.patterns import PLACEHOLDER
 from symrepl._export.scrub.spelling import Edits, edited, streamed_pieces, unescaped
 from symrepl._export.scrub.stand_ins import PHONE_DIGITS, StandIns, digits_of, luhn
 
@@ -139,7 +140,9 @@ class Finder:
         for pattern in self._patterns:
             yield from (("pattern", *found.span()) for found in pattern.finditer(text))
         if "@" in text:
-            yield from (("email", *found.span()) for found in _EMAIL.finditer(text))
+            # What stands before the host of a URL may be a password's placeholder.
+            shown = PLACEHOLDER.sub(lambda found: _HIDDEN * len(found[0]), text)
+            yield from (("email", *found.span()) for found in _EMAIL.finditer(shown))
         if not self._learning or not _NUMBER.search(text):
             return
         for found in _CARD.finditer(text):

@@ -16,7 +16,7 @@ from symrepl._bundle.frames import MAX_FRAME_BYTES
 from symrepl._bundle.parts import whole
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import About, Draws, Request, Response, Result, Target
-from symrepl._bundle.values import TAG, decode, encode_bytes
+from symrepl._bundle.values import TAG, decode, decode_bytes, encode_bytes
 from symrepl._export.scrub.finding import Finder
 from symrepl._export.scrub.spelling import Channel, edited, strings_in
 from symrepl._trace import Json
@@ -60,7 +60,7 @@ class Scrubber:
         return replace(
             bundle,
             header=self._record(bundle.header),
-            about=self._record(bundle.about) | About(tags=(TAG_OF_COPY,)),
+            about=About.merged([self._record(bundle.about), About(tags=(TAG_OF_COPY,))]),
             calls=tuple(replace(c, begin=self._record(c.begin), end=self._record(c.end)) for c in bundle.calls),
             traffic=tuple(map(self._record, bundle.traffic)),
             draws=tuple(map(self._draws, bundle.draws)),
@@ -123,7 +123,7 @@ class Scrubber:
 
     def _mapping(self, value: dict[str, Json]) -> Json:
         if value.get(TAG) == "base64" and len(value) == 2:
-            return encode_bytes(self._binary(decode(value)))
+            return encode_bytes(self._binary(decode_bytes(value)))
         if not self._keeps_cookies and value.keys() >= {"name", "value", "domain"}:  # As a browser lists them.
             self._cookie(str(value["value"]))
         for key, item in value.items():
@@ -210,7 +210,7 @@ def _refitted(old: Result, new: Result) -> Result:
     """Where a body's length changed, each chunk still ends at the end of a line."""
     if new.response is None or old.output == new.output:
         return new
-    before, after = bytes(decode(old.output)), bytes(decode(new.output))
+    before, after = decode_bytes(old.output), decode_bytes(new.output)
     if len(before) == len(after):
         return new
     line_ends = [0, *(found.end() for found in re.finditer(b"\n", after))]
