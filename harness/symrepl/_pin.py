@@ -8,6 +8,7 @@ from typing import Literal
 
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
+from symrepl._bundle.secrets import as_stored
 from symrepl._bundle.tracing import to_trace
 from symrepl._errors import SymreplError
 from symrepl._experiment.limits import Limits
@@ -35,7 +36,8 @@ def continuation_of(bundle: Path) -> Path:
 
 
 def pin(bundle: Bundle, out: Path | None, expect: str | None, limits: Limits) -> Pin:
-    entry = bundle.header.entry
+    # The test sees the result as its bundle holds it, and is to be committed.
+    entry, expect = bundle.header.entry, expect and as_stored(expect)
     words = re.findall(
         r"[A-Za-z0-9]+", f"{(entry.function or entry.module).rpartition('.')[2]} {bundle.header.id[-8:]}"
     )

@@ -21,7 +21,7 @@ from symrepl._settings import ANALYSES_FOLDER
 
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|pyproject\.toml|(pytest|tox)\.(ini|toml)|setup\.cfg")
 _COLLECTED = re.compile(r"^symrepl_bundles *= *(\[[^]]*|.*(?:\n[ \t]+.*)*)", re.MULTILINE)
-_NAME = re.compile(rf"[\w.-]+{re.escape(SUFFIX)}|\b[0-9a-f]{{8}}\b")
+_NAME = re.compile(rf"[\w.-]+{re.escape(SUFFIX)}|(?<![0-9A-Za-z])[0-9a-f]{{8}}\b")
 _STATE = {"reports": (".json",), "answers": (".answers",), "unfinished": (".answers", ".advice", ".trials")}
 """By folder: what quotes runs, and ages as they do."""
 _ABOUT_THE_RUN = re.compile(rb'^\{"type":"(?:header|about)".*', re.MULTILINE)

@@ -30,6 +30,8 @@ def prune(folder: Path | None, max_size: str | None, max_age: str | None, dry_ru
         say(f"{'Would remove' if dry_run else 'Removed'} {gone}, leaving {left}.")
         if pruned.protected:
             say(f"{len(pruned.protected):,} of those are needed by a test, tracked by git, or being recorded.")
+        for path in pruned.protected if dry_run else ():
+            say(short(path), style="dim")
     return int(max_bytes is not None and pruned.kept_bytes > max_bytes)
 
 
