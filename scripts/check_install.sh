@@ -27,6 +27,10 @@ for extras in "" "[all]"; do
   done
 done
 
+# With AG2, the demo runs the program that it recorded.
+"$uv" pip install -q --python env -c "$root/tests/environments/new.txt" "symrepl[demo] @ file://$wheel"
+env/bin/symrepl demo --json | grep -q '"ran_program": true'
+
 # Files that only some commands read must be in the wheel too.
 env/bin/symrepl demo --out demo >/dev/null
 env/bin/symrepl view demo/failure.symrepl --out page.html >/dev/null
