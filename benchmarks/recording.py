@@ -28,7 +28,7 @@ def conversation(plan: Plan) -> list[Row]:
     questions = _write_questions(plan.scale, TURNS)
     text = "\n".join([*questions, *map(answer_to, questions)])
     bare, recorded, replayed = in_turn(
-        plan.rounds,
+        5 * plan.rounds if plan.scale == 1 else plan.rounds,  # A short process varies by more than recording costs.
         lambda: timed("conversation.py", recorder="none"),
         lambda: timed("conversation.py"),
         lambda: timed("-m", "symrepl", "replay", _bundle()),

@@ -22,8 +22,8 @@ _HEAD = struct.Struct("<IHI")
 _NEW_STREAM = 1 << 31
 # zstd expands at most about 32,000 times, so small bites keep a hostile frame near the limit.
 _BITE = 2048
-# Level 6 with small tables, which each run has to clear and then holds. On small frames that costs a few percent.
-_EFFORT = zstandard.ZstdCompressionParameters.from_level(6, hash_log=14, chain_log=14, search_log=4, min_match=6)
+# On frames this small, level 6 saves 2 to 7% for three times the work, and each run clears and holds its larger tables.
+_LEVEL = 1
 
 
 def _length_check(length: int) -> int:
@@ -34,7 +34,7 @@ class FrameWriter:
     def __init__(self, file: BinaryIO, checksum: int = 0) -> None:
         self._file = file
         self._checksum = checksum
-        self._stream = zstandard.ZstdCompressor(compression_params=_EFFORT).compressobj()
+        self._stream = zstandard.ZstdCompressor(level=_LEVEL).compressobj()
         self._flag = _NEW_STREAM
         self._total = 0
         self._pending = b"" if file.tell() else MAGIC + bytes([VERSION])
