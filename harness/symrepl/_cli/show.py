@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.table import Column
 from rich.text import Text
 
+from symrepl._bundle.frames import SUFFIX
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import (
     Piece,
@@ -54,7 +55,7 @@ def show(paths: list[Path], step: int | None, as_json: bool, search: Search) -> 
     elif len(first) == 1 and not paths[0].is_dir():
         _show_run(first[0])
     elif first:
-        _show_runs(itertools.chain(first, traces), "ID" if first[0].format == "bundle" else "FILE#ID")
+        _show_runs(itertools.chain(first, traces), _way_to_name(first[0]))
         if (forks := paths[0] / FORKS_FOLDER).is_dir():
             say("For their forks: ", command("show", forks), style="dim")
     elif search:
@@ -93,6 +94,14 @@ def _show_conversation(conversation: Conversation) -> None:
         say(Text("raised   " if turn.trace.error else "result   ", "dim"), one_line(_ending(turn.trace)))
     fork = command("fork", Path(run.source), "--conversation", "--at", "N")
     say(f"\n{ANCHOR} marks an anchor, where a fork can start: ", fork, style="dim")
+
+
+def _way_to_name(trace: Trace) -> str:
+    """An id alone finds only a bundle in the project's own folder."""
+    if trace.format != "bundle":
+        return "FILE#ID"
+    folder = Path(trace.source).parent
+    return "ID" if folder.resolve().is_relative_to(load_settings().dir.resolve()) else f"{short(folder)}/*ID{SUFFIX}"
 
 
 def _show_runs(traces: Iterable[Trace], name: str, what: str = "run") -> None:
