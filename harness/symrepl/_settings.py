@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from symrepl._errors import SymreplError
-from symrepl._trace import Effect
+from symrepl._terms import Effect
 
 
 @dataclass(frozen=True)

@@ -166,9 +166,8 @@ def test_a_function_that_has_moved_gives_exit_2(project, bundle, move, cause):
 
 def test_recording_and_help_load_nothing_heavy(project):
     heavy = '{"scipy", "numpy", "jinja2", "pydantic"}'
-    recording = (
-        f"import symrepl, sys; symrepl.record(len)(''); print(({heavy} | {{'rich', 'typer'}}) & {{*sys.modules}})"
-    )
+    unneeded = f'{heavy} | {{"rich", "typer", "symrepl._trace"}}'
+    recording = f"import symrepl, sys; symrepl.record(len)(''); print(({unneeded}) & {{*sys.modules}})"
     assert project.python("-c", recording).stdout == "set()\n"
     assert project.python("-c", f"import symrepl._cli.app, sys; print({heavy} & {{*sys.modules}})").stdout == "set()\n"
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from symrepl import _wire
-from symrepl._wire import WIRES, wire_name
+from symrepl._engine.model_calls import wire_name
+from symrepl._wire import WIRES
 
 SOURCE = "".join(path.read_text() for path in sorted(Path(_wire.__file__).parent.glob("*.py")))
 WORDS = sorted(set(re.findall(r'"([a-z_.]+)"', SOURCE)))

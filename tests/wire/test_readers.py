@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from symrepl._engine.model_calls import wire_name
 from symrepl._trace import Message, ToolCall, Usage
-from symrepl._wire import WIRES, wire_name
+from symrepl._wire import WIRES
 
 CHAT, RESPONSES, ANTHROPIC = WIRES.values()
 TURNS = [{"role": "user", "content": "Hi"}]

@@ -9,8 +9,9 @@ import openai
 import pytest
 
 from support.model_server import Call, ModelServer, Reply
+from symrepl._engine.model_calls import wire_name
 from symrepl._trace import Message
-from symrepl._wire import WIRES, wire_name
+from symrepl._wire import WIRES
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "additionalProperties": False}
 SPEC = {"name": "weather", "description": "Today's", "parameters": SCHEMA, "strict": True}

@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from symrepl._bundle.classes import class_name, find_class
-from symrepl._trace import Json
+from symrepl._terms import Json
 
 
 def take_apart(error: BaseException) -> dict[str, Any]:

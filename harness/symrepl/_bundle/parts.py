@@ -10,7 +10,7 @@ import marshal
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from symrepl._trace import Json
+from symrepl._terms import Json
 
 MAX_NESTING = 200
 _LONG_TEXT = 256

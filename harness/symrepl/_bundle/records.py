@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from symrepl._trace import Effect, Json, Origin, Outcome, Parent
+from symrepl._terms import Effect, Json, Origin, Outcome, Parent
 
 CallKind = Literal["model", "tool", "code", "human", "http", "internal", "browser"]
 Keep = Literal["all", "failures"]

@@ -15,7 +15,7 @@ from symrepl._bundle.environment import MADE_UP_NAME, Environment
 from symrepl._bundle.patterns import PLACEHOLDER as PLACEHOLDER
 from symrepl._bundle.values import TAG
 from symrepl._settings import load_settings
-from symrepl._trace import Json
+from symrepl._terms import Json
 
 MIN_LENGTH = 8
 """A shorter value would match ordinary words."""

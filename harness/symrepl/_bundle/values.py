@@ -20,7 +20,7 @@ from symrepl._bundle.classes import class_name, find_class, module_name
 from symrepl._bundle.exceptions import rebuild_exception, take_apart
 from symrepl._project import is_library
 from symrepl._signals import raise_if_signalled
-from symrepl._trace import Json
+from symrepl._terms import Json
 
 TAG = "$type"
 MAX_DEPTH = 48

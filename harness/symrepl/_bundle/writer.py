@@ -15,7 +15,7 @@ from symrepl._bundle.frames import FrameWriter
 from symrepl._bundle.parts import Packer
 from symrepl._bundle.records import About, Draws, Finish, Header, Record, Request, Result, Setting
 from symrepl._bundle.secrets import Secrets
-from symrepl._trace import Json
+from symrepl._terms import Json
 
 _Treatment = Literal["own", "plain", "text", "packed", "body", "name"]
 """What a field goes through. `own` is made by symrepl, and stored as it is. `plain` is searched for credentials, and

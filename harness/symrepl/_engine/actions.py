@@ -16,7 +16,7 @@ from symrepl._engine.gate import Passage
 from symrepl._engine.scope import Scope, any_guard, any_scope, entered
 from symrepl._engine.waits import Waits, block, running_loop, suspend
 from symrepl._signals import raise_if_signalled
-from symrepl._trace import Effect
+from symrepl._terms import Effect
 
 T = TypeVar("T")
 _JSON_TYPES = (dict, list, int, float)

@@ -11,7 +11,7 @@ import wrapt
 
 from symrepl._bundle.records import About
 from symrepl._engine.recorder import warn
-from symrepl._trace import Json
+from symrepl._terms import Json
 
 GROUP = "symrepl.adapters"
 _SDKS = ("openai", "anthropic")

@@ -8,7 +8,7 @@ from typing import Any
 from symrepl._bundle.classes import class_name
 from symrepl._bundle.secrets import Secrets, is_credential
 from symrepl._bundle.values import TAG, encode, has_opaque
-from symrepl._trace import Json
+from symrepl._terms import Json
 
 LEFT_OUT = "left-out"
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)

@@ -27,7 +27,7 @@ from symrepl._errors import SymreplError
 from symrepl._project import is_library
 from symrepl._settings import Settings, is_share, load_settings
 from symrepl._signals import raise_if_signalled
-from symrepl._trace import Effect
+from symrepl._terms import Effect
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Supply = Mapping[str, Callable[..., Any]]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from symrepl._trace import Effect
+from symrepl._terms import Effect
 
 _MARK = "__symrepl_effect__"
 _CAUTION: dict[Effect | None, int] = {"read": 0, "state": 1, None: 2, "irreversible": 3}

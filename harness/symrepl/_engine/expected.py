@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 
-from symrepl._trace import Json, as_text
+from symrepl._terms import Json, as_text
 
 _NUMBER = r"(?:(?<![\w-])-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)(?!\w|\.\d)"
 # These scripts put no space between words, so each sign counts as one.

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 from symrepl._bundle.records import Request, Result, is_step
 from symrepl._bundle.values import NotRebuildableError, decode, encode
 from symrepl._engine.arrivals import Arrivals
+from symrepl._engine.bodies import Bodies
 from symrepl._engine.entropy import Value, real_monotonic
 from symrepl._engine.recorder import Recorder
 from symrepl._engine.scope import Lane, Scope
 from symrepl._engine.waits import Waits
-from symrepl._trace import Effect, Json, Origin
+from symrepl._terms import Effect, Json, Origin
 
 if TYPE_CHECKING:
     from symrepl._bundle.reader import Call
@@ -60,6 +61,7 @@ class Gate:
         self.guard: Guard | None = None
         self.closed = False
         self.arrivals = Arrivals()
+        self.bodies = Bodies()
         self.browsing: Browsing | None = None
         self.steps: Counter[Origin] = Counter()
         self.open_streams: dict[Passage, Callable[[], None]] = {}

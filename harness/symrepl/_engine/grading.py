@@ -1,15 +1,20 @@
 """Calling a check: with a task's expected answer, and with the run's trace, where it asks for them."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symrepl._bundle.values import encode, plain
 from symrepl._engine.arguments import POSITIONAL, signature_of
 from symrepl._engine.expected import gives
-from symrepl._trace import Json, Trace
+from symrepl._terms import Json
+
+if TYPE_CHECKING:
+    from symrepl._trace import Trace
 
 Check = Callable[..., object]
 TRACE = "trace"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
-import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -13,12 +12,10 @@ from typing import TypeVar
 from symrepl._bundle.records import Request, Response, Result
 from symrepl._bundle.values import decode_bytes, encode_bytes
 from symrepl._engine import effects
-from symrepl._engine.dry_runs import dry_run_object
 from symrepl._engine.gate import Passage
 from symrepl._engine.requests import Headers, HttpRequest, describe
-from symrepl._engine.scope import Scope, current, muted
+from symrepl._engine.scope import Scope, current, entered
 from symrepl._engine.waits import Waits, block, suspend
-from symrepl._wire import WIRES
 
 _T = TypeVar("_T")
 _MAX_BODY = 64 * 2**20
@@ -59,7 +56,7 @@ def _exchange(request: HttpRequest) -> Exchange | None:
 
 
 def _exchange_in(scope: Scope, request: HttpRequest) -> Exchange | None:
-    described = describe(request, scope.gate.recorder.secrets)
+    described = describe(request, scope.gate.recorder.secrets, scope.gate.bodies)
     tool = scope.within
     # A tool's own traffic is needed again only where the tool runs again.
     if tool and described.kind == "http" and tool.request.effect != "state" and tool.route.reaches_out:
@@ -102,7 +99,7 @@ class Exchange:
     @contextlib.contextmanager
     def sending(self) -> Iterator[None]:
         try:
-            with muted():
+            with entered(replace(self._passage.scope, muted=True)):
                 yield
         except BaseException as error:
             self._fail(error)
@@ -179,7 +176,8 @@ class Exchange:
     def _head(self) -> Waits[HttpHead]:
         passage = self._passage
         if passage.route.result is None:
-            passage.route = replace(passage.route, result=_made_up(passage))
+            assert passage.gate.playback is not None
+            passage.route = replace(passage.route, result=passage.gate.playback.answers.made_up_response(passage))
         result = passage.route.result
         assert result is not None
         yield None
@@ -270,14 +268,3 @@ class Exchange:
 
 
 _OK = Response(status=200)
-
-
-def _made_up(passage: Passage) -> Result:
-    request, text = passage.request, passage.route.text or ""
-    content_type = "application/json"
-    chunks: Sequence[bytes] = [json.dumps(dry_run_object(text)).encode()]
-    if request.kind == "model":
-        answer = WIRES[request.name].write_answer(request.body, text)
-        content_type, chunks = answer.content_type, answer.chunks
-    response = Response(status=200, headers=(("content-type", content_type),), chunks=tuple(map(len, chunks[:-1])))
-    return Result(output=encode_bytes(b"".join(chunks)), response=response)

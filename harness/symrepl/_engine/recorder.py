@@ -14,7 +14,7 @@ from symrepl._bundle.writer import BundleWriter
 from symrepl._engine.entropy import real_monotonic
 from symrepl._errors import RecordingWarning
 from symrepl._signals import raise_if_signalled
-from symrepl._trace import Origin
+from symrepl._terms import Origin
 
 MAX_DRAWS = 200_000
 _MAX_REMEMBERED = 1000
@@ -172,11 +172,13 @@ class Recorder:
             self._flushing = False
 
     def _take_draws(self) -> list[Draws]:
+        if not self._draws:
+            return []
         draws = defaultdict(list)
         for _ in range(len(self._draws)):
             key, value = self._draws.popleft()
             draws[key].append(value)
-        return [Draws(values=tuple((*key, tuple(values)) for key, values in draws.items()))] if draws else []
+        return [Draws(values=tuple((*key, tuple(values)) for key, values in draws.items()))]
 
     def _close(self) -> None:
         writer, self._writer = self._writer, None

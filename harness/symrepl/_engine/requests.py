@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ from symrepl._bundle.environment import looks_secret
 from symrepl._bundle.records import Request, Target
 from symrepl._bundle.secrets import Secrets, is_credential
 from symrepl._bundle.values import encode_bytes
-from symrepl._trace import Json
-from symrepl._wire import wire_name
+from symrepl._engine.bodies import Bodies
+from symrepl._engine.model_calls import wire_name
+from symrepl._terms import Json
 
 Headers = Sequence[tuple[str, str]]
 
@@ -52,7 +52,7 @@ def with_fixed_boundary(content_type: str, content: bytes) -> tuple[str, bytes]:
     return content_type, content
 
 
-def describe(request: HttpRequest, secrets: Secrets) -> Request:
+def describe(request: HttpRequest, secrets: Secrets, bodies: Bodies) -> Request:
     """Also teaches `secrets` the request's credentials, in case a server echoes them."""
     url = urlsplit(request.url)
     for name, value in parse_qsl(url.query):
@@ -69,7 +69,7 @@ def describe(request: HttpRequest, secrets: Secrets) -> Request:
         if name == "content-type":
             value, content = with_fixed_boundary(value, content)
         headers[name] = value
-    body = _body(content, headers.get("content-type", ""))
+    body = _body(content, headers.get("content-type", ""), bodies)
     target = Target(method=request.method, url=request.url, headers=headers)
     if wire := wire_name(request.method, url.path, body):
         return Request(kind="model", name=wire, body=body, target=target)
@@ -98,10 +98,10 @@ def _is_key(name: str, value: str) -> bool:
     return is_credential(name) or (name.lower() in ("key", "token", "sig", "appid") and looks_random)
 
 
-def _body(content: bytes, content_type: str) -> Json:
+def _body(content: bytes, content_type: str, bodies: Bodies) -> Json:
     if not content:
         return None
     if "json" in content_type or content.startswith(b"{"):
         with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(content)
+            return bodies.parse(content)
     return encode_bytes(content)

@@ -26,10 +26,11 @@ from symrepl._engine.streams import Ending, chunks_of, follow
 from symrepl._engine.waits import Waits, awaited, block, resolved, suspend
 from symrepl._errors import SymreplError
 from symrepl._signals import raise_if_signalled
-from symrepl._trace import Effect, Json, Outcome, Trace
+from symrepl._terms import Effect, Json, Outcome
 
 if TYPE_CHECKING:
     from symrepl._engine.playback.playback import Playback
+    from symrepl._trace import Trace
 
 Tags = Iterable[str] | Mapping[str, object]
 

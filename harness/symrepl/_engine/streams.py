@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from symrepl._engine.scope import Scope, entered
 from symrepl._engine.waits import awaited
-from symrepl._trace import Json
+from symrepl._terms import Json
 
 MAX_CHUNKS = 200_000
 MAX_BYTES = 64 * 2**20

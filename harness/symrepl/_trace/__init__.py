@@ -1,7 +1,8 @@
 """The vocabulary of all the rest: traces, steps and messages."""
 
-from symrepl._trace.messages import History, Json, Message, Role, ToolCall, ToolSpec, Usage, as_text
-from symrepl._trace.model import Effect, Kind, Origin, Outcome, Parent, Step, Trace
+from symrepl._terms import Effect, Json, Origin, Outcome, Parent, as_text
+from symrepl._trace.messages import History, Message, Role, ToolCall, ToolSpec, Usage
+from symrepl._trace.model import Kind, Step, Trace
 from symrepl._trace.prompts import Prompts
 
 __all__ = [

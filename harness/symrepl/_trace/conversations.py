@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from symrepl._trace.messages import Json, Message, as_text
-from symrepl._trace.model import Outcome, Step, Trace
+from symrepl._terms import Json, Outcome, as_text
+from symrepl._trace.messages import Message
+from symrepl._trace.model import Step, Trace
 from symrepl._trace.prompts import Prompts
 
 FORMAT = "conversation"

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from symrepl._trace.messages import History, Json, Message, ToolCall, as_text
+from symrepl._terms import Json, as_text
+from symrepl._trace.messages import History, Message, ToolCall
 from symrepl._trace.model import Step, Trace
 
 _TOKEN = re.compile(r"[^\W_]+(?:[-._][^\W_]+)*")

@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal
 
-Json: TypeAlias = Any
-"""Whatever `json.loads` can return."""
+from symrepl._terms import Json, as_text
 
 Role = Literal["system", "user", "assistant", "tool"]
-
-
-def as_text(value: Json) -> str:
-    """A string as it is, nothing for None, and anything else as JSON."""
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from symrepl._trace.messages import History, Json, Message, ToolSpec, Usage, as_text
+from symrepl._terms import Effect, Json, Origin, Outcome, Parent, as_text
+from symrepl._trace.messages import History, Message, ToolSpec, Usage
 
 Kind = Literal["model", "tool", "code", "human", "message"]
-Outcome = Literal["passed", "failed", "unknown", "incomplete"]
-Effect = Literal["read", "state", "irreversible"]
-Origin = Literal["live", "replayed", "replaced", "held-back", "dry-run"]
-"""Where a step's answer came from. In anything but a fork it is `live`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,21 +67,6 @@ class Step:
     def text(self) -> str:
         """What the step produced, as a person would read it."""
         return as_text(self.output) or self.error or ""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Parent:
-    """The run that a fork started from, and what the fork changed."""
-
-    id: str
-    at: int | None
-    """The anchor; None where the fork went live at a divergence."""
-    hint: str | None = None
-    output: str | None = None
-    model: str | None = None
-    """The model that answered from the anchor on, where it was not the one that the program asked for."""
-    edit: str | None = None
-    """The fields of the anchor's request that were changed, as JSON."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from symrepl._wire.anthropic_messages import AnthropicMessages
-from symrepl._wire.detection import wire_name
 from symrepl._wire.openai_chat import OpenAIChat
 from symrepl._wire.openai_responses import OpenAIResponses
 from symrepl._wire.protocol import Answer, Reply, Wire
@@ -14,4 +13,4 @@ WIRES: Mapping[str, Wire] = {
     "anthropic-messages": AnthropicMessages(),
 }
 
-__all__ = ["WIRES", "Answer", "Reply", "Wire", "wire_name"]
+__all__ = ["WIRES", "Answer", "Reply", "Wire"]

@@ -1,15 +1,19 @@
 """Recorded answers, made fit for the process that is given them."""
 
 import contextlib
+import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 from symrepl._bundle.reader import Bundle, Call
-from symrepl._bundle.records import Result, is_step
+from symrepl._bundle.records import Response, Result, is_step
 from symrepl._bundle.secrets import map_text
-from symrepl._bundle.values import NotRebuildableError, decode, has_opaque
+from symrepl._bundle.values import NotRebuildableError, decode, encode_bytes, has_opaque
+from symrepl._engine.dry_runs import dry_run_object
 from symrepl._engine.gate import Gate, Passage
 from symrepl._engine.playback.aliases import Aliases
 from symrepl._trace import Json, Origin
+from symrepl._wire import WIRES
 
 
 class Answers:
@@ -42,6 +46,18 @@ class Answers:
                 with contextlib.suppress(NotRebuildableError):
                     return decode(call.end.result.output)
         return None
+
+    @staticmethod
+    def made_up_response(passage: Passage) -> Result:
+        """For a request that `--output` or a dry run answers."""
+        request, text = passage.request, passage.route.text or ""
+        content_type = "application/json"
+        chunks: Sequence[bytes] = [json.dumps(dry_run_object(text)).encode()]
+        if request.kind == "model":
+            answer = WIRES[request.name].write_answer(request.body, text)
+            content_type, chunks = answer.content_type, answer.chunks
+        response = Response(status=200, headers=(("content-type", content_type),), chunks=tuple(map(len, chunks[:-1])))
+        return Result(output=encode_bytes(b"".join(chunks)), response=response)
 
     def copy(self, call: Call, within: int, origin: Origin) -> int:
         """Write into the fork's bundle a call from inside a tool that did not run, and return its number there."""

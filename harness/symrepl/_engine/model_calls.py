@@ -1,10 +1,6 @@
-"""Telling a model call from any other HTTP request."""
+"""Telling a model call from any other HTTP request. Recording needs no more of the wire formats than this."""
 
-from symrepl._trace import Json
-from symrepl._wire.anthropic_messages import AnthropicMessages
-from symrepl._wire.loose import mapping, sequence, string
-from symrepl._wire.openai_chat import OpenAIChat
-from symrepl._wire.openai_responses import OpenAIResponses
+from symrepl._terms import Json
 
 _VERTEX = (":rawPredict", ":streamRawPredict")
 _BEDROCK = "/invoke"
@@ -15,15 +11,15 @@ def wire_name(method: str, path: str, body: Json) -> str | None:
     if method.upper() != "POST" or not isinstance(body, dict):
         return None
     path = path.partition("?")[0].rstrip("/")
-    names_model = bool(string(body.get("model")))
-    if path.endswith(OpenAIResponses.endpoint):
-        return "openai-responses" if _asks_for_response(path, body) else None
-    turns = sequence(body.get("messages"))
-    if not (any("role" in mapping(turn) for turn in turns) or (names_model and body.get("messages") == [])):
+    names_model = isinstance(body.get("model"), str) and bool(body["model"])
+    if path.endswith("/responses"):
+        return "openai-responses" if _asks_for_response(path, body, names_model) else None
+    turns = body.get("messages")
+    if not isinstance(turns, list) or not (any(_has(turn, "role") for turn in turns) if turns else names_model):
         return None
-    if path.endswith(OpenAIChat.endpoint):
+    if path.endswith("/chat/completions"):
         return "openai-chat"
-    if path.endswith(AnthropicMessages.endpoint) and names_model:
+    if path.endswith("/messages") and names_model:
         return "anthropic-messages"
     # The clouds name the model in the path, and Vertex counts tokens as if that were a model.
     if path.endswith((*_VERTEX, _BEDROCK)) and "/count-tokens:" not in path:
@@ -34,8 +30,12 @@ def wire_name(method: str, path: str, body: Json) -> str | None:
     return None
 
 
-def _asks_for_response(path: str, body: dict[str, Json]) -> bool:
-    if "id" in mapping(body.get("prompt")) and path.endswith("/v1/responses"):
+def _asks_for_response(path: str, body: dict[str, Json], names_model: bool) -> bool:
+    if _has(body.get("prompt"), "id") and path.endswith("/v1/responses"):
         return True  # A stored prompt holds both the model and the input.
-    has_model = bool(string(body.get("model"))) or "/openai/" in path
+    has_model = names_model or "/openai/" in path
     return has_model and not body.keys().isdisjoint({"input", "previous_response_id", "conversation"})
+
+
+def _has(value: Json, key: str) -> bool:
+    return isinstance(value, dict) and key in value
