@@ -4,16 +4,16 @@ import functools
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, get_args
 
 from symrepl._errors import SymreplError
+from symrepl._frozen import Frozen
 from symrepl._terms import Effect
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Frozen):
     dir: Path = Path(".symrepl/bundles")
     model: str | None = None
     disable: bool = False

@@ -14,7 +14,6 @@ from typing import Any, BinaryIO
 from pydantic import TypeAdapter, ValidationError
 
 from symrepl._bundle.frames import MAX_BUNDLE_BYTES, MAX_FRAME_BYTES, FrameReader, newer, too_large
-from symrepl._bundle.parts import Unpacker, check_nesting, whole
 from symrepl._bundle.records import (
     RECORD_TYPES,
     About,
@@ -30,6 +29,7 @@ from symrepl._bundle.records import (
     is_step,
 )
 from symrepl._bundle.secrets import Secrets
+from symrepl._bundle.unpacking import Unpacker, check_nesting, whole
 from symrepl._bundle.writer import BundleWriter, lock
 from symrepl._errors import SymreplError
 from symrepl._trace import Json, Outcome

@@ -1,17 +1,17 @@
 """The records of a bundle. On disk each is a line of JSON, without the fields that have their default."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
+from symrepl._frozen import Frozen
 from symrepl._terms import Effect, Json, Origin, Outcome, Parent
 
 CallKind = Literal["model", "tool", "code", "human", "http", "internal", "browser"]
 Keep = Literal["all", "failures"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entry:
+class Entry(Frozen):
     """Where the run started: a decorated function or, with no `function`, a script."""
 
     module: str
@@ -26,8 +26,7 @@ class Entry:
         return f"{self.module}:{self.function}" if self.function else self.file or self.module
 
 
-@dataclass(frozen=True, kw_only=True)
-class Setting:
+class Setting(Frozen):
     """What a replay restores of the recorded process, or compares with its own."""
 
     folder: str
@@ -43,8 +42,7 @@ class Setting:
     """The names of the environment's variables."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Header:
+class Header(Frozen):
     id: str
     started: float
     entry: Entry
@@ -59,15 +57,13 @@ class Header:
     """Of the OpenTelemetry span in which the run began."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Target:
+class Target(Frozen):
     method: str
     url: str
     headers: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(Frozen):
     """What the program asked for."""
 
     kind: CallKind
@@ -81,8 +77,7 @@ class Request:
     effect: Effect | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Begin:
+class Begin(Frozen):
     call: int
     tick: int
     time: float
@@ -90,8 +85,7 @@ class Begin:
     within: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Response:
+class Response(Frozen):
     status: int
     headers: tuple[tuple[str, str], ...] = ()
     version: str = "HTTP/1.1"
@@ -102,8 +96,7 @@ class Response:
     complete: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Frozen):
     """What the program got."""
 
     output: Json = None
@@ -118,8 +111,7 @@ class Result:
     """An async call that ended without giving way to the event loop."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class End:
+class End(Frozen):
     call: int
     tick: int
     time: float
@@ -128,8 +120,7 @@ class End:
     hint: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Traffic:
+class Traffic(Frozen):
     """A request that a browser made, and its answer. Unlike a call, a replay need not make it again."""
 
     tick: int
@@ -140,15 +131,13 @@ class Traffic:
     origin: Origin = "live"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Draws:
+class Draws(Frozen):
     """Readings of the clock, random numbers and temporary paths, as (source, site, lane, values)."""
 
     values: tuple[tuple[str, str, str, tuple[int | float | str, ...]], ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class About:
+class About(Frozen):
     """Facts learnt on the way. A later one replaces an id and adds to the rest."""
 
     task: str | None = None
@@ -175,8 +164,7 @@ class About:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finish:
+class Finish(Frozen):
     time: float
     outcome: Outcome
     result: Json = None
@@ -187,8 +175,7 @@ class Finish:
     """Where a model decided the outcome: which one, and why."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Label:
+class Label(Frozen):
     outcome: Literal["passed", "failed"]
     reason: str | None = None
 

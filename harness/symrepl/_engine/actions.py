@@ -106,7 +106,6 @@ async def aperform(action: Action[T], run: Callable[[], Awaitable[T]]) -> T:
     return value
 
 
-@dataclass(frozen=True)
 class Decorated(Action[T]):
     """An action that `@tool` made, as against an adapter."""
 

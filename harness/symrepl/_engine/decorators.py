@@ -7,7 +7,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, overload
 
@@ -24,6 +24,7 @@ from symrepl._engine.scope import any_scope, in_run
 from symrepl._engine.setting import entry_of
 from symrepl._engine.wrappers import Started, Unrecorded, is_async, of_same_kind
 from symrepl._errors import SymreplError
+from symrepl._frozen import Frozen
 from symrepl._project import is_library
 from symrepl._settings import Settings, is_share, load_settings
 from symrepl._signals import raise_if_signalled
@@ -38,8 +39,7 @@ class ImportStopped(BaseException):
     """A program that is being imported for a replay was about to do something for real."""
 
 
-@dataclass(frozen=True)
-class Recordable:
+class Recordable(Frozen):
     program: Program
     module: str
     dir: Path | None
@@ -127,7 +127,7 @@ def record(
             on_finish=on_finish,
             notes=_out_of_reach(module, name),
         )
-        recordable = Recordable(program, module, None if dir is None else Path(dir), sample)
+        recordable = Recordable(program=program, module=module, dir=None if dir is None else Path(dir), sample=sample)
         Registry.functions[program.entry.module, name] = recordable
         return cast(Function, recording(recordable))
 

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from symrepl._bundle.records import Request, Result, is_step
@@ -17,6 +17,7 @@ from symrepl._engine.entropy import Value, real_monotonic
 from symrepl._engine.recorder import Recorder
 from symrepl._engine.scope import Lane, Scope
 from symrepl._engine.waits import Waits
+from symrepl._frozen import Frozen
 from symrepl._terms import Effect, Json, Origin
 
 if TYPE_CHECKING:
@@ -28,8 +29,7 @@ if TYPE_CHECKING:
 Moment = Literal["begin", "head", "end"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Route:
+class Route(Frozen):
     """How one call is answered. With neither `result` nor `text`, it runs."""
 
     origin: Origin = "live"

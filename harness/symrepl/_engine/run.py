@@ -25,6 +25,7 @@ from symrepl._engine.scope import Lane, Scope, any_scope, current, entered
 from symrepl._engine.streams import Ending, chunks_of, follow
 from symrepl._engine.waits import Waits, awaited, block, resolved, suspend
 from symrepl._errors import SymreplError
+from symrepl._frozen import Frozen
 from symrepl._signals import raise_if_signalled
 from symrepl._terms import Effect, Json, Outcome
 
@@ -80,8 +81,7 @@ def describe_task(text: str) -> None:
         scope.gate.recorder.describe(About(task=text))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Program:
+class Program(Frozen):
     """What a run executes, and how it is judged and kept."""
 
     function: Callable[..., Any]

@@ -9,11 +9,11 @@ import inspect
 import sys
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from symrepl._engine.scope import Scope, entered
 from symrepl._engine.waits import awaited
+from symrepl._frozen import Frozen
 from symrepl._terms import Json
 
 MAX_CHUNKS = 200_000
@@ -24,8 +24,7 @@ _CAUGHT_UP = object()
 """The first chunk of a relay whose generator had begun already. Only `follow` sees it."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ending:
+class Ending(Frozen):
     """How a program ended."""
 
     result: object = None
