@@ -7,13 +7,13 @@ messages costs two numbers, whatever its length.
 from __future__ import annotations
 
 import marshal
+import operator
 from collections.abc import Callable
 
 from symrepl._terms import Json
 
 MAX_NESTING = 200
 _LONG_TEXT = 256
-_LIST_HEAD = len(marshal.dumps([], 2))
 MARKS = ("$part", "$list", "$dict")
 
 
@@ -27,6 +27,11 @@ def check_depth(depth: int) -> None:
         raise ValueError(f"a value is nested deeper than {MAX_NESTING} levels")
 
 
+def _begins_with(items: list[Json], start: list[Json]) -> bool:
+    are_the_very_same = len(items) >= len(start) and all(map(operator.is_, items, start))
+    return are_the_very_same or fingerprint(items[: len(start)]) == fingerprint(start)
+
+
 class Packer:
     """`redact` sees each new value before it is stored."""
 
@@ -35,8 +40,8 @@ class Packer:
         self._new: list[Json] = []
         self._parts: dict[bytes | str, int] = {}
         self._nodes: dict[tuple[int, int], int] = {}
-        self._latest: dict[str, tuple[bytes, int, int]] = {}
-        """For each field, its last list: the items' fingerprints, their number, and the node."""
+        self._latest: dict[str, tuple[list[Json], list[int]]] = {}
+        """For each field, its last list without the last item, and the node after each number of items."""
 
     def request(self, body: Json) -> Json:
         if not isinstance(body, dict) or any(mark in body for mark in MARKS):
@@ -57,23 +62,23 @@ class Packer:
         return new
 
     def _list(self, field: str, items: list[Json]) -> Json:
-        # A conversation nearly always goes on from its last request, which one comparison shows.
-        prints = fingerprint(items)[_LIST_HEAD:]
-        before, count, node = self._latest.get(field, (b"", 0, 0))
-        if not prints.startswith(before):
-            count = node = 0
-        known, added = node, list[int]()
+        # A conversation nearly always goes on from its last request, but for that one's last message.
+        before, nodes = self._latest.get(field, ([], [0]))
+        count = len(before) if _begins_with(items, before) else 0
+        nodes, added = nodes[: count + 1], list[int]()
+        known = nodes[-1]
         for item in items[count:]:
             key = fingerprint(item)
             part = self._parts.get(key)
             if part is None:
                 part = self._add(key, self.value(item))
-            if (node, part) in self._nodes:
-                node = known = self._nodes[node, part]
+            if (edge := (nodes[-1], part)) in self._nodes:
+                known = self._nodes[edge]
             else:
-                node = self._nodes.setdefault((node, part), len(self._nodes) + 1)
+                self._nodes[edge] = len(self._nodes) + 1
                 added.append(part)
-        self._latest[field] = (prints, len(items), node)
+            nodes.append(self._nodes[edge])
+        self._latest[field] = (items[:-1], nodes)
         return {"$list": [known, *added]}
 
     def _pack(self, value: Json, depth: int = 0) -> Json:

@@ -38,7 +38,9 @@ _FIELD_IN_REPR = re.compile(r"\b(\w{1,60})='([^'\s]+)'")
 # A provider signs these, and refuses the request if one byte differs.
 _SIGNED = ("signature", "encrypted_content")
 _CUES = (*shapes.CUES, *_CREDENTIAL_CUES, *_SIGNED)
+_ANY_CUE = re.compile("|".join(map(re.escape, _CUES)))
 _SHORT_TEXT = 120
+"""Below this, one search for all cues is faster than one for each."""
 _UNNAMED = "SYMREPL"
 # What a class reads back from these would no longer fit it.
 _NO_PROSE = ("datetime", "date", "time", "int", "enum", "text")
@@ -191,7 +193,7 @@ class Secrets:
     def _without_credentials(self, text: str) -> str:
         if len(text) < MIN_LENGTH or text in self._clean:
             return text
-        if not any(map(text.__contains__, _CUES)):  # Nearly every text.
+        if not (_ANY_CUE.search(text) if len(text) < _SHORT_TEXT else any(map(text.__contains__, _CUES))):
             self._let_by.add(text := self._hide(text))
             if len(text) < _SHORT_TEXT:
                 self._clean.add(text)

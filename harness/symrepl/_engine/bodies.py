@@ -14,6 +14,7 @@ class _Start(NamedTuple):
 
     text: bytes
     fields_before: dict[str, Json]
+    key: str
     messages: list[Json]
 
 
@@ -27,31 +28,33 @@ class Bodies:
         """As `json.loads`."""
         start = self._start
         if start is not None and content.startswith(start.text):
-            body = start.fields_before | _rest(content, len(start.text))
-            body["messages"][:1] = start.messages
+            body = start.fields_before | _rest(content, len(start.text), start.key)
+            body[start.key][:1] = start.messages
         else:
             body = json.loads(content)
-        self._start = _start_of(content, body) or start
+        if isinstance(body, dict):
+            self._start = _start_of(content, body) or start
         return body
 
 
-def _rest(content: bytes, cut: int) -> dict[str, Json]:
+def _rest(content: bytes, cut: int, key: str) -> dict[str, Json]:
     """What follows a message, with one stand-in for all messages before the cut."""
-    rest: dict[str, Json] = json.loads(b'{"messages":[0' + content[cut:])
+    rest: dict[str, Json] = json.loads(f'{{"{key}":[0'.encode() + content[cut:])
     return rest
 
 
-def _start_of(content: bytes, body: Json) -> _Start | None:
+def _start_of(content: bytes, body: dict[str, Json]) -> _Start | None:
     """Guesses where the last message begins, and holds to that only if the rest parses as the body's end."""
-    messages = body.get("messages") if isinstance(body, dict) else None
+    key = "messages" if "messages" in body else "input"
+    messages = body.get(key)
     if not (isinstance(messages, list) and messages and isinstance(last := messages[-1], dict) and last):
         return None
     cut = content.rfind(b"},{" + json.dumps(next(iter(last))).encode()) + 1
     if cut < max(_WORTH_KEEPING, len(content) // 2):
         return None
-    before = dict(itertools.takewhile(lambda field: field[0] != "messages", body.items()))
+    before = dict(itertools.takewhile(lambda field: field[0] != key, body.items()))
     try:
-        fits = before | _rest(content, cut) == body | {"messages": [0, last]}
+        fits = before | _rest(content, cut, key) == body | {key: [0, last]}
     except ValueError:
         fits = False
-    return _Start(content[:cut], before, messages[:-1]) if fits else None
+    return _Start(content[:cut], before, key, messages[:-1]) if fits else None

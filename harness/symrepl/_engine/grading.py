@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from symrepl._bundle.values import encode, plain
 from symrepl._engine.arguments import POSITIONAL, signature_of
-from symrepl._engine.expected import gives
 from symrepl._terms import Json
 
 if TYPE_CHECKING:
@@ -70,6 +69,8 @@ def with_expected(check: Check | None, expected: Json) -> Check | None:
         return check
     if check is not None and "expected" in inspect.signature(check).parameters:
         return functools.partial(check, expected=expected)
+
+    from symrepl._engine.expected import gives  # Only a task has an expected answer, and production has no tasks.
 
     def both(result: object, /, *args: Any, **kwargs: Any) -> object:
         return gives(plain(encode(result)), expected) and (check is None or check(result, *args, **kwargs))
