@@ -345,3 +345,19 @@ def test_threads_whose_answers_arrive_together_act_in_the_same_order_in_a_replay
         return finished
     """
     assert project.replay(project.record(plain(body, setup))).divergence is None
+
+
+@pytest.mark.parametrize("turn", [0, 6])
+def test_a_change_to_one_earlier_message_of_a_long_conversation_is_noticed(project, turn):
+    body = f"""
+        messages = []
+        for turn in range(8):
+            messages.append({{"role": "user", "content": "long " * 500, "seen": 1}})
+            if turn == 7:
+                messages[{turn}]["seen"] = int(1)
+            request = {{"model": "m", "messages": messages}}
+            client.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=request)
+    """
+    bundle = project.record(plain(body))
+    project.edit("int(1)", "True")
+    assert project.replay(bundle).divergence.step == 7

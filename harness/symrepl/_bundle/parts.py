@@ -27,9 +27,13 @@ def check_depth(depth: int) -> None:
         raise ValueError(f"a value is nested deeper than {MAX_NESTING} levels")
 
 
+def begins_with_the_very(items: list[Json], start: list[Json]) -> bool:
+    """Whether the same objects stand first in `items`, which is far quicker to tell than whether equal ones do."""
+    return len(items) >= len(start) and all(map(operator.is_, items, start))
+
+
 def _begins_with(items: list[Json], start: list[Json]) -> bool:
-    are_the_very_same = len(items) >= len(start) and all(map(operator.is_, items, start))
-    return are_the_very_same or fingerprint(items[: len(start)]) == fingerprint(start)
+    return begins_with_the_very(items, start) or fingerprint(items[: len(start)]) == fingerprint(start)
 
 
 class Packer:

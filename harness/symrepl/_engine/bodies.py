@@ -37,6 +37,10 @@ class Bodies:
         return body
 
 
+def conversation_key(body: Json) -> str:
+    return "messages" if isinstance(body, dict) and "messages" in body else "input"
+
+
 def _rest(content: bytes, cut: int, key: str) -> dict[str, Json]:
     """What follows a message, with one stand-in for all messages before the cut."""
     rest: dict[str, Json] = json.loads(f'{{"{key}":[0'.encode() + content[cut:])
@@ -45,7 +49,7 @@ def _rest(content: bytes, cut: int, key: str) -> dict[str, Json]:
 
 def _start_of(content: bytes, body: dict[str, Json]) -> _Start | None:
     """Guesses where the last message begins, and holds to that only if the rest parses as the body's end."""
-    key = "messages" if "messages" in body else "input"
+    key = conversation_key(body)
     messages = body.get(key)
     if not (isinstance(messages, list) and messages and isinstance(last := messages[-1], dict) and last):
         return None

@@ -6,13 +6,15 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from urllib.parse import urlsplit
 
-from symrepl._bundle.parts import fingerprint
+from symrepl._bundle.parts import begins_with_the_very, fingerprint
 from symrepl._bundle.reader import Call
 from symrepl._bundle.records import Request
 from symrepl._bundle.secrets import Secrets, map_text, unnamed
 from symrepl._engine import adapters
+from symrepl._engine.bodies import conversation_key
 from symrepl._engine.playback.aliases import Aliases
 from symrepl._engine.requests import reads_at_provider
 from symrepl._trace import Json
@@ -73,11 +75,12 @@ class Matcher:
         self.unclaimed = dict.fromkeys(self._calls)
         self.excused: set[str] = set()
         self._indexes: dict[tuple[tuple[str, ...], int], dict[bytes, list[Call]]] = {}
+        self._equal: tuple[list[Json], list[Json]] = ([], [])
 
     def claim(self, request: Request, within: int | None) -> Call | None:
         """The first unclaimed call of this agent with this content, from the same lane if it has one."""
         found = self._next_in_lane(request, within)
-        if found is None or fingerprint(content(found.request)) != fingerprint(content(request)):
+        if found is None or not self._is_exactly(found.request, request):
             found = self._choose(request, lambda call: call in self.unclaimed and _fits(call, request, within))
         if found is not None:
             del self.unclaimed[found]
@@ -114,6 +117,18 @@ class Matcher:
         """Nearly always the match, and far cheaper to compare with than an index is to build."""
         call = next((call for call in self.unclaimed if call.begin.request.lane == request.lane), None)
         return call if call and _fits(call, request, within) else None
+
+    def _is_exactly(self, recorded: Request, request: Request) -> bool:
+        """Messages that are the very objects of the last exact match are not compared again."""
+        sides, key = (recorded, request), conversation_key(request.body)
+        old, new = (side.body.get(key) if isinstance(side.body, dict) else None for side in sides)
+        if not (isinstance(old, list) and isinstance(new, list)):
+            return fingerprint(content(recorded)) == fingerprint(content(request))
+        known = len(self._equal[0]) if all(map(begins_with_the_very, (old, new), self._equal)) else 0
+        then, now = (content(replace(side, body=side.body | {key: side.body[key][known:]})) for side in sides)
+        if is_same := fingerprint(then) == fingerprint(now):
+            self._equal = (old[:-1], new[:-1])
+        return is_same
 
     def _choose(self, request: Request, usable: Callable[[Call], bool]) -> Call | None:
         for value, excuses, used in self._forms(request):
