@@ -131,7 +131,7 @@ def _mistake(name: str, value: Any) -> str | None:
 
 
 def _pattern_mistake(name: str, pattern: Any) -> str | None:
-    if name == "dir":
+    if name == "dir" and re.fullmatch(r"[\w./~-]+", str(pattern)):
         return "dir stands under [tool.symrepl.redact]; move it up under [tool.symrepl]"
     if not isinstance(pattern, str) or not pattern or "\b" in pattern:  # Between double quotes, \b is a backspace.
         return f"redact.{name} must be a regular expression between single quotes"

@@ -116,7 +116,7 @@ def test_a_frame_that_expands_past_the_limit_is_refused(bundle, monkeypatch):
 
 @pytest.mark.parametrize(
     "bodies",
-    [[{"texts": [{"$part": 0}] * 300}], [{"texts": {"$list": [0, *[0] * 100]}}, *[{"texts": {"$list": [100]}}] * 100]],
+    [[{"texts": [{"$part": 0}] * 3000}], [{"texts": {"$list": [0, *[0] * 100]}}, *[{"texts": {"$list": [100]}}] * 100]],
     ids=["in one step", "over many steps"],
 )
 def test_a_small_bundle_that_names_one_text_over_and_over_is_refused(bundle, bodies):

@@ -136,12 +136,14 @@ def test_a_stored_class_is_never_imported(tmp_path, monkeypatch):
 
 def test_a_librarys_model_is_rebuilt_without_running_its_code(tmp_path, monkeypatch):
     (library := tmp_path / "site-packages").mkdir()
-    source = "import pydantic\nopened = []\nclass Store(pydantic.BaseModel):\n    path: str\n"
+    source = "import pydantic\nopened = []\nclass Store(pydantic.BaseModel, extra='allow'):\n    path: str\n"
     (library / "stores.py").write_text(source + "    def model_post_init(self, _): opened.append(self.path)")
     monkeypatch.syspath_prepend(library)
     stores = importlib.import_module("stores")
     store = stores.Store(path="orders.db")
-    assert (decode(encode(store)), stores.opened) == (store, ["orders.db"])
+    rebuilt = decode(encode(store))
+    rebuilt.seen = store.seen = True
+    assert (rebuilt, stores.opened) == (store, ["orders.db"])
 
 
 def test_a_fraction_that_would_take_hours_to_build_is_refused():
@@ -151,5 +153,5 @@ def test_a_fraction_that_would_take_hours_to_build_is_refused():
 
 def test_a_value_that_many_rows_share_is_stored_whole():
     shared = {"currency": "EUR", "rates": [1, 2]}
-    rows = [{"shared": shared} for _ in range(30_000)]
+    rows = [shared] * 30_000
     assert encode(rows) == rows

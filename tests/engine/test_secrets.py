@@ -125,3 +125,9 @@ def test_a_credential_is_found_however_its_field_is_spelt(monkeypatch, value):
     stored = str(Secrets().redact([encode(value), "for 31536000 seconds"]))
     assert [text for text in ("SECRET-0123", "SECRET0123", "8391027465", "mail-password") if text in stored] == []
     assert "31536000" in stored
+
+
+def test_ordinary_data_near_a_credentials_name_is_left_alone(monkeypatch):
+    monkeypatch.setenv("CACHE_KEY", "20261225")
+    data = [{"resetPassword": "required"}, '{"forgot_password": "https://shop.test/v2", "day": 20261225}']
+    assert Secrets().redact(data) == data

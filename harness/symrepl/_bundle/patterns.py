@@ -65,15 +65,14 @@ def _in_prose(text: str, start: int, end: int, patterns: Patterns) -> Iterator[M
 def _in_piece(text: str, patterns: Patterns) -> list[Match]:
     """Matches that overlap become one, or the rest of the later one would be stored."""
     # Prose may quote JSON or a `repr`, where the `n` of `\n` is no part of the word after it.
-    spans = _spans(re.sub(r"\\[nrt]", "\n\n", text), patterns)
-    quoted = _spans_when_unquoted(text, patterns) - spans
+    plain = re.sub(r"\\[nrt]", "\n\n", text)
     merged: list[tuple[int, int, str]] = []
-    for start, end, name in sorted(spans | quoted):
+    for start, end, name in sorted(_spans(plain, patterns) | _spans_when_unquoted(text, patterns)):
         if merged and start < merged[-1][1]:
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
         elif start < end:
             merged.append((start, end, name))
-    return [(*span, (unquote_plus if span in quoted else str)(text[span[0] : span[1]])) for span in merged]
+    return [(start, end, name, text[start:end]) for start, end, name in merged]
 
 
 def _spans(text: str, patterns: Patterns) -> set[tuple[int, int, str]]:

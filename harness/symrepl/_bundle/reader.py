@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
-from symrepl._bundle.frames import MAX_BUNDLE_BYTES, MAX_FRAME_BYTES, FrameReader, newer, too_large
+from symrepl._bundle.frames import MAX_BUNDLE_BYTES, FrameReader, newer, too_large
 from symrepl._bundle.records import (
     RECORD_TYPES,
     About,
@@ -166,7 +166,7 @@ def _records(path: Path, frames: FrameReader, sieve: Sieve) -> Iterator[Record]:
                     referred = parts.take_referred()
                     # A model's messages are parsed once, however many requests repeat them.
                     repeated += 0 if isinstance(record, Begin) and record.request.kind == "model" else referred
-                    if referred > MAX_FRAME_BYTES or repeated > _MAX_REPEATED_BYTES:
+                    if referred > MAX_BUNDLE_BYTES or repeated > _MAX_REPEATED_BYTES:
                         raise too_large(path)
                     yield record
                 elif fields.get("skippable") is not True:

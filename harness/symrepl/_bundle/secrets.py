@@ -21,10 +21,11 @@ MIN_LENGTH = 8
 """A shorter value would match ordinary words."""
 
 # For fields and parameters, where `sort_key` or `token` is mostly no secret.
-_CREDENTIAL_NAME = re.compile(
-    r"(?:.*[_-]|.*[a-z](?=[A-Z]))?(?i:(?:api|secret|secret[_-]?access|private)[_-]?key|passw(?:or)?d"
-    r"|(?:client)?secret|(?:access|refresh|id|auth|api|session)[_-]?token)"
+_CREDENTIAL = (
+    r"(?i:(?:api|secret|secret[_-]?access|private)[_-]?key|passw(?:or)?d"
+    r"|(?:client[_-]?)?secret|(?:access|refresh|id|auth|api|session)[_-]?token)"
 )
+_CREDENTIAL_NAME = re.compile(rf"(?:.*[_-])?{_CREDENTIAL}")
 _CREDENTIAL_CUES = (
     *("assw", "ecret", "ASSW", "ECRET", "KEY", "TOKEN"),
     *(end + after for end in ("key", "Key", "oken") for after in '"\\='),
@@ -290,7 +291,20 @@ def _around_signatures(text: str, change: Callable[[str], str]) -> str:
 
 
 def _credentials_among(fields: Iterable[tuple[str, str]]) -> Iterator[str]:
-    return (value for name, value in fields if is_credential(name))
+    return (value for name, value in fields if _is_surely_credential(name, value))
+
+
+def _is_surely_credential(name: str, value: str) -> bool:
+    """After a prefix the value must look like one too: `"resetPassword": "required"` holds no secret."""
+    if (prefix := _before_credential(name)) is None:
+        return False
+    return not prefix or (any(map(str.isdigit, value)) and not value.startswith(("/", "http://", "https://")))
+
+
+@functools.lru_cache(maxsize=4096)
+def _before_credential(name: str) -> str | None:
+    found = re.fullmatch(rf"(|.*?[_-]|.*?[a-z](?=[A-Z])){_CREDENTIAL}", name)
+    return found[1] if found else None
 
 
 def _in_credential_fields(value: Json) -> Iterator[str]:
@@ -302,8 +316,8 @@ def _in_credential_fields(value: Json) -> Iterator[str]:
                 item = item.get("value")
             if not isinstance(item, str):
                 yield from _in_credential_fields(item)
-            elif is_credential(key) and " " not in item:  # With spaces, it mostly describes the field.
-                yield item
+            elif " " not in item and (is_credential(key) or _is_surely_credential(key, item)):
+                yield item  # With spaces, it mostly describes the field.
             elif item.startswith("Basic ") and key.lower() == "authorization":
                 yield item.removeprefix("Basic ")
     elif isinstance(value, list):

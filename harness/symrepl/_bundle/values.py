@@ -52,6 +52,7 @@ class _Encoder:
         self._open: set[int] = set()
         self._met: dict[int, object] = {}
         self._repeats = 0
+        self._has_cycle = False
 
     def encode(self, value: Any) -> Json:
         kind = type(value)
@@ -59,6 +60,7 @@ class _Encoder:
             return value
         if kind is int:
             return value if value.bit_length() < 4096 else {TAG: "int", "value": hex(value)}
+        self._has_cycle |= id(value) in self._open
         if id(value) in self._open or len(self._open) >= MAX_DEPTH or self._is_met_too_often(value):
             return self._opaque(value, "<circular or too deep>")
         self._open.add(id(value))
@@ -75,6 +77,8 @@ class _Encoder:
 
     def _is_met_too_often(self, value: object) -> bool:
         """Objects that refer to each other are written once for each way to them, and the ways multiply."""
+        if not self._has_cycle:
+            return False
         if not (isinstance(value, _NESTED) or hasattr(type(value), "__dataclass_fields__") or _is_model(type(value))):
             return False
         if id(value) not in self._met:
@@ -284,9 +288,14 @@ def _model(cls: Any, fields: dict[str, Any], given: set[str], private: dict[str,
             model.__pydantic_private__.update(private)
         return model
     extra = {name: fields.pop(name) for name in fields.keys() - cls.model_fields.keys()}
-    state = {"__dict__": fields, "__pydantic_fields_set__": given, "__pydantic_private__": private or None}
+    state = {
+        "__dict__": fields,
+        "__pydantic_fields_set__": given,
+        "__pydantic_private__": private if cls.__private_attributes__ else None,
+        "__pydantic_extra__": extra if cls.model_config.get("extra") == "allow" else None,
+    }
     model = object.__new__(cls)
-    for name, part in (state | {"__pydantic_extra__": extra or None}).items():
+    for name, part in state.items():
         object.__setattr__(model, name, part)
     return model
 

@@ -31,15 +31,15 @@ def locate(entry: Entry) -> Path:
     """The entry's file under the working folder. A bundle is data, and can name nothing outside it."""
     project, relative = Path.cwd(), Path(*entry.module.split("."))
     candidates = [Path(entry.file)] if entry.file and not entry.as_module else []
-    for root in (Path(), Path("src")):
+    # `python -m` looks in the working folder first, but would find Python's own module before one in src.
+    is_pythons = entry.as_module and entry.module.partition(".")[0] in sys.stdlib_module_names
+    for root in [Path()] if is_pythons else [Path(), Path("src")]:
         candidates += [
             root / f"{relative}.py",
             root / relative / "__init__.py",
             root / relative / "__main__.py",
         ]
-    # `python -m` would find Python's own module of that name first.
-    is_pythons = entry.as_module and entry.module.partition(".")[0] in sys.stdlib_module_names
-    for candidate in () if is_pythons or "\0" in f"{entry.module}{entry.file}" else candidates:
+    for candidate in () if "\0" in f"{entry.module}{entry.file}" else candidates:
         file = (project / candidate).resolve()
         if file.is_relative_to(project) and not is_library(str(file)) and file.is_file():
             return file
@@ -74,7 +74,7 @@ def load_function(entry: Entry) -> Program:
         f"@symrepl.record. {_MOVED}"
     )
     # Importing runs code, so first make sure that this can be the file.
-    if not re.search(rb"symrepl|record\w*\s*\(|@[\w.]*record", file.read_bytes()):
+    if not re.search(rb"symrepl|record\w*\s*\(|[@=] ?[\w.]*record|record\w* as ", file.read_bytes()):
         raise SymreplError(moved)
     stopped_by = import_entry(entry, file)
     recordable = Registry.functions.get((entry.module, entry.function))
