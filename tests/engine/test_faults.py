@@ -79,7 +79,7 @@ def test_a_process_killed_at_200_random_moments_keeps_each_finished_step(project
             sys.setprofile(None)
             return next(moments)
 
-        for os.environ["SYMREPL_DIR"] in ("cold", "warm"):
+        for os.environ["SYMREPL_DIR"] in ("cold", "mild", "warm"):
             length, counts = run_until(-1, 2), []
         for kill, moment in enumerate(random.Random(0).sample(range(length - 100), 200)):
             os.environ["SYMREPL_DIR"], (ours, theirs) = str(kill), os.pipe()
