@@ -38,6 +38,11 @@ def path_of(run: RunName) -> Path:
     return found[0] if found else path
 
 
+def file_of(run: Path) -> Path:
+    """Without the `#ID` that names one of a file's runs."""
+    return run if run.exists() else Path(str(run).partition("#")[0])
+
+
 def load(path: RunName, *, conversation: bool = False) -> Trace:
     """Read one run from a bundle, or from another tool's trace.
 
@@ -140,7 +145,7 @@ def traces_in(paths: Iterable[Path]) -> Iterator[Trace | SymreplError]:
     for file in files_in(paths, (SUFFIX, *TRACE_SUFFIXES)):
         if isinstance(file, SymreplError):
             yield file
-        elif not file.exists() and (whole := Path(str(file).partition("#")[0])).is_file():
+        elif (whole := file_of(file)) != file and whole.is_file():
             yield _pick(whole, str(file).partition("#")[2])
         elif _is_foreign(file):
             yield from read_traces(file)

@@ -45,6 +45,8 @@ def _raw_variables() -> Mapping[object, object]:
 
 def _holds_secret(name: str, value: str) -> bool:
     """A long number is a secret as `DB_PASSWORD`, and not as `TOKEN_LIFETIME` or `CACHE_KEY`."""
+    if not _variable_looks_secret(name):
+        return False
     digits = r"\d{0,7}" if re.search(r"(?i)(?:passw(?:or)?d|_pass|_pwd|secret|api_?key)$", name) else r"\d*"
     is_switch = re.fullmatch(rf"(?i){digits}|true|false|yes|no", value) and not MADE_UP_NAME.fullmatch(name)
-    return _variable_looks_secret(name) and not is_switch
+    return not is_switch

@@ -72,8 +72,7 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
     if not isinstance(value, dict):
         return value
     if (content := _binary(value)) is not None:
-        text = change(content.decode("latin-1"))
-        return {TAG: "base64", "value": base64.b64encode(text.encode("latin-1", "replace")).decode()}
+        return _changed_binary(content, change)
     signed = _signed_fields(value)
     return {change(key): item if key in signed else map_text(item, change) for key, item in value.items()}
 
@@ -83,6 +82,11 @@ def _binary(value: Mapping[str, Json]) -> bytes | None:
         with contextlib.suppress(KeyError, TypeError, ValueError):  # Another tool's data may only look like ours.
             return base64.b64decode(value["value"], validate=True)
     return None
+
+
+def _changed_binary(content: bytes, change: Callable[[str], str]) -> Json:
+    text = change(content.decode("latin-1"))
+    return {TAG: "base64", "value": base64.b64encode(text.encode("latin-1", "replace")).decode()}
 
 
 def _signed_fields(fields: Mapping[str, Json]) -> tuple[str, ...]:
@@ -234,8 +238,8 @@ class Secrets:
         if not isinstance(value, dict):
             return value
         tag = value.get(TAG)
-        if _binary(value) is not None:  # A picture would match by chance.
-            return map_text(value, lambda text: text if "\0" in text else self._without_matches(text))
+        if (content := _binary(value)) is not None:  # A picture would match by chance.
+            return _changed_binary(content, lambda text: text if "\0" in text else self._without_matches(text))
         if tag in _NO_PROSE and "Path" not in str(value.get("class")):
             return value
         kept = (TAG, "class", "classes", *_signed_fields(value)) if tag else _signed_fields(value)

@@ -79,7 +79,7 @@ class _Encoder:
         """Objects that refer to each other are written once for each way to them, and the ways multiply."""
         if not self._has_cycle:
             return False
-        if not (isinstance(value, _NESTED) or hasattr(type(value), "__dataclass_fields__") or _is_model(type(value))):
+        if not (isinstance(value, _NESTED) or dataclasses.is_dataclass(type(value)) or _is_model(type(value))):
             return False
         if id(value) not in self._met:
             self._met[id(value)] = value

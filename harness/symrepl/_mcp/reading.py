@@ -6,7 +6,7 @@ from pathlib import Path
 
 from symrepl._errors import SymreplError
 from symrepl._settings import load_settings
-from symrepl._store import load, path_of, traces_in
+from symrepl._store import file_of, load, path_of, traces_in
 from symrepl._trace import Json, Outcome, Step, Trace, as_text
 
 _LINE = 200
@@ -23,13 +23,13 @@ class Runs:
 
     def path(self, run: str) -> Path:
         path = path_of(run)
-        if not _file_of(path).is_file():
+        if not file_of(path).is_file():
             found = (trace for trace in self._traces([]) if trace.id == run)
             if (trace := next(found, None)) is None:
                 raise SymreplError(f"There is no run {run!r}. list_runs gives the runs' ids.")
             path = Path(trace.source if trace.format == "bundle" else f"{trace.source}#{trace.id}")
         roots = (Path.cwd(), load_settings().dir, *self._paths)
-        if not any(_file_of(path).resolve().is_relative_to(root.resolve()) for root in roots):
+        if not any(file_of(path).resolve().is_relative_to(root.resolve()) for root in roots):
             raise SymreplError(f"{run} lies outside the project. Start the server as `symrepl mcp PATH` to add it.")
         return path
 
@@ -61,11 +61,6 @@ class Runs:
                 errors.append(str(found))
             else:
                 yield found
-
-
-def _file_of(run: Path) -> Path:
-    """Without the `#ID` that names one of a file's runs."""
-    return run if run.exists() else Path(str(run).partition("#")[0])
 
 
 def _page(name: str, items: Iterable[Json], offset: int, limit: int) -> dict[str, Json]:

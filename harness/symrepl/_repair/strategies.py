@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from symrepl._analyst import Model, NoAnswerError
+from symrepl._analyst.recording import on_record
 from symrepl._bundle.folders import make_private
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.counterfactual.anchors import may_change
 from symrepl._diagnose.diagnosis import Diagnoses
 from symrepl._diagnose.judges.log import log_of
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
-from symrepl._engine import hooks
 from symrepl._engine.results import Cost
-from symrepl._engine.run import Execution, Program
 from symrepl._errors import SymreplError
 from symrepl._experiment.forking import Forks, Intervention
 from symrepl._experiment.trials import state_path
@@ -28,7 +27,6 @@ from symrepl._repair.hints import MAX_CANDIDATES, candidates, general, worded
 from symrepl._repair.reports import Lead, Report
 from symrepl._runner.jobs import dump, load
 from symrepl._runner.programs import ADVISER
-from symrepl._settings import ANALYSES_FOLDER, load_settings
 from symrepl._trace import Trace
 
 Strategy = Literal["symptoms", "rerun", "self-reflection", "critic", "random-step", "last-step"]
@@ -137,7 +135,7 @@ class Guide:
             return Shortlist(candidates=(Candidate(intervention=Intervention(step=0), kind="rerun"),))
         if self.strategy == "self-reflection" or self.strategy == "critic":
             assert self.model is not None
-            advice = _on_record(self.strategy, trace, (), self.model, forks.limits.budget)
+            advice = _advice(self.strategy, trace, (), self.model, forks.limits.budget)
             said = " ".join(text for _, text in advice.hints)
             guidance = without_answers(said, trace, len(trace.steps), forks.bundle.header.expected)
             if guidance:
@@ -163,7 +161,7 @@ def _reviewed(forks: Forks, trace: Trace, symptoms: Sequence[Symptom], model: Mo
     """The symptoms that the analyst rejects, and the hints that it writes."""
     shown = sorted((each for each in symptoms if not each.inherited), key=lambda each: -each.confidence)
     shown = shown[:_MOST_REVIEWED]
-    advice = _on_record("analyst", trace, shown, model, forks.limits.budget - spent)
+    advice = _advice("analyst", trace, shown, model, forks.limits.budget - spent)
     rejected = tuple(shown[number] for number in dict.fromkeys(advice.rejected))
     written, notes = [], [f"the analyst had no say, because {advice.problem}"] if advice.problem else []
     for step, said in advice.hints:
@@ -177,12 +175,8 @@ def _reviewed(forks: Forks, trace: Trace, symptoms: Sequence[Symptom], model: Mo
     return Shortlist(candidates=tuple(written), rejected=rejected, cost=spent + advice.cost, notes=tuple(notes))
 
 
-def _on_record(role: Role, trace: Trace, symptoms: Sequence[Symptom], model: Model, budget: Cost) -> Advice:
-    settings, steps = load_settings(), [step.index for step in trace.steps if takes_hint(step)]
+def _advice(role: Role, trace: Trace, symptoms: Sequence[Symptom], model: Model, budget: Cost) -> Advice:
+    steps = [step.index for step in trace.steps if takes_hint(step)]
     arguments = (role, log_of(trace, symptoms), steps, model, budget)
-    if settings.disable:
-        return advise(*arguments)
-    hooks.install()
-    program = Program(function=advise, entry=ADVISER, tags=(f"role={role}", f"trace={trace.id}"))
-    advice: Advice = Execution(program, settings.dir / ANALYSES_FOLDER, {}).call(arguments, {})
+    advice, _ = on_record(advise, ADVISER, arguments, (f"role={role}", f"trace={trace.id}"))
     return advice
