@@ -110,6 +110,8 @@ def remote_calls(
         return lambda: result(reference)
 
     def result(reference: Any) -> Result:
+        ray.wait([reference])
+        started.discard(reference)  # Also if it failed: cancelling a task as it ends can crash Ray, and this process.
         try:
             value: Result = ray.get(reference)
         except ray.exceptions.RayTaskError as error:
@@ -118,7 +120,6 @@ def remote_calls(
             raise error.cause from None
         except ray.exceptions.RayError as error:
             raise SymreplError(f"Ray lost a piece of the work: {error}") from None
-        started.discard(reference)
         return value
 
     try:
