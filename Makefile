@@ -5,15 +5,12 @@ NEW := .venv/bin
 CLASSIC := .venv-classic/bin
 PACKAGED := pyproject.toml examples/ag2_team/team.py bundles/demo/failure.symrepl
 # What runs in the classic environment too: the older SDKs send through httpx, and MCP is at version 1.
-OLDER_SDKS := tests/engine/test_sdks.py::test_every_api_is_recorded_with_its_usage_and_replays_without_its_server
-CLASSIC_TESTS = tests/adapters/classic $(OLDER_SDKS) \
+CLASSIC_TESTS := tests/adapters/classic tests/engine/test_sdks.py tests/analyst \
   tests/mcp_server/test_session.py::test_reading_goes_by_pages_and_forks_keep_the_servers_limits
-# To fit CI's 15 minutes on two cores, the tests in this file are left to `make test-all`.
-WITHOUT_SLOW := @tests/slow.args
 # A file's tests share warm processes. Two files at a time fill the waits for browsers and servers.
-PYTEST = pytest -q --durations=15 -n 2 --dist loadfile $(WITHOUT_SLOW)
+PYTEST := pytest -q --durations=15 -n 2 --dist loadfile
 
-.PHONY: demo test test-all lint check-install bench model lock system-packages
+.PHONY: demo test test-quick lint check-install bench model lock system-packages
 
 demo: .venv-demo/installed  ## Replay a real model's failure and the trials that repaired it
 	.venv-demo/bin/symrepl demo
@@ -21,8 +18,8 @@ demo: .venv-demo/installed  ## Replay a real model's failure and the trials that
 test: .venv/installed .venv-classic/installed system-packages  ## Run the tests of both environments side by side
 	scripts/side_by_side.sh "$(NEW)/$(PYTEST)" "$(CLASSIC)/$(PYTEST) -p no:cacheprovider $(CLASSIC_TESTS)"
 
-test-all:  ## The same with the slow tests; run it before a release, and after a change to an adapter
-	$(MAKE) test WITHOUT_SLOW= OLDER_SDKS="tests/engine/test_sdks.py tests/analyst"
+test-quick: .venv/installed  ## The engine, bundles, providers and formats: no framework, browser or container
+	$(NEW)/$(PYTEST) tests/engine tests/bundle tests/providers tests/formats tests/trace
 
 lint: .venv/installed .venv-classic/installed  ## ruff, mypy --strict and import-linter
 	$(NEW)/ruff check .

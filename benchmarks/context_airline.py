@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 
 from symrepl import load_all
+from symrepl._base.stats import Rate
 from symrepl._context import analyse
-from symrepl._stats import Rate
 
 LABELS = Path(__file__).parents[1] / "datasets/context/airline_labels.jsonl"
 

@@ -24,7 +24,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
-from symrepl import _defaults
+from symrepl._base import defaults as _defaults
+from symrepl._base.stats import Rate
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.counterfactual import MAX_CALLS, locate
@@ -32,11 +33,10 @@ from symrepl._diagnose.counterfactual.anchors import anchors_of
 from symrepl._diagnose.counterfactual.lock_in import likeliest
 from symrepl._diagnose.counterfactual.search import SEARCHING, search
 from symrepl._diagnose.suspect import Suspect
-from symrepl._engine.results import Cost
-from symrepl._experiment.forking import Forks
-from symrepl._experiment.limits import Limits
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Forks
+from symrepl._fork.limits import Limits
 from symrepl._runner.pool import Pool
-from symrepl._stats import Rate
 from symrepl._trace import Step, Trace
 
 FAULTS = ("wrong value", "dropped constraint", "ignored error")

@@ -14,8 +14,8 @@ from collections import Counter
 from pathlib import Path
 
 from support.planted import CAUSES, planted
+from symrepl._base.stats import Rate
 from symrepl._insights import insights
-from symrepl._stats import Rate
 
 
 def measure(runs: int, repeats: int, seeds: range, strength: float, folder: Path) -> Counter[str]:

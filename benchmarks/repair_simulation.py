@@ -17,18 +17,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
+from symrepl._base.defaults import TRIALS
+from symrepl._base.stats import Rate
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._defaults import TRIALS
-from symrepl._engine.results import Cost
-from symrepl._experiment.forking import Forks, Intervention
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import Trials
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.limits import Limits
 from symrepl._repair.follow_ups import Chains, FollowUp
 from symrepl._repair.hints import candidates
 from symrepl._repair.search import prove
 from symrepl._runner.jobs import Report, Rerun
-from symrepl._stats import Rate
+from symrepl._trials.trials import Trials
 
 FAILURE = Path(__file__).resolve().parents[1] / "bundles/demo/failure.symrepl"
 TRIAL = Cost(calls=8, tokens=20_000)
@@ -75,7 +75,7 @@ def verdicts(base, lifted, seeds, further=0.0, resumed=False):
         luck = random.Random(f"{base} {lifted} {seed}")
         good = luck.choice(options).intervention
         trials = Trials(Forks(bundle, Coins(luck, base, {(good.step, good.hint): lifted}, further), limits, True), seed)
-        with mock.patch("symrepl._experiment.trials.read_bundle", return_value=bundle):
+        with mock.patch("symrepl._trials.trials.read_bundle", return_value=bundle):
             found[prove(options, trials, TRIALS, Chains(trials, follow_up))[1].verdict] += 1
         trials.close()
     return found

@@ -14,22 +14,22 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from symrepl._base.plots import rates_plot
+from symrepl._base.stats import Rate
 from symrepl._bundle.reader import read_bundle
 from symrepl._cli.repair_evals import show_reproductions, show_scores
 from symrepl._diagnose.symptoms import find_symptoms
 from symrepl._evals.repair import Attempts, scores
 from symrepl._evals.reproduction import Reproduction
-from symrepl._experiment.forking import Forks
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import Trials
-from symrepl._experiment.verdicts import compare, confirm
-from symrepl._plots import rates_plot
+from symrepl._fork.fork import Forks
+from symrepl._fork.limits import Limits
 from symrepl._repair.anchors import rank_anchors
 from symrepl._repair.follow_ups import Chains
 from symrepl._runner.jobs import load
 from symrepl._runner.pool import Pool
-from symrepl._stats import Rate
-from symrepl._store import load_all
+from symrepl._store.runs import load_all
+from symrepl._trials.trials import Trials
+from symrepl._trials.verdict import compare, confirm
 
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENTS = {"ag2": ".venv", "crewai": ".venv-classic", "magentic_one": ".venv-classic"}

@@ -19,12 +19,12 @@ from rich.console import Console
 from rich.table import Table
 
 import symrepl
+from symrepl._batch.task_runs import run_tasks
 from symrepl._bundle.reader import read_bundle
-from symrepl._experiment.forking import Forks, Intervention
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.running import run_tasks
+from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.limits import Limits
+from symrepl._formats.tasks import Task
 from symrepl._runner.pool import Pool
-from symrepl._tasks import Task
 
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ("crewai/help_desk", "ag2_classic/parcel", "magentic_one/stock", "demo/failure")

@@ -3,9 +3,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from symrepl._errors import SymreplError
-from symrepl._runner.arguments import Parameters
-from symrepl._tasks import Task, read_tasks
+from symrepl._base.errors import SymreplError
+from symrepl._formats.tasks import Task, read_tasks
+from symrepl._runner.program.parameters import Parameters
 
 RECORDS = [
     {"id": "t1", "input": {"question": "Où, et quand?", "tries": 2}, "expected": "42", "level": "hard"},

@@ -10,8 +10,8 @@ from typing import Any
 import wrapt
 from autogen_ext.agents.web_surfer import MultimodalWebSurfer, _multimodal_web_surfer, playwright_controller
 
-from symrepl._browser_seam import browsing
 from symrepl.adapter import Action, Adapter, Answer, agent, aperform, in_run, reading
+from symrepl.adapter.browser import browsing
 from symrepl_adapters.patching import Original, within, wrap
 
 # Subscriptable for type checkers only, in some versions of wrapt.

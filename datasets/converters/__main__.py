@@ -7,7 +7,7 @@ from pathlib import Path
 
 from converters import assistantbench, webarena
 from converters.files import write_tasks
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 
 
 def _parser() -> argparse.ArgumentParser:

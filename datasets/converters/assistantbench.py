@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from converters.files import Conversion, Record, Text, read_benchmark
-from symrepl._errors import SymreplError
-from symrepl._tasks import Task
+from symrepl._base.errors import SymreplError
+from symrepl._formats.tasks import Task
 
 ANSWER_FORM = (
     "Reply with the answer alone: a number, a few words, or a JSON list of strings or of objects if it has several."

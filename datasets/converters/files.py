@@ -8,10 +8,10 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats.records import Damage, read_records, read_text
+from symrepl._formats.tasks import Mistake, Task, refuse
 from symrepl._formats.values import word
-from symrepl._tasks import Mistake, Task, refuse
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Id = Annotated[Text, BeforeValidator(word)]

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 
 from converters.files import Conversion, Id, Record, Text, read_benchmark
 from converters.webarena_check import FORMATS
-from symrepl._errors import SymreplError
-from symrepl._tasks import Task
+from symrepl._base.errors import SymreplError
+from symrepl._formats.tasks import Task
 
 ANSWER_FORM = (
     'Reply with one JSON object. "task_type" is RETRIEVE, NAVIGATE or MUTATE. "status" is SUCCESS, NOT_FOUND_ERROR, '

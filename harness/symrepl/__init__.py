@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from symrepl._base.errors import RecordingWarning, SymreplError
     from symrepl._diagnose.diagnosis import Diagnosis, diagnose
-    from symrepl._engine.decorators import record, tool
-    from symrepl._engine.run import current_run
+    from symrepl._engine.record.decorators import record, tool
+    from symrepl._engine.record.run import current_run
     from symrepl._engine.scope import agent
-    from symrepl._errors import RecordingWarning, SymreplError
-    from symrepl._experiment.forking import Fork, Trial, fork
-    from symrepl._experiment.replaying import Replay, replay
+    from symrepl._fork.fork import Fork, Trial, fork
+    from symrepl._fork.replay import Replay, replay
     from symrepl._repair.search import Repair, repair
-    from symrepl._store import diff, label, load, load_all
+    from symrepl._store.runs import diff, label, load, load_all
     from symrepl._trace import Step, Trace
     from symrepl._trace.comparison import Diff
 
@@ -46,14 +46,14 @@ __all__ = [
 
 _HOMES = {
     "_diagnose.diagnosis": ("Diagnosis", "diagnose"),
-    "_engine.decorators": ("record", "tool"),
-    "_engine.run": ("current_run",),
+    "_engine.record.decorators": ("record", "tool"),
+    "_engine.record.run": ("current_run",),
     "_engine.scope": ("agent",),
-    "_errors": ("RecordingWarning", "SymreplError"),
-    "_experiment.forking": ("Fork", "Trial", "fork"),
-    "_experiment.replaying": ("Replay", "replay"),
+    "_base.errors": ("RecordingWarning", "SymreplError"),
+    "_fork.fork": ("Fork", "Trial", "fork"),
+    "_fork.replay": ("Replay", "replay"),
     "_repair.search": ("Repair", "repair"),
-    "_store": ("diff", "label", "load", "load_all"),
+    "_store.runs": ("diff", "label", "load", "load_all"),
     "_trace": ("Step", "Trace"),
     "_trace.comparison": ("Diff",),
 }

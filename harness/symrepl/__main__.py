@@ -9,7 +9,7 @@ def main() -> None:
     gc.set_threshold(20_000)  # Imports make many objects and no garbage.
     match [word for word in sys.argv[1:] if word != "--json"]:
         case ["replay", run] if not run.startswith("-") and not os.path.isdir(run):  # noqa: PTH112
-            from symrepl._runner.launchers import HeadStart
+            from symrepl._runner.worker.launchers import HeadStart
 
             HeadStart.give()
     from symrepl._cli import app

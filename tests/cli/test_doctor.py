@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import symrepl
-from symrepl._doctor import checkups
+from symrepl._setup.doctor import checkups
 
 MANUAL = Path(__file__).parents[2] / "docs/adapters.md"
 FRAMEWORK = """

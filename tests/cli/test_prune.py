@@ -8,7 +8,7 @@ import pytest
 
 import symrepl
 from symrepl._cli.prune import prune as prune_command
-from symrepl._prune import prune
+from symrepl._store.prune import prune
 
 DEMO = Path(__file__).parents[2] / "bundles" / "demo"
 DAY = 86_400

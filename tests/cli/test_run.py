@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from support.model_server import Reply
 from support.programs import plain
 from symrepl._cli.app import app
-from symrepl._store import load_all
+from symrepl._store.runs import load_all
 
 COMMAND = ("run", "app:main", "--tasks", "tasks.jsonl")
 

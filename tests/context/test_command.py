@@ -8,7 +8,7 @@ from support.programs import plain
 from symrepl import SymreplError, load
 from symrepl._analyst import Model
 from symrepl._cli.context import context
-from symrepl._experiment.limits import Limits
+from symrepl._fork.limits import Limits
 
 SEARCH = """
 @symrepl.tool(effect="read")

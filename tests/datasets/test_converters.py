@@ -6,8 +6,8 @@ from converters import assistantbench_check, webarena_check
 from converters.__main__ import main
 
 from support.shared_data import shared_data
-from symrepl._engine.grading import with_expected
-from symrepl._tasks import read_tasks
+from symrepl._engine.record.checks import with_expected
+from symrepl._formats.tasks import read_tasks
 
 SHOP = "--site=SHOPPING=http://shop.test/"
 QUESTION = {"id": "q1", "task": "How many?", "answer": "12", "gold_url": "http://a.test", "explanation": "Count."}

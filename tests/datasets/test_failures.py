@@ -6,7 +6,7 @@ import symrepl
 from support.task_suite import DATASETS, TASKS, json_lines
 from symrepl._bundle.reader import read_bundle
 from symrepl._diagnose.symptoms.symptom import Category
-from symrepl._engine.expected import gives
+from symrepl._engine.record.expected import gives
 
 LABELS = json_lines("failures/labels.jsonl")
 

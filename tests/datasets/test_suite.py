@@ -8,7 +8,7 @@ from suite.web import open_page
 
 import symrepl
 from support.task_suite import DATASETS, SOLUTIONS, TASKS, assert_team_works, json_lines, solver
-from symrepl._engine.expected import gives
+from symrepl._engine.record.expected import gives
 
 
 def test_every_answer_is_reached_by_following_the_question_and_the_results():

@@ -14,8 +14,8 @@ from support.scripted_judge import JUDGES, MARK, PROVIDERS, chat_record, faulty_
 from symrepl._analyst import Model
 from symrepl._bundle.records import Entry
 from symrepl._diagnose.diagnosis import Diagnoses
-from symrepl._experiment.limits import Limits
-from symrepl._runner.programs import JUDGE, load_program
+from symrepl._fork.limits import Limits
+from symrepl._runner.program.loader import JUDGE, load_program
 
 PROGRAM = """
     import openai, symrepl
@@ -160,4 +160,4 @@ def test_after_ctrl_c_a_batch_goes_on_and_pays_for_no_answer_twice(project, jobs
 def test_of_symrepls_own_functions_a_bundle_can_start_only_the_judge(project):
     assert load_program(JUDGE, None).function.__name__ == "judge"
     with pytest.raises(symrepl.SymreplError, match="Run this from the folder"):
-        load_program(Entry(module="symrepl._store", function="label"), None)
+        load_program(Entry(module="symrepl._store.runs", function="label"), None)

@@ -6,13 +6,13 @@ import json
 import pytest
 
 from support.model_server import Reply
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli.lock_in import show_lock_in
 from symrepl._cli.output import emit
 from symrepl._diagnose.counterfactual import locate
 from symrepl._diagnose.suspect import Suspect
-from symrepl._errors import SymreplError
 
 # Steps: 0 planner, 1 stock, 2 clerk, 3 note, 4 writer. Each model step hands on what it was told.
 SHOP = """

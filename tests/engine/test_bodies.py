@@ -7,7 +7,7 @@ import pytest
 
 from symrepl._bundle.parts import Packer
 from symrepl._bundle.unpacking import Unpacker, whole
-from symrepl._engine.bodies import Bodies
+from symrepl._engine.record.bodies import Bodies
 
 
 @pytest.mark.parametrize("key", ["messages", "input"])

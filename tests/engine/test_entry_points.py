@@ -348,7 +348,7 @@ def test_a_dropped_generator_is_closed_inside_its_run_unless_the_program_still_h
 
 
 def test_a_long_stream_is_neither_held_in_memory_nor_judged_by_its_start(project, monkeypatch):
-    monkeypatch.setattr("symrepl._engine.streams.MAX_BYTES", 12)
+    monkeypatch.setattr("symrepl._engine.record.streams.MAX_BYTES", 12)
     with pytest.warns(symrepl.RecordingWarning, match="only the first"):
         assert len(list(words("A"))) == 3
     assert (only_run(project).outcome, only_run(project).result) == ("unknown", "A is late")
@@ -373,7 +373,7 @@ def test_an_older_bundle_that_ends_where_a_stream_was_returned_still_replays(pro
         return (look_up(word) for word in look_up("A").split())
 
     with monkeypatch.context() as older:
-        older.setattr("symrepl._engine.run.chunks_of", lambda result: None)
+        older.setattr("symrepl._engine.record.run.chunks_of", lambda result: None)
         with pytest.warns(symrepl.RecordingWarning, match="holds a generator"):
             list(answer())
     assert symrepl.replay(only_run(project), fn=answer).status == "reproduced"

@@ -1,6 +1,6 @@
 import pytest
 
-from symrepl._engine.expected import gives
+from symrepl._engine.record.expected import gives
 
 
 @pytest.mark.parametrize(

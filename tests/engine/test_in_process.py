@@ -9,7 +9,7 @@ import pytest
 
 import symrepl
 from symrepl._bundle.reader import read_bundle
-from symrepl._engine.results import Cost, Plan
+from symrepl._engine.plan import Cost, Plan
 from symrepl._runner.in_process import Replaying, arerun_here, record_here, rerun_here
 
 ran = []

@@ -58,7 +58,7 @@ def test_workers_forked_from_a_busy_server_share_one_folder(project):
             echo(name)
 
         def hold_the_locks():
-            with symrepl._engine.hooks._lock:
+            with symrepl._engine.hooks.installer._lock:
                 held.set()
                 forked.wait()
 

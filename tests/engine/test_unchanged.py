@@ -9,7 +9,7 @@ import pytest
 
 import symrepl
 from support.stored import text_of
-from symrepl._engine import http
+from symrepl._engine.effects import http
 from symrepl_adapters import httpx as httpx_adapter
 
 
@@ -126,7 +126,7 @@ def test_a_warning_that_waits_for_the_log_holds_up_no_other_thread(project):
 def test_looking_at_other_threads_survives_a_collection_in_the_middle(project):
     project.write("""
         import faulthandler, gc, threading, time
-        from symrepl._engine.callers import is_waiting
+        from symrepl._engine.hooks.stack import is_waiting
 
         class Session:
             def __init__(self):

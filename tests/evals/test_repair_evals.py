@@ -4,7 +4,7 @@ import pytest
 
 from support.clerk import CLERK, clerk
 from support.model_server import Call, Reply
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._evals.repair import attempt
 from symrepl._evals.reproduction import repeat, reproductions
 from symrepl._repair.strategies import Guide

@@ -40,7 +40,7 @@ SAID = ["Where is it?", "That is wrong.", "Thank you now."]
 @pytest.fixture(autouse=True)
 def warm_workers(project, monkeypatch):
     """Each `symrepl.fork` would start a process of its own, and import httpx there."""
-    monkeypatch.setattr("symrepl._experiment.code.Pool", lambda *_, **__: contextlib.nullcontext(project._workers.pool))
+    monkeypatch.setattr("symrepl._fork.code.Pool", lambda *_, **__: contextlib.nullcontext(project._workers.pool))
 
 
 def recorded(project, way, **env):

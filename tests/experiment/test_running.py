@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from support.programs import plain, program
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.running import Target, run_tasks
+from symrepl._base.errors import SymreplError
+from symrepl._batch.task_runs import Target, run_tasks
+from symrepl._fork.limits import Limits
+from symrepl._formats.tasks import Task
 from symrepl._runner.pool import Pool
-from symrepl._store import load
-from symrepl._tasks import Task
+from symrepl._store.runs import load
 
 TOOLS = """
 @symrepl.tool
@@ -62,7 +62,7 @@ def test_tools_are_held_back_by_the_table_asked_for(project, pool, strict, ran, 
 
 
 def test_where_forking_is_unsafe_each_run_starts_an_interpreter(project, monkeypatch):
-    monkeypatch.setattr("symrepl._runner.launchers.CAN_FORK", False)
+    monkeypatch.setattr("symrepl._runner.worker.launchers.CAN_FORK", False)
     project.write(program("return os.getppid()", client=""))
     with Pool() as pool:
         (result,) = run([Task("a", {}, os.getpid())], pool)

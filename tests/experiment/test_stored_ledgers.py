@@ -8,15 +8,15 @@ from types import SimpleNamespace
 import pytest
 
 from symrepl._analyst import Model
+from symrepl._base.errors import SymreplError
+from symrepl._batch.batch import open_batch
 from symrepl._bundle.reader import read_bundle
-from symrepl._engine.setting import BASE_URL_VARIABLES
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks, Intervention
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.running_batch import open_batch
-from symrepl._experiment.trials import Trials
+from symrepl._engine.record.setting import BASE_URL_VARIABLES
+from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.limits import Limits
+from symrepl._formats.tasks import Task
 from symrepl._repair.strategies import Guide
-from symrepl._tasks import Task
+from symrepl._trials.trials import Trials
 
 STORED = Path(__file__).parent / "stored"
 FAILURE = Path(__file__).parents[2] / "bundles/demo/failure.symrepl"

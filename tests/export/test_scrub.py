@@ -11,10 +11,10 @@ from support.programs import plain
 from symrepl._bundle.frames import FrameReader
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.values import decode
-from symrepl._experiment.code import Code
 from symrepl._export.scrub import Rules, scrub
 from symrepl._export.scrub.finding import Finder
 from symrepl._export.scrub.stand_ins import digits_of, luhn
+from symrepl._fork.code import Code
 
 EMAIL, PHONE, CARD = "ana.silva@mailbox.com", "+1 415 555 0134", "4242 4242 4242 4242"
 PICTURE = b"\x89PNG\r\n\x1a\n" + b"a face" * 20

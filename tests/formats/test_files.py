@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support.trace_samples import EVERY_FORMAT, atif_run, chat_log, genai_run, says
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats import blocks, read_traces
 from symrepl._formats.records import read_text
 

@@ -1,7 +1,7 @@
 import pytest
 
 from support.trace_samples import QUESTION, asks, chat_log, returns, says, tau_bench, who_and_when
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._evals.attribution import labelled_in
 from symrepl._formats import Label, read_labels, read_traces
 

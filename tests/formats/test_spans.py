@@ -14,7 +14,7 @@ from support.trace_samples import (
     span,
     swe_agent_run,
 )
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 
 CHAT = {"gen_ai.operation.name": "chat"}
 

@@ -7,7 +7,7 @@ import pytest
 from support.planted import planted
 from symrepl import SymreplError
 from symrepl._analyst import Model
-from symrepl._engine.results import Cost
+from symrepl._engine.plan import Cost
 from symrepl._insights import insights, sandbox
 from symrepl._insights.analyst.similarity import Similarity
 from symrepl._insights.corpus import Corpus

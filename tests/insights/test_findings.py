@@ -9,7 +9,7 @@ from support.shared_data import shared_data
 from symrepl._insights import design, insights
 from symrepl._insights.predicates import write_predicate
 from symrepl._insights.text import as_markdown
-from symrepl._reports import jsonable
+from symrepl._store.reports import jsonable
 
 
 def confirmed(report):

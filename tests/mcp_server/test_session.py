@@ -11,8 +11,8 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from support.model_server import Call
 from support.programs import plain
-from symrepl import _demo
 from symrepl._mcp.reading import Runs
+from symrepl._setup import demo as _demo
 
 
 class Client:

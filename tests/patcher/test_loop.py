@@ -11,9 +11,10 @@ import pytest
 from support.model_server import Reply
 from support.programs import plain
 from support.scaffolds import AGENT, FIX, TASKS, UNCHECKED, git, last_word, options_for, proposer, scaffold
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
+from symrepl._base.errors import SymreplError
+from symrepl._engine.plan import Cost
+from symrepl._fork.limits import Limits
+from symrepl._formats.tasks import Task
 from symrepl._patcher.bench import Run
 from symrepl._patcher.patching import Progress, _require_portable_check, patch
 from symrepl._patcher.proposers.command import CommandProposer
@@ -21,8 +22,7 @@ from symrepl._patcher.proposers.verified import VerifiedProposer
 from symrepl._patcher.results import RejectedError
 from symrepl._patcher.split import split
 from symrepl._patcher.trial import require_single_answers
-from symrepl._runner.sandbox import Sandbox
-from symrepl._tasks import Task
+from symrepl._runner.remote.sandbox import Sandbox
 
 # Each loop starts a dozen processes, which takes minutes on a busy machine.
 pytestmark = pytest.mark.timeout(900)

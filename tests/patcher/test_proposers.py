@@ -6,8 +6,8 @@ import pytest
 
 from support.scaffolds import FIX, scaffold
 from symrepl._analyst import Model
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
+from symrepl._engine.plan import Cost
 from symrepl._patcher.brief import Brief
 from symrepl._patcher.budget import Budget
 from symrepl._patcher.evidence import ContextChange, Evidence, general

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from support.scaffolds import AGENT, FIX, TASKS, git, scaffold
-from symrepl._experiment.limits import Limits
+from symrepl._fork.limits import Limits
+from symrepl._formats.tasks import read_tasks
 from symrepl._patcher.repository import Repository, Store
 from symrepl._patcher.results import Options, RejectedError
 from symrepl._patcher.workspace import Workspace
-from symrepl._tasks import read_tasks
 
 FILES = {
     "results.log": f"{TASKS[3]['input']}: wanted {TASKS[3]['expected']}\n",

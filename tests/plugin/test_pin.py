@@ -7,8 +7,8 @@ import pytest
 import symrepl
 from support.programs import plain
 from symrepl._bundle.reader import read_bundle
-from symrepl._experiment.limits import Limits
-from symrepl._pin import pin
+from symrepl._fork.limits import Limits
+from symrepl._pytest.pin import pin
 
 TOOL = "@symrepl.tool\ndef pay():\n    log('paid')\n    return 'paid'"
 BODY = 'return ask("Start."), pay(), ask("Where is it?")'

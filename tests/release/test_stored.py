@@ -14,15 +14,15 @@ from pathlib import Path
 import pytest
 
 from support.scaffolds import git
-from symrepl._engine.setting import BASE_URL_VARIABLES
-from symrepl._experiment.limits import Limits
+from symrepl._engine.record.setting import BASE_URL_VARIABLES
+from symrepl._fork.limits import Limits
 from symrepl._insights import insights
 from symrepl._patcher import bench, evidence, loop, patching
 from symrepl._patcher.ledger import Ledger
 from symrepl._patcher.proposers.command import CommandProposer
 from symrepl._patcher.results import Options
 from symrepl._repair.reports import read_report
-from symrepl._reports import jsonable
+from symrepl._store.reports import jsonable
 from symrepl._viewer.opening import open_documents
 
 STORED = Path(__file__).with_name("stored")

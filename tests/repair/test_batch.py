@@ -4,7 +4,7 @@ import sys
 import threading
 
 from support.clerk import CLERK, clerk
-from symrepl._reports import reports_folder
+from symrepl._store.reports import reports_folder
 
 
 def test_a_killed_batch_pays_for_no_finished_trial_again_and_ends_with_its_table(project):

@@ -12,7 +12,7 @@ from symrepl._analyst import Model
 from symrepl._repair.places import Place
 from symrepl._repair.search import Batch
 from symrepl._repair.strategies import Guide
-from symrepl._reports import reports_folder
+from symrepl._store.reports import reports_folder
 
 INSTRUCTED = CLERK.replace("messages = [{", 'messages = [{"role": "system", "content": PROMPT}, {').replace(
     "import json", 'import json\nPROMPT = "You tell customers where their orders are."'

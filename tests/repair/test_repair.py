@@ -8,16 +8,16 @@ import symrepl
 from support.clerk import CLERK, clerk
 from support.model_server import Reply
 from support.programs import plain
+from symrepl._base.defaults import TRIALS
 from symrepl._bundle.reader import read_bundle
-from symrepl._defaults import TRIALS
-from symrepl._engine.results import Cost
-from symrepl._experiment.forking import Forks, Intervention, Trial
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import Trials
-from symrepl._experiment.verdicts import Arm, compare
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Forks, Intervention, Trial
+from symrepl._fork.limits import Limits
 from symrepl._repair.hints import candidates
 from symrepl._repair.search import prove, search
 from symrepl._runner.pool import Pool
+from symrepl._trials.trials import Trials
+from symrepl._trials.verdict import Arm, compare
 
 
 @pytest.fixture

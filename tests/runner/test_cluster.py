@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 
 from support.programs import plain
+from symrepl._batch.task_runs import run_tasks
 from symrepl._bundle.reader import read_bundle
-from symrepl._experiment.forking import Forks, Intervention
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.running import run_tasks
-from symrepl._runner.mapping import map_items
+from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.limits import Limits
+from symrepl._formats.tasks import Task
+from symrepl._runner.parallel_map import map_items
 from symrepl._runner.pool import Pool
-from symrepl._runner.ray_connection import connect
-from symrepl._tasks import Task
+from symrepl._runner.remote.ray_connection import connect
 
 
 @pytest.fixture(scope="module")

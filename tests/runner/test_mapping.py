@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from symrepl._runner.mapping import map_items
+from symrepl._runner.parallel_map import map_items
 
 
 @pytest.mark.parametrize("workers", [1, 2])

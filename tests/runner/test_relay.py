@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from support.model_server import ModelServer, Reply
-from symrepl._runner.relay import Relay
+from symrepl._runner.remote.relay import Relay
 
 
 def relayed(url, path="/chat/completions", **body):

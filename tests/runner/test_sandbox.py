@@ -14,17 +14,17 @@ import pytest
 from support import docker_daemon
 from support.programs import plain
 from support.scaffolds import FIX, TASKS, UNCHECKED, last_word, options_for, proposer, scaffold
+from symrepl._base.errors import SymreplError
+from symrepl._batch.task_runs import Target
 from symrepl._bundle.reader import read_bundle
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.replaying import replay_all
-from symrepl._experiment.running import Target
+from symrepl._fork.limits import Limits
+from symrepl._fork.replay import replay_all
+from symrepl._formats.tasks import Task
 from symrepl._patcher.patching import Progress, patch
 from symrepl._patcher.proposers.command import CommandProposer
-from symrepl._runner.containers import run_command
 from symrepl._runner.pool import Pool
-from symrepl._runner.sandbox import Sandbox
-from symrepl._tasks import Task
+from symrepl._runner.remote.containers import run_command
+from symrepl._runner.remote.sandbox import Sandbox
 
 pytestmark = pytest.mark.timeout(900)
 IMAGE = "symrepl-test:python"
@@ -128,7 +128,7 @@ def test_no_container_outlives_a_killed_command(project, sandbox, daemon):
     project.server.script = lambda request: asked.set() or "ok"
     body = '{"model":"m","messages":[{"role":"user","content":"x"}]}'
     call = f"busybox wget -q -O- --post-data '{body}' $OPENAI_BASE_URL/chat/completions; busybox sleep 60"
-    imports = "from pathlib import *; from symrepl._runner.containers import Sandbox, run_command"
+    imports = "from pathlib import *; from symrepl._runner.remote.containers import Sandbox, run_command"
     with subprocess.Popen([sys.executable, "-c", f"{imports}; run_command({sandbox!r}, Path(), {call!r}, 60)"]) as host:
         assert asked.wait(300)
         host.send_signal(signal.SIGKILL)

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 import yaml
 
-from symrepl._errors import SymreplError
-from symrepl._sources import Edit, Sources, add_sentence, replace_span
+from symrepl._base.errors import SymreplError
+from symrepl._project.sources import Edit, Sources, add_sentence, replace_span
 
 PROMPT = "You are the clerk of a small shop. Refunds take 30 days."
 AWKWARD = """Say: "it's done" # or \\n not."""

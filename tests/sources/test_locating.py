@@ -3,8 +3,8 @@ import textwrap
 
 import pytest
 
-from symrepl._errors import SymreplError
-from symrepl._sources import Sources
+from symrepl._base.errors import SymreplError
+from symrepl._project.sources import Sources
 
 RETURNS = "You may return any item within 30 days of delivery. Sale items are final and cannot be returned."
 PAGE = f"# Returns\n\nRead this first.\n\n{textwrap.fill(RETURNS, 40)}\n\nWrite to us if a parcel is lost on its way.\n"

@@ -2,8 +2,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from symrepl._plots import rates_plot
-from symrepl._stats import Rate, holm, mcnemar
+from symrepl._base.plots import rates_plot
+from symrepl._base.stats import Rate, holm, mcnemar
 
 
 def test_only_the_pairs_that_disagree_decide_the_exact_test():

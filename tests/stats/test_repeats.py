@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from symrepl._stats import Rate
-from symrepl._stats.repeats import mean_over_tasks, pass_all, pass_any
+from symrepl._base.stats import Rate
+from symrepl._base.stats.repeats import mean_over_tasks, pass_all, pass_any
 
 
 def test_repeating_tasks_that_always_end_alike_adds_no_certainty():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from symrepl._stats.stratified import Strata
+from symrepl._base.stats.stratified import Strata
 
 
 @pytest.mark.parametrize(("runs", "tolerance"), [(40, 1e-9), (4000, 0.02)])

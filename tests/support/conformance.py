@@ -3,9 +3,9 @@
 import pytest
 
 import symrepl
-from symrepl._experiment.trials import Trials
 from symrepl._repair.hints import candidates
 from symrepl._repair.search import prove
+from symrepl._trials.trials import Trials
 
 
 class Conformance:

@@ -3,7 +3,7 @@
     with ModelServer(lambda request: "21 C" if request.tool_results else Call("weather", city="Oslo")) as s:
         openai.OpenAI(base_url=s.env["OPENAI_BASE_URL"], api_key="k").chat.completions.create(...)
 
-It shares no code with `symrepl._wire`, so that each is a check on the other.
+It shares no code with `symrepl._providers`, so that each is a check on the other.
 """
 
 import contextlib

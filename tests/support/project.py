@@ -12,11 +12,11 @@ import sys
 import textwrap
 
 from support.warm_python import WarmPython
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks, Intervention
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.replaying import replay_all
+from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.limits import Limits
+from symrepl._fork.replay import replay_all
 from symrepl._runner.pool import Pool
 
 SLOW_IMPORTS = {

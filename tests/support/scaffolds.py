@@ -8,7 +8,7 @@ import textwrap
 from dataclasses import replace
 
 from support.programs import plain
-from symrepl._experiment.limits import Limits
+from symrepl._fork.limits import Limits
 from symrepl._patcher.results import Options
 
 NAMES = "kettle toaster blender lamp pillow blanket teapot mirror clock heater".split()  # noqa: SIM905

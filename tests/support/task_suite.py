@@ -6,8 +6,8 @@ from pathlib import Path
 
 import symrepl
 from support.model_server import Call
-from symrepl._engine.expected import gives
-from symrepl._tasks import read_tasks
+from symrepl._engine.record.expected import gives
+from symrepl._formats.tasks import read_tasks
 
 DATASETS = Path(__file__).parents[2] / "datasets"
 LIBRARIES = {"ag2": "ag2", "crewai": "crewai", "magentic_one": "autogen_agentchat"}

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from support.site import LAUNCH
-from symrepl._experiment.limits import Limits
+from symrepl._fork.limits import Limits
 from symrepl._viewer.forking import Forker
 from symrepl._viewer.opening import open_documents
 from symrepl._viewer.server import Server

@@ -3,7 +3,7 @@ import threading
 from playwright.sync_api import expect
 
 from support.viewing import SHOP, shows
-from symrepl._engine.results import Cost
+from symrepl._engine.plan import Cost
 
 
 def test_trials_arrive_one_by_one_within_the_budget_and_repeat_no_payment(page, serve, project):

@@ -6,10 +6,10 @@ from support.planted import planted
 from support.viewing import DEMO, MARKUP, SHOP, shows
 from symrepl import load_all
 from symrepl._context import analyse
-from symrepl._engine.results import Cost
+from symrepl._engine.plan import Cost
 from symrepl._insights import insights
 from symrepl._patcher.results import HeldOut, Look, Patch, Round
-from symrepl._reports import jsonable, keep_report
+from symrepl._store.reports import jsonable, keep_report
 
 
 def test_a_repair_shows_both_arms_and_only_beside_the_run_that_it_concerns(page, export, project):

@@ -14,7 +14,7 @@ from support.long_run import long_run
 from support.viewing import DEMO, SHOP, chat, write_chats
 from symrepl import SymreplError
 from symrepl._cli.view import write
-from symrepl._reports import keep_report
+from symrepl._store.reports import keep_report
 from symrepl._viewer.opening import open_documents
 from symrepl._viewer.standalone import write_page
 

@@ -2,8 +2,8 @@
 
 import functools
 
-from symrepl._browser_seam import Browsing
 from symrepl.adapter import Adapter, when_imported
+from symrepl.adapter.browser import Browsing
 from symrepl_adapters.playwright import hooks, session
 
 _APIS = ("playwright.sync_api", "playwright.async_api")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from symrepl._browser_seam import BrowserCall
+from symrepl.adapter.browser import BrowserCall
 from symrepl_adapters.playwright.driving import api, done, kind, until
 from symrepl_adapters.playwright.launching import CONNECTIONS, LAUNCHES
 from symrepl_adapters.playwright.references import UNKEPT, Names, UnknownObjectError, enclosing, member

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from symrepl._browser_seam import Browsing, Observed, browsing
 from symrepl.adapter import muted, reading, wrap
+from symrepl.adapter.browser import Browsing, Observed, browsing
 from symrepl_adapters.playwright import launching, outside
 from symrepl_adapters.playwright.calls import Invocation
 from symrepl_adapters.playwright.driving import api, aside, done, drive, is_aside, is_sync

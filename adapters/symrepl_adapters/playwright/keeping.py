@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from symrepl._browser_seam import Browsing, ServedTool
+from symrepl.adapter.browser import Browsing, ServedTool
 from symrepl_adapters.playwright.calls import CREATIONS, ENDINGS, Invocation
 from symrepl_adapters.playwright.driving import kind
 from symrepl_adapters.playwright.launching import CONNECTIONS, LAUNCHES

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from symrepl._browser_seam import Browsing
+from symrepl.adapter.browser import Browsing
 from symrepl_adapters.playwright.driving import done
 
 LAUNCHES = ("launch", "launch_persistent_context")

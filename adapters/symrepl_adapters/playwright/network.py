@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import Any
 
-from symrepl._browser_seam import REFUSED, Browsing, WebExchange, WebReply
 from symrepl.adapter import HttpRequest
+from symrepl.adapter.browser import REFUSED, Browsing, WebExchange, WebReply
 from symrepl_adapters.playwright.cookies import Jars
 from symrepl_adapters.playwright.driving import api, done, drive, pause, until
 

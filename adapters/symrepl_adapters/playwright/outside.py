@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from symrepl._browser_seam import REFUSED, WebReply
 from symrepl.adapter import HttpRequest
+from symrepl.adapter.browser import REFUSED, WebReply
 from symrepl_adapters.playwright.driving import api, done, drive, kind
 from symrepl_adapters.playwright.network import Use
 

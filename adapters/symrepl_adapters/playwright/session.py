@@ -9,8 +9,8 @@ from collections import deque
 from concurrent.futures import Future
 from typing import Any
 
-from symrepl._browser_seam import BrowserCall, Browsing, Observed, ServedTool
 from symrepl.adapter import muted
+from symrepl.adapter.browser import BrowserCall, Browsing, Observed, ServedTool
 from symrepl_adapters.playwright import launching, outside
 from symrepl_adapters.playwright.calls import CREATIONS, ENDINGS, GIVE_CREDENTIALS, SET_COOKIES, Invocation
 from symrepl_adapters.playwright.driving import api, aside, done, drive, is_sync, kind, until

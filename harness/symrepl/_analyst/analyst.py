@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from symrepl._analyst.models import BYTES_PER_TOKEN, Model
 from symrepl._analyst.prompts import Templates
 from symrepl._analyst.provider import Prompt, Reply, size_of
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
+from symrepl._engine.plan import Cost
 
 ATTEMPTS = 3
 _ECHO = 100

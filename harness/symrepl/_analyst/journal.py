@@ -5,7 +5,7 @@ import hashlib
 from pathlib import Path
 
 from symrepl._analyst.analyst import Answer
-from symrepl._bundle.folders import make_private
+from symrepl._base.folders import make_private
 from symrepl._runner.jobs import dump, load
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from symrepl._analyst.provider import Provider, UnreachableError
-from symrepl._defaults import CONTEXT_WINDOW
-from symrepl._errors import SymreplError
-from symrepl._settings import load_settings
+from symrepl._base.defaults import CONTEXT_WINDOW
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
 
 BYTES_PER_TOKEN = 2.5
 """Low on purpose: prose has about 4, but logs are full of ids, numbers and URLs."""

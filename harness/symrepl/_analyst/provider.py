@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._trace import Json, Usage
 
 TIMEOUT = 600.0

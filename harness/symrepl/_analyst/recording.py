@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._bundle.records import Entry
-from symrepl._engine import hooks
-from symrepl._engine.run import Execution, Program
-from symrepl._settings import ANALYSES_FOLDER, load_settings
+from symrepl._engine.hooks import installer
+from symrepl._engine.record.run import Execution, Program
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ def on_record(
     settings = load_settings()
     if settings.disable:
         return function(*arguments), None
-    hooks.install()
+    installer.install()
     execution = Execution(Program(function=function, entry=entry, tags=tags), settings.dir / ANALYSES_FOLDER, {})
     result, path = execution.call(arguments, {}), execution.gate.recorder.path
     return result, path if path and path.exists() else None

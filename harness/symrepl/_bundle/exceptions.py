@@ -3,8 +3,8 @@
 import contextlib
 from typing import Any
 
+from symrepl._base.terms import Json
 from symrepl._bundle.classes import class_name, find_class
-from symrepl._terms import Json
 
 
 def take_apart(error: BaseException) -> dict[str, Any]:

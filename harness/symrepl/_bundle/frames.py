@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import zstandard
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 
 SUFFIX = ".symrepl"
 MAGIC = b"\x89SYMREPL"

@@ -10,7 +10,7 @@ import marshal
 import operator
 from collections.abc import Callable
 
-from symrepl._terms import Json
+from symrepl._base.terms import Json
 
 MAX_NESTING = 200
 _LONG_TEXT = 256

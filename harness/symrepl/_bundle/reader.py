@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from pydantic import TypeAdapter, ValidationError
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import MAX_BUNDLE_BYTES, FrameReader, newer, too_large
 from symrepl._bundle.records import (
     RECORD_TYPES,
@@ -31,7 +32,6 @@ from symrepl._bundle.records import (
 from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.unpacking import Unpacker, check_nesting, whole
 from symrepl._bundle.writer import BundleWriter, lock
-from symrepl._errors import SymreplError
 from symrepl._trace import Json, Outcome
 
 validator: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)

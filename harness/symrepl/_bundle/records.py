@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import field
 from typing import Literal
 
-from symrepl._frozen import Frozen
-from symrepl._terms import Effect, Json, Origin, Outcome, Parent
+from symrepl._base.frozen import Frozen
+from symrepl._base.terms import Effect, Json, Origin, Outcome, Parent
 
 CallKind = Literal["model", "tool", "code", "human", "http", "internal", "browser"]
 Keep = Literal["all", "failures"]

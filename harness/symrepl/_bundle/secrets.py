@@ -10,12 +10,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from urllib.parse import quote
 
+from symrepl._base.settings import load_settings
+from symrepl._base.terms import Json
 from symrepl._bundle import patterns, shapes
 from symrepl._bundle.environment import MADE_UP_NAME, Environment
 from symrepl._bundle.patterns import PLACEHOLDER as PLACEHOLDER
 from symrepl._bundle.values import TAG
-from symrepl._settings import load_settings
-from symrepl._terms import Json
 
 MIN_LENGTH = 8
 """A shorter value would match ordinary words."""

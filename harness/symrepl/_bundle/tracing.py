@@ -10,9 +10,9 @@ from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Result
 from symrepl._bundle.unpacking import Chain, whole
 from symrepl._bundle.values import has_opaque, plain
+from symrepl._providers import WIRES, Reply, Wire
 from symrepl._trace import History, Json, Kind, Message, Prompts, Step, ToolSpec, Trace, as_text
 from symrepl._trace.conversations import texts_in
-from symrepl._wire import WIRES, Reply, Wire
 
 _OPENING_STEPS = 3
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from symrepl._base.terms import Json
 from symrepl._bundle.parts import MARKS, check_depth
-from symrepl._terms import Json
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

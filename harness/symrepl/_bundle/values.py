@@ -16,11 +16,11 @@ from enum import Enum
 from pathlib import PurePath
 from typing import Any
 
+from symrepl._base.signals import raise_if_signalled
+from symrepl._base.terms import Json
 from symrepl._bundle.classes import class_name, find_class, module_name
 from symrepl._bundle.exceptions import rebuild_exception, take_apart
-from symrepl._project import is_library
-from symrepl._signals import raise_if_signalled
-from symrepl._terms import Json
+from symrepl._project.files import is_library
 
 TAG = "$type"
 MAX_DEPTH = 48

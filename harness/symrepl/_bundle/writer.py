@@ -10,12 +10,12 @@ import weakref
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
-from symrepl._bundle.folders import make_private
+from symrepl._base.folders import make_private
+from symrepl._base.terms import Json
 from symrepl._bundle.frames import FrameWriter
 from symrepl._bundle.parts import Packer
 from symrepl._bundle.records import About, Draws, Finish, Header, Record, Request, Result, Setting
 from symrepl._bundle.secrets import Secrets
-from symrepl._terms import Json
 
 _Treatment = Literal["own", "plain", "text", "packed", "body", "name"]
 """What a field goes through. `own` is made by symrepl, and stored as it is. `plain` is searched for credentials, and

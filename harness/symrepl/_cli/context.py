@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from symrepl._analyst import Model
+from symrepl._base.errors import SymreplError
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import counted, emit, err, fact, one_line, safe, say, verdict
 from symrepl._cli.progress import trial_progress
@@ -14,11 +15,10 @@ from symrepl._cli.reruns import show_held_back, spent
 from symrepl._context import Analysis, ContextReport, Recommendation, analyse
 from symrepl._context.applying import apply_all
 from symrepl._context.results import Verification
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
-from symrepl._reports import keep_report
-from symrepl._store import path_of, traces_in
+from symrepl._engine.plan import Cost
+from symrepl._fork.limits import Limits
+from symrepl._store.reports import keep_report
+from symrepl._store.runs import path_of, traces_in
 from symrepl._trace import Trace
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from symrepl._cli.context import reviewing
 from symrepl._cli.evals import percent
 from symrepl._cli.output import counted, emit, err, say, table
 from symrepl._context.results import Count
-from symrepl._engine.results import Cost
+from symrepl._engine.plan import Cost
 from symrepl._evals.context import evaluate
 
 

@@ -6,20 +6,20 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from symrepl import _demo
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli import output
 from symrepl._cli.output import command, emit, fact, say, verdict
 from symrepl._cli.repair import search_progress, show_comparison, show_repair
 from symrepl._cli.show import show_steps
 from symrepl._diagnose.symptoms import find_symptoms
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks
-from symrepl._experiment.limits import Limits
+from symrepl._fork.fork import Forks
+from symrepl._fork.limits import Limits
 from symrepl._repair.anchors import rank_anchors
 from symrepl._repair.search import search
 from symrepl._runner.pool import Pool
-from symrepl._settings import load_settings
+from symrepl._setup import demo as _demo
 
 _FOLDER = Path("symrepl-demo")
 

@@ -12,6 +12,7 @@ from rich.spinner import Spinner
 from rich.table import Column
 
 from symrepl._analyst import Model
+from symrepl._base.errors import SymreplError
 from symrepl._cli.effects import ask_about_tools
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
@@ -19,13 +20,12 @@ from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import spent
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis
 from symrepl._diagnose.suspect import Suspect
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import Tried
-from symrepl._store import bundles_in, conversations_in, path_of, traces_in
+from symrepl._engine.plan import Cost
+from symrepl._fork.limits import Limits
+from symrepl._store.runs import bundles_in, conversations_in, path_of, traces_in
 from symrepl._trace import Trace
 from symrepl._trace.conversations import FORMAT as CONVERSATION
+from symrepl._trials.trials import Tried
 
 _TEST_TRIALS = 10
 _MOST_SYMPTOMS = 5

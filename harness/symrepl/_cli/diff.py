@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from symrepl import _store
 from symrepl._cli.output import emit, one_line, say, say_diff, verdict
 from symrepl._engine.playback import differences
+from symrepl._store import runs as _store
 from symrepl._trace import as_text
 from symrepl._trace.comparison import Diff, StepPair
 

@@ -7,7 +7,7 @@ from rich.table import Column
 from rich.text import Text
 
 from symrepl._cli.output import emit, err, say, table
-from symrepl._doctor import checkups
+from symrepl._setup.doctor import checkups
 
 _STYLES = {"ok": "green", "absent": "dim", "broken": "red"}
 

@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from symrepl._errors import SymreplError
-from symrepl._experiment.editing import Body, Edit
+from symrepl._base.errors import SymreplError
+from symrepl._fork.request_edits import Body, Edit
 from symrepl._trace import Json
 
 

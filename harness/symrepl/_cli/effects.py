@@ -11,14 +11,14 @@ from typing import get_args
 import tomlkit
 from rich.prompt import Confirm, Prompt
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings, settings_file
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli.output import err, safe, say, short
 from symrepl._cli.reruns import show_notes
-from symrepl._engine.effects import resolve
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
-from symrepl._settings import load_settings, settings_file
+from symrepl._engine.effects.declarations import resolve
+from symrepl._fork.limits import Limits
 from symrepl._trace import Effect, Trace
 
 _ANSWERS: dict[str, Effect] = {effect: effect for effect in get_args(Effect)}

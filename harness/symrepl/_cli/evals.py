@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from symrepl._analyst import Model
+from symrepl._base.errors import SymreplError
 from symrepl._cli.diagnose import call_progress
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import counted, emit, err, say, table
 from symrepl._cli.reruns import spent
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, Diagnoses
-from symrepl._errors import SymreplError
 from symrepl._evals.attribution import Evaluation, Labelled, evaluate, labelled_in
-from symrepl._experiment.limits import Limits
+from symrepl._fork.limits import Limits
 
 
 def attribution(

@@ -7,17 +7,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import SUFFIX
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import counted, emit, err, say, short
-from symrepl._errors import SymreplError
 from symrepl._export.atif import trajectory
 from symrepl._export.chat import chat_record
 from symrepl._export.otlp import export_request
 from symrepl._export.pairs import pairs
 from symrepl._export.sending import send
 from symrepl._export.writing import as_json, replacing
-from symrepl._store import path_of, traces_in
+from symrepl._store.runs import path_of, traces_in
 from symrepl._trace import Json, Trace
 
 _RECORDS: dict[str, Callable[[Trace], Json]] = {"otlp": export_request, "atif": trajectory, "chat": chat_record}

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.effects import ask_about_tools
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, verdict
@@ -20,15 +21,14 @@ from symrepl._cli.reruns import (
     spent,
     tidy_when_terminated,
 )
-from symrepl._errors import SymreplError
-from symrepl._experiment.code import Code
-from symrepl._experiment.forking import Fork
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.what_if import WhatIf
+from symrepl._fork.code import Code
+from symrepl._fork.fork import Fork
+from symrepl._fork.limits import Limits
+from symrepl._fork.what_if import WhatIf
 
 if TYPE_CHECKING:
-    from symrepl._experiment.conversations import ForkedTurn
-    from symrepl._experiment.resampling import Resampled
+    from symrepl._fork.conversations import ForkedTurn
+    from symrepl._fork.single_call import Resampled
 
 
 def fork(what_if: WhatIf, trials: int, limits: Limits, workers: int, as_json: bool, code: Code) -> int:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from symrepl._base.errors import SymreplError
 from symrepl._cli.output import complain
-from symrepl._errors import SymreplError
 
 T = TypeVar("T")
 

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from symrepl import _insights
 from symrepl._analyst import Listener, Model
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.effects import ask_about_tools
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import emit, err, fact, safe, say, short, verdict
 from symrepl._cli.reruns import spent
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import Tried
+from symrepl._engine.plan import Cost
+from symrepl._fork.limits import Limits
 from symrepl._insights import Insights, text
 from symrepl._insights.verification import Forking
-from symrepl._reports import jsonable, keep_report
+from symrepl._store.reports import jsonable, keep_report
+from symrepl._trials.trials import Tried
 
 
 @dataclass(frozen=True, kw_only=True)

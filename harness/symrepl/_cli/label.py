@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from symrepl import _store
 from symrepl._cli.output import emit, say, verdict
+from symrepl._store import runs as _store
 
 
 def label(bundle: Path, passed: bool, reason: str | None, as_json: bool) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from symrepl._analyst import Model
+from symrepl._base.errors import SymreplError
 from symrepl._cli.output import command, counted, emit, err, fact, safe, say, short, verdict
 from symrepl._cli.reruns import show_held_back, spent
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
+from symrepl._engine.plan import Cost
 from symrepl._patcher import patching
 from symrepl._patcher.proposers import Proposer
 from symrepl._patcher.proposers.analyst import AnalystProposer
@@ -18,7 +18,7 @@ from symrepl._patcher.proposers.command import CommandProposer
 from symrepl._patcher.proposers.verified import VerifiedProposer
 from symrepl._patcher.results import Options, Patch, Round
 from symrepl._patcher.summary import rate_text
-from symrepl._runner.sandbox import IMAGE, Sandbox
+from symrepl._runner.remote.sandbox import IMAGE, Sandbox
 
 
 def choose_proposer(given: str | None, timeout: float, model: str | None, context_window: int) -> Proposer:

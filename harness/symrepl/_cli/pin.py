@@ -3,12 +3,12 @@
 import shlex
 from pathlib import Path
 
-from symrepl import _pin
 from symrepl._bundle.reader import read_bundle
 from symrepl._cli.output import emit, err, say, short
-from symrepl._experiment.limits import Limits
 from symrepl._export.scrub.records import TAG_OF_COPY
-from symrepl._store import path_of
+from symrepl._fork.limits import Limits
+from symrepl._pytest import pin as _pin
+from symrepl._store.runs import path_of
 
 _STATES = {
     "red": "It is red: today's code still does what this run did. After your fix, it goes live once.",

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from symrepl._cli.output import err, safe, say
 from symrepl._cli.reruns import spent
-from symrepl._engine.results import Cost
-from symrepl._experiment.forking import Trial
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Trial
 
 
 @contextlib.contextmanager

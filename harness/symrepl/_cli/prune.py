@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import ByteSize, TypeAdapter, ValidationError
 from rich.filesize import decimal
 
-from symrepl import _prune
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
 from symrepl._cli.output import counted, emit, say, short
 from symrepl._cli.searching import moment_of
-from symrepl._errors import SymreplError
-from symrepl._settings import load_settings
+from symrepl._store import prune as _prune
 
 
 def prune(folder: Path | None, max_size: str | None, max_age: str | None, dry_run: bool, as_json: bool) -> int:

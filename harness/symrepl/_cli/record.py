@@ -2,12 +2,12 @@
 
 import sys
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli.output import command, counted, emit, err, say, short, verdict
 from symrepl._cli.reruns import show_notes
-from symrepl._errors import SymreplError
-from symrepl._runner.recording import record_script, script_entry
+from symrepl._runner.script_recorder import record_script, script_entry
 
 
 def record(words: list[str], as_module: bool, check: str | None, as_json: bool) -> int:

@@ -7,18 +7,16 @@ from pathlib import Path
 from typing import get_args
 
 from symrepl._analyst import Model, UnreachableError
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.effects import ask_about_tools
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import Tried
-from symrepl._experiment.verdicts import Comparison, Verdict
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Forks
+from symrepl._fork.limits import Limits
 from symrepl._repair.candidate import Kind
 from symrepl._repair.follow_ups import MOST_FORKS
 from symrepl._repair.places import Place
@@ -26,7 +24,9 @@ from symrepl._repair.reports import Report, read_report, unused
 from symrepl._repair.search import Batch, Repair, Screened
 from symrepl._repair.strategies import Guide, Strategy
 from symrepl._runner.pool import Pool
-from symrepl._store import bundles_in, path_of
+from symrepl._store.runs import bundles_in, path_of
+from symrepl._trials.trials import Tried
+from symrepl._trials.verdict import Comparison, Verdict
 
 _MEANINGS = {
     "verified": "the {0} passes more often than {1}",

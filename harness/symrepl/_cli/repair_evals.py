@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import TypeVar
 
 from symrepl._analyst import Model, UnreachableError
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
+from symrepl._base.stats import LEVEL, Rate
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.effects import ask_about_tools
 from symrepl._cli.evals import percent
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import counted, emit, err, say, short, table
 from symrepl._cli.repair import failures_in, reports_on, search_progress
-from symrepl._errors import SymreplError
 from symrepl._evals.repair import PURPOSE, Attempts, Score, attempt, scores
 from symrepl._evals.reproduction import Repeats, Reproduction, repeat, reproductions
-from symrepl._experiment.forking import Forks
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import UNFINISHED, Tried
+from symrepl._fork.fork import Forks
+from symrepl._fork.limits import Limits
 from symrepl._repair.strategies import NEED_A_MODEL, STRATEGIES, Guide, Strategy
 from symrepl._runner.pool import Pool
-from symrepl._settings import load_settings
-from symrepl._stats import LEVEL, Rate
+from symrepl._trials.trials import UNFINISHED, Tried
 
 _MOST_NAMED = 10
 T = TypeVar("T")
@@ -149,7 +149,7 @@ def _threads(workers: int, ray: str | None) -> Iterator[tuple[Pool, ThreadPoolEx
 
 def _plot(file: Path | None, title: str, rows: Sequence[tuple[str, Rate]]) -> None:
     if file is not None:
-        from symrepl._plots import rates_plot
+        from symrepl._base.plots import rates_plot
 
         file.write_text(rates_plot(title, rows), encoding="utf-8")
 

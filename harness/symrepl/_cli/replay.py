@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli.inputs import Errors
@@ -19,11 +20,10 @@ from symrepl._cli.reruns import (
     spent,
     tidy_when_terminated,
 )
-from symrepl._errors import SymreplError
-from symrepl._experiment.code import Code
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.replaying import OnDivergence, Replay, replay_with
-from symrepl._store import bundles_in, path_of
+from symrepl._fork.code import Code
+from symrepl._fork.limits import Limits
+from symrepl._fork.replay import OnDivergence, Replay, replay_with
+from symrepl._store.runs import bundles_in, path_of
 
 
 def replay(

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.output import command, counted, ending_of, err, one_line, say, say_diff
-from symrepl._engine.results import Cost, Divergence, HeldBack
-from symrepl._runner.changes import CODE_CHANGED
+from symrepl._engine.plan import Cost, Divergence, HeldBack
 from symrepl._runner.jobs import Rerun
+from symrepl._runner.program.changes import CODE_CHANGED
 from symrepl._trace import Trace, as_text
 
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from symrepl._base.errors import SymreplError
+from symrepl._batch.batch import Batch, RunLine, Summary, open_batch
+from symrepl._batch.ledger import EARLIER_FOLDER
+from symrepl._batch.task_runs import Target
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.running import Target
-from symrepl._experiment.running_batch import Batch, RunLine, Summary, open_batch
-from symrepl._experiment.running_ledger import EARLIER_FOLDER
+from symrepl._fork.limits import Limits
+from symrepl._formats.tasks import read_tasks
 from symrepl._runner.pool import Pool
-from symrepl._tasks import read_tasks
 
 _MAX_LISTED = 15
 _INTERRUPTED = 130

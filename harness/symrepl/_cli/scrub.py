@@ -4,13 +4,13 @@ from pathlib import Path
 
 from rich.table import Column
 
+from symrepl._base.errors import SymreplError
 from symrepl._cli.output import counted, emit, err, one_line, say, say_diff, short, table
 from symrepl._cli.reruns import tidy_when_terminated
-from symrepl._errors import SymreplError
-from symrepl._experiment.code import Code
 from symrepl._export.scrub import Rules, Scrubbed
 from symrepl._export.scrub import scrub as scrub_bundles
-from symrepl._store import bundles_in, conversations_in, path_of
+from symrepl._fork.code import Code
+from symrepl._store.runs import bundles_in, conversations_in, path_of
 
 _MOST_ROWS = 40
 

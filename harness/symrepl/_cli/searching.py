@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.secrets import as_stored
-from symrepl._errors import SymreplError
 from symrepl._trace import Trace
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -9,6 +9,8 @@ from pathlib import Path
 from rich.table import Column
 from rich.text import Text
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._bundle.frames import SUFFIX
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import (
@@ -27,9 +29,7 @@ from symrepl._cli.output import (
 )
 from symrepl._cli.searching import Search
 from symrepl._cli.show_json import conversation_json, step_json, trace_json
-from symrepl._errors import SymreplError
-from symrepl._settings import FORKS_FOLDER, load_settings
-from symrepl._store import conversations_in, path_of, traces_in
+from symrepl._store.runs import conversations_in, path_of, traces_in
 from symrepl._trace import Step, Trace, as_text
 from symrepl._trace.conversations import Conversation
 from symrepl._trace.graph import dependencies

@@ -7,11 +7,11 @@ import threading
 import webbrowser
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._cli.inputs import Errors
 from symrepl._cli.output import counted, emit, err, say, short
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
 from symrepl._export.writing import replacing
+from symrepl._fork.limits import Limits
 from symrepl._viewer.forking import Forker
 from symrepl._viewer.opening import open_documents
 from symrepl._viewer.server import Server

@@ -14,7 +14,7 @@ from symrepl._context.recommending import proposals
 from symrepl._context.results import ContextReport, Flag, Proposal, Recommendation
 from symrepl._context.signals import signals_in
 from symrepl._context.testimony import weighed
-from symrepl._sources import Sources
+from symrepl._project.sources import Sources
 from symrepl._trace import Trace
 
 Reviewer = Callable[[Sequence[Conversation], list[list[Cause]], Library], list[list[Cause]]]

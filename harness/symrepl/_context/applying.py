@@ -5,8 +5,8 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from symrepl._errors import SymreplError
-from symrepl._sources import Edit
+from symrepl._base.errors import SymreplError
+from symrepl._project.sources import Edit
 
 
 def apply_all(edits: Sequence[Edit], folder: Path) -> list[SymreplError | None]:

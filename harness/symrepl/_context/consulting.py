@@ -9,9 +9,9 @@ from symrepl._analyst import Analyst, Answer, Listener, Model, Prompt, Shape, Un
 from symrepl._analyst.prompts import Templates, fenced
 from symrepl._context.causes import Fault
 from symrepl._context.signals import Kind, Signal
-from symrepl._engine.decorators import tool
-from symrepl._engine.results import Cost
-from symrepl._sources.words import words_of
+from symrepl._engine.plan import Cost
+from symrepl._engine.record.decorators import tool
+from symrepl._project.sources.words import words_of
 
 LOOKS = 5
 _templates = Templates(__package__)

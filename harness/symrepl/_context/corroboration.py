@@ -10,7 +10,7 @@ from symrepl._context.language import terms_of
 from symrepl._context.library import Library, Passage
 from symrepl._context.stale import tool_saying
 from symrepl._context.values import Value, values_in
-from symrepl._sources.words import words_of
+from symrepl._project.sources.words import words_of
 
 ENOUGH = 2
 _COUNTED = 20

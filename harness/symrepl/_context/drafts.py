@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from symrepl._base.errors import SymreplError
 from symrepl._context.causes import Cause, Swap
 from symrepl._context.corroboration import ENOUGH
 from symrepl._context.language import CHANGE, STEERING, is_directive, sentences_of, term, terms_of
 from symrepl._context.library import Library, Passage
 from symrepl._context.missing import query_of
 from symrepl._context.values import UNITS, Value, values_in
-from symrepl._errors import SymreplError
-from symrepl._sources import Edit, SourceFile, replace_span
-from symrepl._sources.words import placed_words, words_of
+from symrepl._project.sources import Edit, SourceFile, replace_span
+from symrepl._project.sources.words import placed_words, words_of
 
 UNWRITTEN = "This is not documented yet. Please ask a member of the team."
 _TITLE_WORDS = 5

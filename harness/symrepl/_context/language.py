@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from symrepl._sources.words import words_of
+from symrepl._project.sources.words import words_of
 
 _EMPTY_WORDS = """
 a about actually after again all already also always am an and another any anymore anything are aren as ask asked at

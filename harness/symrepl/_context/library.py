@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from symrepl._context.language import is_directive, sentence_spans, terms_of
-from symrepl._sources import Location, SourceFile, Sources
-from symrepl._sources.words import readable, unescaped, words_of
+from symrepl._project.sources import Location, SourceFile, Sources
+from symrepl._project.sources.words import readable, unescaped, words_of
 
 _MOST_FILES = 200
 """Of the files that have a word, how many a search counts; the bound keeps a large folder linear."""

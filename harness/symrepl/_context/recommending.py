@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from symrepl._base.errors import SymreplError
 from symrepl._context import drafts
 from symrepl._context.causes import Cause, Evidence, Swap
 from symrepl._context.corroboration import ENOUGH, independent, on_the_same_subject, replacing, states, tool_witness
@@ -13,8 +14,7 @@ from symrepl._context.library import Library, Passage
 from symrepl._context.results import Proposal
 from symrepl._context.testimony import has_condition, is_firm, is_wish
 from symrepl._context.values import Value, values_in
-from symrepl._errors import SymreplError
-from symrepl._sources import Edit, add_sentence
+from symrepl._project.sources import Edit, add_sentence
 
 _LONE = (
     "Only one conversation says so (a copied message counts once), and no tool or source agrees. A person should check."

@@ -8,8 +8,8 @@ from typing import Literal
 from symrepl._context.causes import Cause, Evidence, Fault
 from symrepl._context.signals import Kind
 from symrepl._context.values import Value
-from symrepl._engine.results import Cost, HeldBack
-from symrepl._sources import Edit, Skipped
+from symrepl._engine.plan import Cost, HeldBack
+from symrepl._project.sources import Edit, Skipped
 
 Operation = Literal["CREATE", "UPDATE", "DELETE", "NO_ACTION"]
 _QUOTED = 3

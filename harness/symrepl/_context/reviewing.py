@@ -8,6 +8,7 @@ from pathlib import Path
 from symrepl._analyst import Listener, Model, NoAnswerError
 from symrepl._analyst.journal import Journal
 from symrepl._analyst.recording import on_record
+from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._context.attribution import HOSTILE
 from symrepl._context.causes import Cause, Swap
 from symrepl._context.complaints import Complaint, complaints_in
@@ -20,9 +21,8 @@ from symrepl._context.signals import signals_in
 from symrepl._context.stale import MENDED
 from symrepl._context.tools import description_of
 from symrepl._context.values import words_value
-from symrepl._engine.results import Cost
-from symrepl._runner.programs import CONTEXT
-from symrepl._settings import ANALYSES_FOLDER, load_settings
+from symrepl._engine.plan import Cost
+from symrepl._runner.program.loader import CONTEXT
 from symrepl._trace import as_text
 
 _VALUE_WORDS = 4

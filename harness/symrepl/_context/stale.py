@@ -12,7 +12,7 @@ from symrepl._context.conversations import Turn
 from symrepl._context.language import CHANGE, IGNORANCE, STATES_A_RULE, sentence_spans, sentences_of, shared, terms_of
 from symrepl._context.library import Library, Passage, closest
 from symrepl._context.values import MEASURES, Value, mentions, values_in, words_value
-from symrepl._sources.words import readable, unescaped, words_of
+from symrepl._project.sources.words import readable, unescaped, words_of
 from symrepl._trace import as_text
 
 MENDED = "The file has been mended since: it no longer says what the agent was given."

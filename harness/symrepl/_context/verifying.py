@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.tracing import last_anchor_of, to_trace
 from symrepl._context.causes import Cause
@@ -14,14 +15,13 @@ from symrepl._context.conversations import Conversation, conversations_of
 from symrepl._context.language import IGNORANCE
 from symrepl._context.results import Count, Forked, Proposal, Verification
 from symrepl._context.values import Value, values_in
-from symrepl._engine.results import Cost, Plan
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Trial, trial_of
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.verdicts import Arm, compare
-from symrepl._project import is_installed
+from symrepl._engine.plan import Cost, Plan
+from symrepl._fork.fork import Trial, trial_of
+from symrepl._fork.limits import Limits
+from symrepl._project.files import is_installed
 from symrepl._runner.pool import Pool
 from symrepl._trace import Step, Trace, as_text
+from symrepl._trials.verdict import Arm, compare
 
 MOST_RUNS = 10
 """Of the complained-of runs, and of the satisfied ones, how many are forked for one edit."""

@@ -13,27 +13,27 @@ from typing import TYPE_CHECKING, Self
 from symrepl._analyst import Listener, Model, NoAnswerError, UnreachableError
 from symrepl._analyst.journal import Journal
 from symrepl._analyst.models import BYTES_PER_TOKEN
+from symrepl._base.defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
 from symrepl._bundle.reader import read_bundle
-from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._diagnose import rules
 from symrepl._diagnose.judges import JUDGES
 from symrepl._diagnose.judges.log import log_of
 from symrepl._diagnose.judges.recorded import judge_on_record
 from symrepl._diagnose.suspect import Suspect
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks
-from symrepl._experiment.limits import Limits
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Forks
+from symrepl._fork.limits import Limits
 from symrepl._runner.pool import Pool
-from symrepl._settings import load_settings
-from symrepl._store import RunName, load
+from symrepl._store.runs import RunName, load
 from symrepl._trace import Outcome, Trace
 from symrepl._trace.graph import dependencies
 
 if TYPE_CHECKING:
     from symrepl._diagnose.counterfactual import LockIn
-    from symrepl._experiment.trials import Tried
+    from symrepl._trials.trials import Tried
 
 RULES, COUNTERFACTUAL = "rules", "counterfactual"
 METHODS = (RULES, *JUDGES, COUNTERFACTUAL)

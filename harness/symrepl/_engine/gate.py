@@ -9,20 +9,20 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
+from symrepl._base.frozen import Frozen
+from symrepl._base.terms import Effect, Json, Origin
 from symrepl._bundle.records import Request, Result, is_step
 from symrepl._bundle.values import NotRebuildableError, decode, encode
-from symrepl._engine.arrivals import Arrivals
-from symrepl._engine.bodies import Bodies
-from symrepl._engine.entropy import Value, real_monotonic
-from symrepl._engine.recorder import Recorder
+from symrepl._engine.hooks.entropy import Value, real_monotonic
+from symrepl._engine.record.answer_order import Arrivals
+from symrepl._engine.record.bodies import Bodies
+from symrepl._engine.record.recorder import Recorder
 from symrepl._engine.scope import Lane, Scope
 from symrepl._engine.waits import Waits
-from symrepl._frozen import Frozen
-from symrepl._terms import Effect, Json, Origin
 
 if TYPE_CHECKING:
     from symrepl._bundle.reader import Call
-    from symrepl._engine.browsing import Browsing
+    from symrepl._engine.effects.browser import Browsing
     from symrepl._engine.playback.guard import Guard
     from symrepl._engine.playback.playback import Playback
 

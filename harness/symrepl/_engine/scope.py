@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from symrepl._engine.blocks import around
-from symrepl._engine.callers import importing_library
+from symrepl._engine.hooks.stack import importing_library
 
 if TYPE_CHECKING:
     from symrepl._engine.gate import Gate, Passage

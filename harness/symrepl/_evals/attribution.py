@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.stats import Rate
 from symrepl._diagnose.diagnosis import Diagnoses, Diagnosis
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
+from symrepl._engine.plan import Cost
 from symrepl._formats import TRACE_SUFFIXES, Label, read_labels, read_traces
-from symrepl._stats import Rate
-from symrepl._store import files_in
+from symrepl._store.runs import files_in
 from symrepl._trace import Step, Trace
 
 TOP = 3

@@ -6,15 +6,15 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import BaseModel, ValidationError
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.stats import Rate
 from symrepl._context import Recommendation, analyse
 from symrepl._context.analysis import Reviewer
 from symrepl._context.causes import Fault
 from symrepl._context.results import Count, Operation
-from symrepl._errors import SymreplError
 from symrepl._formats.records import read_text
-from symrepl._sources import Sources
-from symrepl._stats import Rate
-from symrepl._store import load_all
+from symrepl._project.sources import Sources
+from symrepl._store.runs import load_all
 from symrepl._trace import Trace
 
 LABELS = "labels.jsonl"

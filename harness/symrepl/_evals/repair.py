@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from symrepl._bundle.folders import make_private
+from symrepl._base.errors import SymreplError
+from symrepl._base.folders import make_private
+from symrepl._base.stats import Paired, Rate, holm, mcnemar
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks, Intervention, Trial
-from symrepl._experiment.trials import Trials, Tried, state_path
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Forks, Intervention, Trial
 from symrepl._repair.follow_ups import MOST_FORKS, FollowUp, follow_up
 from symrepl._repair.strategies import Guide
-from symrepl._stats import Paired, Rate, holm, mcnemar
+from symrepl._trials.trials import Trials, Tried, state_path
 
 PURPOSE = "eval repair"
 

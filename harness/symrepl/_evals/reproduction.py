@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.stats import Paired, Rate, mcnemar
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.symptoms import find_symptoms
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks, Intervention, Trial
-from symrepl._experiment.trials import Trials, Tried
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Forks, Intervention, Trial
 from symrepl._repair.anchors import rank_anchors, takes_hint
 from symrepl._repair.reports import Report
-from symrepl._stats import Paired, Rate, mcnemar
-from symrepl._store import load
+from symrepl._store.runs import load
+from symrepl._trials.trials import Trials, Tried
 
 METHODS = ("replay", "rerun")
 

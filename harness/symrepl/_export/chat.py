@@ -2,8 +2,8 @@
 
 from symrepl._export.transcript import outline_for, present, tools_of, transcript
 from symrepl._formats import outline
+from symrepl._providers.requests import openai_message
 from symrepl._trace import Json, Trace
-from symrepl._wire.requests import openai_message
 
 
 def chat_record(trace: Trace) -> Json:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._export.transcript import tool_definition
-from symrepl._settings import FORKS_FOLDER, load_settings
-from symrepl._store import traces_in
+from symrepl._providers.requests import openai_message
+from symrepl._store.runs import traces_in
 from symrepl._trace import Json, Trace
-from symrepl._wire.requests import openai_message
 
 
 def pairs(traces: Iterable[Trace]) -> Iterator[Json]:

@@ -9,7 +9,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._export.writing import as_json
 from symrepl._trace import Json
 

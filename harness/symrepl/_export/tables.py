@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._export.writing import as_json, well_formed
 from symrepl._formats import outline
 from symrepl._formats.tables import GUARD

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from symrepl._errors import SymreplError
-from symrepl._reports import jsonable
+from symrepl._base.errors import SymreplError
+from symrepl._store.reports import jsonable
 from symrepl._trace import Json
 
 

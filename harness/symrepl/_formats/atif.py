@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats import outline
 from symrepl._formats.calls import run_of
 from symrepl._formats.chat import final_answer
 from symrepl._formats.conversation import Conversation
 from symrepl._formats.messages import read_call, read_tools, role_named
 from symrepl._formats.values import Fields, digest, first, moment, objects, required_objects, usage, word
+from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Message, Role, Step, ToolCall, Trace, as_text
-from symrepl._wire.loose import mapping
 
 
 def recognises(record: Fields) -> bool:

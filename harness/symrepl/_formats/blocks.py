@@ -9,7 +9,7 @@ from json import detect_encoding, loads
 from pathlib import Path
 from typing import Any
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._trace import Json
 
 MAX_BYTES = 512 * 2**20

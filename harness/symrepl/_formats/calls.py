@@ -5,8 +5,8 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from symrepl._formats.values import first, parsed, word
+from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Step, ToolCall, as_text
-from symrepl._wire.loose import mapping
 
 _ERROR_TEXT = re.compile(
     r"\s*(?:\[?(?:error|exception)(?:\]|\s*[:!]| (?:execut|call|runn|invok)ing\b| occurred\b)"

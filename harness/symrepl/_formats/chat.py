@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats import outline
 from symrepl._formats.calls import OpenCalls, error_in
 from symrepl._formats.messages import is_message, merged, read_message, read_tools
@@ -22,8 +22,8 @@ from symrepl._formats.values import (
     word,
     words,
 )
+from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Step, Trace, Usage, as_text
-from symrepl._wire.loose import mapping, sequence
 
 UNNAMED = "chat-"
 """How the id begins that is made up for a record with none."""

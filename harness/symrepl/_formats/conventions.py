@@ -10,8 +10,8 @@ from symrepl._formats.messages import is_message, merged, read_message, read_too
 from symrepl._formats.payloads import read_prompt, read_reply, read_system
 from symrepl._formats.spans import Event, Span, nested
 from symrepl._formats.values import Fields, first, objects, parsed, usage, word, words
+from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Step
-from symrepl._wire.loose import mapping, sequence
 
 SpanKind = Literal["model", "tool", "agent", "evaluator", "other", "unmarked"]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.secrets import Secrets
-from symrepl._errors import SymreplError
 from symrepl._formats import atif, chat, jaeger, langfuse, otlp, swe_agent, tau_bench, who_and_when
 from symrepl._formats.blocks import Block, cut_short, opening_record, read_blocks
 from symrepl._formats.labels import Label, label_in
@@ -18,8 +18,8 @@ from symrepl._formats.span_trace import build_trace
 from symrepl._formats.spans import Piece
 from symrepl._formats.tables import TABLE_SUFFIXES, read_table
 from symrepl._formats.values import Fields
+from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Trace
-from symrepl._wire.loose import mapping, sequence
 
 TRACE_SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj") for packed in ("", ".gz"))
 """How the names of trace files end, for `path.name.lower().endswith(TRACE_SUFFIXES)`."""

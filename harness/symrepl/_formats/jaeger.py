@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from symrepl._formats.spans import Event, Piece, Span
 from symrepl._formats.values import Fields, first, number, objects, word
+from symrepl._providers.loose import mapping
 from symrepl._trace import Json
-from symrepl._wire.loose import mapping
 
 
 def recognises(record: Fields) -> bool:

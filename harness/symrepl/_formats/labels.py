@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats.values import Fields, agent_name, number
 from symrepl._formats.who_and_when import split_speaker
 from symrepl._trace import Trace

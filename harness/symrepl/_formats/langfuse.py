@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from symrepl._formats.spans import Piece, Span, Summary
 from symrepl._formats.values import Fields, first, moment, number, objects, parsed, word, words
+from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Outcome
-from symrepl._wire.loose import mapping
 
 
 def recognises(record: Fields) -> bool:

@@ -4,9 +4,9 @@ import unicodedata
 from dataclasses import replace
 
 from symrepl._formats.values import Fields, agent_name, first, objects, parsed, word
+from symrepl._providers import WIRES
+from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Role, ToolCall, ToolSpec, as_text
-from symrepl._wire import WIRES
-from symrepl._wire.loose import mapping, sequence
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),

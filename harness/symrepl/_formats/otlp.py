@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from symrepl._formats.spans import Event, Log, Piece, Span
 from symrepl._formats.values import Fields, first, moment, objects, word
+from symrepl._providers.loose import mapping
 from symrepl._trace import Json
-from symrepl._wire.loose import mapping
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches", "resourceLogs", "resource_logs")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs", "scope_logs")

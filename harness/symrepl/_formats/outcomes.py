@@ -1,6 +1,6 @@
 """Whether a run passed, from the fields in which logs say so."""
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats.values import Fields, number, word
 from symrepl._trace import Outcome, as_text
 

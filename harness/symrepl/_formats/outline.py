@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats.values import Fields, parsed
 from symrepl._trace import History, Json, Message, Prompts, Step, Trace
 

@@ -2,8 +2,8 @@
 
 from symrepl._formats.messages import is_message, merged, read_message
 from symrepl._formats.values import first, objects, parsed
+from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Role, as_text
-from symrepl._wire.loose import mapping, sequence
 
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
 _PROMPT = ("messages", "contents", "input", "inputs", "prompt", "prompts", "args", "question", "query", "task")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats.blocks import cut_short, read_blocks
 from symrepl._formats.values import DECODER, MAX_DEPTH, too_deep, without_half_characters
 from symrepl._trace import Json

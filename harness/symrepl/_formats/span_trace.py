@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats import conventions, outline
 from symrepl._formats.calls import OpenCalls, error_in, run_of
 from symrepl._formats.chat import final_answer
@@ -15,8 +15,8 @@ from symrepl._formats.payloads import read_prompt, read_reply
 from symrepl._formats.span_tree import Call, find_calls, in_tree_order, without_evaluators
 from symrepl._formats.spans import Log, Piece, Span, Summary
 from symrepl._formats.values import digest, first, parsed, without_answers, word, words
+from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Message, Prompts, Step, Trace
-from symrepl._wire.loose import mapping
 
 _NO_CONTENT = {
     "opentelemetry": (

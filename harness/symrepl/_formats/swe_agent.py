@@ -6,8 +6,8 @@ from symrepl._formats.calls import run_of
 from symrepl._formats.conversation import Conversation
 from symrepl._formats.messages import read_message
 from symrepl._formats.values import Fields, digest, first, objects, parsed, required_objects, word
+from symrepl._providers.loose import mapping
 from symrepl._trace import Message, Step, ToolCall, Trace, as_text
-from symrepl._wire.loose import mapping
 
 
 def recognises(record: Fields) -> bool:

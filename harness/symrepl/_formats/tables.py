@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats import outline
 from symrepl._formats.values import Fields, parsed, word
+from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Trace
-from symrepl._wire.loose import mapping
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 GUARD = "'"

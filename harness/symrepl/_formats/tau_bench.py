@@ -3,8 +3,8 @@
 from symrepl._formats.chat import final_answer, first_request, read_steps
 from symrepl._formats.outcomes import outcome_in
 from symrepl._formats.values import Fields, digest, word
+from symrepl._providers.loose import mapping
 from symrepl._trace import Trace, as_text
-from symrepl._wire.loose import mapping
 
 
 def recognises(record: Fields) -> bool:

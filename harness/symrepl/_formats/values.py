@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
+from symrepl._providers.loose import sequence
 from symrepl._trace import Json, Usage
-from symrepl._wire.loose import sequence
 
 MAX_DEPTH = 200
 _LATEST = 1e11

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats.outcomes import outcome_in
 from symrepl._formats.values import Fields, agent_name, digest, first, required_objects, word
+from symrepl._providers.loose import mapping
 from symrepl._trace import Message, Role, Step, Trace, as_text
-from symrepl._wire.loose import mapping
 
 _ROLES: dict[str, Role] = {"human": "user", "user": "user", "system": "system"}
 _FINAL_ANSWER = re.compile(r"^FINAL ANSWER:[ \t]*(.+)", re.MULTILINE)

@@ -9,7 +9,9 @@ from textwrap import shorten
 import numpy as np
 import polars as pl
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
+from symrepl._base.stats import LEVEL
+from symrepl._base.stats.stratified import Flags, Strata
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import FEWEST_RUNS, Design
 from symrepl._insights.findings import failures_among
@@ -20,8 +22,6 @@ from symrepl._insights.scouts.sample import Hypothesis
 from symrepl._insights.search import Pick, Search
 from symrepl._insights.store import trace_files
 from symrepl._insights.wording import title_of
-from symrepl._stats import LEVEL
-from symrepl._stats.stratified import Flags, Strata
 
 _MOST_CHANGES = 10
 _SAME_CHANGE = 0.9

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
+from symrepl._base.stats.stratified import Flags, Whole
 from symrepl._insights.shards import TABLES, digest
 from symrepl._insights.store import Reading, replace_text, store, trace_files
-from symrepl._stats.stratified import Flags, Whole
 from symrepl._trace import Json
 
 T = TypeVar("T")

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import polars as pl
 
+from symrepl._base.stats import LEVEL
+from symrepl._base.stats.stratified import Flags, Strata
 from symrepl._insights.design import Design
 from symrepl._insights.findings import describe
 from symrepl._insights.matching import Matcher
@@ -14,8 +16,6 @@ from symrepl._insights.report import Finding, Insights, Verdict
 from symrepl._insights.survey import counts_of
 from symrepl._insights.text import count_option
 from symrepl._insights.verdicts import Ruling
-from symrepl._stats import LEVEL
-from symrepl._stats.stratified import Flags, Strata
 
 _SMALL = 0.1
 _COMMONEST = 2000

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from symrepl._base.stats.stratified import Flags, Strata, Whole
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.shards import digest
-from symrepl._stats.stratified import Flags, Strata, Whole
 
 FEWEST_RUNS = 10
 FEWEST_OF_EACH = 3

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
+from symrepl._base.stats.stratified import Flags, Strata, Whole
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import Design
 from symrepl._insights.matching import NOWHERE, Match, Matcher, words_of
@@ -13,7 +14,6 @@ from symrepl._insights.predicates import CHANNELS, Condition, Predicate
 from symrepl._insights.report import Evidence, Failures, Finding
 from symrepl._insights.verdicts import Ruling
 from symrepl._insights.wording import remedy_of, title_of
-from symrepl._stats.stratified import Flags, Strata, Whole
 
 MOST_STEPS = 1000
 _QUOTES = 3

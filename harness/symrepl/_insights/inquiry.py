@@ -7,9 +7,9 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from symrepl._analyst import Listener, Model
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS
+from symrepl._base.errors import SymreplError
+from symrepl._engine.plan import Cost
 from symrepl._insights import comparison
 from symrepl._insights.analyst import Brief
 from symrepl._insights.consulting import with_analyst
@@ -22,7 +22,7 @@ from symrepl._insights.report import Insights
 from symrepl._insights.store import Reading
 from symrepl._insights.survey import survey
 from symrepl._insights.verification import Forking, verified
-from symrepl._store import RunName, path_of
+from symrepl._store.runs import RunName, path_of
 
 _QUIET = Listener()
 _REPORT = TypeAdapter(Insights)

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
+from symrepl._base.stats.stratified import Flags, Whole
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.predicates import CHANNELS, Condition, Predicate
 from symrepl._insights.shards import digest
-from symrepl._stats.stratified import Flags, Whole
 
 BETWEEN_WORDS = r"[^\p{L}\p{N}]+"
 NOWHERE = -1

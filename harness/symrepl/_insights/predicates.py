@@ -7,7 +7,7 @@ from typing import TypeAlias, get_args
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._insights.facts import Channel
 
 CHANNELS: tuple[str, ...] = get_args(Channel)

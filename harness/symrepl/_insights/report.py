@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from symrepl._engine.results import Cost
-from symrepl._experiment.verdicts import Arm
+from symrepl._base.stats.stratified import Effect
+from symrepl._engine.plan import Cost
 from symrepl._insights.predicates import Predicate
-from symrepl._stats.stratified import Effect
+from symrepl._trials.verdict import Arm
 
 Verdict = Literal["confirmed", "inconclusive", "refuted"]
 Basis = Literal["within tasks", "across tasks", "prevalence", "none"]

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pydantic_monty as monty
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._insights.corpus import Corpus
 from symrepl._trace import Json
 

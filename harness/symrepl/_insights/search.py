@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from symrepl._base.stats import LEVEL
+from symrepl._base.stats.stratified import Flags, Reals, Strata
 from symrepl._insights.design import Design, strata_given
 from symrepl._insights.matching import NOWHERE, Matcher, overlap
 from symrepl._insights.predicates import SYMPTOMS, Predicate
@@ -14,8 +16,6 @@ from symrepl._insights.scouts import scout
 from symrepl._insights.scouts.combinations import Combinations
 from symrepl._insights.scouts.patterns import cuts
 from symrepl._insights.scouts.sample import FEWEST, Hypothesis, Sample, matrix_of
-from symrepl._stats import LEVEL
-from symrepl._stats.stratified import Flags, Reals, Strata
 
 SAME_RUNS = 0.7
 """The overlap from which two patterns are one finding."""

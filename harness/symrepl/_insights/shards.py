@@ -12,9 +12,9 @@ from typing import Literal
 
 import polars as pl
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._errors import SymreplError
 from symrepl._formats.blocks import Block
 from symrepl._formats.chat import UNNAMED
 from symrepl._formats.files import read_traces, traces_of

@@ -11,17 +11,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from symrepl._bundle.folders import make_private
+from symrepl._base.errors import SymreplError
+from symrepl._base.folders import make_private
+from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._bundle.frames import SUFFIX, is_bundle
-from symrepl._errors import SymreplError
 from symrepl._formats import TRACE_SUFFIXES
 from symrepl._formats.blocks import BLOCK_BYTES, Block
 from symrepl._formats.files import separate_blocks
 from symrepl._formats.tables import TABLE_SUFFIXES
 from symrepl._insights.shards import TABLES, Kind, Part, Shard, digest, read_shard
-from symrepl._runner.mapping import map_items
-from symrepl._settings import ANALYSES_FOLDER, load_settings
-from symrepl._store import files_in
+from symrepl._runner.parallel_map import map_items
+from symrepl._store.runs import files_in
 
 VERSION = 1
 """Of the tables' layout."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from symrepl._base.stats import Rate
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import FEWEST_OF_EACH, FEWEST_RUNS, Design
 from symrepl._insights.facts import ANY
@@ -14,7 +15,6 @@ from symrepl._insights.predicates import SYMPTOMS, Condition
 from symrepl._insights.report import Insights
 from symrepl._insights.search import Search
 from symrepl._insights.verdicts import Ruling, rulings
-from symrepl._stats import Rate
 
 _MOST_SYMPTOMS = 12
 _MOST_HARD_TASKS = 100

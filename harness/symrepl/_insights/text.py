@@ -4,9 +4,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from symrepl._base.stats.stratified import Effect
 from symrepl._insights.predicates import Predicate, write_predicate
 from symrepl._insights.report import Change, Comparison, Evidence, Failures, Finding, Insights
-from symrepl._stats.stratified import Effect
 
 HEADINGS = {"confirmed": "Confirmed", "inconclusive": "Leads, not confirmed", "refuted": "Refuted"}
 _SHOWN_TASKS = 20

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from symrepl._base.stats import LEVEL, holm
+from symrepl._base.stats.stratified import Flags, Strata
 from symrepl._insights.design import Design
 from symrepl._insights.matching import Matcher, overlap
 from symrepl._insights.predicates import Predicate
@@ -13,8 +15,6 @@ from symrepl._insights.scouts import SHARES
 from symrepl._insights.scouts.sample import Hypothesis
 from symrepl._insights.search import Pick, Search
 from symrepl._insights.wording import title_of
-from symrepl._stats import LEVEL, holm
-from symrepl._stats.stratified import Flags, Strata
 
 _MOST_LEADS = 4
 _MOST_DOUBTS = 6

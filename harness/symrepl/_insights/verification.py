@@ -8,20 +8,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.stats import LEVEL
+from symrepl._base.stats.stratified import Strata
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks, Intervention, Trial
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import Trials, Tried
-from symrepl._experiment.verdicts import Arm
+from symrepl._fork.fork import Forks, Intervention, Trial
+from symrepl._fork.limits import Limits
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.matching import Matcher
 from symrepl._insights.report import Finding, Insights, Verification
 from symrepl._insights.store import Reading
 from symrepl._runner.pool import Pool
-from symrepl._stats import LEVEL
-from symrepl._stats.stratified import Strata
+from symrepl._trials.trials import Trials, Tried
+from symrepl._trials.verdict import Arm
 
 MOST_FINDINGS = 3
 RUNS = 5

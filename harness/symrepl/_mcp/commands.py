@@ -15,7 +15,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._mcp.reading import clipped
 from symrepl._trace import Json
 

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from symrepl._errors import SymreplError
-from symrepl._settings import load_settings
-from symrepl._store import file_of, load, path_of, traces_in
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
+from symrepl._store.runs import file_of, load, path_of, traces_in
 from symrepl._trace import Json, Outcome, Step, Trace, as_text
 
 _LINE = 200

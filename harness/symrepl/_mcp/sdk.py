@@ -3,7 +3,7 @@
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 
 try:
     _IS_FIRST = version("mcp").startswith("1.")

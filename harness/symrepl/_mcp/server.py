@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._export.writing import as_json, well_formed
 from symrepl._mcp.commands import run_command
 from symrepl._mcp.reading import Runs

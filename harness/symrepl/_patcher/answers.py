@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from symrepl._engine.expected import gives
-from symrepl._tasks import Task
+from symrepl._engine.record.expected import gives
+from symrepl._formats.tasks import Task
 from symrepl._trace import Json, as_text
 
 _WORD = re.compile(r"[^\W_]+(?:(?<=\d)\.\d+)?")

@@ -11,14 +11,15 @@ from typing import Self
 
 from dotenv import dotenv_values
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS
+from symrepl._base.errors import SymreplError
+from symrepl._batch.task_runs import Target, TaskRun
 from symrepl._bundle.reader import Bundle, append_label, read_bundle
 from symrepl._bundle.records import Label
 from symrepl._bundle.values import plain
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS
-from symrepl._engine.expected import gives
-from symrepl._engine.results import Cost, HeldBack, Plan
-from symrepl._errors import SymreplError
-from symrepl._experiment.running import Target, TaskRun
+from symrepl._engine.plan import Cost, HeldBack, Plan
+from symrepl._engine.record.expected import gives
+from symrepl._formats.tasks import Task
 from symrepl._patcher.budget import Budget
 from symrepl._patcher.judge import Judge, Verdict
 from symrepl._patcher.ledger import Ledger
@@ -26,7 +27,6 @@ from symrepl._patcher.results import Options, StoppedError
 from symrepl._patcher.workspace import Workspace
 from symrepl._runner.jobs import Job, Report, Rerun, TaskJob
 from symrepl._runner.pool import Key, Pool
-from symrepl._tasks import Task
 
 _MAX_OUTAGES = 3
 

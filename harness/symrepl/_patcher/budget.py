@@ -1,6 +1,6 @@
 """What one command may spend on the program's model and on the analyst."""
 
-from symrepl._engine.results import Cost
+from symrepl._engine.plan import Cost
 from symrepl._patcher.ledger import Ledger
 from symrepl._patcher.results import StoppedError
 

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._context import recommend
 from symrepl._diagnose.rules import suspects
 from symrepl._diagnose.symptoms import find_symptoms
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks
+from symrepl._fork.fork import Forks
 from symrepl._insights import insights
 from symrepl._patcher.bench import Bench, Run
 from symrepl._patcher.budget import Budget
 from symrepl._repair.search import search
-from symrepl._store import load
+from symrepl._store.runs import load
 from symrepl._trace import Step, Trace, as_text
 
 _MAX_FAILURES = 12

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from symrepl._stats import LEVEL
+from symrepl._base.stats import LEVEL
 
 REPEATS = 6
 """Pairs of runs that confirm a small gain. An edit that changes nothing wins a pair one time in four at most."""

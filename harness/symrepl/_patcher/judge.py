@@ -10,20 +10,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
+from symrepl._batch.task_runs import entry_of
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._bundle.values import NotRebuildableError, decode
-from symrepl._engine.grading import Check, with_expected, with_trace
-from symrepl._engine.run import Program
-from symrepl._errors import SymreplError
-from symrepl._experiment.running import entry_of
-from symrepl._runner.arguments import Parameters
-from symrepl._runner.driving import Work, drive
+from symrepl._engine.record.checks import Check, with_expected, with_trace
+from symrepl._engine.record.run import Program
+from symrepl._formats.tasks import Task
 from symrepl._runner.jobs import dump, load
-from symrepl._runner.programs import load_program
-from symrepl._runner.shadowing import shadow
-from symrepl._runner.supplying import TaskArguments
-from symrepl._tasks import Task
+from symrepl._runner.program.arguments import TaskArguments
+from symrepl._runner.program.driver import Work, drive
+from symrepl._runner.program.import_redirect import shadow
+from symrepl._runner.program.loader import load_program
+from symrepl._runner.program.parameters import Parameters
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from symrepl._errors import SymreplError
-from symrepl._reports import jsonable
+from symrepl._base.errors import SymreplError
 from symrepl._runner.jobs import load
+from symrepl._store.reports import jsonable
 
 VERSION = 1
 T = TypeVar("T")

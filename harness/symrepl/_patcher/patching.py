@@ -12,12 +12,14 @@ from statistics import fmean
 
 from filelock import FileLock, Timeout
 
-from symrepl._bundle.folders import make_private
-from symrepl._engine.results import Cost
-from symrepl._engine.setting import BASE_URL_VARIABLES
-from symrepl._errors import SymreplError
-from symrepl._experiment.running import entry_of
-from symrepl._experiment.running_ledger import fingerprint
+from symrepl._base.errors import SymreplError
+from symrepl._base.folders import make_private
+from symrepl._base.settings import ANALYSES_FOLDER, load_settings
+from symrepl._batch.ledger import fingerprint
+from symrepl._batch.task_runs import entry_of
+from symrepl._engine.plan import Cost
+from symrepl._engine.record.setting import BASE_URL_VARIABLES
+from symrepl._formats.tasks import Task, read_tasks
 from symrepl._patcher.bench import Bench, Run
 from symrepl._patcher.budget import Budget
 from symrepl._patcher.ledger import Ledger
@@ -30,9 +32,7 @@ from symrepl._patcher.summary import as_rate, short_name, write_summary
 from symrepl._patcher.testing import OwnTests
 from symrepl._patcher.trial import Standing, rates, votes
 from symrepl._patcher.workspace import Workspace
-from symrepl._reports import PATCHES_FOLDER, keep_report
-from symrepl._settings import ANALYSES_FOLDER, load_settings
-from symrepl._tasks import Task, read_tasks
+from symrepl._store.reports import PATCHES_FOLDER, keep_report
 
 _LEDGER = "unfinished.jsonl"
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from symrepl._engine.results import Cost, HeldBack
-from symrepl._experiment.limits import Limits
-from symrepl._runner.sandbox import Sandbox
+from symrepl._engine.plan import Cost, HeldBack
+from symrepl._fork.limits import Limits
+from symrepl._runner.remote.sandbox import Sandbox
 
 Stage = Literal["proposer", "guards", "screening", "tests", "gate"]
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from symrepl._errors import SymreplError
-from symrepl._tasks import Task
+from symrepl._base.errors import SymreplError
+from symrepl._formats.tasks import Task
 
 MIN_TASKS = 10
 MIN_DECIDING = 5

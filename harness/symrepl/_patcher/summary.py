@@ -3,8 +3,8 @@
 import re
 
 from symrepl._analyst.prompts import Templates
+from symrepl._base.stats import Rate
 from symrepl._patcher.results import Patch, Round
-from symrepl._stats import Rate
 
 _templates = Templates(__package__)
 
@@ -25,7 +25,7 @@ def write_summary(patch: Patch) -> None:
     text = _templates.render("summary", patch=patch, rate=rate_text, plain=_plain, fence=_fence)
     patch.summary.write_text(text + "\n", "utf-8", "replace")
     if patch.plot is not None:
-        from symrepl._plots import rates_plot  # Matplotlib is slow to import.
+        from symrepl._base.plots import rates_plot  # Matplotlib is slow to import.
 
         patch.plot.write_text(rates_plot("Tasks passed, by round", _rows(patch)), "utf-8")
 

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from symrepl._formats.tasks import Task
 from symrepl._patcher.answers import hedges
 from symrepl._patcher.bench import Bench, Run
 from symrepl._patcher.gate import REPEATS, Votes, is_harmless_gain
 from symrepl._patcher.results import Look, RejectedError, Screening
-from symrepl._store import load
-from symrepl._tasks import Task
+from symrepl._store.runs import load
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from symrepl._formats.tasks import Task
 from symrepl._patcher import guards
 from symrepl._patcher.answers import Answers
 from symrepl._patcher.outline import outline
 from symrepl._patcher.repository import OWN_IDENTITY, Store, git
 from symrepl._patcher.results import Options, RejectedError
 from symrepl._patcher.withholding import Masks, files_under, find_withheld, mask, unmask
-from symrepl._tasks import Task
 
 _SCRATCH = (".log", ".bak", ".orig", ".rej", ".swp")
 """A new file with such an ending is left over from the proposer's work."""

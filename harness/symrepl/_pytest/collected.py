@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from symrepl._project import TEST_BUNDLES_FOLDER
+from symrepl._base.settings import ANALYSES_FOLDER, FORKS_FOLDER
+from symrepl._project.files import TEST_BUNDLES_FOLDER
 from symrepl._pytest.failing import fail, named, told
 from symrepl._pytest.workers import replay_for
-from symrepl._settings import ANALYSES_FOLDER, FORKS_FOLDER
 
 
 def is_in(file: Path, folder: Path) -> bool:

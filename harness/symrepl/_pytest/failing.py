@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import pytest
 
-from symrepl._engine.results import Divergence
+from symrepl._engine.plan import Divergence
 
 
 def fail(*lines: str) -> NoReturn:

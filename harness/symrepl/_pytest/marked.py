@@ -13,15 +13,15 @@ from typing import Any
 
 import pytest
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle, read_bundle
-from symrepl._engine import hooks
-from symrepl._errors import SymreplError
-from symrepl._project import TEST_BUNDLES_FOLDER
+from symrepl._engine.hooks import installer
+from symrepl._project.files import TEST_BUNDLES_FOLDER
 from symrepl._pytest.failing import fail, named, record_command, told
 from symrepl._runner.in_process import Ended, Replaying, arerun_here, record_here, rerun_here
-from symrepl._runner.restoring import borrowed
-from symrepl._settings import load_settings
+from symrepl._runner.program.environment import borrowed
 
 _MAX_NAME = 100
 
@@ -41,7 +41,7 @@ def _xdist_group(item: pytest.Item) -> str:
 @contextlib.contextmanager
 def recorded_once(item: pytest.Function) -> Iterator[None]:
     """Around the fixtures too: one that makes a client needs the stand-in for its key."""
-    hooks.install()
+    installer.install()
     test, original = _MarkedTest(item), item.obj
     item.obj = functools.wraps(original)(test.acall if inspect.iscoroutinefunction(original) else test.call)
     try:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.replaying import Replay
-from symrepl._pin import continuation_of
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
+from symrepl._fork.limits import Limits
+from symrepl._fork.replay import Replay
 from symrepl._pytest.failing import fail, named, record_command, told
+from symrepl._pytest.pin import continuation_of
 from symrepl._pytest.workers import replay_for
 from symrepl._trace import as_text
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle, read_bundle
-from symrepl._errors import SymreplError
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.replaying import OnDivergence, Replay, replay_all
+from symrepl._fork.limits import Limits
+from symrepl._fork.replay import OnDivergence, Replay, replay_all
 from symrepl._pytest.failing import fail
 from symrepl._runner.pool import Pool
 

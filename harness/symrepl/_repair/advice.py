@@ -9,7 +9,7 @@ from pydantic import Field
 from symrepl._analyst import Analyst, Listener, Model, NoAnswerError, Prompt, Shape, UnusableError
 from symrepl._analyst.prompts import fenced
 from symrepl._diagnose.judges.log import Log, fitted, within
-from symrepl._engine.results import Cost
+from symrepl._engine.plan import Cost
 from symrepl._repair.hints import templates
 
 Role = Literal["analyst", "self-reflection", "critic"]

@@ -3,7 +3,7 @@
 import re
 
 from symrepl._diagnose.symptoms.values import supported_by, values
-from symrepl._engine.expected import gives
+from symrepl._engine.record.expected import gives
 from symrepl._trace import Json, Trace, as_text
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from symrepl._diagnose.symptoms import Symptom
-from symrepl._experiment.forking import Intervention
+from symrepl._fork.fork import Intervention
 from symrepl._repair.reports import Command
 
 Kind = Literal["hint", "retry", "rerun"]

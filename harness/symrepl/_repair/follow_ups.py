@@ -7,11 +7,11 @@ from pathlib import Path
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
-from symrepl._experiment.forking import Intervention, Trial
-from symrepl._experiment.trials import Trials
+from symrepl._fork.fork import Intervention, Trial
 from symrepl._repair.anchors import takes_hint
 from symrepl._repair.hints import worded
 from symrepl._trace import Trace
+from symrepl._trials.trials import Trials
 
 MOST_FORKS = 3
 """A hint and its follow-ups."""

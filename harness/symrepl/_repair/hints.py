@@ -10,7 +10,7 @@ from symrepl._diagnose import rules
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
 from symrepl._diagnose.symptoms.conditions import describe, unresolved
 from symrepl._diagnose.symptoms.events import read_events
-from symrepl._experiment.forking import Intervention
+from symrepl._fork.fork import Intervention
 from symrepl._repair.anchors import Anchor, rank_anchors, takes_hint
 from symrepl._repair.candidate import Candidate, Origin
 from symrepl._repair.reports import Lead

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from symrepl._project.sources import Sources
 from symrepl._repair.candidate import Candidate
-from symrepl._sources import Sources
 from symrepl._trace import Step
 
 What = Literal["system prompt", "prompt", "tool description", "tool"]

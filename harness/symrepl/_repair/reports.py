@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._formats.records import Damage, read_records, read_text
 from symrepl._trace import Trace
 

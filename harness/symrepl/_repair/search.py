@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import Self
 
 from symrepl._analyst import Model
+from symrepl._base.defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT, TRIALS
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT, TRIALS
 from symrepl._diagnose.symptoms import Symptom
-from symrepl._engine.results import Cost, HeldBack
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks, Intervention, Trial
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.trials import Trials, Tried
-from symrepl._experiment.verdicts import Comparison, confirm
+from symrepl._engine.plan import Cost, HeldBack
+from symrepl._fork.fork import Forks, Intervention, Trial
+from symrepl._fork.limits import Limits
 from symrepl._repair.candidate import Candidate, Kind, Origin
 from symrepl._repair.follow_ups import Chains
 from symrepl._repair.places import Place, Places
 from symrepl._repair.reports import read_report, unused
 from symrepl._repair.strategies import Guide, Strategy
-from symrepl._reports import keep_report
 from symrepl._runner.pool import Pool
-from symrepl._store import RunName, path_of
+from symrepl._store.reports import keep_report
+from symrepl._store.runs import RunName, path_of
+from symrepl._trials.trials import Trials, Tried
+from symrepl._trials.verdict import Comparison, confirm
 
 SCREENING = "screening"
 _SCREENING_ROUNDS = (2, 4)

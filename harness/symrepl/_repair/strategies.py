@@ -9,16 +9,15 @@ from typing import Literal, get_args
 
 from symrepl._analyst import Model, NoAnswerError
 from symrepl._analyst.recording import on_record
-from symrepl._bundle.folders import make_private
+from symrepl._base.errors import SymreplError
+from symrepl._base.folders import make_private
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.counterfactual.anchors import may_change
 from symrepl._diagnose.diagnosis import Diagnoses
 from symrepl._diagnose.judges.log import log_of
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks, Intervention
-from symrepl._experiment.trials import state_path
+from symrepl._engine.plan import Cost
+from symrepl._fork.fork import Forks, Intervention
 from symrepl._repair.advice import Advice, Role, advise
 from symrepl._repair.anchors import takes_hint
 from symrepl._repair.answers import without_answers
@@ -26,8 +25,9 @@ from symrepl._repair.candidate import Candidate
 from symrepl._repair.hints import MAX_CANDIDATES, candidates, general, worded
 from symrepl._repair.reports import Lead, Report
 from symrepl._runner.jobs import dump, load
-from symrepl._runner.programs import ADVISER
+from symrepl._runner.program.loader import ADVISER
 from symrepl._trace import Trace
+from symrepl._trials.trials import state_path
 
 Strategy = Literal["symptoms", "rerun", "self-reflection", "critic", "random-step", "last-step"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)

@@ -15,27 +15,27 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._bundle.reader import Bundle
-from symrepl._engine import hooks
-from symrepl._engine.decorators import stop_import
+from symrepl._engine.hooks import installer
+from symrepl._engine.plan import Plan, Stops
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.playback.halts import QUIT, Halt
 from symrepl._engine.playback.playback import Playback
-from symrepl._engine.results import Plan, Stops
-from symrepl._engine.run import Execution, Program
+from symrepl._engine.record.decorators import stop_import
+from symrepl._engine.record.run import Execution, Program
+from symrepl._engine.record.setting import entry_of
+from symrepl._engine.record.wrappers import is_async
 from symrepl._engine.scope import entered
-from symrepl._engine.setting import entry_of
 from symrepl._engine.waits import running_loop
-from symrepl._engine.wrappers import is_async
-from symrepl._errors import SymreplError
-from symrepl._runner.checkouts import move_into
-from symrepl._runner.debugger import Debugger
-from symrepl._runner.driving import Work, adrive, drive
 from symrepl._runner.jobs import Job, Report
-from symrepl._runner.programs import recorded_program, supplied
-from symrepl._runner.rerunning import Rerunning, goes_live
-from symrepl._runner.restoring import borrowed
-from symrepl._settings import FORKS_FOLDER, load_settings
+from symrepl._runner.program.checkouts import move_into
+from symrepl._runner.program.debugger import Debugger
+from symrepl._runner.program.driver import Work, adrive, drive
+from symrepl._runner.program.environment import borrowed
+from symrepl._runner.program.loader import recorded_program, supplied
+from symrepl._runner.rerun import Rerunning, goes_live
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,7 @@ class Ended:
 
 def record_here(function: Callable[..., Any], given: Mapping[str, object], path: Path) -> Any:
     """Call `function(**given)` as `@record` would, into `path`, where no file may be. No argument is stored."""
-    hooks.install()
+    installer.install()
     entry = entry_of(function.__module__, function.__qualname__)
     program = supplied(Program(function=function, entry=entry), given)
     return Execution(program, path.parent, load_settings().effects, name=path.name).call((), given)
@@ -86,7 +86,7 @@ async def arerun_here(replaying: Replaying) -> Ended:
 
 def _rerun(replaying: Replaying) -> Work[Ended]:
     bundle, plan, settings = replaying.bundle, replaying.plan, load_settings()
-    hooks.install()
+    installer.install()
     guard = Guard()
     guard.network_allowed = ALLOWANCE in plan.allow
     guard.effects = replaying.job.effects if replaying.job else settings.effects

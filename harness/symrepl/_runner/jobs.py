@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from symrepl._bundle.reader import validator
 from symrepl._bundle.records import Entry
-from symrepl._engine.results import Cost, Divergence, HeldBack, Plan
-from symrepl._tasks import Task
+from symrepl._engine.plan import Cost, Divergence, HeldBack, Plan
+from symrepl._formats.tasks import Task
 from symrepl._trace import Effect, Json, Outcome
 
 JOB_FILE = "job.json"

@@ -11,13 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
 
-from symrepl._bundle.folders import make_private
+from symrepl._base.errors import SymreplError
+from symrepl._base.folders import make_private
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
-from symrepl._engine.decorators import stop_import
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
-from symrepl._project import is_library
+from symrepl._engine.plan import Cost
+from symrepl._engine.record.decorators import stop_import
+from symrepl._project.files import is_library
 from symrepl._runner.jobs import (
     COST_FILE,
     GIVEN_FOLDER,
@@ -32,8 +32,8 @@ from symrepl._runner.jobs import (
     dump,
     load,
 )
-from symrepl._runner.launchers import LOCAL, Launcher, Processes, Recipe
-from symrepl._runner.sandbox import Sandbox
+from symrepl._runner.remote.sandbox import Sandbox
+from symrepl._runner.worker.launchers import LOCAL, Launcher, Processes, Recipe
 
 Key = TypeVar("Key")
 _GIVEN, _WRITTEN = Path(GIVEN_FOLDER), Path(WRITTEN_FOLDER)
@@ -125,11 +125,11 @@ class Pool:
         if ray is not None and sandbox is not None:
             raise SymreplError("Give --ray or --sandbox, not both. To confine a cluster, run its nodes in containers.")
         if ray is not None:
-            from symrepl._runner.cluster import Cluster
+            from symrepl._runner.remote.cluster import Cluster
 
             return Cluster(ray, self.workers, self.folder)
         if sandbox is not None:
-            from symrepl._runner.containers import Containers
+            from symrepl._runner.remote.containers import Containers
 
             return Containers(sandbox, self.folder, self._env)
         return Processes()

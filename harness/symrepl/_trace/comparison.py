@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from symrepl._terms import as_text
+from symrepl._base.terms import as_text
 from symrepl._trace.model import Step, Trace
 
 

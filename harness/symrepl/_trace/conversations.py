@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from symrepl._terms import Json, Outcome, as_text
+from symrepl._base.terms import Json, Outcome, as_text
 from symrepl._trace.messages import Message
 from symrepl._trace.model import Step, Trace
 from symrepl._trace.prompts import Prompts

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from symrepl._terms import Json, as_text
+from symrepl._base.terms import Json, as_text
 from symrepl._trace.messages import History, Message, ToolCall
 from symrepl._trace.model import Step, Trace
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from symrepl._terms import Json, as_text
+from symrepl._base.terms import Json, as_text
 
 Role = Literal["system", "user", "assistant", "tool"]
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from symrepl._terms import Effect, Json, Origin, Outcome, Parent, as_text
+from symrepl._base.terms import Effect, Json, Origin, Outcome, Parent, as_text
 from symrepl._trace.messages import History, Message, ToolSpec, Usage
 
 Kind = Literal["model", "tool", "code", "human", "message"]

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import FORKS_FOLDER
 from symrepl._bundle.frames import SUFFIX, is_bundle
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.records import Header
 from symrepl._bundle.tracing import to_trace
-from symrepl._errors import SymreplError
 from symrepl._formats import TRACE_SUFFIXES
-from symrepl._settings import FORKS_FOLDER
-from symrepl._store import files_in, traces_in
+from symrepl._store.runs import files_in, traces_in
 from symrepl._trace import Parent, Trace
 from symrepl._viewer.screenshots import Screenshots
 

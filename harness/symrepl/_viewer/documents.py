@@ -5,8 +5,8 @@ import itertools
 import time
 from collections.abc import Sequence
 
-from symrepl._errors import SymreplError
-from symrepl._reports import jsonable
+from symrepl._base.errors import SymreplError
+from symrepl._store.reports import jsonable
 from symrepl._trace import Json
 from symrepl._trace.comparison import compare
 from symrepl._viewer.catalog import Catalog, Entry, stamp

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Intervention, Trial, check_anchor, run_fork
-from symrepl._experiment.limits import Limits
-from symrepl._reports import jsonable
+from symrepl._fork.fork import Intervention, Trial, check_anchor, run_fork
+from symrepl._fork.limits import Limits
+from symrepl._store.reports import jsonable
 from symrepl._trace import Json, as_text
 from symrepl._viewer.catalog import Catalog
 

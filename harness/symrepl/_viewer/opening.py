@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
 from symrepl._bundle.frames import SUFFIX, is_bundle
-from symrepl._errors import SymreplError
 from symrepl._formats import TRACE_SUFFIXES
-from symrepl._reports import reports_folder
-from symrepl._settings import load_settings
-from symrepl._store import files_in, path_of
+from symrepl._store.reports import reports_folder
+from symrepl._store.runs import files_in, path_of
 from symrepl._viewer.catalog import Catalog
 from symrepl._viewer.documents import Documents
 from symrepl._viewer.reports import Report, Reports, reports_in

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import SUFFIX
-from symrepl._errors import SymreplError
 from symrepl._formats.records import Record, read_records, read_text
-from symrepl._reports import VERSION, jsonable
+from symrepl._store.reports import VERSION, jsonable
 from symrepl._trace import Json
 from symrepl._viewer.catalog import BUNDLE_NAME, Catalog, stamp
 

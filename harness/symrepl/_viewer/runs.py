@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from symrepl._diagnose import rules
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
-from symrepl._reports import jsonable
+from symrepl._store.reports import jsonable
 from symrepl._trace import History, Json, Message, Step, Trace, as_text
 from symrepl._trace.graph import Graph, dependencies
 from symrepl._viewer.screenshots import Screenshots

@@ -7,7 +7,7 @@ import socketserver
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._trace import Json
 from symrepl._viewer.documents import Documents
 from symrepl._viewer.forking import Forker

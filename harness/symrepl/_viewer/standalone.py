@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TextIO
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._trace import Json
 from symrepl._viewer.catalog import Entry
 from symrepl._viewer.documents import Documents

@@ -3,9 +3,9 @@
 from symrepl._analyst import Analyst, Listener, Model, Prompt, Shape
 from symrepl._analyst.analyst import ATTEMPTS
 from symrepl._analyst.prompts import Templates, fenced
-from symrepl._engine.grading import Opinion
-from symrepl._engine.results import Cost
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
+from symrepl._engine.plan import Cost
+from symrepl._engine.record.checks import Opinion
 from symrepl._trace import Step, Trace, as_text
 
 _MARKUP_BYTES = 100

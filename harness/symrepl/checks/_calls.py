@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.values import encode, plain
-from symrepl._errors import SymreplError
 from symrepl._trace import Json, Step, Trace
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from symrepl._engine.grading import Check, Opinion, asking_for_trace
+from symrepl._base.errors import SymreplError
+from symrepl._engine.record.checks import Check, Opinion, asking_for_trace
 from symrepl._engine.waits import awaited
-from symrepl._errors import SymreplError
 from symrepl._trace import Trace
 
 

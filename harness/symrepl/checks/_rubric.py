@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from symrepl._engine.grading import Opinion
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
+from symrepl._engine.record.checks import Opinion
 from symrepl._trace import Trace
 
 

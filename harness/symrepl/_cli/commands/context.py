@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import Allow, AsJson, Check, ContextWindow, ModelName, Timeout
-from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 evals = Typer()
@@ -36,7 +36,7 @@ def context(
     """Trace users' complaints to a prompt, skill or knowledge file, and propose the edit."""
     from symrepl._analyst import Model
     from symrepl._cli.context import context
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     limits, analyst = Limits.of(allow or (), check, max_calls, max_tokens, timeout), Model.chosen(model, context_window)
     raise Exit(context(paths, sources, analyst, limits, trials if verify else None, apply, as_json))
@@ -54,7 +54,7 @@ def eval_context(
     """Score `context` against labelled complaints, beside a trivial baseline."""
     from symrepl._analyst import Model
     from symrepl._cli.context_scores import scores
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     budget = Limits.of((), None, max_calls, max_tokens, TIMEOUT).budget
     raise Exit(scores(folders, Model.chosen(model, context_window), budget, as_json))

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import Allow, AsJson, Check, ContextWindow, ModelName, Timeout, WholeConversation
-from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 evals = Typer()
@@ -46,7 +46,7 @@ def diagnose(
     from symrepl._analyst import Model
     from symrepl._cli.diagnose import diagnose
     from symrepl._diagnose.diagnosis import calls_for
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     name = method.value if method else None
     limits = Limits.of(allow or (), check, calls_for(name, max_calls), max_tokens, timeout)
@@ -70,7 +70,7 @@ def attribution(
     """Score methods of diagnosis against labelled agents and steps, beside trivial baselines."""
     from symrepl._analyst import Model
     from symrepl._cli.evals import attribution
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     limits, names = Limits.of((), None, max_calls, max_tokens, TIMEOUT), [each.value for each in method or ()]
     raise Exit(attribution(paths, names, within, Model.chosen(model, context_window), limits, jobs, as_json))

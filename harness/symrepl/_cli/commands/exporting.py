@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.errors import SymreplError
 from symrepl._cli.options import AsJson, EntryName, RecordedCode, WholeConversation
-from symrepl._errors import SymreplError
 
 commands = Typer()
 
@@ -47,8 +47,8 @@ def export(
             raise SymreplError("Only --format, --out and --endpoint go without --scrub. Add --scrub.")
         raise Exit(export(paths, form and form.value, out, endpoint, as_json))
     from symrepl._cli.scrub import scrub as write_copies
-    from symrepl._experiment.code import Code
     from symrepl._export.scrub import Rules
+    from symrepl._fork.code import Code
 
     if form or endpoint:
         raise SymreplError("--scrub writes bundles. Scrub first, then export the copies with --format or --endpoint.")

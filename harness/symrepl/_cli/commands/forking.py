@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
+from symrepl._base.errors import SymreplError
 from symrepl._cli.options import (
     Allow,
     AsJson,
@@ -19,8 +21,6 @@ from symrepl._cli.options import (
     Timeout,
     WholeConversation,
 )
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
-from symrepl._errors import SymreplError
 
 commands = Typer()
 
@@ -54,10 +54,10 @@ def fork(
     """Change one step, or resample it, and run on live."""
     from symrepl._cli.editing import edit_from
     from symrepl._cli.fork import fork, user_from
-    from symrepl._experiment.code import Code
-    from symrepl._experiment.forking import Intervention
-    from symrepl._experiment.limits import Limits
-    from symrepl._experiment.what_if import WhatIf
+    from symrepl._fork.code import Code
+    from symrepl._fork.fork import Intervention
+    from symrepl._fork.limits import Limits
+    from symrepl._fork.what_if import WhatIf
 
     if file is not None and not edit:
         raise SymreplError(f"fork takes one run. If {file} holds changes to the request, write --edit {file}.")

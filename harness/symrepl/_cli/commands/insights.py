@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import Allow, AsJson, Check, ContextWindow, ModelName, Ray, Timeout
-from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 
@@ -39,7 +39,7 @@ def insights(
     """Find what failed runs have in common."""
     from symrepl._analyst import Model
     from symrepl._cli.insights import Request, insights
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     request = Request(
         paths=paths or [],

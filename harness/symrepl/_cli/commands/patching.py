@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import Allow, AsJson, Check, ContextWindow, Jobs, ModelName, Ray, Timeout
-from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 
@@ -47,7 +47,7 @@ def patch(
 ) -> None:
     """Try edits against failing tasks, and leave those that hold on unseen tasks on a new branch."""
     from symrepl._cli.patch import choose_proposer, choose_sandbox, patch
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
     from symrepl._patcher.results import Options
 
     options = Options(

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import Allow, AsJson, Check, OneBundle
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 
@@ -22,6 +22,6 @@ def pin(
 ) -> None:
     """Write a pytest test that is red until this run's fault is mended."""
     from symrepl._cli.pin import pin
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     pin(bundle, out, expect, Limits.of(allow or (), check, MAX_CALLS, MAX_TOKENS, TIMEOUT), as_json)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from symrepl._base.defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT, TRIALS
 from symrepl._cli.options import (
     Allow,
     AsJson,
@@ -19,7 +20,6 @@ from symrepl._cli.options import (
     Ray,
     Timeout,
 )
-from symrepl._defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT, TRIALS
 
 commands = Typer()
 evals = Typer()
@@ -65,7 +65,7 @@ def repair(
     """Find a hint or a retry that mends a failed run, and prove it against resampling."""
     from symrepl._analyst import Model
     from symrepl._cli.repair import repair
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     limits, analyst = Limits.of(allow or (), check, max_calls, max_tokens, timeout), Model.chosen(model, context_window)
     raise Exit(repair(bundles, trials, reports or [], strategy.value, analyst, limits, jobs, ray, as_json))
@@ -95,7 +95,7 @@ def eval_repair(
     """Count the failures that each strategy repairs under one budget."""
     from symrepl._analyst import Model
     from symrepl._cli.repair_evals import Study, eval_repair
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     limits = Limits.of(allow or (), check, max_calls, max_tokens, timeout)
     study = Study(bundles, reports or [], limits, jobs, ray, so_far=so_far, plot=plot, as_json=as_json)
@@ -122,7 +122,7 @@ def reproduction(
 ) -> None:
     """Count how often a failure comes back after a replay to its anchor, and after a rerun."""
     from symrepl._cli.repair_evals import Study, eval_reproduction
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     limits = Limits.of(allow or (), check, max_calls, max_tokens, timeout)
     study = Study(bundles, reports or [], limits, jobs, ray, so_far=so_far, plot=plot, as_json=as_json)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import (
     Allow,
     AsJson,
@@ -17,7 +18,6 @@ from symrepl._cli.options import (
     RecordedCode,
     Timeout,
 )
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 
@@ -49,9 +49,9 @@ def replay(
 ) -> None:
     """Run the recorded program again, offline, and check that it does the same."""
     from symrepl._cli.replay import replay
-    from symrepl._engine.results import Stops
-    from symrepl._experiment.code import Code
-    from symrepl._experiment.limits import Limits
+    from symrepl._engine.plan import Stops
+    from symrepl._fork.code import Code
+    from symrepl._fork.limits import Limits
 
     limits = Limits.of(allow or (), check, max_calls, max_tokens, timeout)
     code = Code(entry=entry, recorded=recorded_code, stops=Stops(break_at=break_at, on_fault=pdb))

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import Allow, AsJson, Check, Jobs, MaxCalls, MaxTokens, Ray, Timeout
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 
@@ -32,7 +32,7 @@ def run(
 ) -> None:
     """Run a function on every task of a file, a bundle for each run, and report its pass rate."""
     from symrepl._cli.run import run
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     limits = Limits.of(allow or (), check, max_calls, max_tokens, timeout)
     raise Exit(run(target, tasks, repeat, out, limits, jobs, ray, as_json))

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.errors import SymreplError
 from symrepl._cli.options import AsJson, OneBundle, WholeConversation
-from symrepl._errors import SymreplError
 
 commands = Typer()
 

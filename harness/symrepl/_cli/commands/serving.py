@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import Allow, Check, Jobs, MaxCalls, MaxTokens, Timeout
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 
@@ -25,7 +25,7 @@ def mcp(
     timeout: Timeout = TIMEOUT,
 ) -> None:
     """Serve a coding agent over MCP, on stdin and stdout. The limits hold for each of its calls."""
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
     from symrepl._mcp.server import serve
 
     Limits.of(allow or (), check, max_calls, max_tokens, timeout)  # A mistake shows now, not at the first fork.

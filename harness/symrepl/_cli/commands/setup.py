@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from symrepl._base.defaults import TRIALS
 from symrepl._cli.options import AsJson
-from symrepl._defaults import TRIALS
 
 commands = Typer()
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._cli.options import Allow, AsJson, Check, Jobs, MaxCalls, MaxTokens, Timeout
-from symrepl._defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 
 commands = Typer()
 
@@ -32,7 +32,7 @@ def view(
 ) -> None:
     """Look at runs and reports in a browser, and fork from there."""
     from symrepl._cli.view import serve, write
-    from symrepl._experiment.limits import Limits
+    from symrepl._fork.limits import Limits
 
     limits = Limits.of(allow or (), check, max_calls, max_tokens, timeout)
     if out is not None:

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
+from symrepl._base.stats import LEVEL, Rate, difference
 from symrepl._diagnose.counterfactual import lock_in as words
 from symrepl._diagnose.counterfactual.anchors import anchors_of, may_change
 from symrepl._diagnose.counterfactual.lock_in import LockIn, Probe
 from symrepl._diagnose.counterfactual.search import MAX_TRIALS, Found, measuring, search
 from symrepl._diagnose.suspect import Suspect
-from symrepl._errors import SymreplError
-from symrepl._experiment.forking import Forks, Intervention, Trial
-from symrepl._experiment.trials import Trials, Tried
-from symrepl._experiment.verdicts import Arm
-from symrepl._settings import load_settings
-from symrepl._stats import LEVEL, Rate, difference
+from symrepl._fork.fork import Forks, Intervention, Trial
 from symrepl._trace import Trace
+from symrepl._trials.trials import Trials, Tried
+from symrepl._trials.verdict import Arm
 
 __all__ = ["MAX_CALLS", "LockIn", "Probe", "locate"]
 

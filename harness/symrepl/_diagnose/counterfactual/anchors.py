@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from symrepl._diagnose.counterfactual.search import Anchor
 from symrepl._diagnose.suspect import Suspect
-from symrepl._engine.effects import resolve
+from symrepl._engine.effects.declarations import resolve
 from symrepl._trace import Effect, Step, Trace
 
 _QUIET_TOOL = 0.2

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from symrepl._base.stats import Difference
 from symrepl._diagnose.suspect import Suspect
-from symrepl._engine.results import Cost, HeldBack
-from symrepl._experiment.verdicts import Arm
-from symrepl._stats import Difference
+from symrepl._engine.plan import Cost, HeldBack
 from symrepl._trace import Trace
 from symrepl._trace.graph import dependencies
+from symrepl._trials.verdict import Arm
 
 _MOST = 5
 _WORTH_LISTING = 0.02

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from symrepl._defaults import TRIALS
+from symrepl._base.defaults import TRIALS
 from symrepl._diagnose.counterfactual.posterior import Floats, Posterior
 
 SEARCHING = "searching"

@@ -11,7 +11,7 @@ from symrepl._diagnose.judges.continual import continual
 from symrepl._diagnose.judges.log import Log
 from symrepl._diagnose.judges.step_by_step import step_by_step
 from symrepl._diagnose.suspect import Suspect
-from symrepl._engine.results import Cost
+from symrepl._engine.plan import Cost
 
 __all__ = ["JUDGES", "Judgement", "judge"]
 

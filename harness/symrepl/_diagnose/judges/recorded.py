@@ -9,8 +9,8 @@ from symrepl._analyst.journal import Journal
 from symrepl._analyst.recording import on_record
 from symrepl._diagnose.judges import Judgement, judge
 from symrepl._diagnose.judges.log import Log
-from symrepl._engine.results import Cost
-from symrepl._runner.programs import JUDGE
+from symrepl._engine.plan import Cost
+from symrepl._runner.program.loader import JUDGE
 
 
 def judge_on_record(

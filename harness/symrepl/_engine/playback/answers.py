@@ -9,11 +9,11 @@ from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Response, Result, is_step
 from symrepl._bundle.secrets import map_text
 from symrepl._bundle.values import NotRebuildableError, decode, encode_bytes, has_opaque
-from symrepl._engine.dry_runs import dry_run_object
+from symrepl._engine.effects.dry_runs import dry_run_object
 from symrepl._engine.gate import Gate, Passage
 from symrepl._engine.playback.aliases import Aliases
+from symrepl._providers import WIRES
 from symrepl._trace import Json, Origin
-from symrepl._wire import WIRES
 
 
 class Answers:

@@ -2,9 +2,9 @@
 
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Request
+from symrepl._engine.plan import Divergence
 from symrepl._engine.playback.differences import called, diff, one_side, only_reordered, what_changed
-from symrepl._engine.playback.matching import Matcher, content
-from symrepl._engine.results import Divergence
+from symrepl._engine.playback.matcher import Matcher, content
 from symrepl._trace import Json
 
 _HASH_SEED = "; only an order differs. If it comes from a set, sort it, or set PYTHONHASHSEED=0 where you record"

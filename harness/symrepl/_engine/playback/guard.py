@@ -8,15 +8,15 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from symrepl._engine import effects
-from symrepl._engine.browsing import Browsing
-from symrepl._engine.callers import frames
-from symrepl._engine.decorators import stop_import
+from symrepl._engine.effects import declarations
+from symrepl._engine.effects.browser import Browsing
 from symrepl._engine.gate import no_run
+from symrepl._engine.hooks.stack import frames
 from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.playback.playback import Playback
+from symrepl._engine.record.decorators import stop_import
 from symrepl._engine.scope import Outside, Scope, any_guard, any_scope, own_guard
-from symrepl._project import is_library
+from symrepl._project.files import is_library
 from symrepl._trace import Effect
 
 ALLOWANCE = "network"
@@ -54,7 +54,7 @@ class Guard:
 
     def admit(self, name: str, in_code: Effect | None) -> None:
         """An action from a thread that the run did not start, or from after its end."""
-        effect, playback = effects.resolve(name, in_code, self.effects), self.playback
+        effect, playback = declarations.resolve(name, in_code, self.effects), self.playback
         if playback is None:
             if effect != "state":
                 stop_import(f"calls the tool {name}")

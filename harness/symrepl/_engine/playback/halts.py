@@ -4,7 +4,7 @@ These are no `Exception`s, so that a framework's retry loop lets them by. One th
 nothing: the gate raises the same halt for every later call.
 """
 
-from symrepl._engine.results import Divergence
+from symrepl._engine.plan import Divergence
 
 QUIT = "The replay was ended in the debugger."
 

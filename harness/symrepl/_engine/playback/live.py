@@ -12,14 +12,14 @@ from symrepl._bundle.records import Request, Result
 from symrepl._bundle.secrets import MIN_LENGTH, PLACEHOLDER
 from symrepl._bundle.tracing import read_reply
 from symrepl._bundle.values import plain
+from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Passage
+from symrepl._engine.plan import Cost, HeldBack, Plan
 from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget
-from symrepl._engine.playback.matching import server
-from symrepl._engine.requests import HttpRequest
-from symrepl._engine.results import Cost, HeldBack, Plan
+from symrepl._engine.playback.matcher import server
+from symrepl._providers import WIRES
+from symrepl._providers.requests import with_history
 from symrepl._trace import Json, as_text
-from symrepl._wire import WIRES
-from symrepl._wire.requests import with_history
 
 # Statuses that say nothing of the request's content.
 _OUTAGE = {401, 402, 403, 404, 408, 409, 429}

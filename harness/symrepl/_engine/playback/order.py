@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from symrepl._bundle.reader import Call
-from symrepl._engine.callers import is_waiting
-from symrepl._engine.entropy import real_monotonic
 from symrepl._engine.gate import Moment
+from symrepl._engine.hooks.entropy import real_monotonic
+from symrepl._engine.hooks.stack import is_waiting
 from symrepl._engine.scope import entered
 from symrepl._engine.waits import has_work, running_loop
 

@@ -10,9 +10,11 @@ from typing import NoReturn
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import About, Finish, Request, Result
 from symrepl._bundle.values import plain
-from symrepl._engine import adapters
-from symrepl._engine.entropy import Value
+from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Gate, Moment, Passage, Route
+from symrepl._engine.hooks import adapters
+from symrepl._engine.hooks.entropy import Value
+from symrepl._engine.plan import Cost, Divergence, Plan
 from symrepl._engine.playback.aliases import Aliases
 from symrepl._engine.playback.answers import Answers
 from symrepl._engine.playback.differences import comparable, ending
@@ -20,13 +22,11 @@ from symrepl._engine.playback.divergences import Divergences
 from symrepl._engine.playback.draws import RecordedDraws
 from symrepl._engine.playback.halts import CannotGoLive, Diverged, Halt, OverBudget, RecordingEnded
 from symrepl._engine.playback.live import Live
-from symrepl._engine.playback.matching import Matcher
+from symrepl._engine.playback.matcher import Matcher
 from symrepl._engine.playback.order import Order, events_of
 from symrepl._engine.playback.prefix import Prefix
 from symrepl._engine.playback.routes import Routes
 from symrepl._engine.playback.traffic import RecordedTraffic
-from symrepl._engine.requests import HttpRequest
-from symrepl._engine.results import Cost, Divergence, Plan
 from symrepl._engine.scope import Scope
 from symrepl._engine.waits import Waits
 from symrepl._trace import Json, Parent

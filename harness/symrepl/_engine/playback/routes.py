@@ -6,14 +6,14 @@ from collections.abc import Callable
 from symrepl._bundle.reader import Call
 from symrepl._bundle.records import Result
 from symrepl._bundle.values import has_opaque
-from symrepl._engine.dry_runs import dry_run_answer
+from symrepl._engine.effects.dry_runs import dry_run_answer
 from symrepl._engine.gate import Passage, Route
+from symrepl._engine.plan import Plan
 from symrepl._engine.playback.answers import Answers
 from symrepl._engine.playback.halts import CannotGoLive, Halt
 from symrepl._engine.playback.live import Live
-from symrepl._engine.playback.matching import Matcher
+from symrepl._engine.playback.matcher import Matcher
 from symrepl._engine.playback.prefix import Prefix
-from symrepl._engine.results import Plan
 
 # A tool that got such an answer did not run, so running it now would not rebuild the same state.
 _MADE_UP = ("replaced", "held-back", "dry-run")

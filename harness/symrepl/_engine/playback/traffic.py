@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from symrepl._bundle.records import Request, Result, Traffic
 from symrepl._bundle.secrets import unnamed
-from symrepl._engine import effects
+from symrepl._engine.effects import declarations
+from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Gate
-from symrepl._engine.playback.matching import Matcher
-from symrepl._engine.requests import HttpRequest
+from symrepl._engine.playback.matcher import Matcher
 from symrepl._trace import Origin
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class RecordedTraffic:
         if not playback.is_live:
             self._name(asked, f"the browser's request {name} has no answer in the bundle, and was refused")
             return "held-back", None
-        return self._live(replace(asked, effect=effects.resolve(name, asked.effect, self._gate.effects)), request)
+        return self._live(replace(asked, effect=declarations.resolve(name, asked.effect, self._gate.effects)), request)
 
     def check_session(self, asked: Request, status: int) -> None:
         """A fork has the recorded cookies, but the site may have forgotten them."""

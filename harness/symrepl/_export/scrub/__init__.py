@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.copying import write_copy
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle, read_bundle
-from symrepl._engine.results import Divergence
-from symrepl._errors import SymreplError
-from symrepl._experiment.code import Code
-from symrepl._experiment.limits import Limits
-from symrepl._experiment.replaying import Replay, replay_with
+from symrepl._engine.plan import Divergence
 from symrepl._export.scrub.finding import Finder, Replaced
 from symrepl._export.scrub.records import Scrubber
 from symrepl._export.writing import replacing
+from symrepl._fork.code import Code
+from symrepl._fork.limits import Limits
+from symrepl._fork.replay import Replay, replay_with
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,15 +9,15 @@ from pathlib import Path
 from symrepl._analyst import Analyst, Answer, Listener, Model, NoAnswerError
 from symrepl._analyst.journal import Journal
 from symrepl._analyst.recording import on_record
-from symrepl._engine.results import Cost
+from symrepl._base.settings import ANALYSES_FOLDER, load_settings
+from symrepl._engine.plan import Cost
 from symrepl._insights.analyst.roles import Proposal, Roles
 from symrepl._insights.analyst.tools import Tools
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import design_of
 from symrepl._insights.matching import Matcher
 from symrepl._insights.store import Reading
-from symrepl._runner.programs import INSIGHTS
-from symrepl._settings import ANALYSES_FOLDER, load_settings
+from symrepl._runner.program.loader import INSIGHTS
 
 MOST_ROUNDS = 3
 _SCOUTS = 2

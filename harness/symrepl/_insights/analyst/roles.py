@@ -8,12 +8,12 @@ import numpy as np
 
 from symrepl._analyst import Analyst, NoAnswerError, Prompt, Shape, UnusableError
 from symrepl._analyst.prompts import fenced
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
+from symrepl._base.stats.stratified import Whole
 from symrepl._insights.analyst.reading import cut, shown, templates
 from symrepl._insights.analyst.tools import Tools
 from symrepl._insights.predicates import Predicate, read_predicate
 from symrepl._insights.sandbox import CodeError, Sandbox
-from symrepl._stats.stratified import Whole
 
 MOST_TURNS = 8
 _MOST_IDEAS = 3

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
+from symrepl._base.errors import SymreplError
+from symrepl._base.stats.stratified import Reals, Whole
 from symrepl._engine.scope import entered
-from symrepl._errors import SymreplError
 from symrepl._insights.corpus import Corpus
-from symrepl._stats.stratified import Reals, Whole
 from symrepl._trace import Json
 
 MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from symrepl._analyst import Analyst, NoAnswerError, Prompt, Shape, UnusableError
+from symrepl._base.stats.stratified import Flags, Whole
 from symrepl._insights.analyst.reading import shown, templates
 from symrepl._insights.analyst.similarity import Similarity
 from symrepl._insights.design import Design
@@ -15,7 +16,6 @@ from symrepl._insights.matching import Matcher, column_file
 from symrepl._insights.predicates import Predicate, read_predicate
 from symrepl._insights.sandbox import as_data
 from symrepl._insights.store import replace_text
-from symrepl._stats.stratified import Flags, Whole
 from symrepl._trace import Json
 
 MOST_LOADED = 200

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from symrepl._base.stats.stratified import Flags, Reals, Strata, Whole
 from symrepl._insights.scouts.patterns import arguments, order, symptoms, thresholds, tools, versions
 from symrepl._insights.scouts.phrases import phrases
 from symrepl._insights.scouts.sample import FEWEST, Hypothesis, Sample, matrix_of
-from symrepl._stats.stratified import Flags, Reals, Strata, Whole
 
 SHARES = {
     "versions": 0.05,

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from symrepl._base.stats.stratified import Flags, Reals
 from symrepl._insights.scouts import SHARES, Pool
 from symrepl._insights.scouts.sample import FEWEST, Hypothesis
-from symrepl._stats.stratified import Flags, Reals
 
 _PLAIN = ("versions", "tools", "arguments", "symptoms")
 _LEADING = 12

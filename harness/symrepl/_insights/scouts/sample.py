@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from symrepl._base.stats.stratified import Flags, Reals, Whole
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.matching import MOSTLY
 from symrepl._insights.predicates import Condition, Predicate
-from symrepl._stats.stratified import Flags, Reals, Whole
 
 FEWEST = 4
 """The runs that must have a pattern, and as many lack it, for it to be worth a test."""

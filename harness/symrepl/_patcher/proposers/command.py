@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._patcher.brief import Brief
 from symrepl._patcher.budget import Budget
 from symrepl._patcher.repository import environment

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from symrepl._errors import SymreplError
+from symrepl._base.errors import SymreplError
 from symrepl._patcher.brief import Brief
 from symrepl._patcher.budget import Budget
 from symrepl._patcher.evidence import Hint
 from symrepl._patcher.proposers import NothingLeftError, title_of
 from symrepl._patcher.repository import git
-from symrepl._sources import Sources, add_sentence
+from symrepl._project.sources import Sources, add_sentence
 
 
 class VerifiedProposer:

@@ -1,0 +1,1 @@
+"""Each kind of effect at the gate: tools, HTTP and browsers."""

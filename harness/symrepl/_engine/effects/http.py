@@ -1,0 +1,272 @@
+"""HTTP at the gate: model calls, and whatever else a run requests outside its tools."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from symrepl._bundle.records import Request, Response, Result
+from symrepl._bundle.values import decode_bytes, encode_bytes
+from symrepl._engine.effects import declarations
+from symrepl._engine.effects.requests import Headers, HttpRequest, describe
+from symrepl._engine.gate import Passage
+from symrepl._engine.scope import Scope, current, entered
+from symrepl._engine.waits import Waits, block, suspend
+
+_T = TypeVar("_T")
+_MAX_BODY = 64 * 2**20
+_TOO_LONG = f"only the first {_MAX_BODY // 2**20} MiB of a response are stored"
+
+
+@dataclass(frozen=True)
+class HttpHead:
+    """A response's status and headers."""
+
+    status: int
+    headers: Headers = ()
+    version: str = "HTTP/1.1"
+
+
+def open_exchange(request: HttpRequest) -> Exchange | None:
+    """Bring a request to the gate. None: it is no part of a run, and is sent as if symrepl were not there."""
+    exchange = _exchange(request)
+    if exchange is not None:
+        block(exchange._open())
+    return exchange
+
+
+async def aopen_exchange(request: HttpRequest) -> Exchange | None:
+    """`open_exchange` for an async client."""
+    exchange = _exchange(request)
+    if exchange is not None:
+        await suspend(exchange._open())
+    return exchange
+
+
+def _exchange(request: HttpRequest) -> Exchange | None:
+    scope = current()
+    if scope is not None:
+        with scope.gate.shield():
+            return _exchange_in(scope, request)
+    return None
+
+
+def _exchange_in(scope: Scope, request: HttpRequest) -> Exchange | None:
+    described = describe(request, scope.gate.recorder.secrets, scope.gate.bodies)
+    tool = scope.within
+    # A tool's own traffic is needed again only where the tool runs again.
+    if tool and described.kind == "http" and tool.request.effect != "state" and tool.route.reaches_out:
+        if scope.gate.playback is not None:
+            scope.gate.playback.require_secrets(request)
+        return None
+    return Exchange(scope, request, described)
+
+
+class Exchange:
+    """One request and its response.
+
+    Where `live`, send `body` inside `sending()`, report the head to `received`, and hand the program the body
+    through `relay` or `arelay`. Otherwise answer with `head()` and `chunks()`, or their async forms. Either way,
+    call `close` when the program closes the response.
+    """
+
+    def __init__(self, scope: Scope, request: HttpRequest, described: Request) -> None:
+        if described.kind == "http":
+            described = replace(
+                described, effect=declarations.resolve(described.name, described.effect, scope.gate.effects)
+            )
+        self._passage = Passage(scope, described)
+        self._request = request
+        self._response: Response | None = None
+        self._chunks: list[bytes] = []
+        self._decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list
+        self._size = 0
+        self._is_json = False
+        self._last_tick = 0
+        self.live = True
+        self.body = request.body
+        """What to send: a fork may have changed it."""
+
+    def _open(self) -> Waits[None]:
+        passage = self._passage
+        self.live = (yield from passage.open()).runs
+        if self.live and passage.gate.playback is not None:
+            self.body = passage.gate.playback.outgoing(passage, self._request)
+        passage.gate.open_streams[passage] = self.close
+
+    @contextlib.contextmanager
+    def sending(self) -> Iterator[None]:
+        try:
+            with entered(replace(self._passage.scope, muted=True)):
+                yield
+        except BaseException as error:
+            self._fail(error)
+            raise
+
+    def received(self, head: HttpHead, decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list) -> None:
+        """`decompress` undoes the body's content encoding, so that it can be redacted and read."""
+        self._last_tick = self._passage.headed()
+        self._response = Response(
+            status=head.status, headers=tuple(head.headers), version=head.version, tick=self._last_tick
+        )
+        self._decompress = decompress
+        self._is_json = any(name.lower() == "content-type" and "/json" in value for name, value in head.headers)
+
+    def relay(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        try:
+            for chunk in chunks:
+                yield self._keep(chunk)
+        except BaseException as error:
+            self._fail(error)
+            raise
+        # A program acts on a JSON body only once it has all of it, so that is when it arrives.
+        if self._is_json:
+            self._passage.arrive()
+            self._last_tick = self._passage.gate.recorder.tick()
+        self._end(Result())
+
+    async def arelay(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in chunks:
+                await self._passage.gate.arrivals.take_turn()
+                yield self._keep(chunk)
+        except BaseException as error:
+            self._fail(error)
+            raise
+        self._end(Result())
+
+    def close(self) -> None:
+        if self._response is not None and self._passage in self._passage.gate.open_streams:
+            self._response = replace(self._response, complete=False)
+            self._end(Result())
+
+    def head(self) -> HttpHead:
+        """Raises what the recorded request raised."""
+        return block(self._head())
+
+    async def ahead(self) -> HttpHead:
+        return await self._cancellable(suspend(self._head()))
+
+    def chunks(self) -> Iterator[bytes]:
+        """The body, with no content encoding, in the pieces in which it arrived."""
+        pieces = self._pieces()
+        yield from map(self._keep, pieces[:-1])
+        block(self._before_last())
+        yield from map(self._keep, pieces[-1:])
+        block(self._after_last())
+
+    async def achunks(self) -> AsyncIterator[bytes]:
+        pieces = self._pieces()
+        for piece in pieces[:-1]:
+            yield self._keep(piece)
+        await self._cancellable(suspend(self._before_last()))
+        for piece in pieces[-1:]:
+            yield self._keep(piece)
+        await self._cancellable(suspend(self._after_last()))
+
+    async def _cancellable(self, waiting: Awaitable[_T]) -> _T:
+        try:
+            return await waiting
+        except asyncio.CancelledError as error:
+            self._fail(error)
+            raise
+
+    def _head(self) -> Waits[HttpHead]:
+        passage = self._passage
+        if passage.route.result is None:
+            assert passage.gate.playback is not None
+            passage.route = replace(passage.route, result=passage.gate.playback.answers.made_up_response(passage))
+        result = passage.route.result
+        assert result is not None
+        yield None
+        passage.scope.lane.backing_off = result.raised is not None or (result.response or _OK).status >= 400
+        if result.response is None:
+            yield from passage.turn("end")
+            self._raise_recorded(result)
+            passage.diverge("the bundle holds no answer to this request")
+        yield from passage.turn("head")
+        head = HttpHead(result.response.status, result.response.headers, result.response.version)
+        self.received(head)
+        return head
+
+    def _pieces(self) -> list[bytes]:
+        result = self._passage.route.result
+        assert result is not None
+        assert result.response is not None
+        body = decode_bytes(result.output)
+        cuts = [0, *itertools.accumulate(result.response.chunks), len(body)]
+        return [piece for start, stop in itertools.pairwise(cuts) if (piece := body[start:stop])]
+
+    def _before_last(self) -> Waits[None]:
+        result = self._passage.route.result
+        if result is not None and not result.cancelled:
+            yield from self._passage.turn("end")
+            if playback := self._passage.gate.playback:
+                playback.passed(self._passage, "end")
+
+    def _after_last(self) -> Waits[None]:
+        result = self._passage.route.result
+        assert result is not None
+        assert result.response is not None
+        if result.cancelled:
+            yield from self._passage.turn("end")
+        self._raise_recorded(result)
+        if not result.response.complete:
+            self._passage.diverge("the program now reads more of this stream than it did when recorded")
+        self._end(Result())
+
+    def _raise_recorded(self, result: Result) -> None:
+        error = self._passage.rebuild(result.raised)
+        if isinstance(error, BaseException):
+            self._end(Result(raised=result.raised))
+            raise error
+
+    def _keep(self, chunk: bytes) -> bytes:
+        self._size += len(chunk)
+        if self._size <= _MAX_BODY:
+            self._chunks.append(chunk)
+        else:
+            self._passage.gate.recorder.note(_TOO_LONG)
+            self.close()
+        self._last_tick = self._passage.gate.recorder.tick()
+        return chunk
+
+    def _fail(self, error: BaseException) -> None:
+        if isinstance(error, GeneratorExit):
+            self.close()
+        elif result := self._passage.failure(error):
+            self._end(result)
+        else:
+            self._passage.gate.open_streams.pop(self._passage, None)
+
+    def _end(self, result: Result) -> None:
+        """A response ends, for the order of a replay, when its last chunk arrives: closing may come at any time."""
+        passage = self._passage
+        if passage.gate.open_streams.pop(passage, None) is None:
+            return
+        if self._response is None:
+            passage.end(result)
+            return
+        with passage.gate.shield():
+            # With no chunk, the end needs a tick of its own.
+            passage.end(self._with_body(result, self._response), self._last_tick if self._chunks else 0)
+
+    def _with_body(self, result: Result, response: Response) -> Result:
+        passage, chunks = self._passage, self._decompress(self._chunks)
+        body = b"".join(chunks)
+        if len(body) > _MAX_BODY:
+            passage.gate.recorder.note(_TOO_LONG)
+            response = replace(response, complete=False)
+        if passage.request.kind == "model" and not body.startswith(b"{"):
+            events = passage.gate.recorder.secrets.redact_stream(body.decode(errors="surrogateescape"))
+            body = events.encode(errors="surrogateescape")
+        if len(chunks) > 1:
+            response = replace(response, chunks=tuple(map(len, chunks[:-1])))
+        return replace(result, output=encode_bytes(body), response=response)
+
+
+_OK = Response(status=200)

@@ -1,0 +1,107 @@
+"""An HTTP request as the gate compares it: without credentials, and without what differs from run to run."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlsplit
+
+from symrepl._base.terms import Json
+from symrepl._bundle.environment import looks_secret
+from symrepl._bundle.records import Request, Target
+from symrepl._bundle.secrets import Secrets, is_credential
+from symrepl._bundle.values import encode_bytes
+from symrepl._engine.effects.model_calls import wire_name
+from symrepl._engine.record.bodies import Bodies
+
+Headers = Sequence[tuple[str, str]]
+
+_INCIDENTAL_HEADER = re.compile(
+    r"host|connection|content-length|transfer-encoding|accept-encoding|user-agent|cookie|date|x-amz-date"
+    r"|(x-)?idempotency-key|.*request-id|x-correlation-id|x-stainless-.*|x-goog-api-client"
+    r"|(openai|anthropic)-(organization|project|workspace).*"
+    r"|traceparent|tracestate|baggage|b3|x-b3-.*|sentry-trace|x-datadog-.*|x-amzn-trace-id|newrelic"
+)
+_MIN_KEY_LENGTH = 16
+_READING_PATHS = ("/count_tokens", "/input_tokens", "/embeddings", "/moderations")
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    method: str
+    url: str
+    headers: Headers = ()
+    body: bytes = b""
+
+
+def name_of(request: HttpRequest) -> str:
+    """What `--allow` and the settings call a request, whether the program or its browser makes it."""
+    url = urlsplit(request.url)
+    return f"{request.method} {url.netloc.rpartition('@')[2]}{url.path}"
+
+
+def only_reads(request: HttpRequest) -> bool:
+    return request.method in ("GET", "HEAD", "OPTIONS")
+
+
+def with_fixed_boundary(content_type: str, content: bytes) -> tuple[str, bytes]:
+    """A multipart body's boundary is drawn anew for each request."""
+    if boundary := content_type.partition("boundary=")[2]:
+        return content_type.replace(boundary, "boundary"), content.replace(boundary.encode(), b"boundary")
+    return content_type, content
+
+
+def describe(request: HttpRequest, secrets: Secrets, bodies: Bodies) -> Request:
+    """Also teaches `secrets` the request's credentials, in case a server echoes them."""
+    url = urlsplit(request.url)
+    for name, value in parse_qsl(url.query):
+        if _is_key(name, value):
+            secrets.learn(value)
+    headers, content = {}, request.body
+    for name, value in request.headers:
+        name = name.lower()
+        if _is_incidental(name):
+            continue
+        if _holds_key(name):
+            secrets.learn(value.split(" ", 1)[-1])
+            continue
+        if name == "content-type":
+            value, content = with_fixed_boundary(value, content)
+        headers[name] = value
+    body = _body(content, headers.get("content-type", ""), bodies)
+    target = Target(method=request.method, url=request.url, headers=headers)
+    if wire := wire_name(request.method, url.path, body):
+        return Request(kind="model", name=wire, body=body, target=target)
+    reads = only_reads(request) or reads_at_provider(url.path, body)
+    return Request(kind="http", name=name_of(request), body=body, target=target, effect="read" if reads else None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_incidental(header: str) -> bool:
+    return bool(_INCIDENTAL_HEADER.fullmatch(header))
+
+
+@functools.lru_cache(maxsize=1024)
+def _holds_key(header: str) -> bool:
+    return looks_secret(header) or header.endswith("-auth")
+
+
+def reads_at_provider(path: str, body: Json) -> bool:
+    """Whether a POST asks a model's provider for something that changes nothing."""
+    return path.endswith(_READING_PATHS) and isinstance(body, dict) and "model" in body
+
+
+def _is_key(name: str, value: str) -> bool:
+    """A parameter called `key` or `token` is as often a record's id, or a page's."""
+    looks_random = len(value) >= _MIN_KEY_LENGTH and any(map(str.isdigit, value))
+    return is_credential(name) or (name.lower() in ("key", "token", "sig", "appid") and looks_random)
+
+
+def _body(content: bytes, content_type: str, bodies: Bodies) -> Json:
+    if not content:
+        return None
+    if "json" in content_type or content.startswith(b"{"):
+        with contextlib.suppress(ValueError, RecursionError):
+            return bodies.parse(content)
+    return encode_bytes(content)

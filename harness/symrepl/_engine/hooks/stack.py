@@ -1,0 +1,67 @@
+"""What a stack tells: whose code is running, and whether a thread is waiting."""
+
+import gc
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import PurePath
+from types import FrameType
+
+from symrepl._project.files import is_library
+
+_WAITING_FILES = {"threading.py", "thread.py", "queue.py", "selectors.py", "sleeps.py"}
+# Empty unless some import is in progress, which spares nearly every caller a walk up the stack.
+_imports_in_progress = vars(sys.modules["_frozen_importlib"])["_module_locks"]
+_collector_lock = threading.RLock()
+
+if hasattr(os, "register_at_fork"):  # Or the new process might be left without a collector.
+    os.register_at_fork(
+        before=_collector_lock.acquire, after_in_parent=_collector_lock.release, after_in_child=_collector_lock.release
+    )
+
+
+def frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def module_being_run() -> FrameType | None:
+    """The innermost module whose top level is running."""
+    return next(
+        (frame for frame in frames() if frame.f_code.co_name == "<module>" and frame.f_code.co_filename != "<string>"),
+        None,
+    )
+
+
+def importing_library() -> bool:
+    """What a library does on import is no part of a run: whether it happens depends on what ran before."""
+    if not _imports_in_progress:
+        return False
+    frame = module_being_run()
+    return frame is not None and frame.f_globals.get("__name__") != "__main__" and is_library(frame.f_code.co_filename)
+
+
+def is_waiting(thread: int, in_loop: bool = False) -> bool:
+    """`in_loop`: an event loop also polls between two pieces of work, so that does not count."""
+    frame = _current_frames().get(thread)
+    if frame is None:
+        return True
+    file = PurePath(frame.f_code.co_filename).name
+    return file in _WAITING_FILES and not (in_loop and file == "selectors.py")
+
+
+def _current_frames() -> dict[int, FrameType]:
+    """Python 3.11 deadlocks if a collection that starts inside this call frees a `threading.local`."""
+    if sys.version_info >= (3, 12):
+        return sys._current_frames()
+    with _collector_lock:
+        collecting = gc.isenabled()
+        try:
+            gc.disable()
+            return sys._current_frames()
+        finally:
+            if collecting:
+                gc.enable()

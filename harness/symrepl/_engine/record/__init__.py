@@ -1,0 +1,1 @@
+"""Recording a run, from the decorator to its outcome."""

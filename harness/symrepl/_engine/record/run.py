@@ -1,0 +1,296 @@
+"""One run from its start to its outcome."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from symrepl._base.errors import SymreplError
+from symrepl._base.frozen import Frozen
+from symrepl._base.signals import raise_if_signalled
+from symrepl._base.terms import Effect, Json, Outcome
+from symrepl._bundle.frames import SUFFIX
+from symrepl._bundle.records import About, Entry, Finish, Header, Keep
+from symrepl._bundle.values import TAG, encode
+from symrepl._engine.gate import Gate, no_run
+from symrepl._engine.hooks import adapters
+from symrepl._engine.hooks.entropy import real_time
+from symrepl._engine.record import setting
+from symrepl._engine.record.arguments import StoredArguments
+from symrepl._engine.record.checks import Check, Opinion, with_expected, with_trace
+from symrepl._engine.record.recorder import Recorder, warn
+from symrepl._engine.record.streams import Ending, chunks_of, follow
+from symrepl._engine.scope import Lane, Scope, any_scope, current, entered
+from symrepl._engine.waits import Waits, awaited, block, resolved, suspend
+
+if TYPE_CHECKING:
+    from symrepl._engine.playback.playback import Playback
+    from symrepl._trace import Trace
+
+Tags = Iterable[str] | Mapping[str, object]
+
+
+def tags_of(tags: Tags | None) -> tuple[str, ...]:
+    if isinstance(tags, Mapping):
+        return tuple(f"{key}={value}" for key, value in tags.items())
+    return (tags,) if isinstance(tags, str) else tuple(map(str, tags or ()))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run, as `current_run()` gives it and `on_finish` is given it."""
+
+    id: str
+    path: Path | None
+    """Its bundle; None where the run is not sampled, or recording is turned off."""
+    _recorder: Recorder = field(repr=False, compare=False)
+    outcome: Outcome | None = None
+    """None until the run has ended."""
+
+    def describe(self, *, task_id: object = None, conversation_id: object = None, tags: Tags | None = None) -> None:
+        """Say which task or conversation the run belongs to. Tags add up; a mapping gives `key=value` tags."""
+        self._recorder.describe(
+            About(
+                task_id=None if task_id is None else str(task_id),
+                conversation_id=None if conversation_id is None else str(conversation_id),
+                tags=tags_of(tags),
+            )
+        )
+
+
+def current_run() -> Run | None:
+    """The run that this code is part of; None outside a function that has `@record`."""
+    scope = any_scope()
+    if scope is None:
+        return None
+    gate = scope.gate
+    if gate.playback is not None and not gate.playback.forks:
+        return Run(gate.playback.bundle.header.id, gate.playback.bundle.path, gate.recorder)
+    return Run(gate.run_id, gate.recorder.path, gate.recorder)
+
+
+def describe_task(text: str) -> None:
+    """Say what the user asked of the team, where a framework buries that in its own prompt."""
+    if scope := current():
+        scope.gate.recorder.describe(About(task=text))
+
+
+class Program(Frozen):
+    """What a run executes, and how it is judged and kept."""
+
+    function: Callable[..., Any]
+    entry: Entry
+    check: Check | None = None
+    expected: Json = None
+    keep: Keep = "all"
+    tags: tuple[str, ...] = ()
+    supply: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """The arguments that are left out, each with the factory that makes it again."""
+    on_finish: Callable[[Run], object] | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Execution:
+    """With no `folder`, nothing is written. `name` is the bundle's file name, where the caller chooses it."""
+
+    def __init__(
+        self,
+        program: Program,
+        folder: Path | None,
+        effects: Mapping[str, Effect],
+        playback: Playback | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.program = program
+        self._started = real_time()
+        run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(self._started))}-{os.urandom(4).hex()}"
+        stem = re.sub(r"\W", "", (program.entry.function or program.entry.module).rpartition(".")[2])
+        path = folder and folder.absolute() / (name or f"{stem}-{run_id}{SUFFIX}")
+        self.gate = Gate(run_id, Recorder(path), effects, playback)
+        self.scope = Scope(self.gate, Lane(), blocks=[])
+        self.finish: Finish | None = None
+        self._args: Sequence[Any] = ()
+        self._kwargs: Mapping[str, Any] = {}
+        if playback is not None:
+            playback.attach(self.gate)
+
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Where the function gives a coroutine or a stream, so does this, and the run goes on until that ends."""
+        result = self.begin(args, kwargs)
+        if inspect.iscoroutine(result):
+            return self._await(result)
+        if self._streams(result):
+            return follow(result, self.scope, self)
+        self.end(self._returned(result))
+        return result
+
+    def begin(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Call the function. Unless that raises, the run is the caller's to end."""
+        self._args, self._kwargs = args, kwargs
+        with self.gate.shield():
+            self._write_header()
+        try:
+            with entered(self.scope):
+                return self.program.function(*args, **kwargs)
+        except BaseException as error:
+            self.end(Ending(error=error))
+            raise
+
+    async def _await(self, running: Awaitable[Any]) -> Any:
+        try:
+            with entered(self.scope):
+                result = await running
+        except GeneratorExit as error:  # It was dropped, and can await nothing more.
+            self.end(Ending(error=error))
+            raise
+        except BaseException as error:
+            await self.aend(Ending(error=error))
+            raise
+        if self._streams(result):
+            return follow(result, self.scope, self)
+        await self.aend(self._returned(result))
+        return result
+
+    def _streams(self, result: object) -> bool:
+        """An older bundle ends where its function returned the stream, and so does its replay."""
+        playback = self.gate.playback
+        ended = playback.bundle.finish if playback and not playback.is_live else None
+        unread = ended is not None and isinstance(ended.result, dict) and ended.result.get(TAG) == "opaque"
+        return not unread and chunks_of(result) is not None
+
+    def end(self, ending: Ending) -> None:
+        finish = block(self._close(ending))
+        with self._judging(finish) as verdicts:
+            if check := self._check(ending, finish):
+                verdicts.append(resolved(check(ending.result, *self._args, **self._kwargs)))
+        with self._announcing():
+            resolved(self._announce())
+
+    async def aend(self, ending: Ending) -> None:
+        finish = await suspend(self._close(ending))
+        with self._judging(finish) as verdicts:
+            if check := self._check(ending, finish):
+                verdicts.append(await awaited(check(ending.result, *self._args, **self._kwargs)))
+        with self._announcing():
+            await awaited(self._announce())
+
+    def _write_header(self) -> None:
+        recorder, playback, program = self.gate.recorder, self.gate.playback, self.program
+        stored = StoredArguments(program.function, program.supply, self._args, self._kwargs, recorder.secrets)
+        header = Header(
+            id=self.gate.run_id,
+            started=round(self._started, 3),
+            entry=program.entry,
+            setting=setting.capture(playback.bundle.header.setting.clock if playback else self._started),
+            args=stored.args,
+            kwargs=stored.kwargs,
+            keep=program.keep,
+            expected=program.expected,
+            parent=playback.parent if playback else None,
+            trace_id=setting.trace_id(),
+        )
+        inherited = playback.inherited if playback else About()
+        recorder.start(header, About.merged([inherited, About(tags=program.tags), adapters.in_use()]))
+        for note in (*stored.problems, *program.notes):
+            recorder.note(note)
+
+    def _returned(self, result: object) -> Ending:
+        return Ending(result=result, stored=self.gate.store(result, "the run's result"))
+
+    def _close(self, ending: Ending) -> Waits[Finish]:
+        finish = Finish(
+            time=self.gate.recorder.elapsed(),
+            outcome=_outcome_of(ending.error),
+            result=ending.stored,
+            raised=encode(ending.error),
+            pulled=ending.pulled,
+        )
+        if self.gate.playback is not None:
+            yield from self.gate.playback.conclude(finish)
+        self.gate.close()
+        return finish
+
+    def _check(self, ending: Ending, finish: Finish) -> Check | None:
+        """A run that was repeated exactly keeps its recorded outcome: its check may need a model, or the world."""
+        playback, program = self.gate.playback, self.program
+        has_result = ending.error is None and ending.pulled is None and ending.is_whole
+        if not has_result or (playback is not None and not playback.judges):
+            return None
+        check = program.check and with_trace(program.check, program.function, lambda: self._trace(finish))
+        return with_expected(check, program.expected)
+
+    def _trace(self, finish: Finish) -> Trace:
+        from symrepl._bundle.reader import read_bundle  # Only for a check that asks: reading takes pydantic.
+        from symrepl._bundle.tracing import to_trace
+
+        playback, recorder = self.gate.playback, self.gate.recorder
+        if playback is not None and not playback.is_live:
+            bundle = playback.bundle
+        elif recorder.path is not None and recorder.writing:
+            bundle = read_bundle(recorder.path)
+        else:
+            raise SymreplError("it asks for the trace, and the run could not be recorded")
+        return to_trace(
+            replace(bundle, label=None, finish=replace(finish, result=recorder.secrets.redact(finish.result)))
+        )
+
+    @contextlib.contextmanager
+    def _judging(self, finish: Finish) -> Iterator[list[object]]:
+        """Finish with the verdict that the block adds, if it adds one."""
+        verdicts = list[object]()
+        try:
+            # A worker lets nothing happen outside a run, and a check may have to ask a model.
+            with entered(no_run(self.gate.guard) if self.gate.playback else None):
+                yield verdicts
+            for verdict in verdicts:
+                opinion = verdict.text if isinstance(verdict, Opinion) else None
+                finish = replace(finish, outcome="passed" if verdict else "failed", opinion=opinion)
+        except AssertionError:
+            finish = replace(finish, outcome="failed")
+        except Exception as error:
+            raise_if_signalled(error)
+            problem = f"the check raised {type(error).__name__}: {error}"
+            self.gate.recorder.note(f"{problem}, so the outcome is unknown")
+            if self.gate.playback is not None:
+                self.gate.playback.problem = problem
+        finally:
+            self._finish(finish)
+
+    def _finish(self, finish: Finish) -> None:
+        if self.gate.playback is not None:
+            finish = self.gate.playback.settle(finish)
+        self.finish = finish
+        self._args, self._kwargs = (), {}
+        with self.gate.shield():
+            self.gate.recorder.finish(finish, adapters.in_use())
+        if self.program.keep == "failures" and finish.outcome == "passed":
+            self.gate.recorder.discard()
+
+    def _announce(self) -> object:
+        hook, recorder = self.program.on_finish, self.gate.recorder
+        if hook is None or self.finish is None or not recorder.kept:
+            return None
+        return hook(Run(self.gate.run_id, recorder.path, recorder, self.finish.outcome))
+
+    @contextlib.contextmanager
+    def _announcing(self) -> Iterator[None]:
+        try:
+            # Muted, or a hook that calls a recorded function would call itself.
+            with entered(no_run() if self.program.on_finish else None):
+                yield
+        except (Exception, SystemExit) as error:
+            raise_if_signalled(error)
+            warn(f"on_finish raised {type(error).__name__}: {error}.")
+
+
+def _outcome_of(error: BaseException | None) -> Outcome:
+    if error is None or (isinstance(error, SystemExit) and not error.code):
+        return "unknown"
+    return "failed" if isinstance(error, Exception | SystemExit) else "incomplete"

@@ -1,1 +1,0 @@
-"""Replays, forks, and trials of a change against its control."""

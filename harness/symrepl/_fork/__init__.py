@@ -1,0 +1,1 @@
+"""Replays, interventions and forks."""

@@ -1,0 +1,1 @@
+"""The user's checkout: git, scratch copies, and finding a text in it."""

@@ -1,0 +1,180 @@
+"""Anthropic's Messages API."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from symrepl._providers import bodies, content, sse
+from symrepl._providers.loose import count, identifier, kind, mapping, mappings, sequence, string
+from symrepl._providers.protocol import Answer, Reply
+from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage
+
+
+class AnthropicMessages:
+    endpoint = "/messages"
+    conversation_key = "messages"
+
+    def read_system(self, body: Mapping[str, Json]) -> tuple[Message, ...]:
+        return content.system_of(body.get("system"))
+
+    def read_item(self, item: Json) -> tuple[Message, ...]:
+        if not isinstance(item, dict):
+            return content.plain_turn(item)
+        if "content" not in item:
+            return ()
+        message = _message(item)
+        results = tuple(_result(b) for b in mappings(item["content"]) if kind(b).endswith("tool_result"))
+        if message.role == "assistant":
+            # These results are of tools that the provider ran within the turn.
+            return (message, *results)
+        return results if results and not (message.text or message.images) else (*results, message)
+
+    def read_tools(self, body: Mapping[str, Json]) -> tuple[ToolSpec, ...]:
+        return tuple(content.tool_specs(body.get("tools")))
+
+    def read_reply(self, text: str) -> Reply:
+        document = bodies.read_document(text, _assemble)
+        blocks = document.get("content")
+        return Reply(
+            None if blocks is None else _message({"role": "assistant", "content": blocks}),
+            _usage(mapping(document.get("usage"))),
+            string(document.get("stop_reason")) or None,
+            bodies.error_of(document),
+            _signatures(blocks),
+        )
+
+    def add_hint(self, body: Mapping[str, Json], hint: str) -> dict[str, Json]:
+        turns = sequence(body.get("messages"))
+        block = {"type": "text", "text": hint}
+        users = [index for index, turn in enumerate(turns) if mapping(turn).get("role") == "user"]
+        at = users[-1] if users else 0
+        said = turns[at].get("content") if users else None
+        blocks = [{"type": "text", "text": said}] if string(said).strip() else sequence(said)
+        hinted = (turns[at] if users else {"role": "user"}) | {"content": [*blocks, block]}
+        # A prefill stays last, but its thinking was bound to a prompt without the hint.
+        after = turns[at + 1 :] if users else turns
+        stale = {signature for turn in after for signature in _signatures(mapping(turn).get("content"))}
+        return {**body, "messages": [*turns[:at], hinted, *_without_thinking(after, stale)]}
+
+    def drop_thinking(self, body: Mapping[str, Json], signatures: Collection[str]) -> dict[str, Json]:
+        if not signatures or not isinstance(body.get("messages"), list):
+            return dict(body)
+        return {**body, "messages": _without_thinking(body["messages"], signatures)}
+
+    def write_answer(self, body: Mapping[str, Json], text: str) -> Answer:
+        ending = {"stop_reason": "end_turn", "stop_sequence": None}
+        begun: dict[str, Json] = {
+            "id": f"msg_{bodies.answer_id(body, text)}",
+            "type": "message",
+            "role": "assistant",
+            "model": string(body.get("model")),
+            "content": [],
+            "usage": {"input_tokens": 0, "output_tokens": 0},
+            **dict.fromkeys(ending),
+        }
+        if not body.get("stream"):
+            return bodies.write_document(begun | ending | {"content": [{"type": "text", "text": text}]})
+        events: list[dict[str, Json]] = [
+            {"type": "message_start", "message": begun},
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 0}},
+            {"type": "message_stop"},
+        ]
+        return sse.write_events(events)
+
+
+def _message(turn: dict[str, Json]) -> Message:
+    said = turn["content"]
+    calls = tuple(
+        ToolCall(identifier(b.get("id")), string(b.get("name")), content.arguments_of(b.get("input")))
+        for b in mappings(said)
+        if kind(b).endswith("tool_use")
+    )
+    return Message(
+        content.role_of(turn.get("role")),
+        content.text_of(said),
+        name=string(turn.get("name")) or None,
+        tool_calls=calls,
+        images=content.images_of(said),
+        thinking=content.thinking_of(said),
+    )
+
+
+def _result(block: dict[str, Json]) -> Message:
+    said = block.get("content")
+    return Message(
+        "tool",
+        content.result_text(said),
+        tool_call_id=identifier(block.get("tool_use_id")) or None,
+        is_error=block.get("is_error") is True or kind(said).endswith("tool_result_error"),
+        images=content.images_of(said),
+    )
+
+
+def _usage(usage: dict[str, Json]) -> Usage | None:
+    if not usage:
+        return None
+    # `input_tokens` counts only what was neither read from the cache nor written to it.
+    cached = count(usage.get("cache_read_input_tokens"))
+    fresh = count(usage.get("input_tokens")) + count(usage.get("cache_creation_input_tokens"))
+    return Usage(fresh + cached, count(usage.get("output_tokens")), cached)
+
+
+def _signature(block: Json) -> str:
+    key = {"thinking": "signature", "redacted_thinking": "data"}.get(kind(block))
+    return string(block.get(key)) if key else ""
+
+
+def _signatures(blocks: Json) -> frozenset[str]:
+    return frozenset(filter(None, map(_signature, sequence(blocks))))
+
+
+def _without_thinking(turns: list[Json], signatures: Collection[str]) -> list[Json]:
+    kept = []
+    for turn in turns:
+        blocks = mapping(turn).get("content")
+        stale = _signatures(blocks).intersection(signatures)
+        if not stale:
+            kept.append(turn)
+        # The API refuses an empty turn, and joins the two around a missing one.
+        elif rest := [block for block in blocks or () if _signature(block) not in stale]:
+            kept.append(turn | {"content": rest})
+    return kept
+
+
+def _assemble(events: Iterable[dict[str, Json]]) -> dict[str, Json]:
+    message: dict[str, Json] = {}
+    usage: dict[str, Json] = {}
+    blocks: dict[int, dict[str, Json]] = {}
+    deltas: defaultdict[int, list[dict[str, Json]]] = defaultdict(list)
+    error = None
+    for event in events:
+        form, index = kind(event), count(event.get("index"))
+        error = error or bodies.error_of(event)
+        if form == "message_start":
+            message = mapping(event.get("message"))
+            usage = mapping(message.get("usage"))
+        elif form == "content_block_start":
+            blocks[index] = mapping(event.get("content_block"))
+        elif form == "content_block_delta":
+            deltas[index].append(mapping(event.get("delta")))
+        elif form == "message_delta":
+            message |= mapping(event.get("delta"))
+            usage |= {key: n for key, n in mapping(event.get("usage")).items() if n is not None}
+    if blocks:
+        message["content"] = [_whole_block(blocks[index], deltas[index]) for index in sorted(blocks)]
+    return message | {"usage": usage, "error": error}
+
+
+def _whole_block(start: dict[str, Json], deltas: list[dict[str, Json]]) -> dict[str, Json]:
+    def joined(key: str) -> str:
+        return "".join(string(part.get(key)) for part in [start, *deltas])
+
+    return start | {
+        "text": joined("text"),
+        "thinking": joined("thinking"),
+        "signature": joined("signature"),
+        "input": joined("partial_json") or start.get("input"),
+        "citations": start.get("citations") or [d["citation"] for d in deltas if "citation" in d],
+    }

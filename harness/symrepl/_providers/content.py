@@ -1,0 +1,102 @@
+"""Roles, content parts, arguments and tools, which the three formats spell almost alike."""
+
+from collections.abc import Iterable, Iterator
+
+from symrepl._providers.loose import kind, mapping, mappings, parsed, string
+from symrepl._trace import Json, Message, Role, ToolSpec, as_text
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "ai": "assistant",
+    "model": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_ATTACHMENTS = {"document", "file", "input_file", "input_audio"}
+
+
+def role_of(value: Json) -> Role:
+    return _ROLES.get(string(value).lower(), "user")
+
+
+def lines(texts: Iterable[str]) -> str:
+    return "\n".join(filter(None, texts))
+
+
+def text_of(content: Json) -> str:
+    """The words in a string, a part or a list of parts. Data that is none of these reads as JSON."""
+    parts = content if isinstance(content, list) else [content]
+    if not any(kind(part) or mapping(part).keys() == {"text"} for part in parts):
+        return lines(parts) if all(isinstance(part, str) for part in parts) else as_text(content)
+    # Citations cut one sentence into several parts.
+    cited = any(mapping(part).get("citations") for part in parts if kind(part) == "text")
+    return ("".join if cited else lines)(map(_part_text, parts))
+
+
+def result_text(content: Json) -> str:
+    """As `text_of`, but a tool's data is kept even where it has a `type` that makes it look like a part."""
+    if text := text_of(content):
+        return text
+    is_blank = all(kind(part).endswith("text") for part in mappings(content))
+    return "" if is_blank or images_of(content) else as_text(content)
+
+
+def _part_text(part: Json) -> str:
+    if not isinstance(part, dict):
+        return string(part)
+    if kind(part) in _ATTACHMENTS:
+        source = mapping(part.get("source"))
+        name = part.get("title") or part.get("filename") or mapping(part.get("file")).get("filename")
+        label = f"[{string(name) or kind(part).removeprefix('input_')}]"
+        return lines([label, string(source.get("data")) if kind(source) == "text" else ""])
+    if kind(part) == "web_search_result":
+        return f"{string(part.get('title'))} <{string(part.get('url'))}>"
+    if kind(part) == "search_result":
+        return lines(string(inner.get("text")) for inner in mappings(part.get("content")))
+    return string(part.get("text")) or string(part.get("refusal"))
+
+
+def images_of(content: Json) -> tuple[str, ...]:
+    return tuple(filter(None, map(_image_url, mappings(content))))
+
+
+def _image_url(part: dict[str, Json]) -> str:
+    if kind(part) not in {"image", "image_url", "input_image", "computer_screenshot"}:
+        return ""
+    source = mapping(part.get("source")) or mapping(part.get("image_url")) or part
+    if data := string(source.get("data")):
+        return f"data:{string(source.get('media_type')) or 'image/png'};base64,{data}"
+    return string(source.get("url")) or string(source.get("image_url"))
+
+
+def thinking_of(content: Json) -> str:
+    return lines(string(part.get("thinking")) for part in mappings(content) if kind(part) == "thinking")
+
+
+def arguments_of(value: Json) -> Json:
+    """No arguments are `{}`, whichever way they are spelled: programs send back another than they got."""
+    if value is None or value == "":
+        return {}
+    return parsed(value) if isinstance(value, str) else value
+
+
+def system_of(content: Json) -> tuple[Message, ...]:
+    text = text_of(content)
+    return (Message("system", text),) if text else ()
+
+
+def plain_turn(item: Json) -> tuple[Message, ...]:
+    """A conversation entry that is no object: a string is the user's."""
+    return (Message("user", item),) if string(item) else ()
+
+
+def tool_specs(tools: Json) -> Iterator[ToolSpec]:
+    """A built-in tool with no name goes by its type."""
+    for offered in mappings(tools):
+        for tool in mappings(offered.get("tools")) if kind(offered) == "namespace" else [offered]:
+            spec = mapping(tool.get("function")) or mapping(tool.get("custom")) or tool
+            if name := string(spec.get("name")) or kind(tool):
+                parameters = spec.get("parameters", spec.get("input_schema"))
+                yield ToolSpec(name, string(spec.get("description")), parameters)

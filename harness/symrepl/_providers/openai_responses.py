@@ -1,0 +1,183 @@
+"""OpenAI's Responses API."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from symrepl._providers import bodies, content, sse
+from symrepl._providers.loose import count, identifier, kind, mapping, mappings, sequence, string
+from symrepl._providers.protocol import Answer, Reply
+from symrepl._trace import Json, Message, ToolCall, ToolSpec, as_text
+
+_BUILT_IN_ARGUMENTS = ("arguments", "action", "actions", "operation", "queries", "code", "revised_prompt")
+_BUILT_IN_RESULTS = ("error", "output", "outputs", "results")
+_FIELD_OF_DELTA = {
+    "response.output_text.delta": "content",
+    "response.refusal.delta": "content",
+    "response.reasoning_text.delta": "content",
+    "response.reasoning_summary_text.delta": "summary",
+    "response.function_call_arguments.delta": "arguments",
+    "response.mcp_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "input",
+    "response.code_interpreter_call_code.delta": "code",
+}
+
+
+class OpenAIResponses:
+    """A turn here is several items. A reply joins them in one message; sent back, each reads as its own."""
+
+    endpoint = "/responses"
+    conversation_key = "input"
+
+    def read_system(self, body: Mapping[str, Json]) -> tuple[Message, ...]:
+        return content.system_of(body.get("instructions"))
+
+    def read_item(self, item: Json) -> tuple[Message, ...]:
+        if not isinstance(item, dict):
+            return content.plain_turn(item)
+        form, said = kind(item), item.get("content")
+        if form == "reasoning":
+            thinking = content.text_of(said) or content.text_of(item.get("summary"))
+            return (Message("assistant", thinking=thinking),) if thinking else ()
+        if form.endswith("_call") or form in {"program", "mcp_approval_request"}:
+            return _call_and_result(item)
+        if form.endswith("_output"):
+            return (_result(item, item.get("output", item.get("result"))),)
+        if form in {"", "message"} and "content" in item:
+            role, name = content.role_of(item.get("role")), string(item.get("name")) or None
+            return (Message(role, content.text_of(said), name, images=content.images_of(said)),)
+        return ()
+
+    def read_tools(self, body: Mapping[str, Json]) -> tuple[ToolSpec, ...]:
+        return tuple(content.tool_specs(body.get("tools")))
+
+    def read_reply(self, text: str) -> Reply:
+        document = bodies.read_document(text, _assemble)
+        items = mappings(document.get("output"))
+        turn = [message for item in items for message in self.read_item(item) if message.role != "tool"]
+        message = Message(
+            "assistant",
+            content.lines(part.text for part in turn),
+            tool_calls=tuple(call for part in turn for call in part.tool_calls),
+            images=tuple(image for part in turn for image in part.images),
+            thinking=content.lines(part.thinking for part in turn),
+        )
+        return Reply(
+            message if items or document.get("status") == "completed" else None,
+            bodies.openai_usage(document.get("usage"), "input_tokens", "output_tokens"),
+            _stop_reason(document),
+            bodies.error_of(document),
+        )
+
+    def add_hint(self, body: Mapping[str, Json], hint: str) -> dict[str, Json]:
+        given = body.get("input")
+        items = [{"role": "user", "content": given}] if string(given) else sequence(given)
+        return {**body, "input": [*items, {"role": "user", "content": hint}]}
+
+    def drop_thinking(self, body: Mapping[str, Json], signatures: Collection[str]) -> dict[str, Json]:
+        return dict(body)
+
+    def write_answer(self, body: Mapping[str, Json], text: str) -> Answer:
+        answer_id = bodies.answer_id(body, text)
+        part = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+        item = {"type": "message", "id": f"msg_{answer_id}", "role": "assistant", "status": "completed"}
+        response = {
+            "id": f"resp_{answer_id}",
+            "object": "response",
+            "created_at": 0,
+            "model": string(body.get("model")),
+            "status": "completed",
+            "output": [{**item, "content": [part]}],
+            "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
+            "tool_choice": body.get("tool_choice") or "auto",
+            "tools": sequence(body.get("tools")),
+            "usage": {
+                "input_tokens": 0,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens": 0,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": 0,
+            },
+        }
+        return _stream(response) if body.get("stream") else bodies.write_document(response)
+
+
+def _call_and_result(item: dict[str, Json]) -> tuple[Message, ...]:
+    """A tool that the provider runs has its result in the same item."""
+    form = kind(item)
+    arguments: Json
+    if form == "custom_tool_call":
+        arguments = string(item.get("input"))
+    elif "arguments" in item:
+        arguments = content.arguments_of(item["arguments"])
+    else:
+        arguments = {key: item[key] for key in _BUILT_IN_ARGUMENTS if item.get(key)}
+    call = ToolCall(_call_id(item), string(item.get("name")) or form.removesuffix("_call"), arguments)
+    picture = string(item.get("result")) if form == "image_generation_call" else ""
+    images = (f"data:image/{string(item.get('output_format')) or 'png'};base64,{picture}",) if picture else ()
+    results = [_result(item, item[key]) for key in _BUILT_IN_RESULTS if item.get(key)]
+    return (Message("assistant", tool_calls=(call,), images=images), *results[:1])
+
+
+def _result(item: dict[str, Json], output: Json) -> Message:
+    return Message(
+        "tool",
+        content.result_text(output),
+        tool_call_id=_call_id(item) or None,
+        is_error=bool(item.get("error")) or item.get("status") == "failed",
+        images=content.images_of(output),
+    )
+
+
+def _call_id(item: dict[str, Json]) -> str:
+    return identifier(item.get("call_id")) or identifier(item.get("id"))
+
+
+def _stop_reason(document: dict[str, Json]) -> str | None:
+    parts = (part for item in mappings(document.get("output")) for part in mappings(item.get("content")))
+    if any(kind(part) == "refusal" for part in parts):
+        return "refusal"
+    reason = string(mapping(document.get("incomplete_details")).get("reason"))
+    status = string(document.get("status"))
+    return reason or (None if status in {"", "queued", "in_progress"} else status)
+
+
+def _assemble(events: Iterable[dict[str, Json]]) -> dict[str, Json]:
+    response: dict[str, Json] = {}
+    items: dict[int, dict[str, Json]] = {}
+    unfinished: defaultdict[int, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    error = None
+    for event in events:
+        form, index = kind(event), count(event.get("output_index"))
+        response = mapping(event.get("response")) or response
+        error = error or bodies.error_of(event)
+        if form in {"response.output_item.added", "response.output_item.done"}:
+            items[index] = mapping(event.get("item"))
+            unfinished.pop(index, None)
+        elif form in _FIELD_OF_DELTA:
+            unfinished[index][_FIELD_OF_DELTA[form]].append(as_text(event.get("delta")))
+    for index, fields in unfinished.items():
+        items[index] = items.get(index, {}) | {key: "".join(pieces) for key, pieces in fields.items()}
+    output = response.get("output") or [items[index] for index in sorted(items)]
+    return response | {"output": output, "error": response.get("error") or error}
+
+
+def _stream(response: dict[str, Json]) -> Answer:
+    (item,) = response["output"]
+    (part,) = item["content"]
+    begun: dict[str, Json] = response | {"status": "in_progress", "output": [], "usage": None}
+    place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
+    events: dict[str, dict[str, Json]] = {
+        "created": {"response": begun},
+        "in_progress": {"response": begun},
+        "output_item.added": {"output_index": 0, "item": item | {"status": "in_progress", "content": []}},
+        "content_part.added": place | {"part": part | {"text": ""}},
+        "output_text.delta": place | {"delta": part["text"], "logprobs": []},
+        "output_text.done": place | {"text": part["text"], "logprobs": []},
+        "content_part.done": place | {"part": part},
+        "output_item.done": {"output_index": 0, "item": item},
+        "completed": {"response": response},
+    }
+    return sse.write_events(
+        {"type": f"response.{name}", "sequence_number": number, **fields}
+        for number, (name, fields) in enumerate(events.items())
+    )

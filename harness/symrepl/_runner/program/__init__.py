@@ -1,0 +1,1 @@
+"""From a bundle's entry to a function that can be called."""

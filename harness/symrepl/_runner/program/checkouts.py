@@ -1,0 +1,74 @@
+"""The project's files as they were at a bundle's commit."""
+
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from symrepl._base.errors import SymreplError
+from symrepl._bundle.reader import Bundle
+from symrepl._engine.plan import Checkout
+from symrepl._engine.record.setting import COMMIT_VARIABLE
+from symrepl._runner.program.import_redirect import shadow
+
+
+def full_commit(name: str) -> str | None:
+    """None where this repository does not have it. The name comes from a bundle, so it must not pass for an option."""
+    if not re.fullmatch(r"\w[\w./+-]*", name):
+        return None
+    return _git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+
+def changed_files(commit: str) -> list[str]:
+    return list(filter(None, (_git("diff", "--name-only", "-z", commit, "--") or "").split("\0")))
+
+
+@contextlib.contextmanager
+def recorded_code(bundle: Bundle) -> Iterator[Checkout]:
+    """Written through an index of its own, so the repository is not touched and none of its hooks runs."""
+    recorded, repository = bundle.header.setting.commit, _git("rev-parse", "--show-toplevel")
+    if recorded is None:
+        raise SymreplError(
+            f"{bundle.path} names no commit, as it was recorded outside a git repository. Check out that code "
+            f"yourself; for later runs, set {COMMIT_VARIABLE} where you record."
+        )
+    if repository is None:
+        raise SymreplError(f"--recorded-code needs git and the project's repository, and {Path.cwd()} is in none.")
+    if (commit := full_commit(recorded)) is None:
+        raise SymreplError(
+            f"{bundle.path} was recorded at the commit {recorded}, which is not in this repository. Fetch it "
+            "(`git fetch`, with --unshallow in a shallow clone), or leave --recorded-code out to run today's code."
+        )
+    with tempfile.TemporaryDirectory(prefix="symrepl-code-", ignore_cleanup_errors=True) as scratch:
+        root = Path(repository).resolve()
+        copy, index = Path(scratch).resolve() / root.name, {"GIT_INDEX_FILE": str(Path(scratch, ".index"))}
+        for command in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={copy}/")):
+            if _git("-C", repository, *command, **index) is None:
+                raise SymreplError(f"git could not check out {commit} into {scratch}. Check the disk, and `git fsck`.")
+        folder = Path.cwd().relative_to(root)
+        if not (copy / folder).is_dir():
+            raise SymreplError(f"The commit {commit[:12]} has no folder {folder}. Run this from the program's folder.")
+        for place in (folder, *folder.parents):  # A fork takes its secrets from there.
+            if (root / place / ".env").is_file() and not os.path.lexists(copy / place / ".env"):
+                (copy / place / ".env").symlink_to(root / place / ".env")
+        yield Checkout(repository=str(root), copy=str(copy), commit=commit)
+
+
+def move_into(checkout: Checkout) -> None:
+    """For good: this process imports nothing more from the repository itself."""
+    folder = Path.cwd().relative_to(checkout.repository)
+    os.chdir(checkout.copy)
+    shadow(Path(checkout.repository), ())
+    os.chdir(folder)
+    os.environ[COMMIT_VARIABLE] = checkout.commit
+
+
+def _git(*arguments: str, **variables: str) -> str | None:
+    try:
+        ran = subprocess.run(["git", *arguments], env=os.environ | variables, capture_output=True)
+    except OSError:
+        return None
+    return os.fsdecode(ran.stdout).strip() if ran.returncode == 0 else None

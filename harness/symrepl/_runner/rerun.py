@@ -1,0 +1,110 @@
+"""One replay or fork, from its arguments to its report, in whichever process runs it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from symrepl._base.errors import SymreplError
+from symrepl._bundle.reader import Bundle
+from symrepl._bundle.values import plain
+from symrepl._engine.plan import Cost, Plan
+from symrepl._engine.playback.guard import ALLOWANCE, Guard
+from symrepl._engine.playback.halts import CannotGoLive, OverBudget, RecordingEnded
+from symrepl._engine.playback.playback import Playback
+from symrepl._engine.record.run import Execution, Program
+from symrepl._runner.jobs import Report, Rerun
+from symrepl._runner.program.arguments import Arguments
+from symrepl._runner.program.changes import changes_since
+from symrepl._runner.program.driver import Work, to_end
+from symrepl._trace import as_text
+
+
+class Rerunning:
+    """A run that goes live writes its bundle into `folder`."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        program: Program,
+        plan: Plan,
+        guard: Guard,
+        folder: Path,
+        on_halt: Callable[[], None] = lambda: None,
+        on_spend: Callable[[Cost], object] = lambda cost: None,
+    ) -> None:
+        header = bundle.header
+        if plan.judged and program.check is None and header.expected is None:
+            raise SymreplError(
+                f"{header.entry} has no check, so nothing can tell whether a trial passed. Give it one with "
+                "@symrepl.record(check=...), or name one with --check MODULE:FUNCTION. It is called as "
+                "check(result, *args, **kwargs) and returns whether the run passed."
+            )
+        program = replace(program, keep="all", tags=(), expected=header.expected, on_finish=None, notes=())
+        self.playback = Playback(bundle, plan, on_halt, on_spend)
+        self.execution = Execution(program, folder if plan.forks else None, guard.effects, self.playback)
+        self.execution.gate.guard = self._guard = guard
+        as_now = self.playback.answers.as_now
+        self._arguments = Arguments(program, as_now(header.args), as_now(header.kwargs))
+        self.value: object = None
+        self.error: BaseException | None = None
+        """What the program raised."""
+
+    def run(self) -> Work[None]:
+        """Raises only where the program cannot be started."""
+        guard, plan = self._guard, self.playback.plan
+        try:
+            # Tools that will run for real need their real connections.
+            guard.network_allowed = goes_live(plan)
+            args, kwargs = yield from self._arguments.make()
+            guard.network_allowed, guard.playback = ALLOWANCE in plan.allow, self.playback
+            try:
+                self.value = yield from to_end(self.execution, args, kwargs)
+            except BaseException as error:  # However the program ended, the execution has noted it.
+                self.error = error
+        finally:
+            self.playback.order.fail(RecordingEnded())
+            yield from self._arguments.close()
+
+    def report(self) -> Report:
+        report = report_of(self.execution, self.playback)
+        if (divergence := report.rerun.divergence) is None:
+            return report
+        changes = (*changes_since(self.playback.bundle), *self._arguments.made_anew)
+        return replace(report, rerun=replace(report.rerun, divergence=replace(divergence, changes=changes)))
+
+
+def report_of(execution: Execution, playback: Playback) -> Report:
+    gate, finish, halted = execution.gate, execution.finish, playback.halted
+    if isinstance(halted, CannotGoLive):
+        gate.recorder.discard()
+        return Report(refusal=str(halted), rerun=Rerun(cost=playback.live.cost))
+    repeated = not playback.is_live and playback.divergence is None
+    if not playback.is_live:
+        gate.recorder.discard()
+    outcome = finish.outcome if finish else "incomplete"
+    opinion = finish.opinion if finish else None
+    if repeated and (not playback.judges or isinstance(halted, RecordingEnded)):
+        outcome, opinion = playback.bundle.outcome, playback.bundle.opinion
+    redact = gate.recorder.secrets.redact
+    problem = playback.problem if outcome in ("incomplete", "unknown") else None
+    rerun = Rerun(
+        outcome=outcome,
+        result=plain(redact(finish.result)) if finish else None,
+        error=redact(as_text(plain(finish.raised))) or None if finish else None,
+        replayed=gate.steps["replayed"],
+        live=gate.steps.total() - gate.steps["replayed"],
+        divergence=playback.divergence,
+        excused=playback.excused,
+        held_back=tuple(playback.live.held_back),
+        simulated=playback.simulated,
+        cost=playback.live.cost,
+        problem=redact(problem),
+        opinion=redact(opinion),
+    )
+    bundle = gate.recorder.path if playback.is_live else None
+    return Report(rerun=rerun, bundle=bundle, over_budget=isinstance(halted, OverBudget))
+
+
+def goes_live(plan: Plan) -> bool:
+    """Whether anything may be sent anywhere."""
+    return plan.forks or ALLOWANCE in plan.allow or bool(plan.run_tools)

@@ -1,0 +1,1 @@
+"""The process in which one run happens."""

@@ -1,0 +1,70 @@
+"""One replay or fork, inside a worker's process."""
+
+import atexit
+import gc
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import NoReturn
+
+from symrepl._base.errors import SymreplError
+from symrepl._bundle.reader import read_bundle
+from symrepl._engine.effects.actions import HUMAN
+from symrepl._engine.plan import Cost
+from symrepl._engine.playback.guard import ALLOWANCE, Guard
+from symrepl._engine.scope import entered
+from symrepl._runner.jobs import Job, Report
+from symrepl._runner.program.checkouts import move_into
+from symrepl._runner.program.driver import drive
+from symrepl._runner.program.environment import restore
+from symrepl._runner.program.loader import recorded_program
+from symrepl._runner.rerun import Rerunning, goes_live
+from symrepl._runner.worker.certificates import skip_public_roots
+
+# How long a halted program has to unwind, before it is taken to be retrying or stuck.
+_UNWIND_SECONDS = 2.0
+
+
+def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent: Callable[[Cost], object]) -> NoReturn:
+    """`deliver` ends the process, and may be called from any thread. `spent` is told the cost as it grows."""
+
+    def give_up_soon() -> None:
+        if guard.playback is not None:
+            after_unwinding(lambda: deliver(rerunning.report()))
+
+    try:
+        sys.path += [folder for folder in job.import_path if folder not in sys.path]
+        if job.plan.checkout is not None:
+            move_into(job.plan.checkout)
+        bundle, plan = read_bundle(job.bundle), job.plan
+        guard.network_allowed, guard.effects = ALLOWANCE in plan.allow, job.effects
+        restore(bundle, goes_live(plan))
+        if not (goes_live(plan) or plan.judged or plan.rereads):
+            skip_public_roots()
+        os.environ["SYMREPL_DISABLE"] = "0"
+        program = recorded_program(bundle, plan)
+        rerunning = Rerunning(bundle, program, plan, guard, job.folder, on_halt=give_up_soon, on_spend=spent)
+        if not rerunning.playback.live.allows(HUMAN):
+            close_input()
+        end_imports()
+        drive(rerunning.run(), ended=give_up_soon)
+    except SymreplError as error:
+        deliver(Report(refusal=str(error)))
+    deliver(rerunning.report())
+
+
+def after_unwinding(end: Callable[[], NoReturn]) -> None:
+    with entered(None):
+        threading.Timer(_UNWIND_SECONDS, end).start()
+
+
+def close_input() -> None:
+    """Or a program that reads its input would wait for nobody."""
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+
+def end_imports() -> None:
+    gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
+    gc.enable()
+    atexit._clear()  # What imports registered flushes telemetry, and belongs to no one run.

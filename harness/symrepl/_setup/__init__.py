@@ -1,0 +1,1 @@
+"""Trying an installation: `symrepl doctor` and `symrepl demo`."""

@@ -1,8 +1,0 @@
-"""Where a text stands in a folder of prompts, pages and code, and how to change it there."""
-
-from symrepl._sources.edits import Edit
-from symrepl._sources.files import Skipped, SourceFile
-from symrepl._sources.index import Location, Sources
-from symrepl._sources.rewriting import add_sentence, replace_span
-
-__all__ = ["Edit", "Location", "Skipped", "SourceFile", "Sources", "add_sentence", "replace_span"]

@@ -1,6 +1,0 @@
-"""Intervals and tests, thin over SciPy."""
-
-from symrepl._stats.paired import Paired, holm, mcnemar
-from symrepl._stats.rates import LEVEL, Difference, Rate, difference
-
-__all__ = ["LEVEL", "Difference", "Paired", "Rate", "difference", "holm", "mcnemar"]

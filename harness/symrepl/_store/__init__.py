@@ -1,0 +1,1 @@
+"""The user's folder of bundles and reports."""

@@ -1,0 +1,173 @@
+"""Removing the oldest runs from a folder of bundles."""
+
+import contextlib
+import functools
+import itertools
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import ANALYSES_FOLDER
+from symrepl._bundle.frames import SUFFIX
+from symrepl._bundle.reader import read_bundle
+from symrepl._bundle.writer import lock
+from symrepl._project.files import TEST_BUNDLES_FOLDER, git_files, is_installed, project_files
+from symrepl._store.reports import PATCHES_FOLDER
+
+_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|pyproject\.toml|(pytest|tox)\.(ini|toml)|setup\.cfg")
+_COLLECTED = re.compile(r"^symrepl_bundles *= *(\[[^]]*|.*(?:\n[ \t]+.*)*)", re.MULTILINE)
+_NAME = re.compile(rf"[\w.-]+{re.escape(SUFFIX)}|(?<![0-9A-Za-z])[0-9a-f]{{8}}\b")
+_STATE = {"reports": (".json",), "answers": (".answers",), "unfinished": (".answers", ".advice", ".trials")}
+"""By folder: what quotes runs, and ages as they do."""
+_ABOUT_THE_RUN = re.compile(rb'^\{"type":"(?:header|about)".*', re.MULTILINE)
+_OPENING_FRAMES = 50
+"""A run names its conversation early, and to read every bundle whole would make this slow on a large folder."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pruned:
+    dir: Path
+    removed: tuple[Path, ...]
+    removed_bytes: int
+    kept: int
+    kept_bytes: int
+    protected: tuple[Path, ...]
+    """Kept beyond the limits: a test refers to it, git tracks it, or it is being recorded."""
+    dry_run: bool
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    size: int
+    changed: float
+    id: str
+    parent: str | None = None
+    conversation: str | None = None
+
+
+def prune(folder: Path, max_bytes: int | None, since: float | None, dry_run: bool) -> Pruned:
+    """Keeps what changed `since`. A run, its forks and its conversation go or stay together, as old as the newest."""
+    if not folder.is_dir():
+        raise SymreplError(f"There is no folder of bundles at {folder}.")
+    families = sorted(_families(_files(folder)), key=_changed)
+    size, count = sum(file.size for family in families for file in family), sum(map(len, families))
+    needs = functools.cache(lambda: _Needs(folder))
+    removed, protected = list[_File](), list[Path]()
+    for family in families:
+        if (since is None or _changed(family) > since) and (max_bytes is None or size <= max_bytes):
+            break
+        if any(map(needs().cover, family)):
+            protected += (file.path for file in family)
+            continue
+        for file in family if not dry_run else ():
+            file.path.unlink(missing_ok=True)
+        removed += family
+        size -= sum(file.size for file in family)
+    # A corpus quotes the runs, and is built again when it is needed.
+    for corpus in (folder / ANALYSES_FOLDER).glob("corpus-*") if removed and not dry_run else ():
+        shutil.rmtree(corpus, ignore_errors=True)
+    return Pruned(
+        dir=folder,
+        removed=tuple(file.path for file in removed),
+        removed_bytes=sum(file.size for file in removed),
+        kept=count - len(removed),
+        kept_bytes=size,
+        protected=tuple(protected),
+        dry_run=dry_run,
+    )
+
+
+def _files(folder: Path) -> Iterator[_File]:
+    for parent, folders, names in os.walk(folder):
+        here = Path(parent)
+        # A patch takes up its work from its own runs, and the plugin keeps tests' bundles.
+        spared = PATCHES_FOLDER if here.name == ANALYSES_FOLDER else TEST_BUNDLES_FOLDER
+        folders[:] = [name for name in folders if name not in (spared, ".git") and not is_installed(here / name)]
+        is_own = here.parent.name == ANALYSES_FOLDER or here == folder / "unfinished"
+        suffixes = (SUFFIX, *_STATE.get(here.name, ())) if is_own else SUFFIX
+        for path in (Path(parent, name) for name in names if name.endswith(suffixes)):
+            try:
+                yield _file(path)
+            except FileNotFoundError:  # Its run passed and is not kept, or another prune took it.
+                continue
+
+
+def _file(path: Path) -> _File:
+    status = path.lstat()
+    try:
+        bundle = read_bundle(path, _about_the_run)
+    except SymreplError:  # A report, or a damaged bundle, ages like any other.
+        return _File(path, status.st_size, status.st_mtime, str(path))
+    parent = bundle.header.parent.id if bundle.header.parent else None
+    return _File(path, status.st_size, status.st_mtime, bundle.header.id, parent, bundle.about.conversation_id)
+
+
+def _about_the_run(frames: Iterable[bytes]) -> Iterator[bytes]:
+    with contextlib.suppress(SymreplError):  # Damage further on leaves it the run that its header names.
+        for frame in itertools.islice(frames, _OPENING_FRAMES):
+            yield from _ABOUT_THE_RUN.findall(frame)
+
+
+def _families(files: Iterable[_File]) -> Iterable[list[_File]]:
+    listed = list(files)
+    by_id = {file.id: file for file in listed}
+    families = defaultdict[tuple[str, str], list[_File]](list)
+    for file in listed:
+        line = [file]
+        while (parent := by_id.get(line[-1].parent or "")) and parent not in line:
+            line.append(parent)
+        first = line[-1]
+        families[("conversation", first.conversation) if first.conversation else ("run", first.id)].append(file)
+    return families.values()
+
+
+def _changed(family: list[_File]) -> float:
+    return max(file.changed for file in family)
+
+
+class _Needs:
+    """What tests name or collect, git tracks, or a run is writing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._names, self._collected = set[str](), set[Path]()
+        self._tracked = {file.resolve() for file in git_files(folder)}
+        for file in (file for project in _projects(folder) for file in _test_files(project)):
+            text = file.read_text("utf-8", "replace")
+            self._names.update(_NAME.findall(text))
+            for quoted, bare in re.findall(r"""["'](.+?)["']|([^][\s,]+)""", " ".join(_COLLECTED.findall(text))):
+                self._collected.add((file.parent / (quoted or bare)).resolve())
+
+    def cover(self, file: _File) -> bool:
+        path = file.path.resolve()
+        is_test = not self._collected.isdisjoint(path.parents) and ANALYSES_FOLDER not in file.path.parts
+        return is_test or bool({path.name, file.id[-8:]} & self._names) or path in self._tracked or _is_open(path)
+
+
+def _projects(folder: Path) -> set[Path]:
+    """The folder's and the working folder's: a scheduled job starts anywhere, even at the root of the disk."""
+    here = Path.cwd()
+    found = (_project_of(folder.resolve()), _project_of(here) or here)
+    return {project for project in found if project and project != project.parent}
+
+
+def _project_of(place: Path) -> Path | None:
+    above = (place, *place.parents)
+    return next((each for each in above if (each / "pyproject.toml").exists() or (each / ".git").exists()), None)
+
+
+def _test_files(project: Path) -> Iterator[Path]:
+    return (file for file in project_files(project) if _TEST_FILE.fullmatch(file.name) and file.is_file())
+
+
+def _is_open(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return not lock(file)
+    except FileNotFoundError:
+        return False

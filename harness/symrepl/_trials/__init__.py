@@ -1,0 +1,1 @@
+"""The one service that runs, pays for, keeps and counts trials."""
