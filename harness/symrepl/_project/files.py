@@ -2,10 +2,11 @@
 
 import functools
 import os
-import subprocess
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
+
+from symrepl._project.git import git_files as git_files
 
 _STDLIB = sysconfig.get_path("stdlib")
 TEST_BUNDLES_FOLDER = "__symrepl__"
@@ -24,15 +25,6 @@ def project_files(root: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if not (name.startswith(".") or is_installed(Path(parent, name))))
         yield from (Path(parent, name) for name in sorted(names))
-
-
-def git_files(folder: Path, *options: str) -> list[Path]:
-    """What `git ls-files` lists there: by default, the tracked files. Empty without git or a repository."""
-    try:
-        listed = subprocess.run(["git", "ls-files", "-z", *options], cwd=folder, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return []
-    return [folder / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -3,8 +3,6 @@
 import contextlib
 import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +10,8 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.plan import Checkout
 from symrepl._engine.record.setting import COMMIT_VARIABLE
+from symrepl._project.git import git_line, git_names
+from symrepl._project.scratch import check_out, scratch_folder
 from symrepl._runner.program.import_redirect import shadow
 
 
@@ -19,17 +19,17 @@ def full_commit(name: str) -> str | None:
     """None where this repository does not have it. The name comes from a bundle, so it must not pass for an option."""
     if not re.fullmatch(r"\w[\w./+-]*", name):
         return None
-    return _git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+    return git_line(Path(), "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
 
 
 def changed_files(commit: str) -> list[str]:
-    return list(filter(None, (_git("diff", "--name-only", "-z", commit, "--") or "").split("\0")))
+    return git_names(Path(), "diff", "--name-only", "-z", commit, "--")
 
 
 @contextlib.contextmanager
 def recorded_code(bundle: Bundle) -> Iterator[Checkout]:
     """Written through an index of its own, so the repository is not touched and none of its hooks runs."""
-    recorded, repository = bundle.header.setting.commit, _git("rev-parse", "--show-toplevel")
+    recorded, repository = bundle.header.setting.commit, git_line(Path(), "rev-parse", "--show-toplevel")
     if recorded is None:
         raise SymreplError(
             f"{bundle.path} names no commit, as it was recorded outside a git repository. Check out that code "
@@ -42,12 +42,9 @@ def recorded_code(bundle: Bundle) -> Iterator[Checkout]:
             f"{bundle.path} was recorded at the commit {recorded}, which is not in this repository. Fetch it "
             "(`git fetch`, with --unshallow in a shallow clone), or leave --recorded-code out to run today's code."
         )
-    with tempfile.TemporaryDirectory(prefix="symrepl-code-", ignore_cleanup_errors=True) as scratch:
+    with scratch_folder() as scratch:
         root = Path(repository).resolve()
-        copy, index = Path(scratch).resolve() / root.name, {"GIT_INDEX_FILE": str(Path(scratch, ".index"))}
-        for command in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={copy}/")):
-            if _git("-C", repository, *command, **index) is None:
-                raise SymreplError(f"git could not check out {commit} into {scratch}. Check the disk, and `git fsck`.")
+        copy = check_out(root, commit, scratch / root.name)
         folder = Path.cwd().relative_to(root)
         if not (copy / folder).is_dir():
             raise SymreplError(f"The commit {commit[:12]} has no folder {folder}. Run this from the program's folder.")
@@ -64,11 +61,3 @@ def move_into(checkout: Checkout) -> None:
     shadow(Path(checkout.repository), ())
     os.chdir(folder)
     os.environ[COMMIT_VARIABLE] = checkout.commit
-
-
-def _git(*arguments: str, **variables: str) -> str | None:
-    try:
-        ran = subprocess.run(["git", *arguments], env=os.environ | variables, capture_output=True)
-    except OSError:
-        return None
-    return os.fsdecode(ran.stdout).strip() if ran.returncode == 0 else None
