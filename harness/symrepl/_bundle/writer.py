@@ -10,7 +10,7 @@ import weakref
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
-from symrepl._base.folders import make_private
+from symrepl._base.files import make_private
 from symrepl._base.terms import Json
 from symrepl._bundle.frames import FrameWriter
 from symrepl._bundle.parts import Packer
@@ -56,11 +56,8 @@ class BundleWriter:
     @classmethod
     def create(cls, path: Path, secrets: Secrets) -> "BundleWriter":
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-        try:
-            descriptor = os.open(path, flags, 0o600)
-        except FileNotFoundError:
-            make_private(path.parent)
-            descriptor = os.open(path, flags, 0o600)
+        make_private(path.parent)
+        descriptor = os.open(path, flags, 0o600)
         file = os.fdopen(descriptor, "wb", buffering=0)  # A forked process would write a buffer a second time.
         _open_files.add(file)
         lock(file)

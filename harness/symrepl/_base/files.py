@@ -1,0 +1,89 @@
+"""Writing files whole or not at all, and making the folders that hold what quotes a run."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from symrepl._base.errors import SymreplError
+from symrepl._base.settings import ANALYSES_FOLDER, FORKS_FOLDER, load_settings
+
+_OWN_FOLDER = ".symrepl"
+_OWN_ENTRIES = ("*.symrepl", FORKS_FOLDER, ANALYSES_FOLDER)
+
+
+def write_whole(file: Path, content: str | bytes, *, private: bool = False) -> None:
+    """Replace `file` in one step, as `replacing` does. Text is written as UTF-8, with its line ends as they are."""
+    with replacing(file, private=private) as draft:
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def replacing(file: Path, *, private: bool = False) -> Iterator[Path]:
+    """An empty draft that becomes `file` when the block ends. If the block raises, `file` stays as it was.
+
+    A link is followed, and a file that exists keeps its mode and owner. A `private` file is for its owner alone.
+    Missing folders are made. An `OSError` becomes a `SymreplError` that names the file.
+    """
+    target = Path(os.path.realpath(file))
+    draft = target.with_name(f".symrepl-{os.urandom(6).hex()}.tmp")
+    try:
+        before = target.stat() if target.exists() else None
+        if before and not stat.S_ISREG(before.st_mode):
+            raise SymreplError(f"{file} is not a file. Name a file to write.")
+        if before and not os.access(target, os.W_OK):
+            raise SymreplError(f"{file} is read-only, so it was not written. Change its mode, or name another file.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(0o600 if private or before else 0o666, exist_ok=False)
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        if before and not private:
+            with contextlib.suppress(OSError, AttributeError):  # Only root may give a file away.
+                os.chown(draft, before.st_uid, before.st_gid)
+            draft.chmod(stat.S_IMODE(before.st_mode))
+        draft.replace(target)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SymreplError(
+            f"Cannot write {file}: {error.strerror or error}. It was left as it was. Check its folder and its disk."
+        ) from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def make_private(folder: Path) -> None:
+    """Make a folder that only its owner can read, and that git ignores. One that exists keeps its mode."""
+    is_new, folder = _make(folder), folder.absolute()
+    store = load_settings(on_mistake=lambda mistake: None).dir.absolute()
+    if _OWN_FOLDER in folder.parts:
+        _hide_from_git(Path(*folder.parts[: folder.parts.index(_OWN_FOLDER) + 1]))
+    elif folder.is_relative_to(store):
+        _hide_from_git(store)
+    elif is_new:
+        _hide_from_git(folder)
+
+
+def _make(folder: Path) -> bool:
+    """Whether it was missing."""
+    if folder.is_dir():
+        return False
+    if folder.parent != folder and not folder.parent.exists():
+        _make(folder.parent)
+    folder.mkdir(0o700, exist_ok=True)
+    return True
+
+
+def _hide_from_git(folder: Path) -> None:
+    """All of it or, where the user keeps other files there, only symrepl's. A `.gitignore` that exists stands."""
+    file = folder / ".gitignore"
+    if file.exists():
+        return
+    with contextlib.suppress(OSError):
+        is_ours = folder.name == _OWN_FOLDER or all(any(map(entry.match, _OWN_ENTRIES)) for entry in folder.iterdir())
+        rules = ["*"] if is_ours else [f"/{entry}" for entry in _OWN_ENTRIES]
+        with file.open("x") as ignore:
+            ignore.write("\n".join(["# Written by symrepl: these files quote recorded runs.", *rules, ""]))
