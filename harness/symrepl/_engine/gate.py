@@ -4,29 +4,65 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections import Counter
+import itertools
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from contextvars import Context, ContextVar
+from dataclasses import dataclass, field, replace
+from time import monotonic as real_monotonic
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol, TypeVar
 
 from symrepl._base.frozen import Frozen
 from symrepl._base.terms import Effect, Json, Origin
 from symrepl._bundle.records import Request, Result, is_step
 from symrepl._bundle.values import NotRebuildableError, decode, encode
-from symrepl._engine.hooks.entropy import Value, real_monotonic
 from symrepl._engine.record.answer_order import Arrivals
 from symrepl._engine.record.bodies import Bodies
 from symrepl._engine.record.recorder import Recorder
-from symrepl._engine.scope import Lane, Scope
 from symrepl._engine.waits import Waits
 
 if TYPE_CHECKING:
     from symrepl._bundle.reader import Call
-    from symrepl._engine.effects.browser import Browsing
-    from symrepl._engine.playback.guard import Guard
-    from symrepl._engine.playback.playback import Playback
 
 Moment = Literal["begin", "head", "end"]
+Value = TypeVar("Value", int, float, str)
+_Part = TypeVar("_Part")
+
+
+class Lane:
+    """A thread, task or tool call, named by who started it, so that it has the same name in a replay."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.backing_off = False
+        """Its last replayed request failed, so a sleep is the wait before a retry."""
+        self._started: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+
+    def branch(self, label: str) -> Lane:
+        path = f"{self.name}/{label}/{next(self._started[label])}"
+        return Lane(f"{zlib.crc32(path.encode(errors='replace')):x}")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Where in a run the running code stands: its gate, lane and agent, and the tool that it is inside."""
+
+    gate: Gate
+    lane: Lane
+    agent: str | None = None
+    purpose: str | None = None
+    within: Passage | None = None
+    muted: bool = False
+    """Nothing passes the gate: this is the sending of a request, or a framework's housekeeping."""
+    blocks: list[Scope] | None = field(default=None, compare=False, repr=False)
+    """The `agent` blocks that are open in the run's first lane. A stream goes on in the innermost."""
+
+    def branch(self, label: str) -> Scope:
+        return replace(self, lane=self.lane.branch(label), blocks=None)
+
+
+SCOPE: ContextVar[Scope | None] = ContextVar("symrepl", default=None)
 
 
 class Route(Frozen):
@@ -42,30 +78,58 @@ class Route(Frozen):
     """The recorded call whose answer a held-back call gets."""
     tried: bool = False
     """A replayed tool runs its current code for real, as `--run-tool` asked."""
+    stands_in: bool = False
+    """A held-back tool's `stand_in` runs in its place."""
 
     @property
     def reaches_out(self) -> bool:
-        return self.origin == "live" or self.tried
+        return self.origin == "live" or self.tried or self.stands_in
 
     @property
     def runs(self) -> bool:
         return self.result is None and self.text is None
 
 
+class Router(Protocol):
+    """What stands behind the gate of a replay or fork: it decides how each call is answered, and when."""
+
+    def admit(self, passage: Passage) -> Waits[Route]: ...
+    def turn(self, passage: Passage, moment: Moment) -> Waits[None]: ...
+    def passed(self, passage: Passage, moment: Moment) -> None: ...
+    def ended(self, passage: Passage, result: Result) -> None: ...
+    def stop_at(self, passage: Passage | None, reason: str) -> NoReturn: ...
+    def draw(self, scope: Scope, source: str, site: str, real: Value) -> Value: ...
+
+
+class Sentry(Protocol):
+    """What is asked about an action that belongs to no run, while this process replays or forks."""
+
+    whole_process: bool
+
+    def admit(self, name: str, in_code: Effect | None) -> None: ...
+
+
 class Gate:
-    def __init__(self, run_id: str, recorder: Recorder, effects: Mapping[str, Effect], playback: Playback | None):
+    """What the calls of one run share: its recorder, the declared effects, and the playback, if it has one."""
+
+    def __init__(self, run_id: str, recorder: Recorder, effects: Mapping[str, Effect], playback: Router | None):
         self.run_id = run_id
         self.recorder = recorder
         self.effects = effects
         self.playback = playback
-        self.guard: Guard | None = None
+        self.guard: Sentry | None = None
         self.closed = False
-        self.arrivals = Arrivals()
+        self.arrivals = Arrivals(self._owns)
         self.bodies = Bodies()
-        self.browsing: Browsing | None = None
         self.steps: Counter[Origin] = Counter()
         self.open_streams: dict[Passage, Callable[[], None]] = {}
         """What ends each response that the program has not read to its end."""
+        self._parts: dict[object, Any] = {}
+
+    def part(self, kind: Callable[[Gate], _Part]) -> _Part:
+        """This run's one instance of `kind`, such as its use of browsers. It is made when first needed."""
+        part: _Part = self._parts[kind] if kind in self._parts else self._parts.setdefault(kind, kind(self))
+        return part
 
     def draw(self, scope: Scope, source: str, site: str, value: Value) -> Value:
         if self.playback is not None:
@@ -96,8 +160,12 @@ class Gate:
             abandon()
         self.closed = True
 
+    def _owns(self, context: Context) -> bool:
+        scope = context.get(SCOPE)
+        return scope is not None and scope.gate is self
 
-def no_run(guard: Guard | None = None) -> Scope:
+
+def no_run(guard: Sentry | None = None) -> Scope:
     """A scope in which nothing passes the gate, and `current_run().describe` still works."""
     gate = Gate("", Recorder(None), {}, None)
     gate.guard = guard
@@ -106,6 +174,8 @@ def no_run(guard: Guard | None = None) -> Scope:
 
 class Passage:
     """One call on its way through the gate."""
+
+    has_stand_in = False
 
     def __init__(self, scope: Scope, request: Request) -> None:
         self.scope = scope

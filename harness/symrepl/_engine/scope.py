@@ -2,52 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import threading
-import zlib
-from collections import defaultdict
 from collections.abc import Iterator
-from contextvars import Context, ContextVar
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from symrepl._engine.blocks import around
+from symrepl._engine.gate import SCOPE, Lane, Scope, Sentry
 from symrepl._engine.hooks.stack import importing_library
-
-if TYPE_CHECKING:
-    from symrepl._engine.gate import Gate, Passage
-    from symrepl._engine.playback.guard import Guard
-
-
-class Lane:
-    """A thread, task or tool call, named by who started it, so that it has the same name in a replay."""
-
-    def __init__(self, name: str = "") -> None:
-        self.name = name
-        self.backing_off = False
-        """Its last replayed request failed, so a sleep is the wait before a retry."""
-        self._started: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
-
-    def branch(self, label: str) -> Lane:
-        path = f"{self.name}/{label}/{next(self._started[label])}"
-        return Lane(f"{zlib.crc32(path.encode(errors='replace')):x}")
-
-
-@dataclass(frozen=True, slots=True)
-class Scope:
-    gate: Gate
-    lane: Lane
-    agent: str | None = None
-    purpose: str | None = None
-    within: Passage | None = None
-    muted: bool = False
-    """Nothing passes the gate: this is the sending of a request, or a framework's housekeeping."""
-    blocks: list[Scope] | None = field(default=None, compare=False, repr=False)
-    """The `agent` blocks that are open in the run's first lane. A stream goes on in the innermost."""
-
-    def branch(self, label: str) -> Scope:
-        return replace(self, lane=self.lane.branch(label), blocks=None)
 
 
 class _Handover(threading.local):
@@ -60,20 +22,19 @@ class _Handover(threading.local):
 class Outside:
     """While this process replays or forks, the last of `guards` is asked about what belongs to no run."""
 
-    guards: list[Guard] = []  # noqa: RUF012
+    guards: list[Sentry] = []  # noqa: RUF012
     muted: Scope | None = None
 
 
-_scope: ContextVar[Scope | None] = ContextVar("symrepl", default=None)
 _handover = _Handover()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _scope.set(None))
+    os.register_at_fork(after_in_child=lambda: SCOPE.set(None))
 
 
 def any_scope() -> Scope | None:
     """The scope of a run that has not ended, muted or not."""
-    scope = _scope.get()
+    scope = SCOPE.get()
     if scope is None or scope.gate.closed:
         return None
     if importing_library():
@@ -84,18 +45,14 @@ def any_scope() -> Scope | None:
     return scope
 
 
-def own_guard() -> Guard | None:
+def own_guard() -> Sentry | None:
     """The guard of the replay or fork that started this thread or task, also after that has ended."""
-    scope = _scope.get()
+    scope = SCOPE.get()
     return None if scope is None else scope.gate.guard
 
 
-def any_guard() -> Guard | None:
+def any_guard() -> Sentry | None:
     return own_guard() or next(reversed(Outside.guards), None)
-
-
-def scope_in(context: Context) -> Scope | None:
-    return context.get(_scope)
 
 
 def current() -> Scope | None:
@@ -112,15 +69,15 @@ class entered:  # noqa: N801
         self._scope = scope
 
     def __enter__(self) -> None:
-        self._token = _scope.set(self._scope)
+        self._token = SCOPE.set(self._scope)
 
     def __exit__(self, *raised: object) -> None:
         token = self._token
         try:
-            _scope.reset(token)
+            SCOPE.reset(token)
         except ValueError:  # A generator may go on, or be closed, in another context than the one it began in.
-            if _scope.get() is self._scope:
-                _scope.set(None if token.old_value is token.MISSING else token.old_value)
+            if SCOPE.get() is self._scope:
+                SCOPE.set(None if token.old_value is token.MISSING else token.old_value)
 
 
 @around

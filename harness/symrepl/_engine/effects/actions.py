@@ -7,15 +7,16 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from symrepl._base.signals import raise_if_signalled
 from symrepl._base.terms import Effect
 from symrepl._bundle.records import Request, Result
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.dry_runs import DRY_RUN, dry_run_object
-from symrepl._engine.gate import Passage
-from symrepl._engine.scope import Scope, any_guard, any_scope, entered
+from symrepl._engine.gate import Passage, Scope
+from symrepl._engine.playback import playback_of
+from symrepl._engine.scope import any_guard, any_scope, entered
 from symrepl._engine.waits import Waits, block, running_loop, suspend
 
 T = TypeVar("T")
@@ -125,6 +126,14 @@ def _passage(action: Action[T]) -> _ActionPassage[T] | None:
     return None
 
 
+def stands_in(stand_in: object) -> bool:
+    """Whether the call in progress was held back, for this stand-in to answer. A framework still leads up to it."""
+    scope = any_scope()
+    tool = scope.within if scope else None
+    is_held = isinstance(tool, _ActionPassage) and tool.route.stands_in
+    return is_held and declarations.stand_in_of(cast("_ActionPassage[Any]", tool).action.function) is stand_in
+
+
 def _declared(action: Action[Any]) -> Effect | None:
     return declarations.declared(action.name, action.function) or action.effect
 
@@ -152,6 +161,7 @@ class _ActionPassage(Passage, Generic[T]):
         )
         super().__init__(scope, request)
         self.action = action
+        self.has_stand_in = declarations.stand_in_of(action.function) is not None
         self._lane = scope.lane.branch(action.name)
 
     def inside(self) -> Scope:
@@ -170,8 +180,8 @@ class _ActionPassage(Passage, Generic[T]):
         """End a call that ran."""
         if result is None:
             return
-        if self.gate.playback is not None and not result.cancelled:
-            self.gate.playback.check_rerun(self, result)
+        if (playback := playback_of(self.gate)) and not result.cancelled:
+            playback.check_rerun(self, result)
             yield from self.turn("end")
         self.end(replace(result, instant=instant))
 
@@ -186,7 +196,7 @@ class _ActionPassage(Passage, Generic[T]):
             yield None
         from symrepl._engine.effects import browser  # Recording has no use for it.
 
-        yield from browser.of(self.gate).served(self, awaited)
+        yield from self.gate.part(browser.Browsing).served(self, awaited)
         yield from self.turn("end")
         error = self.rebuild(result.raised)
         answer = Answer(self.rebuild(result.output), result.error, self.rebuild(result.detail))
@@ -202,7 +212,7 @@ class _ActionPassage(Passage, Generic[T]):
 
     def _made_up(self) -> object:
         """A made-up answer is text. Where the tool gave something else when recorded, it takes that shape."""
-        text, playback = self.route.text or "", self.gate.playback
+        text, playback = self.route.text or "", playback_of(self.gate)
         example = playback.answers.example_of(self) if playback else None
         if example is None or isinstance(example, str):
             return text

@@ -20,6 +20,7 @@ from symrepl._bundle.values import NotRebuildableError, decode
 from symrepl._engine.effects import traffic
 from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Gate, Passage
+from symrepl._engine.playback import playback_of
 from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.scope import current
 from symrepl._engine.waits import Waits, block, suspend
@@ -71,7 +72,7 @@ class Browsing:
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._playback = gate.playback
+        self._playback = playback_of(gate)
 
     @property
     def ended(self) -> bool:
@@ -228,10 +229,4 @@ class Browsing:
 def browsing() -> Browsing | None:
     """The browsing of the run that the caller is part of."""
     scope = current()
-    return of(scope.gate) if scope else None
-
-
-def of(gate: Gate) -> Browsing:
-    if gate.browsing is None:
-        gate.browsing = Browsing(gate)
-    return gate.browsing
+    return scope.gate.part(Browsing) if scope else None

@@ -13,8 +13,9 @@ from symrepl._bundle.records import Request, Response, Result
 from symrepl._bundle.values import decode_bytes, encode_bytes
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.requests import Headers, HttpRequest, describe
-from symrepl._engine.gate import Passage
-from symrepl._engine.scope import Scope, current, entered
+from symrepl._engine.gate import Passage, Scope
+from symrepl._engine.playback import playback_of
+from symrepl._engine.scope import current, entered
 from symrepl._engine.waits import Waits, block, suspend
 
 _T = TypeVar("_T")
@@ -60,8 +61,8 @@ def _exchange_in(scope: Scope, request: HttpRequest) -> Exchange | None:
     tool = scope.within
     # A tool's own traffic is needed again only where the tool runs again.
     if tool and described.kind == "http" and tool.request.effect != "state" and tool.route.reaches_out:
-        if scope.gate.playback is not None:
-            scope.gate.playback.require_secrets(request)
+        if playback := playback_of(scope.gate):
+            playback.require_secrets(request)
         return None
     return Exchange(scope, request, described)
 
@@ -94,8 +95,8 @@ class Exchange:
     def _open(self) -> Waits[None]:
         passage = self._passage
         self.live = (yield from passage.open()).runs
-        if self.live and passage.gate.playback is not None:
-            self.body = passage.gate.playback.outgoing(passage, self._request)
+        if self.live and (playback := playback_of(passage.gate)):
+            self.body = playback.outgoing(passage, self._request)
         passage.gate.open_streams[passage] = self.close
 
     @contextlib.contextmanager
@@ -178,8 +179,9 @@ class Exchange:
     def _head(self) -> Waits[HttpHead]:
         passage = self._passage
         if passage.route.result is None:
-            assert passage.gate.playback is not None
-            passage.route = replace(passage.route, result=passage.gate.playback.answers.made_up_response(passage))
+            playback = playback_of(passage.gate)
+            assert playback is not None
+            passage.route = replace(passage.route, result=playback.answers.made_up_response(passage))
         result = passage.route.result
         assert result is not None
         yield None

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from symrepl._bundle.values import decode
+from symrepl._engine.playback import playback_of
 from symrepl._engine.scope import current, muted
 
 T = TypeVar("T")
@@ -17,7 +18,7 @@ _SOURCE = "reading"
 def recalled(name: str) -> Any:
     """The next recorded reading of this name. None while recording, after the anchor, or where none is left."""
     scope = current()
-    if scope is None or (playback := scope.gate.playback) is None:
+    if scope is None or (playback := playback_of(scope.gate)) is None:
         return None
     stored = playback.draw(scope, _SOURCE, name, "")
     return decode(playback.answers.as_now(json.loads(stored))) if stored else None

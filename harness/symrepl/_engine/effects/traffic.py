@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
 from symrepl._bundle.records import Request, Response, Result, Target, Traffic
@@ -13,6 +14,9 @@ from symrepl._engine.effects.dry_runs import dry_run_answer, dry_run_object
 from symrepl._engine.effects.requests import Headers, HttpRequest, name_of, only_reads, with_fixed_boundary
 from symrepl._engine.gate import Gate
 from symrepl._trace import Json
+
+if TYPE_CHECKING:
+    from symrepl._engine.playback.traffic import RecordedTraffic
 
 MAX_BODY_BYTES = 32 * 2**20
 
@@ -45,7 +49,7 @@ class WebExchange:
 
     def keep(self, reply: WebReply) -> None:
         if self._gate.playback is not None:
-            self._gate.playback.traffic.check_session(self._traffic.request, reply.status)
+            _recorded(self._gate).check_session(self._traffic.request, reply.status)
         if len(reply.body) > MAX_BODY_BYTES:
             reply = WebReply(unstored=f"larger than {MAX_BODY_BYTES // 2**20} MiB")
         if reply.unstored:
@@ -61,7 +65,7 @@ def exchange(gate: Gate, browser: str, request: HttpRequest, window: range | Non
     traffic = Traffic(tick=gate.recorder.tick(), browser=browser, request=describe(request), result=Result())
     if gate.playback is None:
         return WebExchange(None, gate, traffic)
-    origin, result = gate.playback.traffic.answer(traffic, request, window)
+    origin, result = _recorded(gate).answer(traffic, request, window)
     if origin == "live":
         return WebExchange(None, gate, traffic)
     if result is None and origin != "dry-run":
@@ -69,6 +73,12 @@ def exchange(gate: Gate, browser: str, request: HttpRequest, window: range | Non
     result = result or _stored(_dry_run(traffic.request, request))
     gate.recorder.traffic(replace(traffic, result=result, origin=origin))
     return WebExchange(_reply(result), gate, traffic)
+
+
+def _recorded(gate: Gate) -> RecordedTraffic:
+    from symrepl._engine.playback.traffic import RecordedTraffic  # Recording has no use for it.
+
+    return gate.part(RecordedTraffic)
 
 
 def describe(request: HttpRequest) -> Request:

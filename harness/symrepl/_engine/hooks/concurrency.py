@@ -8,7 +8,8 @@ from typing import Any
 
 import wrapt
 
-from symrepl._engine.scope import Scope, any_scope, current, entered, handed_over
+from symrepl._engine.gate import Scope
+from symrepl._engine.scope import any_scope, current, entered, handed_over
 
 
 def install() -> None:

@@ -16,13 +16,12 @@ import time
 import types
 import uuid
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from symrepl._bundle.classes import module_name
+from symrepl._engine.gate import Value
 from symrepl._engine.scope import any_scope, current
 from symrepl._project.files import is_library
-
-Value = TypeVar("Value", int, float, str)
 
 # What these read never reaches a prompt, varies with the network, or must be true for a server to accept it.
 _UNRECORDED = frozenset(

@@ -5,7 +5,8 @@ from pathlib import PurePath
 from typing import cast
 
 from symrepl._bundle.reader import Bundle
-from symrepl._engine.hooks.entropy import Value, real_time
+from symrepl._engine.gate import Value
+from symrepl._engine.hooks.entropy import real_time
 from symrepl._engine.playback.aliases import Aliases
 
 _TEMPORARY_PATH = "a temporary path differs from the recorded one"

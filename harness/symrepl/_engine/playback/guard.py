@@ -10,12 +10,12 @@ from typing import Any
 
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.browser import Browsing
-from symrepl._engine.gate import no_run
+from symrepl._engine.gate import Scope, no_run
 from symrepl._engine.hooks.stack import frames
 from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.playback.playback import Playback
 from symrepl._engine.record.decorators import stop_import
-from symrepl._engine.scope import Outside, Scope, any_guard, any_scope, own_guard
+from symrepl._engine.scope import Outside, any_guard, any_scope, own_guard
 from symrepl._project.files import is_library
 from symrepl._trace import Effect
 
@@ -118,7 +118,7 @@ def _listen() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or (guard := any_guard()) is None:
+    if event not in _EVENTS or not isinstance(guard := any_guard(), Guard):
         return
     if event in ("subprocess.Popen", "os.system"):
         guard._process(arguments[0])
@@ -129,7 +129,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _in_live_tool(scope: Scope) -> bool:
-    return scope.within is not None and scope.within.route.origin == "live"
+    return scope.within is not None and scope.within.route.reaches_out
 
 
 def _is_ours(names: Mapping[str, Any], *others: str) -> bool:

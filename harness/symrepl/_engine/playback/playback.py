@@ -11,9 +11,8 @@ from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import About, Finish, Request, Result
 from symrepl._bundle.values import plain
 from symrepl._engine.effects.requests import HttpRequest
-from symrepl._engine.gate import Gate, Moment, Passage, Route
+from symrepl._engine.gate import Gate, Moment, Passage, Route, Scope, Value
 from symrepl._engine.hooks import adapters
-from symrepl._engine.hooks.entropy import Value
 from symrepl._engine.plan import Cost, Divergence, Plan
 from symrepl._engine.playback.aliases import Aliases
 from symrepl._engine.playback.answers import Answers
@@ -26,8 +25,6 @@ from symrepl._engine.playback.matcher import Matcher
 from symrepl._engine.playback.order import Order, events_of
 from symrepl._engine.playback.prefix import Prefix
 from symrepl._engine.playback.routes import Routes
-from symrepl._engine.playback.traffic import RecordedTraffic
-from symrepl._engine.scope import Scope
 from symrepl._engine.waits import Waits
 from symrepl._trace import Json, Parent
 
@@ -67,10 +64,9 @@ class Playback:
 
     def attach(self, gate: Gate) -> None:
         self.answers = Answers(self.bundle, gate, self._aliases)
-        self._matcher = Matcher(self.bundle.calls, gate.recorder.secrets, self._aliases)
-        self._divergences = Divergences(self.bundle, self._matcher)
-        self._routes = Routes(self.plan, self._prefix, self._matcher, self.answers, self.live, self.halt)
-        self.traffic = RecordedTraffic(self, gate, self._matcher)
+        self.matcher = Matcher(self.bundle.calls, gate.recorder.secrets, self._aliases)
+        self._divergences = Divergences(self.bundle, self.matcher)
+        self._routes = Routes(self.plan, self._prefix, self.matcher, self.answers, self.live, self.halt)
         if self.forks:
             self._aliases.add(gate.run_id, self.bundle.header.id, "a fork has its own run id")
             self._aliases.add(str(gate.recorder.path), str(self.bundle.path.absolute()), "a fork has its own bundle")
@@ -102,7 +98,7 @@ class Playback:
 
     @property
     def excused(self) -> tuple[str, ...]:
-        return tuple(sorted(self._matcher.excused))
+        return tuple(sorted(self.matcher.excused))
 
     @property
     def simulated(self) -> bool:
@@ -114,7 +110,7 @@ class Playback:
         return call in self._prefix.calls
 
     def excuse(self, text: str) -> None:
-        self._matcher.excused.add(text)
+        self.matcher.excused.add(text)
 
     @contextlib.contextmanager
     def at_work(self) -> Iterator[None]:
@@ -208,7 +204,7 @@ class Playback:
         if self.halted is None and not self.is_live and recorded is not None and self.bundle.complete:
             script = self.bundle.header.entry.function is None
             self._compare(None, "the run's result changed", ending(recorded, script), ending(finish, script))
-            if script and self.divergence is None and not self._matcher.same(recorded.result, finish.result):
+            if script and self.divergence is None and not self.matcher.same(recorded.result, finish.result):
                 self.excuse("what the script printed before its last line differs")
 
     def settle(self, finish: Finish) -> Finish:
@@ -254,15 +250,15 @@ class Playback:
             return None
         within = tool.route.recorded.begin.call if tool and tool.route.recorded else None
         with self._lock:
-            if self.is_live and (self.divergence or not self._prefix.awaits(self._matcher.unclaimed)):
+            if self.is_live and (self.divergence or not self._prefix.awaits(self.matcher.unclaimed)):
                 return None
-            call = self._matcher.claim(request, within)
+            call = self.matcher.claim(request, within)
             if call is not None or self.is_live:
                 return call
-            expected = self._matcher.expected(request, within)
+            expected = self.matcher.expected(request, within)
             if expected is not None and expected is self._prefix.threshold and _alike(expected, request):
-                del self._matcher.unclaimed[expected]
-                self._matcher.excused.add("the anchor's request differs from the recorded one")
+                del self.matcher.unclaimed[expected]
+                self.matcher.excused.add("the anchor's request differs from the recorded one")
                 return expected
             divergence = self._divergences.unexpected(request, expected)
         if expected is None and not self.bundle.complete and not self.forks:
@@ -275,13 +271,13 @@ class Playback:
         numbers: dict[int | None, int] = {tool.begin.call: passage.number}
         for call in self._prefix.inside(tool):
             with self._lock:
-                self._matcher.unclaimed.pop(call, None)
+                self.matcher.unclaimed.pop(call, None)
             numbers[call.begin.call] = self.answers.copy(call, numbers[call.begin.within], "replayed")
             self.order.done(*events_of(call))
 
     def _compare(self, call: Call | None, reason: str, recorded: Json, now: Json) -> None:
         with self._lock:
-            if self._matcher.same(recorded, now):
+            if self.matcher.same(recorded, now):
                 return
             divergence = self._divergences.changed_value(call, reason, recorded, now)
         self._diverge(divergence)

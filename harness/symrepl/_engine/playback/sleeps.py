@@ -4,6 +4,7 @@ import asyncio
 import time
 from typing import Any
 
+from symrepl._engine.playback import playback_of
 from symrepl._engine.scope import current
 
 
@@ -25,7 +26,7 @@ def install() -> None:
 
 def _needless() -> bool:
     scope = current()
-    playback = scope.gate.playback if scope else None
+    playback = playback_of(scope.gate) if scope else None
     if scope is None or playback is None or playback.is_live or scope.within is not None:
         return False
     return scope.lane.backing_off or (playback.order.alone() and not playback.has_cancelled_calls)

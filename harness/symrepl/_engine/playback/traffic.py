@@ -1,32 +1,28 @@
 """Answering a browser from the recorded traffic, and holding back what it would change after the anchor."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from symrepl._bundle.records import Request, Result, Traffic
 from symrepl._bundle.secrets import unnamed
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Gate
-from symrepl._engine.playback.matcher import Matcher
+from symrepl._engine.playback import playback_of
 from symrepl._trace import Origin
-
-if TYPE_CHECKING:
-    from symrepl._engine.playback.playback import Playback
 
 _MAX_NAMED = 10
 _TURNED_AWAY = (301, 302, 303, 307, 308, 401, 403)
 
 
 class RecordedTraffic:
-    def __init__(self, playback: Playback, gate: Gate, matcher: Matcher) -> None:
+    def __init__(self, gate: Gate) -> None:
+        playback = playback_of(gate)
+        assert playback is not None
         self._playback = playback
         self._gate = gate
-        self._matcher = matcher
+        self._matcher = playback.matcher
         self._by_name: defaultdict[str, list[Traffic]] = defaultdict(list)
         for traffic in sorted(playback.bundle.traffic, key=lambda traffic: traffic.tick):
             self._by_name[unnamed(traffic.request.name)].append(traffic)

@@ -7,11 +7,11 @@ nothing records. It costs a short wait, and only where a run's calls overlap.
 import asyncio
 import threading
 import time
+from collections.abc import Callable
 from contextvars import Context
+from time import monotonic as real_monotonic
 
-from symrepl._engine.hooks.entropy import real_monotonic
 from symrepl._engine.hooks.stack import is_waiting
-from symrepl._engine.scope import scope_in
 from symrepl._engine.waits import running_loop
 
 _MAX_ROUNDS = 50
@@ -20,7 +20,10 @@ _LEAST_PATIENCE, _MOST_PATIENCE = 0.02, 0.25
 
 
 class Arrivals:
-    def __init__(self) -> None:
+    """The turns that a run's threads and tasks take. `is_of_run` tells the run's tasks from others on their loop."""
+
+    def __init__(self, is_of_run: Callable[[Context], bool]) -> None:
+        self._is_of_run = is_of_run
         self._waiting: list[object] = []
         self._last: object = None
         self._acting: tuple[int, float] | None = None
@@ -65,7 +68,3 @@ class Arrivals:
             self._is_of_run(handle._context) and getattr(handle._callback, "__self__", None) not in self._waiting
             for handle in list(getattr(loop, "_ready", ()))
         )
-
-    def _is_of_run(self, context: Context) -> bool:
-        scope = scope_in(context)
-        return scope is not None and scope.gate.arrivals is self

@@ -19,7 +19,7 @@ from symrepl._base.terms import Effect
 from symrepl._bundle.classes import module_name
 from symrepl._bundle.records import Entry, Keep
 from symrepl._engine.effects import declarations
-from symrepl._engine.effects.actions import Decorated, aperform, perform
+from symrepl._engine.effects.actions import Decorated, aperform, perform, stands_in
 from symrepl._engine.hooks import installer
 from symrepl._engine.hooks.stack import module_being_run
 from symrepl._engine.record.arguments import signature_of
@@ -29,10 +29,12 @@ from symrepl._engine.record.run import Execution, Program, Run, Tags, tags_of
 from symrepl._engine.record.setting import entry_of
 from symrepl._engine.record.wrappers import Started, Unrecorded, is_async, of_same_kind
 from symrepl._engine.scope import any_scope, in_run
+from symrepl._engine.waits import awaited, resolved
 from symrepl._project.files import is_library
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Supply = Mapping[str, Callable[..., Any]]
+StandIn = Callable[..., Any]
 _MARK = "__symrepl_record__"
 
 
@@ -208,17 +210,20 @@ def _home(function: Callable[..., Any]) -> str:
 
 
 @overload
-def tool(function: Function, /, *, effect: Effect | None = ...) -> Function: ...
+def tool(function: Function, /, *, effect: Effect | None = ..., stand_in: StandIn | None = ...) -> Function: ...
 @overload
-def tool(*, effect: Effect | None = ...) -> Callable[[Function], Function]: ...
+def tool(*, effect: Effect | None = ..., stand_in: StandIn | None = ...) -> Callable[[Function], Function]: ...
 def tool(
-    function: Function | None = None, /, *, effect: Effect | None = None
+    function: Function | None = None, /, *, effect: Effect | None = None, stand_in: StandIn | None = None
 ) -> Function | Callable[[Function], Function]:
     """Make each call of a function a step, which a replay answers from the bundle.
 
     `effect` says what a fork may do with it. `"read"` runs after the anchor. `"state"` changes only what the run
     owns, and runs again in every replay. `"irreversible"`, like a tool with no effect declared, is held back.
+    `stand_in` takes the tool's arguments, and answers a held-back call to which the bundle has no answer.
     """
+    if stand_in is not None and not callable(stand_in):
+        raise SymreplError(f"stand_in must be a function that takes the tool's arguments, not {stand_in!r}.")
     _require("effect", effect, (*get_args(Effect), None))
 
     def decorate(function: Function) -> Function:
@@ -235,16 +240,22 @@ def tool(
                 return None
             return Decorated("tool", name, _arguments(signature, args, kwargs), function=wrapper)
 
+        def answer(finish: Callable[[Any], Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+            if stand_in is None or not stands_in(stand_in):
+                return function(*args, **kwargs)
+            spare = _is_method(signature) and len(signature_of(stand_in).parameters) < len(signature.parameters)
+            return finish(stand_in(*args[spare:], **kwargs))
+
         def call(*args: Any, **kwargs: Any) -> Any:
-            run = functools.partial(function, *args, **kwargs)
+            run = functools.partial(answer, resolved, args, kwargs)
             return perform(step, run) if (step := action(args, kwargs)) else run()
 
         async def acall(*args: Any, **kwargs: Any) -> Any:
-            run = functools.partial(function, *args, **kwargs)
+            run = functools.partial(answer, awaited, args, kwargs)
             return await (aperform(step, run) if (step := action(args, kwargs)) else run())
 
         wrapper = functools.wraps(function)(acall if is_async(function) else call)
-        declarations.declare(wrapper, name, effect)
+        declarations.declare(wrapper, name, effect, stand_in)
         return cast(Function, wrapper)
 
     return decorate if function is None else decorate(function)
@@ -262,6 +273,10 @@ def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapp
         if parameter.kind is parameter.VAR_KEYWORD:
             named |= named.pop(name, {})
     return named
+
+
+def _is_method(signature: inspect.Signature) -> bool:
+    return next(iter(signature.parameters), None) in ("self", "cls")
 
 
 def _name(function: Callable[..., Any]) -> str:

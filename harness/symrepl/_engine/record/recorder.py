@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections import defaultdict, deque
 from pathlib import Path
+from time import monotonic as real_monotonic
 
 from symrepl._base.errors import RecordingWarning
 from symrepl._base.signals import raise_if_signalled
@@ -14,7 +15,6 @@ from symrepl._base.terms import Origin
 from symrepl._bundle.records import About, Begin, Draws, End, Finish, Header, Record, Request, Result, Traffic
 from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.writer import BundleWriter
-from symrepl._engine.hooks.entropy import real_monotonic
 
 MAX_DRAWS = 200_000
 _MAX_REMEMBERED = 1000

@@ -19,15 +19,16 @@ from symrepl._base.terms import Effect, Json, Outcome
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.records import About, Entry, Finish, Header, Keep
 from symrepl._bundle.values import TAG, encode
-from symrepl._engine.gate import Gate, no_run
+from symrepl._engine.gate import Gate, Lane, Scope, no_run
 from symrepl._engine.hooks import adapters
 from symrepl._engine.hooks.entropy import real_time
+from symrepl._engine.playback import playback_of
 from symrepl._engine.record import setting
 from symrepl._engine.record.arguments import StoredArguments
 from symrepl._engine.record.checks import Check, Opinion, with_expected, with_trace
 from symrepl._engine.record.recorder import Recorder, warn
 from symrepl._engine.record.streams import Ending, chunks_of, follow
-from symrepl._engine.scope import Lane, Scope, any_scope, current, entered
+from symrepl._engine.scope import any_scope, current, entered
 from symrepl._engine.waits import Waits, awaited, block, resolved, suspend
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ def current_run() -> Run | None:
     if scope is None:
         return None
     gate = scope.gate
-    if gate.playback is not None and not gate.playback.forks:
-        return Run(gate.playback.bundle.header.id, gate.playback.bundle.path, gate.recorder)
+    if (playback := playback_of(gate)) and not playback.forks:
+        return Run(playback.bundle.header.id, playback.bundle.path, gate.recorder)
     return Run(gate.run_id, gate.recorder.path, gate.recorder)
 
 
@@ -109,6 +110,7 @@ class Execution:
         name: str | None = None,
     ) -> None:
         self.program = program
+        self.playback = playback
         self._started = real_time()
         run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(self._started))}-{os.urandom(4).hex()}"
         stem = re.sub(r"\W", "", (program.entry.function or program.entry.module).rpartition(".")[2])
@@ -160,7 +162,7 @@ class Execution:
 
     def _streams(self, result: object) -> bool:
         """An older bundle ends where its function returned the stream, and so does its replay."""
-        playback = self.gate.playback
+        playback = self.playback
         ended = playback.bundle.finish if playback and not playback.is_live else None
         unread = ended is not None and isinstance(ended.result, dict) and ended.result.get(TAG) == "opaque"
         return not unread and chunks_of(result) is not None
@@ -182,7 +184,7 @@ class Execution:
             await awaited(self._announce())
 
     def _write_header(self) -> None:
-        recorder, playback, program = self.gate.recorder, self.gate.playback, self.program
+        recorder, playback, program = self.gate.recorder, self.playback, self.program
         stored = StoredArguments(program.function, program.supply, self._args, self._kwargs, recorder.secrets)
         header = Header(
             id=self.gate.run_id,
@@ -212,14 +214,14 @@ class Execution:
             raised=encode(ending.error),
             pulled=ending.pulled,
         )
-        if self.gate.playback is not None:
-            yield from self.gate.playback.conclude(finish)
+        if self.playback is not None:
+            yield from self.playback.conclude(finish)
         self.gate.close()
         return finish
 
     def _check(self, ending: Ending, finish: Finish) -> Check | None:
         """A run that was repeated exactly keeps its recorded outcome: its check may need a model, or the world."""
-        playback, program = self.gate.playback, self.program
+        playback, program = self.playback, self.program
         has_result = ending.error is None and ending.pulled is None and ending.is_whole
         if not has_result or (playback is not None and not playback.judges):
             return None
@@ -230,7 +232,7 @@ class Execution:
         from symrepl._bundle.reader import read_bundle  # Only for a check that asks: reading takes pydantic.
         from symrepl._bundle.tracing import to_trace
 
-        playback, recorder = self.gate.playback, self.gate.recorder
+        playback, recorder = self.playback, self.gate.recorder
         if playback is not None and not playback.is_live:
             bundle = playback.bundle
         elif recorder.path is not None and recorder.writing:
@@ -247,7 +249,7 @@ class Execution:
         verdicts = list[object]()
         try:
             # A worker lets nothing happen outside a run, and a check may have to ask a model.
-            with entered(no_run(self.gate.guard) if self.gate.playback else None):
+            with entered(no_run(self.gate.guard) if self.playback else None):
                 yield verdicts
             for verdict in verdicts:
                 opinion = verdict.text if isinstance(verdict, Opinion) else None
@@ -258,14 +260,14 @@ class Execution:
             raise_if_signalled(error)
             problem = f"the check raised {type(error).__name__}: {error}"
             self.gate.recorder.note(f"{problem}, so the outcome is unknown")
-            if self.gate.playback is not None:
-                self.gate.playback.problem = problem
+            if self.playback is not None:
+                self.playback.problem = problem
         finally:
             self._finish(finish)
 
     def _finish(self, finish: Finish) -> None:
-        if self.gate.playback is not None:
-            finish = self.gate.playback.settle(finish)
+        if self.playback is not None:
+            finish = self.playback.settle(finish)
         self.finish = finish
         self._args, self._kwargs = (), {}
         with self.gate.shield():

@@ -13,7 +13,8 @@ from typing import Any, Protocol
 
 from symrepl._base.frozen import Frozen
 from symrepl._base.terms import Json
-from symrepl._engine.scope import Scope, entered
+from symrepl._engine.gate import Scope
+from symrepl._engine.scope import entered
 from symrepl._engine.waits import awaited
 
 MAX_CHUNKS = 200_000

@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from typing import Any
 
-from symrepl._engine.gate import no_run
+from symrepl._engine.gate import Scope, no_run
 from symrepl._engine.record.run import Execution
 from symrepl._engine.record.streams import Ending, Stream, async_relay, chunks_of, follow, relay
-from symrepl._engine.scope import Scope, entered
+from symrepl._engine.scope import entered
 
 
 class Unrecorded:

@@ -61,7 +61,7 @@ def to_end(execution: Execution, args: Sequence[Any], kwargs: Mapping[str, Any])
     result = execution.call(args, kwargs)
     if inspect.iscoroutine(result):
         result = yield result
-    chunks, playback = chunks_of(result), execution.gate.playback
+    chunks, playback = chunks_of(result), execution.playback
     if chunks is None or execution.finish is not None:
         return result
     taken: list[object] = []

@@ -6,14 +6,13 @@ from pathlib import Path
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import About, Header, Request
 from symrepl._engine.effects import declarations
-from symrepl._engine.gate import Passage
-from symrepl._engine.hooks.entropy import Value, real_time
+from symrepl._engine.gate import Passage, Scope, Value
+from symrepl._engine.hooks.entropy import real_time
 from symrepl._engine.plan import Cost
 from symrepl._engine.playback.live import Live
 from symrepl._engine.playback.matcher import server
 from symrepl._engine.playback.playback import Playback
 from symrepl._engine.record import setting
-from symrepl._engine.scope import Scope
 from symrepl._runner.jobs import TaskJob
 
 
