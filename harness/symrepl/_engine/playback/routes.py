@@ -65,6 +65,9 @@ class Routes:
         same = call if call is not None and call.answered else self._matcher.answered(request)
         end = same.end if same and same.end and not has_opaque(same.end.result.output) else None
         simulated = end is None or end.origin == "dry-run"
+        if simulated and passage.has_stand_in:
+            self._live.hold(request, simulated=False)
+            return Route(origin="held-back", recorded=call, stands_in=True)
         self._live.hold(request, simulated)
         self._live.last_was_dry_run = simulated
         if end is None:

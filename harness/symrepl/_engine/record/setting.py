@@ -3,7 +3,6 @@
 import functools
 import os
 import platform
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from symrepl._bundle.classes import module_name
 from symrepl._bundle.environment import Environment
 from symrepl._bundle.records import Entry, Setting
+from symrepl._project.git import git_line
 
 COMMIT_VARIABLE = "SYMREPL_COMMIT"
 BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
@@ -76,8 +76,4 @@ def _system_timezone() -> str:
 def _commit(folder: Path) -> str | None:
     if not any((place / ".git").exists() for place in (folder, *folder.parents)):
         return None
-    try:
-        found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, timeout=5)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return found.stdout.strip() if found.returncode == 0 else None
+    return git_line(folder, "rev-parse", "HEAD", timeout=5)
