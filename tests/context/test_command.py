@@ -53,7 +53,13 @@ def test_verify_reads_the_edited_page_in_a_copy(project):
 def test_sources_that_verify_cannot_copy_are_refused_before_the_analyst_is_paid(project):
     example = Path(__file__).parents[2] / "examples/support_kb"
     with pytest.raises(SymreplError, match="is outside it"):
-        context([example / "runs"], example / "sources", Model("openai", "small"), Limits(), 3, False, False)
+        context(
+            [example / "runs"],
+            sources=example / "sources",
+            verify=True,
+            model=Model("openai", "small"),
+            limits=Limits(),
+        )
     assert project.server.requests == []
 
 

@@ -4,11 +4,16 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from symrepl._analyst import Model
 from symrepl._base.errors import SymreplError
+from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.inputs import Errors
+from symrepl._cli.limits import limit_options
+from symrepl._cli.options import AsJson, Runs
 from symrepl._cli.output import counted, emit, err, fact, one_line, safe, say, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import show_held_back, spent
@@ -29,20 +34,22 @@ _FEW = 5
 
 
 def context(
-    paths: list[Path],
-    sources: Path,
-    model: Model | None,
-    limits: Limits,
-    trials: int | None,
-    apply: bool,
-    as_json: bool,
+    paths: Runs,
+    *,
+    sources: Annotated[Path, Option(metavar="DIR", help="The folder of the prompts, skills and knowledge files.")],
+    verify: Annotated[bool, Option("--verify", help="Fork the bundles with each edit, in a scratch copy.")] = False,
+    apply: Annotated[bool, Option("--apply", help="Write the edits; with --verify, only the verified.")] = False,
+    trials: Annotated[int, Option(min=1, help="For --verify: forks of each run, with the edit and without.")] = 3,
+    model: AnalystOptions,
+    limits: Annotated[Limits, limit_options("for the analyst, and for each run that is forked")],
+    as_json: AsJson = False,
 ) -> int:
-    """`trials` is None without --verify."""
+    """symrepl context chats.jsonl --sources kb/ --verify"""
     errors = Errors()
     traces = list(errors.skip(traces_in(map(path_of, paths))))
     if not traces:
         return errors.status()
-    if trials:
+    if verify:
         _require_verifiable(traces, sources)
     with reviewing(model, limits.budget) as review:
         analysis = analyse(traces, sources, review)
@@ -51,7 +58,7 @@ def context(
         report = replace(
             report, model=str(model), cost=review.spent, analyses=tuple(review.bundles), notes=tuple(review.notes)
         )
-    if trials:
+    if verify:
         found = _verified(analysis, limits, trials, errors)
     if apply:
         found = _applied(analysis, found, errors)
@@ -65,7 +72,7 @@ def context(
     else:
         _show(report, apply)
     verdicts = [each.verification.verdict for each in found if each.verification]
-    return errors.status(worked=not trials or "verified" in verdicts)
+    return errors.status(worked=not verify or "verified" in verdicts)
 
 
 @contextlib.contextmanager
@@ -95,7 +102,7 @@ def _require_verifiable(traces: Sequence[Trace], sources: Path) -> None:
 
 
 def _verified(analysis: Analysis, limits: Limits, trials: int, errors: Errors) -> list[Recommendation]:
-    from symrepl._cli.effects import ask_about_tools
+    from symrepl._cli.limits import ask_about_tools
     from symrepl._context.verifying import Verifier, bundles_of
 
     found = list(analysis.report.recommendations)

@@ -1,18 +1,30 @@
 """`symrepl eval context`."""
 
 from pathlib import Path
+from typing import Annotated
 
-from symrepl._analyst import Model
+from typer import Argument
+
+from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.context import reviewing
-from symrepl._cli.evals import percent
-from symrepl._cli.output import counted, emit, err, say, table
+from symrepl._cli.limits import OF_PROGRAMS, limit_options
+from symrepl._cli.options import (
+    AsJson,
+)
+from symrepl._cli.output import counted, emit, err, percent, say, table
 from symrepl._context.results import Count
-from symrepl._engine.plan import Cost
 from symrepl._evals.context import evaluate
+from symrepl._fork.limits import Limits
 
 
-def scores(folders: list[Path], model: Model | None, budget: Cost, as_json: bool) -> int:
-    with reviewing(model, budget) as review:
+def scores(
+    folders: Annotated[list[Path], Argument(metavar="DIR", help="Labelled projects, as in datasets/context.")],
+    model: AnalystOptions,
+    limits: Annotated[Limits, limit_options("in all", without=OF_PROGRAMS)],
+    as_json: AsJson = False,
+) -> int:
+    """Score `context` against labelled complaints, beside a trivial baseline."""
+    with reviewing(model, limits.budget) as review:
         scored = evaluate(folders, str(model or "rules"), review)
     for note in review.notes if review else ():
         say(note, style="yellow", to=err)

@@ -5,11 +5,16 @@ import os
 import shlex
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
+from typer import Option
+
+from symrepl._base.defaults import TRIALS
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli import output
+from symrepl._cli.options import AsJson
 from symrepl._cli.output import command, emit, fact, say, verdict
 from symrepl._cli.repair import search_progress, show_comparison, show_repair
 from symrepl._cli.show import show_steps
@@ -24,7 +29,14 @@ from symrepl._setup import demo as _demo
 _FOLDER = Path("symrepl-demo")
 
 
-def demo(live: bool, model: str | None, trials: int, out: Path | None, as_json: bool) -> int:
+def demo(
+    live: Annotated[bool, Option("--live", help="Run the trials afresh on your model.")] = False,
+    model: Annotated[str | None, Option(metavar="PROVIDER:NAME", help="With --live; else SYMREPL_MODEL.")] = None,
+    trials: Annotated[int, Option(help="With --live: trials in each arm.")] = TRIALS,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the program and its bundles here.")] = None,
+    as_json: AsJson = False,
+) -> int:
+    """symrepl demo --out symrepl-demo"""
     if live and not _demo.can_run_program():
         raise SymreplError(f"The demo's program is an AG2 team, and AG2 is not installed. Run: {_demo.INSTALL}")
     name = _demo.reach(model or load_settings().model) if live else None

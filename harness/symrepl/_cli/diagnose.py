@@ -5,20 +5,31 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Literal
 
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Column
+from typer import Option
 
 from symrepl._analyst import Model
+from symrepl._base.defaults import MAX_CALLS
 from symrepl._base.errors import SymreplError
-from symrepl._cli.effects import ask_about_tools
+from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.inputs import Errors
+from symrepl._cli.limits import ask_about_tools, limit_options
+from symrepl._cli.options import (
+    AsJson,
+    Jobs,
+    Runs,
+    WholeConversation,
+)
 from symrepl._cli.output import Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import spent
-from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis
+from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis, calls_for
 from symrepl._diagnose.suspect import Suspect
 from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits
@@ -32,24 +43,36 @@ _MOST_SYMPTOMS = 5
 _LONGEST_PATH = 8
 
 
+Method = Literal["rules", "all-at-once", "step-by-step", "binary-search", "continual", "counterfactual"]
+
+
 def diagnose(
-    paths: list[Path],
-    method: str | None,
-    model: Model | None,
-    limits: Limits,
-    workers: int,
-    as_json: bool,
-    conversation: bool = False,
+    paths: Runs,
+    *,
+    method: Annotated[
+        Method | None,
+        Option(help="By default: rules with no model, else a judge chosen by length. Only counterfactual forks."),
+    ] = None,
+    conversation: WholeConversation = False,
+    model: AnalystOptions,
+    jobs: Jobs = 1,
+    max_calls: Annotated[
+        int | None, Option(min=0, help=f"The most model calls for each trace: {MAX_CALLS}, or more for counterfactual.")
+    ] = None,
+    limits: Annotated[Limits, limit_options("for each trace", without=["max_calls"])],
+    as_json: AsJson = False,
 ) -> int:
+    """symrepl diagnose 4f3d1e"""
+    limits = replace(limits, budget=replace(limits.budget, calls=calls_for(method, max_calls)))
     if conversation and method == COUNTERFACTUAL:
         raise SymreplError("--method counterfactual searches one turn. Name its bundle, and leave --conversation out.")
     errors, paths = Errors(), [path_of(path) for path in paths]
     traces = (each.as_run() for each in conversations_in(paths)) if conversation else errors.skip(traces_in(paths))
     if method == COUNTERFACTUAL:
-        return _diagnose_by_forks(paths, list(traces), errors, model, limits, workers, as_json)
+        return _diagnose_by_forks(paths, list(traces), errors, model, limits, jobs, as_json)
     first, found = list(itertools.islice(traces, 2)), list[Diagnosis]()
     rows: list[list[Piece]] = []
-    with call_progress() as on_call, Diagnoses(model, limits, workers, on_call) as diagnoses:
+    with call_progress() as on_call, Diagnoses(model, limits, jobs, on_call) as diagnoses:
         diagnoses.require(method)
         for trace, result in diagnoses.each(itertools.chain(first, traces), method):
             if isinstance(result, SymreplError):
@@ -72,7 +95,7 @@ def _diagnose_by_forks(
     errors: Errors,
     model: Model | None,
     limits: Limits,
-    workers: int,
+    jobs: int,
     as_json: bool,
 ) -> int:
     # A folder holds passing runs too; only one that was named is worth a complaint.
@@ -88,7 +111,7 @@ def _diagnose_by_forks(
     def on_trial(tried: Tried) -> None:
         report(f"from step {tried.intervention.step}", tried.trial)
 
-    with Diagnoses(model, limits, workers, on_call, on_trial) as diagnoses:
+    with Diagnoses(model, limits, jobs, on_call, on_trial) as diagnoses:
         diagnoses.require(COUNTERFACTUAL)
         for trace in traces:
             with trial_progress() as report:

@@ -1,16 +1,27 @@
 """`symrepl diff`."""
 
 from pathlib import Path
+from typing import Annotated
 
+from typer import Argument
+
+from symrepl._cli.options import (
+    AsJson,
+)
 from symrepl._cli.output import emit, one_line, say, say_diff, verdict
 from symrepl._engine.playback import differences
-from symrepl._store import runs as _store
+from symrepl._store import runs
 from symrepl._trace import as_text
 from symrepl._trace.comparison import Diff, StepPair
 
 
-def diff(a: Path, b: Path, as_json: bool) -> None:
-    result = _store.diff(a, b)
+def diff(
+    a: Annotated[Path, Argument(help="A run.")],
+    b: Annotated[Path, Argument(help="Another, such as a fork of it.")],
+    as_json: AsJson = False,
+) -> None:
+    """symrepl diff 4f3d1e 9a27c0"""
+    result = runs.diff(a, b)
     if as_json:
         sides = {
             name: {"id": trace.id, "source": trace.source, "outcome": trace.outcome, "result": trace.result}

@@ -6,13 +6,15 @@ import sys
 from rich.table import Column
 from rich.text import Text
 
+from symrepl._cli.options import AsJson
 from symrepl._cli.output import emit, err, say, table
 from symrepl._setup.doctor import checkups
 
 _STYLES = {"ok": "green", "absent": "dim", "broken": "red"}
 
 
-def doctor(as_json: bool) -> int:
+def doctor(as_json: AsJson = False) -> int:
+    """symrepl doctor"""
     with err.status("Importing each framework"), contextlib.redirect_stdout(sys.stderr):
         found = list(checkups())
     broken = [each for each in found if each.status == "broken"]

@@ -1,13 +1,20 @@
-"""`symrepl eval attribution`."""
+"""`symrepl eval`, and its `attribution`."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from symrepl._analyst import Model
+from typer import Argument, Option
+
 from symrepl._base.errors import SymreplError
-from symrepl._cli.diagnose import call_progress
+from symrepl._cli.analyst import AnalystOptions
+from symrepl._cli.context_scores import scores
+from symrepl._cli.diagnose import Method, call_progress
 from symrepl._cli.inputs import Errors
-from symrepl._cli.output import counted, emit, err, say, table
+from symrepl._cli.limits import OF_PROGRAMS, limit_options
+from symrepl._cli.options import AsJson, Jobs
+from symrepl._cli.output import counted, emit, err, percent, say, table
+from symrepl._cli.repair_evals import eval_repair, eval_reproduction
 from symrepl._cli.reruns import spent
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, Diagnoses
 from symrepl._evals.attribution import Evaluation, Labelled, evaluate, labelled_in
@@ -15,8 +22,19 @@ from symrepl._fork.limits import Limits
 
 
 def attribution(
-    paths: list[Path], methods: list[str], k: int, model: Model | None, limits: Limits, workers: int, as_json: bool
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Logs that have `mistake_step`, or folders.")],
+    *,
+    methods: Annotated[
+        list[Method] | None, Option("--method", help="Repeatable. By default, what `diagnose` would pick for each log.")
+    ] = None,
+    k: Annotated[int, Option("--within", metavar="K", min=0, help="Also count a step this near to the label.")] = 1,
+    model: AnalystOptions,
+    workers: Jobs = 1,
+    limits: Annotated[Limits, limit_options("for each log and method", without=OF_PROGRAMS)],
+    as_json: AsJson = False,
 ) -> int:
+    """Score methods of diagnosis against labelled agents and steps, beside trivial baselines."""
+    methods = methods or []
     if COUNTERFACTUAL in methods:
         raise SymreplError("counterfactual forks a program, and labelled logs have none. Choose another --method.")
     errors = Errors()
@@ -67,6 +85,4 @@ def _show(scored: Sequence[Evaluation]) -> None:
         say(f"{each.method}: ", f"{spent(each.cost)} of {each.model}" if each.model else "no model call", lost, ".")
 
 
-def percent(value: float, interval: tuple[float, float] | None) -> str:
-    """A rate as the tables of every `eval` command give it."""
-    return f"{value:.1%}" + (f" ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else "")
+EVALS = {"attribution": attribution, "repair": eval_repair, "reproduction": eval_reproduction, "context": scores}

@@ -6,17 +6,30 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import SUFFIX
 from symrepl._cli.inputs import Errors
+from symrepl._cli.options import (
+    AsJson,
+    EntryName,
+    RecordedCode,
+    Runs,
+    WholeConversation,
+)
 from symrepl._cli.output import counted, emit, err, say, short
+from symrepl._cli.scrub import write_copies
 from symrepl._export.atif import trajectory
 from symrepl._export.chat import chat_record
 from symrepl._export.otlp import export_request
 from symrepl._export.pairs import pairs
+from symrepl._export.scrub import Rules
 from symrepl._export.sending import send
 from symrepl._export.writing import as_json, replacing
+from symrepl._fork.code import Code
 from symrepl._store.runs import path_of, traces_in
 from symrepl._trace import Json, Trace
 
@@ -24,8 +37,38 @@ _RECORDS: dict[str, Callable[[Trace], Json]] = {"otlp": export_request, "atif": 
 _TABLES = ("csv", "parquet")
 
 
-def export(paths: list[Path], form: str | None, out: Path | None, endpoint: str | None, as_object: bool) -> int:
-    form = _chosen(form, out, endpoint)
+def export(
+    paths: Runs,
+    form: Annotated[
+        Literal["otlp", "atif", "chat", "csv", "parquet", "pairs"] | None,
+        Option("--format", help="pairs: failed and repaired turns. A table goes by --out's suffix."),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="By default, JSON Lines go to stdout.")] = None,
+    endpoint: Annotated[str | None, Option(metavar="URL", help="Send the runs to this OTLP/HTTP collector.")] = None,
+    as_object: AsJson = False,
+    scrub: Annotated[bool, Option("--scrub", help="Copy bundles with stand-ins for personal data.")] = False,
+    pattern: Annotated[list[str] | None, Option(metavar="REGEX", help="Scrub this too. Repeatable.")] = None,
+    keep: Annotated[list[str] | None, Option(metavar="VALUE", help="Leave this value in the copy. Repeatable.")] = None,
+    no_cookies: Annotated[bool, Option("--no-cookies", help="Leave cookies out of the copy.")] = False,
+    no_screenshots: Annotated[bool, Option("--no-screenshots", help="Blank every image in the copy.")] = False,
+    conversation: WholeConversation = False,
+    entry: EntryName = None,
+    recorded_code: RecordedCode = False,
+) -> int:
+    """symrepl export 4f3d1e --scrub --out shared.symrepl"""
+    if not scrub:
+        if pattern or keep or no_cookies or no_screenshots or conversation or entry or recorded_code:
+            raise SymreplError("Only --format, --out and --endpoint go without --scrub. Add --scrub.")
+        return _convert(paths, _chosen(form, out, endpoint), out, endpoint, as_object)
+    if form or endpoint:
+        raise SymreplError("--scrub writes bundles. Scrub first, then export the copies with --format or --endpoint.")
+    rules = Rules(
+        patterns=tuple(pattern or ()), keep=tuple(keep or ()), cookies=not no_cookies, screenshots=not no_screenshots
+    )
+    return write_copies(paths, conversation, out, rules, Code(entry=entry, recorded=recorded_code), as_object)
+
+
+def _convert(paths: list[Path], form: str, out: Path | None, endpoint: str | None, as_object: bool) -> int:
     if out is None and endpoint is None and (as_object or form in _TABLES):
         raise SymreplError("Name the file to write with --out FILE.")
     if out is not None and out.suffix == SUFFIX:

@@ -5,11 +5,16 @@ import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Annotated, cast
+
+from typer import Argument, Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
-from symrepl._cli.effects import ask_about_tools
+from symrepl._cli.analyst import ModelName
+from symrepl._cli.editing import edit_from
+from symrepl._cli.limits import LimitOptions, ask_about_tools
+from symrepl._cli.options import AsJson, EntryName, Jobs, OneBundle, RecordedCode, WholeConversation
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import (
@@ -22,16 +27,45 @@ from symrepl._cli.reruns import (
     tidy_when_terminated,
 )
 from symrepl._fork.code import Code
-from symrepl._fork.fork import Fork
-from symrepl._fork.limits import Limits
+from symrepl._fork.fork import Fork, Intervention
 from symrepl._fork.what_if import WhatIf
+from symrepl._formats.records import read_text
 
 if TYPE_CHECKING:
     from symrepl._fork.conversations import ForkedTurn
     from symrepl._fork.single_call import Resampled
 
 
-def fork(what_if: WhatIf, trials: int, limits: Limits, workers: int, as_json: bool, code: Code) -> int:
+def fork(
+    bundle: OneBundle,
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="For --edit: JSON with the fields to change.")] = None,
+    *,
+    at: Annotated[int, Option(metavar="N", help="The anchor: steps before it come from the bundle.")],
+    hint: Annotated[str | None, Option(metavar="TEXT", help="Add guidance to this model step.")] = None,
+    output: Annotated[str | None, Option(metavar="TEXT", help="Replace this step's answer.")] = None,
+    edit: Annotated[bool, Option("--edit", help="Change this model step's request, in $EDITOR or by FILE.")] = False,
+    use_model: Annotated[str | None, Option(metavar="NAME", help="Ask this model from the anchor on.")] = None,
+    trials: Annotated[int, Option(metavar="K", help="How many times to run on.")] = 1,
+    conversation: WholeConversation = False,
+    user: Annotated[
+        str,
+        Option(metavar="WHO", help="Who speaks in later turns: record, simulated, or a file with a message a line."),
+    ] = "record",
+    model: ModelName = None,
+    entry: EntryName = None,
+    recorded_code: RecordedCode = False,
+    jobs: Jobs = 1,
+    limits: LimitOptions,
+    as_json: AsJson = False,
+) -> int:
+    """symrepl fork 4f3d1e --at 2 --hint 'Call track_parcel.' --trials 10"""
+    if file is not None and not edit:
+        raise SymreplError(f"fork takes one run. If {file} holds changes to the request, write --edit {file}.")
+    if model is not None and user != "simulated":
+        raise SymreplError("--model is for --user simulated. To try another model in the program, write --use-model.")
+    intervention, code = Intervention(step=at, hint=hint, output=output), Code(entry=entry, recorded=recorded_code)
+    changes = edit_from(file) if edit else None
+    what_if = WhatIf.of(bundle, intervention, changes, use_model, conversation, _user_from(user), model)
     limits = ask_about_tools(what_if.bundles, limits)
     with tidy_when_terminated(), contextlib.ExitStack() as stack:
         # A spinner would draw over the editor, so with one it starts only after the first trial.
@@ -39,7 +73,7 @@ def fork(what_if: WhatIf, trials: int, limits: Limits, workers: int, as_json: bo
         if not callable(what_if.edit):
             progress()
         about = f"from step {what_if.intervention.step}"
-        result = what_if.run(trials, limits, workers, code, lambda trial: progress()(about, trial))
+        result = what_if.run(trials, limits, jobs, code, lambda trial: progress()(about, trial))
     for note in getattr(result, "notes", ()):
         say(note, style="yellow", to=err)
     if as_json:
@@ -51,15 +85,14 @@ def fork(what_if: WhatIf, trials: int, limits: Limits, workers: int, as_json: bo
     return int(any(trial.divergence for trial in result.trials))
 
 
-def user_from(option: str) -> str | list[str]:
+def _user_from(option: str) -> str | list[str]:
     """A script is a message on each line, or a JSON list of them."""
     if option in ("record", "simulated"):
         return option
     try:
-        content = Path(option).read_bytes()
-        text = content.decode(json.detect_encoding(content))
+        text = read_text(Path(option))
         messages: list[str] = json.loads(text) if option.lower().endswith(".json") else text.splitlines()
-    except (OSError, ValueError) as error:
+    except (SymreplError, OSError, ValueError) as error:
         raise SymreplError(
             f"--user takes record, simulated or a script's file, and {option} is none: {error}."
         ) from None

@@ -4,13 +4,18 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
 
 from symrepl import _insights
 from symrepl._analyst import Listener, Model
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
-from symrepl._cli.effects import ask_about_tools
+from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.inputs import Errors
+from symrepl._cli.limits import ask_about_tools, limit_options
+from symrepl._cli.options import AsJson, Ray
 from symrepl._cli.output import emit, err, fact, safe, say, short, verdict
 from symrepl._cli.reruns import spent
 from symrepl._engine.plan import Cost
@@ -21,7 +26,7 @@ from symrepl._store.reports import jsonable, keep_report
 from symrepl._trials.trials import Tried
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Request:
     paths: list[Path]
     question: str | None
@@ -34,7 +39,26 @@ class Request:
     ray: str | None
 
 
-def insights(request: Request, out: Path | None, as_json: bool) -> int:
+def insights(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="PATH", help="Bundles, other traces or folders.", show_default=False)
+    ] = None,
+    *,
+    question: Annotated[str | None, Option(metavar="TEXT", help="Steer the search. It needs a model.")] = None,
+    count: Annotated[str | None, Option(metavar="PREDICATE", help="Count and test only this pattern.")] = None,
+    compare: Annotated[
+        tuple[str, str] | None, Option(metavar="A B", help="Say what changed between two paths, tags or commits.")
+    ] = None,
+    verify: Annotated[bool, Option("--verify", help="Fork failed bundles, to tell cause from company.")] = False,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Also write the report: FILE.md or FILE.json.")] = None,
+    model: AnalystOptions,
+    jobs: Annotated[int, Option(min=1, help="How many processes read traces, and how many forks run.")] = 1,
+    ray: Ray = None,
+    limits: Annotated[Limits, limit_options("for the analyst, and for each run that is forked")],
+    as_json: AsJson = False,
+) -> int:
+    """symrepl insights .symrepl/bundles"""
+    request = Request(paths or [], question, count, compare, verify, model, limits, jobs, ray)
     if not request.paths and not any(Path(version).exists() for version in request.compare or ()):
         raise SymreplError("Name the runs: symrepl insights PATH…, such as .symrepl/bundles.")
     if out and (out.suffix not in (".md", ".json") or not out.parent.is_dir()):

@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from symrepl._base.text import counted as counted
+from symrepl._base.text import one_line as one_line
 from symrepl._store.reports import jsonable
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,11 +31,6 @@ Piece = str | Text
 def safe(text: object, style: str = "") -> Text:
     shown = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
     return Text(shown, style)
-
-
-def one_line(text: object, width: int = 200) -> str:
-    line = " ".join(str(text)[: 8 * width].split())
-    return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def ending_of(text: str, width: int = 200) -> str:
@@ -84,8 +81,9 @@ def short(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def percent(value: float, interval: tuple[float, float] | None) -> str:
+    """A rate as the tables of every `eval` command give it."""
+    return f"{value:.1%}" + (f" ({100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else "")
 
 
 def emit(value: object) -> None:

@@ -5,12 +5,25 @@ import shlex
 import signal
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
 
 from symrepl._analyst import Model
+from symrepl._base.defaults import CONTEXT_WINDOW
 from symrepl._base.errors import SymreplError
+from symrepl._cli.analyst import ContextWindow, ModelName
+from symrepl._cli.limits import limit_options
+from symrepl._cli.options import (
+    AsJson,
+    Group,
+    Jobs,
+    Ray,
+)
 from symrepl._cli.output import command, counted, emit, err, fact, safe, say, short, verdict
 from symrepl._cli.reruns import show_held_back, spent
 from symrepl._engine.plan import Cost
+from symrepl._fork.limits import Limits
 from symrepl._patcher import patching
 from symrepl._patcher.proposers import Proposer
 from symrepl._patcher.proposers.analyst import AnalystProposer
@@ -21,7 +34,21 @@ from symrepl._patcher.summary import rate_text
 from symrepl._runner.remote.sandbox import IMAGE, Sandbox
 
 
-def choose_proposer(given: str | None, timeout: float, model: str | None, context_window: int) -> Proposer:
+def choose_proposer(
+    given: Annotated[
+        str | None,
+        Option(
+            "--proposer",
+            metavar="COMMAND",
+            help="Edits a scratch checkout, given the brief on stdin. Else --model does.",
+        ),
+    ] = None,
+    seconds: Annotated[
+        float, Option("--proposer-timeout", help="The most seconds for each call of --proposer.")
+    ] = 1800,
+    model: ModelName = None,
+    context_window: ContextWindow = CONTEXT_WINDOW,
+) -> Proposer:
     if given is None:
         if chosen := Model.chosen(model, context_window):
             chosen.client_class()(chosen.name).close()  # A missing SDK or key, before anything is spent.
@@ -30,18 +57,58 @@ def choose_proposer(given: str | None, timeout: float, model: str | None, contex
         raise SymreplError("Give --proposer or --model, not both: one of them writes the edits.")
     if not given.strip():
         raise SymreplError("--proposer is empty. Give a command that reads the brief on stdin and edits files.")
-    if not 0 < timeout < 1e9:
-        raise SymreplError(f"--proposer-timeout must be a number of seconds above 0, not {timeout:g}.")
-    return CommandProposer(given, timeout)
+    if not 0 < seconds < 1e9:
+        raise SymreplError(f"--proposer-timeout must be a number of seconds above 0, not {seconds:g}.")
+    return CommandProposer(given, seconds)
 
 
-def choose_sandbox(kind: str | None, image: str | None) -> Sandbox | None:
+def choose_sandbox(
+    kind: Annotated[Literal["docker"] | None, Option("--sandbox", help="Run edited code in containers.")] = None,
+    image: Annotated[
+        str | None, Option(metavar="NAME", help="The sandbox's image, with symrepl and the program's packages.")
+    ] = None,
+) -> Sandbox | None:
     if image is not None and kind is None:
         raise SymreplError("--image is the sandbox's image. Add --sandbox docker.")
     return Sandbox(image=image or IMAGE) if kind else None
 
 
-def patch(options: Options, proposer: Proposer, as_json: bool) -> int:
+def patch(
+    repo: Annotated[Path, Argument(metavar="REPO", help="The program's folder, in a git repository.")],
+    *,
+    target: Annotated[str, Option(metavar="MODULE:FUNCTION", help="The recorded function that answers a task.")],
+    tasks: Annotated[Path, Option(metavar="FILE", help="JSON Lines, JSON or CSV, with 10 tasks or more.")],
+    rounds: Annotated[int, Option(metavar="N", help="The most edits to try.")] = 5,
+    trials: Annotated[int, Option(metavar="K", help="Runs of a task, with an edit and without.")] = 2,
+    repairs: Annotated[int, Option(metavar="N", help="Failed runs on which a brief tries hints.")] = 2,
+    test: Annotated[
+        str | None, Option(metavar="COMMAND", help="An edit must keep this passing. By default pytest; '' for none.")
+    ] = None,
+    protect: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Reject an edit of these paths too. Repeatable.")
+    ] = None,
+    proposer: Annotated[Proposer, Group(choose_proposer)],
+    sandbox: Annotated[Sandbox | None, Group(choose_sandbox)],
+    jobs: Jobs = 1,
+    ray: Ray = None,
+    limits: Annotated[Limits, limit_options("of this command", scale=10)],
+    as_json: AsJson = False,
+) -> int:
+    """symrepl patch . --target app:support --tasks tasks.jsonl"""
+    options = Options(
+        repo=repo,
+        target=target,
+        tasks=tasks,
+        limits=limits,
+        rounds=rounds,
+        trials=trials,
+        repairs=repairs,
+        test=test,
+        protect=tuple(protect or ()),
+        jobs=jobs,
+        ray=ray,
+        sandbox=sandbox,
+    )
     # Being told to end cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

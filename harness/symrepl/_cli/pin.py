@@ -2,8 +2,16 @@
 
 import shlex
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from symrepl._bundle.reader import read_bundle
+from symrepl._cli.limits import SPENDING, limit_options
+from symrepl._cli.options import (
+    AsJson,
+    OneBundle,
+)
 from symrepl._cli.output import emit, err, say, short
 from symrepl._export.scrub.records import TAG_OF_COPY
 from symrepl._fork.limits import Limits
@@ -17,7 +25,15 @@ _STATES = {
 }
 
 
-def pin(bundle: Path, out: Path | None, expect: str | None, limits: Limits, as_json: bool) -> None:
+def pin(
+    bundle: OneBundle,
+    *,
+    expect: Annotated[str | None, Option(metavar="TEXT", help="What a right result holds.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The test's file; by default a new one in tests/.")] = None,
+    limits: Annotated[Limits, limit_options("", without=SPENDING)],
+    as_json: AsJson = False,
+) -> None:
+    """symrepl pin 4f3d1e --expect Porto"""
     recorded = read_bundle(path_of(bundle))
     pinned = _pin.pin(recorded, out, expect, limits)
     if pinned.judged_by == "difference":

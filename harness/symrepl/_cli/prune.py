@@ -3,18 +3,28 @@
 import contextlib
 import re
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
 from rich.filesize import decimal
+from typer import Argument, Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
+from symrepl._cli.options import AsJson
 from symrepl._cli.output import counted, emit, say, short
 from symrepl._cli.searching import moment_of
 from symrepl._store import prune as _prune
 
 
-def prune(folder: Path | None, max_size: str | None, max_age: str | None, dry_run: bool, as_json: bool) -> int:
+def prune(
+    folder: Annotated[Path | None, Argument(metavar="DIR", help="By default, where runs are recorded.")] = None,
+    max_size: Annotated[str | None, Option(metavar="SIZE", help="Such as 500MB or 2GiB.")] = None,
+    max_age: Annotated[str | None, Option(metavar="AGE", help="Such as 12h, 30d or 8w.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
+    as_json: AsJson = False,
+) -> int:
+    """symrepl prune --max-size 2GB --max-age 30d"""
     if max_size is None and max_age is None:
         raise SymreplError("Say what to keep, with --max-size 2GB, --max-age 30d or both.")
     max_bytes = None if max_size is None else _bytes(max_size)

@@ -1,17 +1,33 @@
 """`symrepl record`."""
 
 import sys
+from typing import Annotated
+
+from typer import Argument, Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
+from symrepl._cli.options import AsJson
 from symrepl._cli.output import command, counted, emit, err, say, short, verdict
 from symrepl._cli.reruns import show_notes
 from symrepl._runner.script_recorder import record_script, script_entry
 
 
-def record(words: list[str], as_module: bool, check: str | None, as_json: bool) -> int:
-    """Exits with 1 where the script did not exit with 0, so that 2 stays the mark of bad usage."""
+def record(
+    words: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="SCRIPT ARG", help="What you would give to python, after symrepl's own options.", show_default=False
+        ),
+    ] = None,
+    as_module: Annotated[bool, Option("-m", help="SCRIPT is a module, as in python -m.")] = False,
+    check: Annotated[
+        str | None, Option(metavar="MODULE:FUNCTION", help="Called with what the script printed, and its arguments.")
+    ] = None,
+    as_json: AsJson = False,
+) -> int:
+    """symrepl record app.py 'Where is order 1187?'"""
     if not words:
         raise SymreplError(
             "Name what to record: `symrepl record script.py ARG...` or `symrepl record -m module ARG...`."
@@ -37,4 +53,4 @@ def record(words: list[str], as_module: bool, check: str | None, as_json: bool) 
             to=err,
         )
         say("To repeat it offline: ", command("replay", bundle.path), to=err)
-    return int(recorded.status != 0)
+    return int(recorded.status != 0)  # 2 stays the mark of bad usage.

@@ -4,19 +4,23 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
-from symrepl._analyst import Model, UnreachableError
+from typer import Option
+
+from symrepl._analyst import UnreachableError
+from symrepl._base.defaults import TRIALS
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
-from symrepl._cli.effects import ask_about_tools
+from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.inputs import Errors
+from symrepl._cli.limits import LimitOptions, ask_about_tools
+from symrepl._cli.options import AsJson, Bundles, Jobs, Ray
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks
-from symrepl._fork.limits import Limits
 from symrepl._repair.candidate import Kind
 from symrepl._repair.follow_ups import MOST_FORKS
 from symrepl._repair.places import Place
@@ -37,22 +41,32 @@ _MEANINGS = {
 _NO_SYMPTOM = "no symptom"
 
 
+Reports = Annotated[
+    list[Path] | None,
+    Option("--report", metavar="FILE", help="The JSON of diagnose, insights or context. Repeatable."),
+]
+
+
 def repair(
-    paths: list[Path],
-    trials: int,
-    files: list[Path],
-    strategy: Strategy,
-    model: Model | None,
-    limits: Limits,
-    workers: int,
-    ray: str | None,
-    as_json: bool,
+    paths: Bundles,
+    *,
+    files: Reports = None,
+    trials: Annotated[
+        int, Option(metavar="K", help="Fresh trials of the best intervention, 4 or more, and as many of resampling.")
+    ] = TRIALS,
+    strategy: Annotated[Strategy, Option(help="All but `symptoms` are baselines.")] = "symptoms",
+    model: AnalystOptions,
+    jobs: Jobs = 1,
+    ray: Ray = None,
+    limits: LimitOptions,
+    as_json: AsJson = False,
 ) -> int:
+    """symrepl repair 4f3d1e"""
     errors, results = Errors(), []
     bundles = failures_in(paths, errors)
-    batch = Batch(Guide(strategy=strategy, reports=reports_on(files, bundles), model=model), trials)
+    batch = Batch(Guide(strategy=strategy, reports=reports_on(files or [], bundles), model=model), trials)
     limits = ask_about_tools(bundles, limits)
-    with tidy_when_terminated(), Pool(workers, ray=ray) as pool, batch:
+    with tidy_when_terminated(), Pool(jobs, ray=ray) as pool, batch:
         for number, bundle in enumerate(bundles, 1):
             if len(bundles) > 1:
                 say(f"Run {number} of {len(bundles)}: {_name(bundle)}", to=err)

@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from symrepl._analyst import Model, UnreachableError
+from typer import Option
+
+from symrepl._analyst import UnreachableError
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
 from symrepl._base.stats import LEVEL, Rate
 from symrepl._bundle.reader import Bundle
-from symrepl._cli.effects import ask_about_tools
-from symrepl._cli.evals import percent
+from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.inputs import Errors
-from symrepl._cli.output import counted, emit, err, say, short, table
-from symrepl._cli.repair import failures_in, reports_on, search_progress
+from symrepl._cli.limits import LimitOptions, ask_about_tools, limit_options
+from symrepl._cli.options import AsJson, Bundles, Group, Jobs, Ray
+from symrepl._cli.output import counted, emit, err, percent, say, short, table
+from symrepl._cli.repair import Reports, failures_in, reports_on, search_progress
 from symrepl._evals.repair import PURPOSE, Attempts, Score, attempt, scores
 from symrepl._evals.reproduction import Repeats, Reproduction, repeat, reproductions
 from symrepl._fork.fork import Forks
@@ -27,6 +30,7 @@ from symrepl._runner.pool import Pool
 from symrepl._trials.trials import UNFINISHED, Tried
 
 _MOST_NAMED = 10
+_AS_IN_THE_PAPER = 3
 T = TypeVar("T")
 _Work = Callable[[Callable[[], Forks], Callable[[Tried], None]], Sequence[T]]
 
@@ -35,25 +39,37 @@ _Work = Callable[[Callable[[], Forks], Callable[[Tried], None]], Sequence[T]]
 class Study:
     """The options that both commands have."""
 
-    paths: list[Path]
-    reports: list[Path]
-    limits: Limits
-    workers: int
-    ray: str | None
-    so_far: bool
-    plot: Path | None
-    as_json: bool
+    paths: Bundles
+    reports: Reports = None
+    plot: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the rates.")] = None
+    so_far: Annotated[bool, Option("--so-far", help="Run nothing: score what the same command has finished.")] = False
+    workers: Jobs = 1
+    ray: Ray = None
+    as_json: AsJson = False
 
     def __post_init__(self) -> None:
         if self.plot and (self.plot.suffix.lower() != ".svg" or not self.plot.parent.is_dir()):
             raise SymreplError(f"--plot takes a file that ends in .svg, in a folder that exists, not {self.plot}.")
 
 
-def eval_repair(study: Study, strategies: Sequence[Strategy], most: int, model: Model | None) -> int:
+def eval_repair(
+    study: Annotated[Study, Group(Study)],
+    *,
+    strategies: Annotated[
+        list[Strategy] | None,
+        Option("--strategy", help="Repeatable; the others are tested against the first. By default, all."),
+    ] = None,
+    most: Annotated[
+        int, Option("--attempts", metavar="K", min=1, help="The most for each failure.")
+    ] = _AS_IN_THE_PAPER,
+    model: AnalystOptions,
+    limits: Annotated[Limits, limit_options("for each failure and strategy")],
+) -> int:
+    """Count the failures that each strategy repairs under one budget."""
     errors = Errors()
     bundles = _one_for_each_task(failures_in(study.paths, errors))
-    reports = reports_on(study.reports, bundles)
-    names = list(dict.fromkeys(strategies)) or [name for name in STRATEGIES if model or name not in NEED_A_MODEL]
+    reports = reports_on(study.reports or [], bundles)
+    names = list(dict.fromkeys(strategies or ())) or [name for name in STRATEGIES if model or name not in NEED_A_MODEL]
     guides = [Guide(strategy=name, reports=reports, model=model, purpose=PURPOSE) for name in names]
     if not strategies and model is None:
         say(f"Left out, as they need --model: {', '.join(NEED_A_MODEL)}.", to=err)
@@ -62,7 +78,7 @@ def eval_repair(study: Study, strategies: Sequence[Strategy], most: int, model: 
         made = (attempt(forks(), guide, most, on_trial, run=not study.so_far) for guide in guides)
         return [each for each in made if each is not None]
 
-    scored = scores(_over(study, bundles, work, errors), names, most)
+    scored = scores(_over(study, limits, bundles, work, errors), names, most)
     title = f"Failures repaired within {counted(most, 'attempt')}"
     _plot(study.plot, title, [(each.strategy, Rate(each.repaired, each.failures)) for each in scored])
     if study.as_json:
@@ -73,15 +89,23 @@ def eval_repair(study: Study, strategies: Sequence[Strategy], most: int, model: 
     return errors.status()
 
 
-def eval_reproduction(study: Study, each: int) -> int:
+def eval_reproduction(
+    study: Annotated[Study, Group(Study)],
+    *,
+    each: Annotated[
+        int, Option("--trials", metavar="K", min=1, help="Runs of each failure, each way.")
+    ] = _AS_IN_THE_PAPER,
+    limits: LimitOptions,
+) -> int:
+    """Count how often a failure comes back after a replay to its anchor, and after a rerun."""
     errors = Errors()
     bundles = _one_for_each_task(failures_in(study.paths, errors))
-    reports = reports_on(study.reports, bundles)
+    reports = reports_on(study.reports or [], bundles)
 
     def work(forks: Callable[[], Forks], on_trial: Callable[[Tried], None]) -> list[Repeats]:
         return repeat(forks(), reports, each, on_trial, run=not study.so_far)
 
-    found = reproductions(_over(study, bundles, work, errors), each)
+    found = reproductions(_over(study, limits, bundles, work, errors), each)
     rows = [(one.method, Rate(sum(run.reproduced == each for run in one.runs), one.failures)) for one in found]
     _plot(study.plot, f"Failures that came back in all of {counted(each, 'run')}", rows)
     if study.as_json:
@@ -102,9 +126,9 @@ def _one_for_each_task(bundles: Sequence[Bundle]) -> list[Bundle]:
     return list(first.values())
 
 
-def _over(study: Study, bundles: Sequence[Bundle], work: _Work[T], errors: Errors) -> list[T]:
+def _over(study: Study, limits: Limits, bundles: Sequence[Bundle], work: _Work[T], errors: Errors) -> list[T]:
     """A failure's trials depend on one another, so it is the failures that run side by side."""
-    limits = study.limits if study.so_far else ask_about_tools(bundles, study.limits)
+    limits = limits if study.so_far else ask_about_tools(bundles, limits)
     ran = threading.Event()
     with (
         _threads(study.workers, None if study.so_far else study.ray) as (pool, threads),

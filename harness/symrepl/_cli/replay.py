@@ -3,12 +3,16 @@
 import contextlib
 import os
 import sys
-from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli.inputs import Errors
+from symrepl._cli.limits import LimitOptions, ask_about_tools
+from symrepl._cli.options import AsJson, Bundles, EntryName, Jobs, RecordedCode
 from symrepl._cli.output import command, counted, emit, say, short, verdict
 from symrepl._cli.reruns import (
     ending,
@@ -20,32 +24,39 @@ from symrepl._cli.reruns import (
     spent,
     tidy_when_terminated,
 )
+from symrepl._engine.plan import Stops
 from symrepl._fork.code import Code
-from symrepl._fork.limits import Limits
 from symrepl._fork.replay import OnDivergence, Replay, replay_with
 from symrepl._store.runs import bundles_in, path_of
 
 
 def replay(
-    paths: list[Path],
-    on_divergence: OnDivergence,
-    limits: Limits,
-    workers: int,
-    as_json: bool,
-    code: Code,
-    run_tools: tuple[str, ...],
+    paths: Bundles,
+    *,
+    on_divergence: Annotated[OnDivergence, Option(help="Stop at a difference, or run on live.")] = "stop",
+    entry: EntryName = None,
+    recorded_code: RecordedCode = False,
+    break_at: Annotated[int | None, Option(metavar="N", help="Stop in the debugger where step N is asked for.")] = None,
+    pdb: Annotated[bool, Option("--pdb", help="Stop in the debugger at a divergence or an exception.")] = False,
+    run_tool: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Run this tool's current code for real, and compare its results. Repeatable."),
+    ] = None,
+    jobs: Jobs = 1,
+    limits: LimitOptions,
+    as_json: AsJson = False,
 ) -> int:
+    """symrepl replay 4f3d1e"""
+    code = Code(entry=entry, recorded=recorded_code, stops=Stops(break_at=break_at, on_fault=pdb))
     errors, reproduced = Errors(), 0
     bundles = list(errors.skip(bundles_in(map(path_of, paths))))
     if code.stops and len(bundles) == 1:
         _take_hash_seed(bundles[0])
     if on_divergence == "live":
-        from symrepl._cli.effects import ask_about_tools
-
         limits = ask_about_tools(bundles, limits)
     else:
         show_notes(map(to_trace, bundles))
-    results = replay_with(code, bundles, on_divergence, limits, run_tools, workers)
+    results = replay_with(code, bundles, on_divergence, limits, tuple(run_tool or ()), jobs)
     with tidy_when_terminated(), contextlib.closing(results):
         for bundle in bundles:
             # Under a debugger the program runs in this process, and must not print among the JSON.
@@ -58,7 +69,7 @@ def replay(
             if as_json:
                 emit(result)
             else:
-                _show(bundle, result, ran_tools=bool(run_tools))
+                _show(bundle, result, ran_tools=bool(run_tool))
     if len(bundles) > 1 and not as_json:
         say(f"\n{reproduced} of {len(bundles)} reproduced.")
     return errors.status(reproduced == len(bundles))

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Annotated
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from typer import Argument, Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._batch.batch import Batch, RunLine, Summary, open_batch
 from symrepl._batch.ledger import EARLIER_FOLDER
 from symrepl._batch.task_runs import Target
+from symrepl._cli.limits import LimitOptions
+from symrepl._cli.options import AsJson, Jobs, Ray
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
-from symrepl._fork.limits import Limits
 from symrepl._formats.tasks import read_tasks
 from symrepl._runner.pool import Pool
 
@@ -21,13 +24,28 @@ _COUNTED = ("passed", "failed")
 
 
 def run(
-    name: str, file: Path, repeat: int, out: Path | None, limits: Limits, workers: int, ray: str | None, as_json: bool
+    name: Annotated[
+        str, Argument(metavar="MODULE:FUNCTION", help="A function with @symrepl.record.", show_default=False)
+    ],
+    *,
+    file: Annotated[
+        Path, Option("--tasks", metavar="FILE", help="JSON Lines, JSON or CSV, with id, input and expected.")
+    ],
+    repeat: Annotated[int, Option(metavar="K", help="How many times to run each task.")] = 1,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the bundles go. Runs that it holds are not made again.")
+    ] = None,
+    jobs: Jobs = 1,
+    ray: Ray = None,
+    limits: LimitOptions,
+    as_json: AsJson = False,
 ) -> int:
+    """symrepl run app:support --tasks tasks.jsonl --repeat 4"""
     if repeat < 1:
         raise SymreplError(f"--repeat must be 1 or more, not {repeat}.")
     tasks = read_tasks(file)
     try:
-        with tidy_when_terminated(), Pool(workers, warm=len(tasks) * repeat > 1, ray=ray) as pool:
+        with tidy_when_terminated(), Pool(jobs, warm=len(tasks) * repeat > 1, ray=ray) as pool:
             with err.status(f"Importing {name}"):
                 target = Target(name, tasks, pool, limits, source=file)
             with open_batch(name, tasks, repeat, limits, out) as batch:

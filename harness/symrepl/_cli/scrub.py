@@ -7,15 +7,16 @@ from rich.table import Column
 from symrepl._base.errors import SymreplError
 from symrepl._cli.output import counted, emit, err, one_line, say, say_diff, short, table
 from symrepl._cli.reruns import tidy_when_terminated
-from symrepl._export.scrub import Rules, Scrubbed
-from symrepl._export.scrub import scrub as scrub_bundles
+from symrepl._export.scrub import Rules, Scrubbed, scrub
 from symrepl._fork.code import Code
 from symrepl._store.runs import bundles_in, conversations_in, path_of
 
 _MOST_ROWS = 40
 
 
-def scrub(paths: list[Path], conversation: bool, out: Path | None, rules: Rules, code: Code, as_json: bool) -> int:
+def write_copies(
+    paths: list[Path], conversation: bool, out: Path | None, rules: Rules, code: Code, as_json: bool
+) -> int:
     if out is None:
         raise SymreplError("Name the copy with --out FILE, or a folder for several copies.")
     if conversation:
@@ -29,7 +30,7 @@ def scrub(paths: list[Path], conversation: bool, out: Path | None, rules: Rules,
             raise found
         bundles.append(found)
     with tidy_when_terminated():
-        copies = scrub_bundles(bundles, out, rules, code)
+        copies = scrub(bundles, out, rules, code)
     for copy in copies:
         (emit if as_json else _show)(copy)
     if not as_json:

@@ -5,14 +5,17 @@ import json
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated
 
 from rich.table import Column
 from rich.text import Text
+from typer import Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._bundle.frames import SUFFIX
 from symrepl._cli.inputs import Errors
+from symrepl._cli.options import AnyRuns, AsJson, Group, WholeConversation
 from symrepl._cli.output import (
     Piece,
     command,
@@ -27,17 +30,46 @@ from symrepl._cli.output import (
     table,
     verdict,
 )
-from symrepl._cli.searching import Search
+from symrepl._cli.searching import Search, moment_of, trace_id_of
 from symrepl._cli.show_json import conversation_json, step_json, trace_json
 from symrepl._store.runs import conversations_in, path_of, traces_in
-from symrepl._trace import Step, Trace, as_text
+from symrepl._trace import Outcome, Step, Trace, as_text
 from symrepl._trace.conversations import Conversation
 from symrepl._trace.graph import dependencies
 
 ANCHOR = "*"
 
 
-def show(paths: list[Path], step: int | None, as_json: bool, search: Search) -> int:
+def _search(
+    tag: Annotated[
+        list[str] | None,
+        Option("--tag", metavar="TAG", help="Only runs with this tag, key or pattern. Repeatable: all must fit."),
+    ] = None,
+    outcome: Annotated[list[Outcome] | None, Option(help="Only runs that ended so. Repeatable.")] = None,
+    since: Annotated[str | None, Option(metavar="WHEN", help="Only runs since 2h, 7d or 2026-12-24T09:30.")] = None,
+    trace_id: Annotated[str | None, Option(metavar="ID", help="Only runs in this OpenTelemetry trace.")] = None,
+) -> Search:
+    return Search(
+        tags=tuple(tag or ()),
+        outcomes=tuple(outcome or ()),
+        since=None if since is None else moment_of(since),
+        trace_id=None if trace_id is None else trace_id_of(trace_id),
+    )
+
+
+def show(
+    paths: AnyRuns = None,
+    *,
+    step: Annotated[int | None, Option(metavar="N", help="Print this step in full.")] = None,
+    search: Annotated[Search, Group(_search)],
+    conversation: WholeConversation = False,
+    as_json: AsJson = False,
+) -> int:
+    """symrepl show --outcome failed --since 7d"""
+    return (_show_conversations if conversation else _show_traces)(paths or [], step, as_json, search)
+
+
+def _show_traces(paths: list[Path], step: int | None, as_json: bool, search: Search) -> int:
     if not paths and not load_settings().dir.is_dir():
         raise SymreplError(
             f"Nothing has been recorded in {load_settings().dir}. Put @symrepl.record on your program's main "
@@ -63,7 +95,7 @@ def show(paths: list[Path], step: int | None, as_json: bool, search: Search) -> 
     return errors.status()
 
 
-def show_conversations(names: list[Path], step: int | None, as_json: bool, search: Search) -> int:
+def _show_conversations(names: list[Path], step: int | None, as_json: bool, search: Search) -> int:
     """A conversation fits a search if any of its turns does."""
     found = [each for each in conversations_in(names) if any(search.finds(turn.trace) for turn in each.turns)]
     if not found:

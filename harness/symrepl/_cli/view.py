@@ -6,9 +6,14 @@ import sys
 import threading
 import webbrowser
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._cli.inputs import Errors
+from symrepl._cli.limits import LimitOptions
+from symrepl._cli.options import AnyRuns, AsJson, Jobs
 from symrepl._cli.output import counted, emit, err, say, short
 from symrepl._export.writing import replacing
 from symrepl._fork.limits import Limits
@@ -16,6 +21,22 @@ from symrepl._viewer.forking import Forker
 from symrepl._viewer.opening import open_documents
 from symrepl._viewer.server import Server
 from symrepl._viewer.standalone import MAX_IMAGE_BYTES, write_page
+
+
+def view(
+    paths: AnyRuns = None,
+    *,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write one self-contained page, and start no server.")
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="The server's port on 127.0.0.1; 0 takes a free one.")] = 0,
+    browse: Annotated[bool, Option("--open/--no-open", help="On a terminal, open the link in a browser.")] = True,
+    jobs: Jobs = 1,
+    limits: LimitOptions,
+    as_json: AsJson = False,
+) -> int:
+    """symrepl view .symrepl/bundles"""
+    return write(paths or [], out, as_json) if out else _serve(paths or [], port, browse, limits, jobs, as_json)
 
 
 def write(paths: list[Path], out: Path, as_json: bool) -> int:
@@ -44,7 +65,7 @@ def write(paths: list[Path], out: Path, as_json: bool) -> int:
     return errors.status()
 
 
-def serve(paths: list[Path], port: int, browse: bool, limits: Limits, workers: int, as_json: bool) -> int:
+def _serve(paths: list[Path], port: int, browse: bool, limits: Limits, workers: int, as_json: bool) -> int:
     if workers < 1:
         raise SymreplError(f"--jobs must be 1 or more, not {workers}.")
     errors = Errors()

@@ -1,20 +1,23 @@
-"""On a terminal, asking what each undeclared tool does before a fork would hold it back."""
+"""What a command may do and spend: its options, and on a terminal, questions about undeclared tools."""
 
 import difflib
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
 import tomlkit
 from rich.prompt import Confirm, Prompt
+from typer import Option
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings, settings_file
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
+from symrepl._cli.options import Group
 from symrepl._cli.output import err, safe, say, short
 from symrepl._cli.reruns import show_notes
 from symrepl._engine.effects.declarations import resolve
@@ -22,6 +25,31 @@ from symrepl._fork.limits import Limits
 from symrepl._trace import Effect, Trace
 
 _ANSWERS: dict[str, Effect] = {effect: effect for effect in get_args(Effect)}
+SPENDING = ("max_calls", "max_tokens", "timeout")
+OF_PROGRAMS = ("allow", "check", "timeout")
+
+
+def limit_options(unit: str, scale: int = 1, without: Collection[str] = ()) -> Group:
+    """`unit` says what one budget covers, and `scale` multiplies its default."""
+
+    def limits(
+        allow: Annotated[
+            list[str] | None,
+            Option(metavar="NAME", help="Let a held-back tool run this once. Repeatable; takes patterns."),
+        ] = None,
+        check: Annotated[
+            str | None, Option(metavar="MODULE:FUNCTION", help="Judge runs with this, not the program's own check.")
+        ] = None,
+        max_calls: Annotated[int, Option(help=f"The most live model calls {unit}.")] = scale * MAX_CALLS,
+        max_tokens: Annotated[int, Option(help=f"The most tokens {unit}.")] = scale * MAX_TOKENS,
+        timeout: Annotated[float, Option(help="The most seconds for each run of the program.")] = TIMEOUT,
+    ) -> Limits:
+        return Limits.of(allow or (), check, max_calls, max_tokens, timeout)
+
+    return Group(limits, without)
+
+
+LimitOptions = Annotated[Limits, limit_options("for each bundle")]
 
 
 def ask_about_tools(bundles: Sequence[Bundle], limits: Limits) -> Limits:
