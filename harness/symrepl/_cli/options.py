@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -76,5 +76,5 @@ def _with_choices(option: inspect.Parameter) -> inspect.Parameter:
     items = [item for each in get_args(kind) if get_origin(each) is list for item in get_args(each)]
     if not items or get_origin(items[0]) is not Literal:
         return option
-    choices: Any = Enum(option.name, {value: value for value in get_args(items[0])})  # type: ignore[misc]
+    choices: Any = StrEnum(option.name, {value: value for value in get_args(items[0])})  # type: ignore[misc]
     return option.replace(annotation=Annotated[list[choices] | None, *notes])
