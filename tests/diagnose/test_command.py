@@ -159,5 +159,7 @@ def test_after_ctrl_c_a_batch_goes_on_and_pays_for_no_answer_twice(project, jobs
 
 def test_of_symrepls_own_functions_a_bundle_can_start_only_the_judge(project):
     assert load_program(JUDGE, None).function.__name__ == "judge"
+    assert str(JUDGE) == "symrepl:judge"
+    assert load_program(Entry(module="symrepl._experiment.resampling", function="ask"), None).function.__name__ == "ask"
     with pytest.raises(symrepl.SymreplError, match="Run this from the folder"):
         load_program(Entry(module="symrepl._store.runs", function="label"), None)

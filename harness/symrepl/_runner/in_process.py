@@ -30,6 +30,7 @@ from symrepl._engine.record.wrappers import is_async
 from symrepl._engine.scope import entered
 from symrepl._engine.waits import running_loop
 from symrepl._runner.jobs import Job, Report
+from symrepl._runner.own_functions import with_todays_classes
 from symrepl._runner.program.checkouts import move_into
 from symrepl._runner.program.debugger import Debugger
 from symrepl._runner.program.driver import Work, adrive, drive
@@ -94,7 +95,7 @@ def _rerun(replaying: Replaying) -> Work[Ended]:
     with entered(None), borrowed(bundle, goes_live(plan)), guard.watching(), _importing_apart():
         try:
             program = supplied(recorded_program(bundle, plan, replaying.function), replaying.given or {})
-            rerunning = Rerunning(bundle, program, plan, guard, forks, on_halt=lambda: debugger.at_halt())
+            rerunning = Rerunning(with_todays_classes(bundle), program, plan, guard, forks, lambda: debugger.at_halt())
             debugger = Debugger(rerunning.playback, replaying.stops)
             rerunning.playback.on_step = debugger.at_step
             _share_process(rerunning.playback)

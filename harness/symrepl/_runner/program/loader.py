@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -19,22 +18,17 @@ from symrepl._engine.record.decorators import recordable_of
 from symrepl._engine.record.run import Program
 from symrepl._engine.record.setting import entry_of
 from symrepl._project.files import is_library
+from symrepl._runner.own_functions import own_entry, own_function
 from symrepl._runner.program.entry import load_check, load_function, load_named, locate, named_entry
 from symrepl._runner.program.scripts import run_script
 
-JUDGE = Entry(module="symrepl._diagnose.judges", function="judge")
-ADVISER = Entry(module="symrepl._repair.advice", function="advise")
-INSIGHTS = Entry(module="symrepl._insights.analyst", function="consult")
-CONTEXT = Entry(module="symrepl._context.consulting", function="consult")
-RESAMPLE = Entry(module="symrepl._fork.single_call", function="ask")
-_OWN_ENTRIES = (JUDGE, ADVISER, INSIGHTS, CONTEXT, RESAMPLE)
-"""symrepl's own recorded functions. Nothing else outside the user's project is ever started."""
+JUDGE, ADVISER, INSIGHTS, CONTEXT, RESAMPLE = map(own_entry, ("judge", "advise", "insights", "context", "resample"))
 
 
 def load_program(entry: Entry, check: str | None) -> Program:
     """`check` replaces the program's own."""
-    if entry in _OWN_ENTRIES:
-        program = Program(function=pkgutil.resolve_name(str(entry)), entry=entry)
+    if function := own_function(entry):
+        program = Program(function=function, entry=entry)
     elif entry.function is not None:
         program = load_function(entry)
     else:

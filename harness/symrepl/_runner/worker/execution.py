@@ -15,6 +15,7 @@ from symrepl._engine.plan import Cost
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.scope import entered
 from symrepl._runner.jobs import Job, Report
+from symrepl._runner.own_functions import with_todays_classes
 from symrepl._runner.program.checkouts import move_into
 from symrepl._runner.program.driver import drive
 from symrepl._runner.program.environment import restore
@@ -44,7 +45,7 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
             skip_public_roots()
         os.environ["SYMREPL_DISABLE"] = "0"
         program = recorded_program(bundle, plan)
-        rerunning = Rerunning(bundle, program, plan, guard, job.folder, on_halt=give_up_soon, on_spend=spent)
+        rerunning = Rerunning(with_todays_classes(bundle), program, plan, guard, job.folder, give_up_soon, spent)
         if not rerunning.playback.live.allows(HUMAN):
             close_input()
         end_imports()
