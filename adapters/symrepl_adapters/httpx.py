@@ -68,10 +68,10 @@ class _Client:
     def _outgoing(self, request: Any, exchange: Exchange) -> Any:
         if exchange.body is _STREAMED or exchange.body is request.content:
             return request
-        headers = [header for header in request.headers.raw if header[0].lower() != b"content-length"]
-        return self._httpx.Request(
-            request.method, request.url, headers=headers, content=exchange.body, extensions=request.extensions
-        )
+        method, url, headers, body = exchange.request
+        raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+        raw = [header for header in raw if header[0].lower() != b"content-length"]
+        return self._httpx.Request(method, url, headers=raw, content=body, extensions=request.extensions)
 
     def _report(self, exchange: Exchange, response: Any) -> None:
         version = response.extensions.get("http_version", b"HTTP/1.1").decode("latin-1")

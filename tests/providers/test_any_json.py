@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from symrepl import _providers as _wire
-from symrepl._engine.effects.model_calls import wire_name
-from symrepl._providers import WIRES
+from symrepl._providers import PROVIDERS, ModelRequest, provider_of
 
-SOURCE = "".join(path.read_text() for path in sorted(Path(_wire.__file__).parent.glob("*.py")))
+SOURCE = "".join(path.read_text() for path in sorted(Path(_wire.__file__).parent.rglob("*.py")))
 WORDS = sorted(set(re.findall(r'"([a-z_.]+)"', SOURCE)))
 ATOMS = [None, True, False, 0, 1, -1, 10**30, 0.5, float("inf"), "", "\ud800", "{", [], {}, [[]], [None]]
 CALL = {"id": "c", "index": 0, "type": "function", "function": {"name": "f", "arguments": "{}"}}
@@ -68,10 +67,10 @@ def assert_well_typed(message):
     assert message.role in {"system", "user", "assistant", "tool"}
 
 
-@pytest.mark.parametrize("wire", WIRES.values(), ids=WIRES)
+@pytest.mark.parametrize("wire", PROVIDERS.values(), ids=PROVIDERS)
 def test_damaged_bodies_are_read_and_left_unchanged(wire):
     rng = random.Random(0)
-    chunks = wire.write_answer({"stream": True}, "Hi").chunks[:-1]
+    chunks = wire.write_answer(ModelRequest("", {"stream": True}), "Hi").chunks[:-1]
     events = [*(json.loads(chunk.partition(b"data: ")[2]) for chunk in chunks), BODY]
     for _ in range(300):
         body = {key: damaged(rng, value) for key, value in BODY.items()}
@@ -83,11 +82,11 @@ def test_damaged_bodies_are_read_and_left_unchanged(wire):
         for message in [*read, *wire.read_system(body), *(r.message for r in replies if r.message)]:
             assert_well_typed(message)
         assert all(isinstance(tool.name, str) for tool in wire.read_tools(body))
-        assert wire_name("POST", wire.endpoint, body) in {None, *WIRES}
+        assert provider_of(ModelRequest(wire.endpoint, body)) in {None, wire}
         assert "A hint" in json.dumps(wire.drop_thinking(wire.add_hint(body, "A hint"), {"s"}))
         assert body == before
 
 
-@pytest.mark.parametrize("wire", WIRES.values(), ids=WIRES)
+@pytest.mark.parametrize("wire", PROVIDERS.values(), ids=PROVIDERS)
 def test_a_body_nested_too_deep_to_parse_has_no_message(wire):
     assert wire.read_reply("[" * 100_000).message is None

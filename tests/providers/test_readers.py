@@ -4,11 +4,14 @@ import json
 
 import pytest
 
-from symrepl._engine.effects.model_calls import wire_name
-from symrepl._providers import WIRES
+from symrepl._base.http import HttpRequest
+from symrepl._bundle.secrets import Secrets
+from symrepl._engine.effects.requests import describe
+from symrepl._engine.record.bodies import Bodies
+from symrepl._providers import PROVIDERS, ModelRequest
 from symrepl._trace import Message, ToolCall, Usage
 
-CHAT, RESPONSES, ANTHROPIC = WIRES.values()
+CHAT, RESPONSES, ANTHROPIC = map(PROVIDERS.get, ["openai-chat", "openai-responses", "anthropic-messages"])
 TURNS = [{"role": "user", "content": "Hi"}]
 PNG = "data:image/png;base64,AAAA"
 VERTEX = "/v1/projects/p/locations/l/publishers/anthropic/models/"
@@ -41,8 +44,13 @@ def chat_stream(*deltas):
     ],
 )
 def test_only_model_calls_have_a_wire(path, body, name):
-    assert wire_name("POST", path, body) == name
-    assert wire_name("GET", path, body) is None
+    def described(method):
+        return describe(
+            HttpRequest(method, f"http://localhost{path}", (), json.dumps(body).encode()), Secrets(), Bodies()
+        )
+
+    assert (described("POST").name if described("POST").kind == "model" else None) == name
+    assert described("GET").kind == "http"
 
 
 @pytest.mark.parametrize(
@@ -128,17 +136,17 @@ def test_input_tokens_include_the_cached_ones():
             "cache_creation_input_tokens": 20,
         },
     ]
-    for wire, usage in zip(WIRES.values(), usages, strict=True):
+    for wire, usage in zip([CHAT, RESPONSES, ANTHROPIC], usages, strict=True):
         assert wire.read_reply(json.dumps({"usage": usage})).usage == Usage(100, 5, 70)
 
 
-@pytest.mark.parametrize("wire", WIRES.values())
+@pytest.mark.parametrize("wire", PROVIDERS.values())
 @pytest.mark.parametrize(
     "event",
     [{"type": "error", "error": {"message": "Overloaded"}}, {"type": "error", "message": "Overloaded"}],
 )
 def test_an_error_event_keeps_what_came_before_it(wire, event):
-    chunks = wire.write_answer({"stream": True}, "Half").chunks
+    chunks = wire.write_answer(ModelRequest("", {"stream": True}), "Half").chunks
     upto = next(index for index, chunk in enumerate(chunks) if b"Half" in chunk)
     reply = wire.read_reply(b"".join(chunks[: upto + 1]).decode() + stream(event))
     assert (reply.message.text, reply.error, reply.stop_reason) == ("Half", "Overloaded", None)
@@ -146,7 +154,7 @@ def test_an_error_event_keeps_what_came_before_it(wire, event):
 
 @pytest.mark.parametrize("text", ["Busy\n", '{"error": "Busy"}', '[{"error": {"message": "Busy"}}]'])
 def test_a_proxys_error_is_read(text):
-    assert {wire.read_reply(text).error for wire in WIRES.values()} == {"Busy"}
+    assert {wire.read_reply(text).error for wire in PROVIDERS.values()} == {"Busy"}
 
 
 def test_a_stream_may_have_a_bom_comments_crlf_and_line_separators_in_its_text():

@@ -9,8 +9,7 @@ import openai
 import pytest
 
 from support.model_server import Call, ModelServer, Reply
-from symrepl._engine.effects.model_calls import wire_name
-from symrepl._providers import WIRES
+from symrepl._providers import PROVIDERS, ModelRequest, provider_of
 from symrepl._trace import Message
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "additionalProperties": False}
@@ -123,22 +122,23 @@ def canned(sdk, server, body, stream, data):
 
 
 def second_request(sdk, response):
-    body, key = sdk.first(), WIRES[sdk.name].conversation_key
+    body, key = sdk.first(), PROVIDERS[sdk.name].conversation_key
     return body | {key: body[key] + sdk.follow(response)}
 
 
 @streamed_or_not
 def test_a_reply_reads_as_it_does_when_the_program_sends_it_back(sdk, server, stream):
-    wire, raw = WIRES[sdk.name], sdk.raw(sdk.first(), stream)
+    wire, raw = PROVIDERS[sdk.name], sdk.raw(sdk.first(), stream)
     reply = wire.read_reply(raw)
     assert (reply.message.text, reply.message.thinking, reply.error) == (TEXT, "Ask both.", None)
     assert [call.arguments for call in reply.message.tool_calls] == [{"city": "Oslo"}, {"city": "Rome"}]
+    assert wire.tool_calls(raw.encode()) == reply.message.tool_calls
     assert reply.usage.input_tokens > reply.usage.output_tokens > 20
     assert reply.stop_reason in {"tool_calls", "tool_use", "completed"}
 
     sdk.send(second_request(sdk, canned(sdk, server, sdk.first(), stream, raw.encode())))
     sent = server.requests[-1]
-    assert wire_name("POST", wire.endpoint, sent.body) == sent.api == sdk.name
+    assert provider_of(ModelRequest(wire.endpoint, sent.body)).name == sent.api == sdk.name
     assert [(tool.name, tool.parameters) for tool in wire.read_tools(sent.body)] == [("weather", SCHEMA)]
     assert (sent.tools, sent.tool_results, sent.last[:4]) == (["weather"], ["mild", "mild"], "mild")
     system, question, *turn, oslo, rome = prompt(wire, sent.body)
@@ -152,14 +152,14 @@ def test_a_reply_reads_as_it_does_when_the_program_sends_it_back(sdk, server, st
 
 @streamed_or_not
 def test_the_sdk_accepts_a_written_answer(sdk, server, stream):
-    answer = WIRES[sdk.name].write_answer(sdk.first() | {"stream": stream}, TEXT)
+    answer = PROVIDERS[sdk.name].write_answer(ModelRequest("", sdk.first() | {"stream": stream}), TEXT)
     assert answer.content_type == ("text/event-stream" if stream else "application/json")
     assert sdk.text(canned(sdk, server, sdk.first(), stream, b"".join(answer.chunks))) == TEXT
     assert server.requests == []
 
 
 def test_a_hint_comes_last_in_a_request_that_the_api_accepts(sdk, server):
-    wire = WIRES[sdk.name]
+    wire = PROVIDERS[sdk.name]
     for body in (sdk.first(), second_request(sdk, sdk.send(sdk.first()))):
         before = copy.deepcopy(body)
         sdk.send(wire.add_hint(body, "Use Celsius."))
@@ -169,7 +169,7 @@ def test_a_hint_comes_last_in_a_request_that_the_api_accepts(sdk, server):
 
 
 def test_thinking_made_under_a_hint_is_refused_until_it_is_dropped(server):
-    sdk, wire = Anthropic(server.url), WIRES["anthropic-messages"]
+    sdk, wire = Anthropic(server.url), PROVIDERS["anthropic-messages"]
     response = sdk.send(wire.add_hint(sdk.first(), "Use Celsius."))
     following = second_request(sdk, response)
     with pytest.raises(anthropic.BadRequestError, match="signature"):
@@ -182,21 +182,21 @@ def test_a_hint_goes_before_a_prefill_whose_thinking_it_makes_stale(server):
     sdk = Anthropic(server.url)
     server.script = lambda request: Reply("It is", thinking="Hm.")
     prefill = {"role": "assistant", "content": [block.to_dict() for block in sdk.send(sdk.first()).content]}
-    sdk.send(WIRES[sdk.name].add_hint(sdk.first() | {"messages": [QUESTION, prefill]}, "Use Celsius."))
+    sdk.send(PROVIDERS[sdk.name].add_hint(sdk.first() | {"messages": [QUESTION, prefill]}, "Use Celsius."))
     assert server.requests[-1].text == "Be brief.\nOslo or Rome?\nUse Celsius.\nIt is"
 
 
 def test_a_tool_call_left_unanswered_is_refused(sdk):
-    body, key = second_request(sdk, sdk.send(sdk.first())), WIRES[sdk.name].conversation_key
+    body, key = second_request(sdk, sdk.send(sdk.first())), PROVIDERS[sdk.name].conversation_key
     with pytest.raises((openai.BadRequestError, anthropic.BadRequestError)) as refusal:
         sdk.send(body | {key: [*body[key][:-1], QUESTION]})
     text = refusal.value.response.text
-    reply = WIRES[sdk.name].read_reply(text)
+    reply = PROVIDERS[sdk.name].read_reply(text)
     assert (reply.message, reply.error) == (None, json.loads(text)["error"]["message"])
 
 
 def test_a_stream_cut_anywhere_reads_as_a_start_of_the_whole(sdk):
-    wire, raw = WIRES[sdk.name], sdk.raw(sdk.first(), stream=True)
+    wire, raw = PROVIDERS[sdk.name], sdk.raw(sdk.first(), stream=True)
     replies = [wire.read_reply(raw[:cut]) for cut in [*range(9), *range(9, len(raw), 23)]]
     texts = {reply.message.text for reply in replies if reply.message}
     assert len(texts) == 4

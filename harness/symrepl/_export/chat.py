@@ -2,13 +2,13 @@
 
 from symrepl._export.transcript import outline_for, present, tools_of, transcript
 from symrepl._formats import outline
-from symrepl._providers.requests import openai_message
+from symrepl._providers.apis.openai_chat import write_message
 from symrepl._trace import Json, Trace
 
 
 def chat_record(trace: Trace) -> Json:
     messages = [
-        openai_message(entry.message, entry.step.agent if entry.step and entry.message.role == "assistant" else None)
+        write_message(entry.message, entry.step.agent if entry.step and entry.message.role == "assistant" else None)
         for entry in transcript(trace)
     ]
     record = {

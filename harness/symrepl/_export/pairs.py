@@ -5,7 +5,7 @@ from pathlib import Path
 
 from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._export.transcript import tool_definition
-from symrepl._providers.requests import openai_message
+from symrepl._providers.apis.openai_chat import write_message
 from symrepl._store.runs import traces_in
 from symrepl._trace import Json, Trace
 
@@ -37,9 +37,9 @@ def _pair(run: Trace, fork: Trace, at: int) -> Json:
         return None
     return {
         # The failed run's own prompt: a model should learn the better turn without the hint.
-        "prompt": [openai_message(message) for message in rejected.prompt],
-        "chosen": [openai_message(chosen.reply)],
-        "rejected": [openai_message(rejected.reply)],
+        "prompt": [write_message(message) for message in rejected.prompt],
+        "chosen": [write_message(chosen.reply)],
+        "rejected": [write_message(rejected.reply)],
         "tools": [tool_definition(tool) for tool in rejected.tools],
         "run": run.id,
         "fork": fork.id,

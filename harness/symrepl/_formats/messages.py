@@ -4,7 +4,7 @@ import unicodedata
 from dataclasses import replace
 
 from symrepl._formats.values import Fields, agent_name, first, objects, parsed, word
-from symrepl._providers import WIRES
+from symrepl._providers import PROVIDERS
 from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Role, ToolCall, ToolSpec, as_text
 
@@ -28,7 +28,7 @@ def read_message(value: Json) -> tuple[Message, ...]:
     """One entry of a conversation. It gives several messages where it holds several tool results."""
     entry = _unwrapped(mapping(value))
     if _is_responses_item(entry):
-        return WIRES["openai-responses"].read_item(entry)
+        return PROVIDERS["openai-responses"].read_item(entry)
     if not (speaker := _speaker(entry)):
         return ()
     known = role_named(speaker)
@@ -140,10 +140,10 @@ def _read_content(role: Role, content: Json) -> tuple[Message, ...]:
     kinds = [word(part.get("type")) for part in objects(content)]
     if any(kind.endswith(("tool_use", "tool_result", "thinking")) for kind in kinds):
         role = "user" if role == "tool" else role
-        return WIRES["anthropic-messages"].read_item({"role": role, "content": content})
+        return PROVIDERS["anthropic-messages"].read_item({"role": role, "content": content})
     if not isinstance(content, list):
         return (Message(role, as_text(content)),)
-    return WIRES["openai-chat"].read_item({"role": role, "content": content})
+    return PROVIDERS["openai-chat"].read_item({"role": role, "content": content})
 
 
 def _has_own_parts(entry: Fields, content: Json) -> bool:

@@ -1,16 +1,22 @@
-"""The providers' wire formats: read a call, add a hint to it, write an answer for it."""
+"""The APIs of model providers. Recording imports this package at a run's first JSON request, and no sooner."""
 
-from collections.abc import Mapping
+from symrepl._providers.bodies import Answer
+from symrepl._providers.provider import Fault, ModelRequest, Provider, Reply, Server, UnsupportedError
+from symrepl._providers.registry import PROVIDERS, provider_named, provider_of
 
-from symrepl._providers.anthropic_messages import AnthropicMessages
-from symrepl._providers.openai_chat import OpenAIChat
-from symrepl._providers.openai_responses import OpenAIResponses
-from symrepl._providers.protocol import Answer, Reply, Wire
+WIRES, Wire = PROVIDERS, Provider
 
-WIRES: Mapping[str, Wire] = {
-    "openai-chat": OpenAIChat(),
-    "openai-responses": OpenAIResponses(),
-    "anthropic-messages": AnthropicMessages(),
-}
-
-__all__ = ["WIRES", "Answer", "Reply", "Wire"]
+__all__ = [
+    "PROVIDERS",
+    "WIRES",
+    "Answer",
+    "Fault",
+    "ModelRequest",
+    "Provider",
+    "Reply",
+    "Server",
+    "UnsupportedError",
+    "Wire",
+    "provider_named",
+    "provider_of",
+]

@@ -1,32 +1,57 @@
-"""Response bodies in any format: a document, a stream or an error."""
+"""Response bodies: a JSON document, an error, or server-sent events that carry JSON."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from symrepl._providers import sse
-from symrepl._providers.loose import count, kind, mapping, mappings, parsed, string
-from symrepl._providers.protocol import Answer
-from symrepl._trace import Json, Usage, as_text
+from symrepl._providers.loose import Document, kind, mapping, mappings, parsed, string
+from symrepl._trace import as_text
 
-Assembler = Callable[[Iterable[dict[str, Json]]], dict[str, Json]]
-"""Makes of a stream's events the document that an unstreamed call would have returned."""
-
+_EVENT_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
+_BOM = "\ufeff".encode()
 _ERROR_PAGE_LENGTH = 500
 
 
-def read_document(text: str, assemble: Assembler) -> dict[str, Json]:
-    text = text.removeprefix("\ufeff")
-    if sse.is_stream(text):
-        return assemble(sse.read_events(text))
-    if text.lstrip().startswith(("{", "[")):
+class Answer(NamedTuple):
+    """A response that symrepl wrote."""
+
+    content_type: str
+    chunks: tuple[bytes, ...]
+
+
+def read_document(body: bytes) -> Document:
+    text = body.decode("utf-8-sig", "replace").strip()
+    if text.startswith(("{", "[")):
         # Google's endpoints wrap an error in a list.
         return next(iter(mappings(parsed(text))), {})
     # A proxy's error, in plain text or HTML.
-    return {"error": text.strip()[:_ERROR_PAGE_LENGTH]}
+    return {"error": text[:_ERROR_PAGE_LENGTH]}
 
 
-def error_of(document: Mapping[str, Json]) -> str | None:
+def server_sent_events(body: bytes) -> Iterator[Document] | None:
+    """None unless the body starts as a stream does, however early it breaks off."""
+    body = body.removeprefix(_BOM).lstrip()
+    is_stream = any(body.startswith(field) or field.startswith(body[:6]) for field in _EVENT_FIELDS)
+    return _events(body) if is_stream else None
+
+
+def _events(body: bytes) -> Iterator[Document]:
+    """Each whole JSON object. One without a `type` takes its event's name."""
+    name, data = "", []
+    for line in [*body.splitlines(), b""]:
+        field, _, value = line.decode(errors="replace").partition(":")
+        if field == "data":
+            data.append(value)
+        elif field == "event":
+            name = value.strip()
+        elif not line:
+            if data and isinstance(event := parsed("\n".join(data)), dict):
+                yield {"type": name} | event if name else event
+            name, data = "", []
+
+
+def error_of(document: Document) -> str | None:
     """The words of an error body or event."""
     if error := document.get("error"):
         return string(mapping(error).get("message")) or as_text(error)
@@ -35,18 +60,20 @@ def error_of(document: Mapping[str, Json]) -> str | None:
     return None
 
 
-def openai_usage(usage: Json, read: str, written: str) -> Usage | None:
-    """OpenAI's two APIs differ only in the names of the counts."""
-    if not mapping(usage):
-        return None
-    cached = mapping(usage.get(f"{read}_details")).get("cached_tokens")
-    return Usage(count(usage.get(read)), count(usage.get(written)), count(cached))
-
-
-def write_document(document: Mapping[str, Json]) -> Answer:
+def write_document(document: Document) -> Answer:
     return Answer("application/json", (json.dumps(document).encode(),))
 
 
-def answer_id(body: Mapping[str, Json], text: str) -> str:
+def write_events(events: Iterable[Document], *, end: tuple[bytes, ...] = ()) -> Answer:
+    """A stream with a chunk for each event, named for its `type` where it has one."""
+    return Answer("text/event-stream", (*map(_frame, events), *end))
+
+
+def _frame(event: Document) -> bytes:
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
+
+
+def answer_id(body: Document, text: str) -> str:
     """The same for the same answer to the same request, so that trials are alike."""
-    return "symrepl" + hashlib.sha256(json.dumps([dict(body), text]).encode()).hexdigest()[:24]
+    return "symrepl" + hashlib.sha256(json.dumps([body, text]).encode()).hexdigest()[:24]

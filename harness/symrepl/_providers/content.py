@@ -1,9 +1,9 @@
-"""Roles, content parts, arguments and tools, which the three formats spell almost alike."""
+"""Roles, content parts, arguments and tools, which the APIs spell almost alike."""
 
 from collections.abc import Iterable, Iterator
 
-from symrepl._providers.loose import kind, mapping, mappings, parsed, string
-from symrepl._trace import Json, Message, Role, ToolSpec, as_text
+from symrepl._providers.loose import Document, count, kind, mapping, mappings, parsed, string
+from symrepl._trace import Json, Message, Role, ToolSpec, Usage, as_text
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -62,7 +62,7 @@ def images_of(content: Json) -> tuple[str, ...]:
     return tuple(filter(None, map(_image_url, mappings(content))))
 
 
-def _image_url(part: dict[str, Json]) -> str:
+def _image_url(part: Document) -> str:
     if kind(part) not in {"image", "image_url", "input_image", "computer_screenshot"}:
         return ""
     source = mapping(part.get("source")) or mapping(part.get("image_url")) or part
@@ -100,3 +100,29 @@ def tool_specs(tools: Json) -> Iterator[ToolSpec]:
             if name := string(spec.get("name")) or kind(tool):
                 parameters = spec.get("parameters", spec.get("input_schema"))
                 yield ToolSpec(name, string(spec.get("description")), parameters)
+
+
+def write_tool(tool: ToolSpec, schema_key: str) -> Document:
+    schema = tool.parameters or {"type": "object", "properties": {}}
+    return {"name": tool.name, "description": tool.description, schema_key: schema}
+
+
+def has_turns(body: Document) -> bool:
+    """Whether `messages` is a conversation, and not some chat service's messages."""
+    turns = body.get("messages")
+    if not isinstance(turns, list):
+        return False
+    return any("role" in mapping(turn) for turn in turns) if turns else bool(string(body.get("model")))
+
+
+def openai_usage(usage: Json, read: str, written: str) -> Usage | None:
+    """OpenAI's two APIs differ only in the names of the counts."""
+    if not mapping(usage):
+        return None
+    cached = mapping(usage.get(f"{read}_details")).get("cached_tokens")
+    return Usage(count(usage.get(read)), count(usage.get(written)), count(cached))
+
+
+def given(**fields: Json) -> Document:
+    """The fields that have a value."""
+    return {key: value for key, value in fields.items() if value}

@@ -1,11 +1,15 @@
 """Reading JSON of any shape: a value of the wrong type counts as absent."""
 
 import json
+from typing import TypeAlias
 
 from symrepl._trace import Json
 
+Document: TypeAlias = dict[str, Json]
+"""A JSON object."""
 
-def mapping(value: Json) -> dict[str, Json]:
+
+def mapping(value: Json) -> Document:
     return value if isinstance(value, dict) else {}
 
 
@@ -13,7 +17,7 @@ def sequence(value: Json) -> list[Json]:
     return value if isinstance(value, list) else []
 
 
-def mappings(value: Json) -> list[dict[str, Json]]:
+def mappings(value: Json) -> list[Document]:
     """The objects in a list; a lone object counts as a list of one."""
     return [value] if isinstance(value, dict) else [v for v in sequence(value) if isinstance(v, dict)]
 

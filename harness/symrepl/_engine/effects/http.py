@@ -9,10 +9,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from symrepl._base.http import Headers, HttpRequest
 from symrepl._bundle.records import Request, Response, Result
 from symrepl._bundle.values import decode_bytes, encode_bytes
 from symrepl._engine.effects import declarations
-from symrepl._engine.effects.requests import Headers, HttpRequest, describe
+from symrepl._engine.effects.requests import describe
 from symrepl._engine.gate import Passage, Scope
 from symrepl._engine.playback import playback_of
 from symrepl._engine.scope import current, entered
@@ -70,7 +71,7 @@ def _exchange_in(scope: Scope, request: HttpRequest) -> Exchange | None:
 class Exchange:
     """One request and its response.
 
-    Where `live`, send `body` inside `sending()`, report the head to `received`, and hand the program the body
+    Where `live`, send `request` inside `sending()`, report the head to `received`, and hand the program the body
     through `relay` or `arelay`. Otherwise answer with `head()` and `chunks()`, or their async forms. Either way,
     call `close` when the program closes the response.
     """
@@ -81,7 +82,6 @@ class Exchange:
                 described, effect=declarations.resolve(described.name, described.effect, scope.gate.effects)
             )
         self._passage = Passage(scope, described)
-        self._request = request
         self._response: Response | None = None
         self._chunks: list[bytes] = []
         self._decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list
@@ -89,14 +89,20 @@ class Exchange:
         self._is_json = False
         self._last_tick = 0
         self.live = True
-        self.body = request.body
-        """What to send: a fork may have changed it."""
+        self.request = request
+        """What to send. It is another object only where a fork has changed the address, headers or body."""
+
+    @property
+    def body(self) -> bytes:
+        return self.request.body
 
     def _open(self) -> Waits[None]:
         passage = self._passage
         self.live = (yield from passage.open()).runs
         if self.live and (playback := playback_of(passage.gate)):
-            self.body = playback.outgoing(passage, self._request)
+            outgoing: bytes | HttpRequest = playback.outgoing(passage, self.request)
+            if outgoing is not self.request.body:
+                self.request = self.request._replace(body=outgoing) if isinstance(outgoing, bytes) else outgoing
         passage.gate.open_streams[passage] = self.close
 
     @contextlib.contextmanager

@@ -3,19 +3,15 @@
 import contextlib
 import functools
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
+from symrepl._base.http import HttpRequest as HttpRequest
 from symrepl._base.terms import Json
 from symrepl._bundle.environment import looks_secret
 from symrepl._bundle.records import Request, Target
 from symrepl._bundle.secrets import Secrets, is_credential
 from symrepl._bundle.values import encode_bytes
-from symrepl._engine.effects.model_calls import wire_name
 from symrepl._engine.record.bodies import Bodies
-
-Headers = Sequence[tuple[str, str]]
 
 _INCIDENTAL_HEADER = re.compile(
     r"host|connection|content-length|transfer-encoding|accept-encoding|user-agent|cookie|date|x-amz-date"
@@ -24,15 +20,6 @@ _INCIDENTAL_HEADER = re.compile(
     r"|traceparent|tracestate|baggage|b3|x-b3-.*|sentry-trace|x-datadog-.*|x-amzn-trace-id|newrelic"
 )
 _MIN_KEY_LENGTH = 16
-_READING_PATHS = ("/count_tokens", "/input_tokens", "/embeddings", "/moderations")
-
-
-@dataclass(frozen=True)
-class HttpRequest:
-    method: str
-    url: str
-    headers: Headers = ()
-    body: bytes = b""
 
 
 def name_of(request: HttpRequest) -> str:
@@ -71,8 +58,8 @@ def describe(request: HttpRequest, secrets: Secrets, bodies: Bodies) -> Request:
         headers[name] = value
     body = _body(content, headers.get("content-type", ""), bodies)
     target = Target(method=request.method, url=request.url, headers=headers)
-    if wire := wire_name(request.method, url.path, body):
-        return Request(kind="model", name=wire, body=body, target=target)
+    if provider := _provider_name(request, body):
+        return Request(kind="model", name=provider, body=body, target=target)
     reads = only_reads(request) or reads_at_provider(url.path, body)
     return Request(kind="http", name=name_of(request), body=body, target=target, effect="read" if reads else None)
 
@@ -87,9 +74,22 @@ def _holds_key(header: str) -> bool:
     return looks_secret(header) or header.endswith("-auth")
 
 
+def _provider_name(request: HttpRequest, body: Json) -> str | None:
+    if request.method.upper() != "POST" or not isinstance(body, dict):
+        return None
+    from symrepl._providers import ModelRequest, provider_of  # A program that asks no model does not pay for it.
+
+    provider = provider_of(ModelRequest(request.url, body))
+    return provider.name if provider else None
+
+
 def reads_at_provider(path: str, body: Json) -> bool:
     """Whether a POST asks a model's provider for something that changes nothing."""
-    return path.endswith(_READING_PATHS) and isinstance(body, dict) and "model" in body
+    if not isinstance(body, dict) or "model" not in body:
+        return False
+    from symrepl._providers import PROVIDERS
+
+    return any(path.endswith(provider.reading_endpoints) for provider in PROVIDERS.values())
 
 
 def _is_key(name: str, value: str) -> bool:

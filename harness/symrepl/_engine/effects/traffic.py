@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
+from symrepl._base.http import Headers, HttpRequest
 from symrepl._bundle.records import Request, Response, Result, Target, Traffic
 from symrepl._bundle.values import decode_bytes, encode_bytes
 from symrepl._engine.effects.dry_runs import dry_run_answer, dry_run_object
-from symrepl._engine.effects.requests import Headers, HttpRequest, name_of, only_reads, with_fixed_boundary
+from symrepl._engine.effects.requests import name_of, only_reads, with_fixed_boundary
 from symrepl._engine.gate import Gate
 from symrepl._trace import Json
 

@@ -12,7 +12,7 @@ from symrepl._bundle.values import NotRebuildableError, decode, encode_bytes, ha
 from symrepl._engine.effects.dry_runs import dry_run_object
 from symrepl._engine.gate import Gate, Passage
 from symrepl._engine.playback.aliases import Aliases
-from symrepl._providers import WIRES
+from symrepl._providers import ModelRequest, provider_named
 from symrepl._trace import Json, Origin
 
 
@@ -53,8 +53,8 @@ class Answers:
         request, text = passage.request, passage.route.text or ""
         content_type = "application/json"
         chunks: Sequence[bytes] = [json.dumps(dry_run_object(text)).encode()]
-        if request.kind == "model":
-            answer = WIRES[request.name].write_answer(request.body, text)
+        if request.kind == "model" and request.target is not None:
+            answer = provider_named(request.name).write_answer(ModelRequest(request.target.url, request.body), text)
             content_type, chunks = answer.content_type, answer.chunks
         response = Response(status=200, headers=(("content-type", content_type),), chunks=tuple(map(len, chunks[:-1])))
         return Result(output=encode_bytes(b"".join(chunks)), response=response)

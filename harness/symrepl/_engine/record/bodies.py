@@ -38,7 +38,11 @@ class Bodies:
 
 
 def conversation_key(body: Json) -> str:
-    return "messages" if isinstance(body, dict) and "messages" in body else "input"
+    """The field in which this body would hold a conversation."""
+    from symrepl._providers import PROVIDERS  # A program that sends no JSON does not pay for it.
+
+    keys = [provider.conversation_key for provider in PROVIDERS.values()]
+    return next((key for key in keys if isinstance(body, dict) and key in body), keys[0])
 
 
 def _rest(content: bytes, cut: int, key: str) -> dict[str, Json]:

@@ -1,19 +1,42 @@
 """Anthropic's Messages API."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Sequence
 
-from symrepl._providers import bodies, content, sse
-from symrepl._providers.loose import count, identifier, kind, mapping, mappings, sequence, string
-from symrepl._providers.protocol import Answer, Reply
+from symrepl._providers import bodies, content
+from symrepl._providers.bodies import Answer
+from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, sequence, string
+from symrepl._providers.provider import ModelRequest, Provider, Reply, Server
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage
 
+_DEFAULT_MAX_TOKENS = 4096
+"""The API requires a limit."""
+_CLOUD_ENDPOINTS = (":rawPredict", ":streamRawPredict", "/invoke")
 
-class AnthropicMessages:
-    endpoint = "/messages"
-    conversation_key = "messages"
 
-    def read_system(self, body: Mapping[str, Json]) -> tuple[Message, ...]:
+class AnthropicMessages(Provider):
+    """Anthropic's Messages API, also as Vertex and Bedrock serve it."""
+
+    name = "anthropic-messages"
+    endpoint = "/v1/messages"
+    model_in_url = r"(?<=/models/)[^/]+(?=:\w*[rR]awPredict)|(?<=/model/).+(?=/invoke)"
+    reading_endpoints = ("/count_tokens",)
+    tool_call_marks = (b'tool_use"',)
+    servers = (Server("ANTHROPIC_API_KEY", "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "x-api-key", ""),)
+    headers = (("anthropic-version", "2023-06-01"),)
+    prefix = "anthropic"
+    sdk_modules = ("anthropic.resources.messages.messages",)
+
+    def recognises(self, request: ModelRequest) -> bool:
+        path, body = request.path, request.body
+        if path.endswith("/messages"):
+            return bool(string(body.get("model"))) and content.has_turns(body)
+        # Vertex counts tokens as if that were a model.
+        in_cloud = path.endswith(_CLOUD_ENDPOINTS) and "/count-tokens:" not in path
+        return in_cloud and "anthropic_version" in body and content.has_turns(body)
+
+    def read_system(self, body: Document) -> tuple[Message, ...]:
         return content.system_of(body.get("system"))
 
     def read_item(self, item: Json) -> tuple[Message, ...]:
@@ -28,21 +51,39 @@ class AnthropicMessages:
             return (message, *results)
         return results if results and not (message.text or message.images) else (*results, message)
 
-    def read_tools(self, body: Mapping[str, Json]) -> tuple[ToolSpec, ...]:
-        return tuple(content.tool_specs(body.get("tools")))
+    def assemble(self, events: Iterable[Document]) -> Document:
+        message: Document = {}
+        usage: Document = {}
+        blocks: dict[int, Document] = {}
+        deltas: defaultdict[int, list[Document]] = defaultdict(list)
+        error = None
+        for event in events:
+            form, index = kind(event), count(event.get("index"))
+            error = error or bodies.error_of(event)
+            if form == "message_start":
+                message = mapping(event.get("message"))
+                usage = mapping(message.get("usage"))
+            elif form == "content_block_start":
+                blocks[index] = mapping(event.get("content_block"))
+            elif form == "content_block_delta":
+                deltas[index].append(mapping(event.get("delta")))
+            elif form == "message_delta":
+                message |= mapping(event.get("delta"))
+                usage |= {key: n for key, n in mapping(event.get("usage")).items() if n is not None}
+        if blocks:
+            message["content"] = [_whole_block(blocks[index], deltas[index]) for index in sorted(blocks)]
+        return message | {"usage": usage, "error": error}
 
-    def read_reply(self, text: str) -> Reply:
-        document = bodies.read_document(text, _assemble)
+    def read_document(self, document: Document) -> Reply:
         blocks = document.get("content")
         return Reply(
             None if blocks is None else _message({"role": "assistant", "content": blocks}),
             _usage(mapping(document.get("usage"))),
             string(document.get("stop_reason")) or None,
-            bodies.error_of(document),
-            _signatures(blocks),
+            signatures=_signatures(blocks),
         )
 
-    def add_hint(self, body: Mapping[str, Json], hint: str) -> dict[str, Json]:
+    def add_hint(self, body: Document, hint: str) -> Document:
         turns = sequence(body.get("messages"))
         block = {"type": "text", "text": hint}
         users = [index for index, turn in enumerate(turns) if mapping(turn).get("role") == "user"]
@@ -55,14 +96,15 @@ class AnthropicMessages:
         stale = {signature for turn in after for signature in _signatures(mapping(turn).get("content"))}
         return {**body, "messages": [*turns[:at], hinted, *_without_thinking(after, stale)]}
 
-    def drop_thinking(self, body: Mapping[str, Json], signatures: Collection[str]) -> dict[str, Json]:
+    def drop_thinking(self, body: Document, signatures: Collection[str]) -> Document:
         if not signatures or not isinstance(body.get("messages"), list):
-            return dict(body)
+            return body
         return {**body, "messages": _without_thinking(body["messages"], signatures)}
 
-    def write_answer(self, body: Mapping[str, Json], text: str) -> Answer:
+    def write_answer(self, request: ModelRequest, text: str) -> Answer:
+        body = request.body
         ending = {"stop_reason": "end_turn", "stop_sequence": None}
-        begun: dict[str, Json] = {
+        begun: Document = {
             "id": f"msg_{bodies.answer_id(body, text)}",
             "type": "message",
             "role": "assistant",
@@ -73,7 +115,7 @@ class AnthropicMessages:
         }
         if not body.get("stream"):
             return bodies.write_document(begun | ending | {"content": [{"type": "text", "text": text}]})
-        events: list[dict[str, Json]] = [
+        events: list[Document] = [
             {"type": "message_start", "message": begun},
             {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
             {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
@@ -81,10 +123,49 @@ class AnthropicMessages:
             {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 0}},
             {"type": "message_stop"},
         ]
-        return sse.write_events(events)
+        return bodies.write_events(events)
+
+    def write_request(
+        self,
+        model: str,
+        prompt: Iterable[Message],
+        tools: Sequence[ToolSpec] = (),
+        *,
+        max_tokens: int | None = None,
+        schema: Document | None = None,
+    ) -> Document:
+        system, turns = [], list[Json]()
+        for message in prompt:
+            role = "assistant" if message.role == "assistant" else "user"
+            if message.role == "system":
+                system.append(message.text)
+            elif turns and turns[-1]["role"] == role:
+                turns[-1]["content"] += _write_blocks(message)
+            elif blocks := _write_blocks(message):
+                turns.append({"role": role, "content": blocks})
+        return {"model": model, "max_tokens": max_tokens or _DEFAULT_MAX_TOKENS, "messages": turns} | content.given(
+            system="\n\n".join(system),
+            tools=[content.write_tool(tool, "input_schema") for tool in tools],
+            output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
+        )
 
 
-def _message(turn: dict[str, Json]) -> Message:
+def _write_blocks(message: Message) -> list[Json]:
+    said = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    said += map(_write_image, message.images)
+    if message.role == "tool" and message.tool_call_id:
+        return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": said}]
+    calls = message.tool_calls
+    return [*said, *({"type": "tool_use", "id": c.id, "name": c.name, "input": mapping(c.arguments)} for c in calls)]
+
+
+def _write_image(url: str) -> Json:
+    inline = re.fullmatch(r"data:([^;]+);base64,(.*)", url, re.DOTALL)
+    source = {"type": "base64", "media_type": inline[1], "data": inline[2]} if inline else {"type": "url", "url": url}
+    return {"type": "image", "source": source}
+
+
+def _message(turn: Document) -> Message:
     said = turn["content"]
     calls = tuple(
         ToolCall(identifier(b.get("id")), string(b.get("name")), content.arguments_of(b.get("input")))
@@ -101,7 +182,7 @@ def _message(turn: dict[str, Json]) -> Message:
     )
 
 
-def _result(block: dict[str, Json]) -> Message:
+def _result(block: Document) -> Message:
     said = block.get("content")
     return Message(
         "tool",
@@ -112,7 +193,7 @@ def _result(block: dict[str, Json]) -> Message:
     )
 
 
-def _usage(usage: dict[str, Json]) -> Usage | None:
+def _usage(usage: Document) -> Usage | None:
     if not usage:
         return None
     # `input_tokens` counts only what was neither read from the cache nor written to it.
@@ -143,31 +224,7 @@ def _without_thinking(turns: list[Json], signatures: Collection[str]) -> list[Js
     return kept
 
 
-def _assemble(events: Iterable[dict[str, Json]]) -> dict[str, Json]:
-    message: dict[str, Json] = {}
-    usage: dict[str, Json] = {}
-    blocks: dict[int, dict[str, Json]] = {}
-    deltas: defaultdict[int, list[dict[str, Json]]] = defaultdict(list)
-    error = None
-    for event in events:
-        form, index = kind(event), count(event.get("index"))
-        error = error or bodies.error_of(event)
-        if form == "message_start":
-            message = mapping(event.get("message"))
-            usage = mapping(message.get("usage"))
-        elif form == "content_block_start":
-            blocks[index] = mapping(event.get("content_block"))
-        elif form == "content_block_delta":
-            deltas[index].append(mapping(event.get("delta")))
-        elif form == "message_delta":
-            message |= mapping(event.get("delta"))
-            usage |= {key: n for key, n in mapping(event.get("usage")).items() if n is not None}
-    if blocks:
-        message["content"] = [_whole_block(blocks[index], deltas[index]) for index in sorted(blocks)]
-    return message | {"usage": usage, "error": error}
-
-
-def _whole_block(start: dict[str, Json], deltas: list[dict[str, Json]]) -> dict[str, Json]:
+def _whole_block(start: Document, deltas: list[Document]) -> Document:
     def joined(key: str) -> str:
         return "".join(string(part.get(key)) for part in [start, *deltas])
 

@@ -1,43 +1,77 @@
 """OpenAI's Chat Completions, and the many servers that copy it."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Sequence
 
-from symrepl._providers import bodies, content, sse
-from symrepl._providers.loose import count, identifier, kind, mapping, mappings, sequence, string
-from symrepl._providers.protocol import Answer, Reply
+from symrepl._providers import bodies, content
+from symrepl._providers.bodies import Answer
+from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, sequence, string
+from symrepl._providers.provider import ModelRequest, Provider, Reply, Server
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, as_text
 
 _STREAMED_TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 
 
-class OpenAIChat:
-    endpoint = "/chat/completions"
-    conversation_key = "messages"
+class OpenAIChat(Provider):
+    """OpenAI's Chat Completions, also as Azure and many others serve it."""
 
-    def read_system(self, body: Mapping[str, Json]) -> tuple[Message, ...]:
-        return ()
+    name = "openai-chat"
+    endpoint = "/chat/completions"
+    model_in_url = r"(?<=/deployments/)[^/]+|(?<=/models/)[^/]+(?=:\w*[rR]awPredict)"
+    reading_endpoints = ("/embeddings", "/moderations")
+    tool_call_marks = (b'"function', b'"custom"', b'"arguments"')
+    servers = (
+        Server("OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL"),
+        Server("OPENAI_API_KEY", url_variable="OPENAI_API_BASE"),
+        Server("AZURE_OPENAI_API_KEY", url_variable="AZURE_OPENAI_ENDPOINT", header="api-key", scheme=""),
+        Server("ANTHROPIC_API_KEY", "https://api.anthropic.com/v1"),
+        Server("DEEPSEEK_API_KEY", "https://api.deepseek.com"),
+        Server("GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"),
+        Server("GROQ_API_KEY", "https://api.groq.com/openai/v1"),
+        Server("MISTRAL_API_KEY", "https://api.mistral.ai/v1"),
+        Server("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
+        Server("TOGETHER_API_KEY", "https://api.together.xyz/v1"),
+        Server("XAI_API_KEY", "https://api.x.ai/v1"),
+    )
+    prefix = "openai"
+    sdk_modules = ("openai.resources.chat.chat",)
+
+    def recognises(self, request: ModelRequest) -> bool:
+        path, body = request.path, request.body
+        on_vertex = path.endswith((":rawPredict", ":streamRawPredict")) and "/count-tokens:" not in path
+        on_vertex = on_vertex and bool(string(body.get("model"))) and "anthropic_version" not in body
+        return (path.endswith(self.endpoint) or on_vertex) and content.has_turns(body)
 
     def read_item(self, item: Json) -> tuple[Message, ...]:
         if not isinstance(item, dict):
             return content.plain_turn(item)
         return (_message(item),) if "role" in item or "content" in item else ()
 
-    def read_tools(self, body: Mapping[str, Json]) -> tuple[ToolSpec, ...]:
+    def read_tools(self, body: Document) -> tuple[ToolSpec, ...]:
         return (*content.tool_specs(body.get("tools")), *content.tool_specs(body.get("functions")))
 
-    def read_reply(self, text: str) -> Reply:
-        document = bodies.read_document(text, _assemble)
+    def assemble(self, events: Iterable[Document]) -> Document:
+        deltas, finish_reason, usage, error = [], None, None, None
+        for chunk in events:
+            choice = _first_choice(chunk)
+            if delta := mapping(choice.get("delta")):
+                deltas.append(delta)
+            finish_reason = choice.get("finish_reason") or finish_reason
+            usage = chunk.get("usage") or usage
+            error = error or bodies.error_of(chunk)
+        choice = {"message": _joined(deltas) if deltas else None, "finish_reason": finish_reason}
+        return {"choices": [choice], "usage": usage, "error": error}
+
+    def read_document(self, document: Document) -> Reply:
         choice = _first_choice(document)
         said = mapping(choice.get("message"))
         return Reply(
             _message(said | {"role": "assistant"}) if said else None,
-            bodies.openai_usage(document.get("usage"), "prompt_tokens", "completion_tokens"),
+            content.openai_usage(document.get("usage"), "prompt_tokens", "completion_tokens"),
             "refusal" if said.get("refusal") else string(choice.get("finish_reason")) or None,
-            bodies.error_of(document),
         )
 
-    def add_hint(self, body: Mapping[str, Json], hint: str) -> dict[str, Json]:
+    def add_hint(self, body: Document, hint: str) -> Document:
         messages = list(sequence(body.get("messages")))
         prefill = [messages.pop()] if messages and mapping(messages[-1]).get("prefix") else []
         last = mapping(messages[-1]) if messages else {}
@@ -50,10 +84,8 @@ class OpenAIChat:
             messages[-1] = last | {"content": f"{as_text(said)}\n\n{hint}" if said else hint}
         return {**body, "messages": messages + prefill}
 
-    def drop_thinking(self, body: Mapping[str, Json], signatures: Collection[str]) -> dict[str, Json]:
-        return dict(body)
-
-    def write_answer(self, body: Mapping[str, Json], text: str) -> Answer:
+    def write_answer(self, request: ModelRequest, text: str) -> Answer:
+        body = request.body
         head = {
             "id": f"chatcmpl-{bodies.answer_id(body, text)}",
             "object": "chat.completion.chunk" if body.get("stream") else "chat.completion",
@@ -62,7 +94,7 @@ class OpenAIChat:
         }
         usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
-        def saying(finish_reason: str | None, **fields: Json) -> dict[str, Json]:
+        def saying(finish_reason: str | None, **fields: Json) -> Document:
             choice = {"finish_reason": finish_reason, "logprobs": None, **fields}
             return head | {"choices": [{"index": i, **choice} for i in range(count(body.get("n")) or 1)]}
 
@@ -76,10 +108,39 @@ class OpenAIChat:
         ]
         if mapping(body.get("stream_options")).get("include_usage"):
             chunks.append(head | {"choices": [], "usage": usage})
-        return sse.write_events(chunks, end=(b"data: [DONE]\n\n",))
+        return bodies.write_events(chunks, end=(b"data: [DONE]\n\n",))
+
+    def write_request(
+        self,
+        model: str,
+        prompt: Iterable[Message],
+        tools: Sequence[ToolSpec] = (),
+        *,
+        max_tokens: int | None = None,
+        schema: Document | None = None,
+    ) -> Document:
+        form = schema and {"name": schema["title"], "schema": schema, "strict": True}
+        return {"model": model, "messages": list(map(write_message, prompt))} | content.given(
+            tools=[{"type": "function", "function": content.write_tool(tool, "parameters")} for tool in tools],
+            max_completion_tokens=max_tokens,
+            response_format=form and {"type": "json_schema", "json_schema": form},
+        )
 
 
-def _message(item: dict[str, Json]) -> Message:
+def write_message(message: Message, agent: str | None = None) -> Document:
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.arguments)}}
+        for call in message.tool_calls
+    ]
+    # OpenAI refuses a name with any of these characters.
+    name = re.sub(r"[\s<|\\/>]", "_", agent or message.name or "") if message.role != "tool" else None
+    said = [{"type": "text", "text": message.text}, *images] if images else message.text
+    optional = content.given(name=name != message.role and name, tool_calls=calls, tool_call_id=message.tool_call_id)
+    return {"role": message.role, "content": said} | optional
+
+
+def _message(item: Document) -> Message:
     role, said = content.role_of(item.get("role")), item.get("content")
     text = content.result_text(said) if role == "tool" else content.text_of(said)
     calls = mappings(item.get("tool_calls")) or mappings(item.get("function_call") or None)
@@ -96,7 +157,7 @@ def _message(item: dict[str, Json]) -> Message:
     )
 
 
-def _call(call: dict[str, Json]) -> ToolCall:
+def _call(call: Document) -> ToolCall:
     call_id = identifier(call.get("id"))
     if custom := mapping(call.get("custom")):
         return ToolCall(call_id, string(custom.get("name")), string(custom.get("input")))
@@ -105,24 +166,24 @@ def _call(call: dict[str, Json]) -> ToolCall:
     return ToolCall(call_id, string(function.get("name")), arguments)
 
 
-def _first_choice(document: dict[str, Json]) -> dict[str, Json]:
+def _first_choice(document: Document) -> Document:
     return next((choice for choice in mappings(document.get("choices")) if not choice.get("index")), {})
 
 
-@dataclass(slots=True)
 class _StreamedCall:
-    index: int
-    id: str
-    is_custom: bool
-    name: str = ""
-    pieces: list[str] = field(default_factory=list)
+    """A tool call whose name and arguments arrive in pieces."""
 
-    def whole(self) -> dict[str, Json]:
+    def __init__(self, index: int, call_id: str, is_custom: bool) -> None:
+        self.index, self.id, self.is_custom = index, call_id, is_custom
+        self.name = ""
+        self.pieces: list[str] = []
+
+    def whole(self) -> Document:
         form, key = ("custom", "input") if self.is_custom else ("function", "arguments")
         return {"id": self.id, form: {"name": self.name, key: "".join(self.pieces)}}
 
 
-def _add_fragment(calls: list[_StreamedCall], fragment: dict[str, Json]) -> None:
+def _add_fragment(calls: list[_StreamedCall], fragment: Document) -> None:
     index, call_id = count(fragment.get("index")), identifier(fragment.get("id"))
     call = next((call for call in reversed(calls) if call.index == index), None)
     # Some servers give every call the same index, or none: there a new id starts a new call.
@@ -136,20 +197,7 @@ def _add_fragment(calls: list[_StreamedCall], fragment: dict[str, Json]) -> None
     call.pieces.append(as_text(function.get("arguments", function.get("input"))))
 
 
-def _assemble(chunks: Iterable[dict[str, Json]]) -> dict[str, Json]:
-    deltas, finish_reason, usage, error = [], None, None, None
-    for chunk in chunks:
-        choice = _first_choice(chunk)
-        if delta := mapping(choice.get("delta")):
-            deltas.append(delta)
-        finish_reason = choice.get("finish_reason") or finish_reason
-        usage = chunk.get("usage") or usage
-        error = error or bodies.error_of(chunk)
-    choice = {"message": _joined(deltas) if deltas else None, "finish_reason": finish_reason}
-    return {"choices": [choice], "usage": usage, "error": error}
-
-
-def _joined(deltas: list[dict[str, Json]]) -> dict[str, Json]:
+def _joined(deltas: list[Document]) -> Document:
     calls: list[_StreamedCall] = []
     for delta in deltas:
         legacy = [{"function": function} for function in mappings(delta.get("function_call") or None)]

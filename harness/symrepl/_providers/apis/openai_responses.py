@@ -1,11 +1,13 @@
 """OpenAI's Responses API."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Sequence
 
-from symrepl._providers import bodies, content, sse
-from symrepl._providers.loose import count, identifier, kind, mapping, mappings, sequence, string
-from symrepl._providers.protocol import Answer, Reply
+from symrepl._providers import bodies, content
+from symrepl._providers.apis.openai_chat import OpenAIChat
+from symrepl._providers.bodies import Answer
+from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, sequence, string
+from symrepl._providers.provider import ModelRequest, Provider, Reply
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, as_text
 
 _BUILT_IN_ARGUMENTS = ("arguments", "action", "actions", "operation", "queries", "code", "revised_prompt")
@@ -22,13 +24,34 @@ _FIELD_OF_DELTA = {
 }
 
 
-class OpenAIResponses:
-    """A turn here is several items. A reply joins them in one message; sent back, each reads as its own."""
+class OpenAIResponses(Provider):
+    """OpenAI's Responses API. A turn is several items: a reply joins them, but sent back each is its own message."""
 
+    name = "openai-responses"
     endpoint = "/responses"
     conversation_key = "input"
+    reading_endpoints = ("/input_tokens",)
+    tool_call_marks = (b'_call"', b'"program"', b'"mcp_approval_request"')
+    servers = OpenAIChat.servers
+    sdk_modules = ("openai.resources.responses.responses",)
 
-    def read_system(self, body: Mapping[str, Json]) -> tuple[Message, ...]:
+    def recognises(self, request: ModelRequest) -> bool:
+        path, body = request.path, request.body
+        if not path.endswith(self.endpoint):
+            return False
+        if "id" in mapping(body.get("prompt")) and path.endswith("/v1/responses"):
+            return True  # A stored prompt holds both the model and the input.
+        has_model = bool(string(body.get("model"))) or "/openai/" in path
+        return has_model and not body.keys().isdisjoint({"input", "previous_response_id", "conversation"})
+
+    def keeps_history(self, body: Document) -> bool:
+        return bool(body.get("previous_response_id") or body.get("conversation"))
+
+    def side_effects(self, body: Document) -> dict[str, str]:
+        stores = body.get("conversation") and "would add to a conversation that the provider stores"
+        return content.given(conversation=stores) | super().side_effects(body)
+
+    def read_system(self, body: Document) -> tuple[Message, ...]:
         return content.system_of(body.get("instructions"))
 
     def read_item(self, item: Json) -> tuple[Message, ...]:
@@ -47,11 +70,26 @@ class OpenAIResponses:
             return (Message(role, content.text_of(said), name, images=content.images_of(said)),)
         return ()
 
-    def read_tools(self, body: Mapping[str, Json]) -> tuple[ToolSpec, ...]:
-        return tuple(content.tool_specs(body.get("tools")))
+    def assemble(self, events: Iterable[Document]) -> Document:
+        response: Document = {}
+        items: dict[int, Document] = {}
+        unfinished: defaultdict[int, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        error = None
+        for event in events:
+            form, index = kind(event), count(event.get("output_index"))
+            response = mapping(event.get("response")) or response
+            error = error or bodies.error_of(event)
+            if form in {"response.output_item.added", "response.output_item.done"}:
+                items[index] = mapping(event.get("item"))
+                unfinished.pop(index, None)
+            elif form in _FIELD_OF_DELTA:
+                unfinished[index][_FIELD_OF_DELTA[form]].append(as_text(event.get("delta")))
+        for index, fields in unfinished.items():
+            items[index] = items.get(index, {}) | {key: "".join(pieces) for key, pieces in fields.items()}
+        output = response.get("output") or [items[index] for index in sorted(items)]
+        return response | {"output": output, "error": response.get("error") or error}
 
-    def read_reply(self, text: str) -> Reply:
-        document = bodies.read_document(text, _assemble)
+    def read_document(self, document: Document) -> Reply:
         items = mappings(document.get("output"))
         turn = [message for item in items for message in self.read_item(item) if message.role != "tool"]
         message = Message(
@@ -63,20 +101,17 @@ class OpenAIResponses:
         )
         return Reply(
             message if items or document.get("status") == "completed" else None,
-            bodies.openai_usage(document.get("usage"), "input_tokens", "output_tokens"),
+            content.openai_usage(document.get("usage"), "input_tokens", "output_tokens"),
             _stop_reason(document),
-            bodies.error_of(document),
         )
 
-    def add_hint(self, body: Mapping[str, Json], hint: str) -> dict[str, Json]:
+    def add_hint(self, body: Document, hint: str) -> Document:
         given = body.get("input")
         items = [{"role": "user", "content": given}] if string(given) else sequence(given)
         return {**body, "input": [*items, {"role": "user", "content": hint}]}
 
-    def drop_thinking(self, body: Mapping[str, Json], signatures: Collection[str]) -> dict[str, Json]:
-        return dict(body)
-
-    def write_answer(self, body: Mapping[str, Json], text: str) -> Answer:
+    def write_answer(self, request: ModelRequest, text: str) -> Answer:
+        body = request.body
         answer_id = bodies.answer_id(body, text)
         part = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
         item = {"type": "message", "id": f"msg_{answer_id}", "role": "assistant", "status": "completed"}
@@ -100,8 +135,37 @@ class OpenAIResponses:
         }
         return _stream(response) if body.get("stream") else bodies.write_document(response)
 
+    def write_request(
+        self,
+        model: str,
+        prompt: Iterable[Message],
+        tools: Sequence[ToolSpec] = (),
+        *,
+        max_tokens: int | None = None,
+        schema: Document | None = None,
+    ) -> Document:
+        form = schema and {"type": "json_schema", "name": schema["title"], "schema": schema, "strict": True}
+        items = [item for message in prompt for item in _write_items(message)]
+        return {"model": model, "input": items, "store": False} | content.given(
+            tools=[{"type": "function", **content.write_tool(tool, "parameters")} for tool in tools],
+            max_output_tokens=max_tokens,
+            text=form and {"format": form},
+        )
 
-def _call_and_result(item: dict[str, Json]) -> tuple[Message, ...]:
+
+def _write_items(message: Message) -> list[Json]:
+    if message.role == "tool" and message.tool_call_id:
+        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.text}]
+    images = [{"type": "input_image", "image_url": url} for url in message.images]
+    said = [{"type": "input_text", "text": message.text}, *images] if images else message.text
+    calls = [
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
+        for call in message.tool_calls
+    ]
+    return [{"role": message.role.replace("tool", "user"), "content": said}, *calls] if said else [*calls]
+
+
+def _call_and_result(item: Document) -> tuple[Message, ...]:
     """A tool that the provider runs has its result in the same item."""
     form = kind(item)
     arguments: Json
@@ -118,7 +182,7 @@ def _call_and_result(item: dict[str, Json]) -> tuple[Message, ...]:
     return (Message("assistant", tool_calls=(call,), images=images), *results[:1])
 
 
-def _result(item: dict[str, Json], output: Json) -> Message:
+def _result(item: Document, output: Json) -> Message:
     return Message(
         "tool",
         content.result_text(output),
@@ -128,11 +192,11 @@ def _result(item: dict[str, Json], output: Json) -> Message:
     )
 
 
-def _call_id(item: dict[str, Json]) -> str:
+def _call_id(item: Document) -> str:
     return identifier(item.get("call_id")) or identifier(item.get("id"))
 
 
-def _stop_reason(document: dict[str, Json]) -> str | None:
+def _stop_reason(document: Document) -> str | None:
     parts = (part for item in mappings(document.get("output")) for part in mappings(item.get("content")))
     if any(kind(part) == "refusal" for part in parts):
         return "refusal"
@@ -141,32 +205,12 @@ def _stop_reason(document: dict[str, Json]) -> str | None:
     return reason or (None if status in {"", "queued", "in_progress"} else status)
 
 
-def _assemble(events: Iterable[dict[str, Json]]) -> dict[str, Json]:
-    response: dict[str, Json] = {}
-    items: dict[int, dict[str, Json]] = {}
-    unfinished: defaultdict[int, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    error = None
-    for event in events:
-        form, index = kind(event), count(event.get("output_index"))
-        response = mapping(event.get("response")) or response
-        error = error or bodies.error_of(event)
-        if form in {"response.output_item.added", "response.output_item.done"}:
-            items[index] = mapping(event.get("item"))
-            unfinished.pop(index, None)
-        elif form in _FIELD_OF_DELTA:
-            unfinished[index][_FIELD_OF_DELTA[form]].append(as_text(event.get("delta")))
-    for index, fields in unfinished.items():
-        items[index] = items.get(index, {}) | {key: "".join(pieces) for key, pieces in fields.items()}
-    output = response.get("output") or [items[index] for index in sorted(items)]
-    return response | {"output": output, "error": response.get("error") or error}
-
-
-def _stream(response: dict[str, Json]) -> Answer:
+def _stream(response: Document) -> Answer:
     (item,) = response["output"]
     (part,) = item["content"]
-    begun: dict[str, Json] = response | {"status": "in_progress", "output": [], "usage": None}
+    begun: Document = response | {"status": "in_progress", "output": [], "usage": None}
     place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
-    events: dict[str, dict[str, Json]] = {
+    events: dict[str, Document] = {
         "created": {"response": begun},
         "in_progress": {"response": begun},
         "output_item.added": {"output_index": 0, "item": item | {"status": "in_progress", "content": []}},
@@ -177,7 +221,7 @@ def _stream(response: dict[str, Json]) -> Answer:
         "output_item.done": {"output_index": 0, "item": item},
         "completed": {"response": response},
     }
-    return sse.write_events(
+    return bodies.write_events(
         {"type": f"response.{name}", "sequence_number": number, **fields}
         for number, (name, fields) in enumerate(events.items())
     )

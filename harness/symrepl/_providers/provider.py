@@ -1,0 +1,239 @@
+"""`Provider`: all that symrepl knows of one model API."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import ClassVar, Literal, NamedTuple
+from urllib.parse import quote, unquote, urlsplit
+
+from symrepl._base.errors import SymreplError
+from symrepl._base.http import Headers, HttpRequest
+from symrepl._providers import bodies, content
+from symrepl._providers.bodies import Answer
+from symrepl._providers.loose import Document, kind, mapping, mappings, string
+from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage
+
+Fault = Literal["outage", "refusal"]
+"""Why a call failed. An outage (also a bad key, or no credit) would have met any request; a refusal is of this one."""
+
+_OUTAGE_STATUSES = {401, 402, 403, 404, 408, 409, 429}
+# Providers report these with status 400 and the code of any invalid request, so only their words tell.
+_ACCOUNT_TROUBLE = re.compile(r"credit|billing|quota|usage limit|insufficient (balance|funds)|api[ _]key", re.I)
+_INSTRUCTING = ("system", "developer")
+
+
+class ModelRequest(NamedTuple):
+    """A model call's address and parsed body. Some APIs name the model, or ask for a stream, in the address."""
+
+    url: str
+    body: Document
+
+    @property
+    def path(self) -> str:
+        return urlsplit(self.url).path.rstrip("/")
+
+
+class Reply(NamedTuple):
+    """What a response says."""
+
+    message: Message | None
+    usage: Usage | None = None
+    stop_reason: str | None = None
+    error: str | None = None
+    """The provider's own words, from an error body or an error event in a stream."""
+    signatures: frozenset[str] = frozenset()
+    """Of the thinking blocks that the provider bound to the prompt."""
+
+
+class Server(NamedTuple):
+    """A place that serves an API, and the key that belongs to it."""
+
+    key_variable: str
+    url: str = ""
+    """The base URL, unless `url_variable` is set in the environment."""
+    url_variable: str = ""
+    header: str = "authorization"
+    scheme: str = "Bearer "
+
+    def base_url(self, environ: Mapping[str, str]) -> str:
+        return (environ.get(self.url_variable) or self.url).rstrip("/")
+
+
+class UnsupportedError(SymreplError):
+    """A provider was asked for something that symrepl cannot do in its API."""
+
+
+class Provider:
+    """One model API. To add one, put a subclass with a `name` into a module of `apis/`.
+
+    Only `name` and `endpoint` are needed for its calls to be steps that replay and resample. Until a subclass overrides
+    them, readers find nothing and writers raise `UnsupportedError`.
+
+    Readers take whatever crossed the wire: they skip what they do not know, and never raise. Writers return a new
+    value and leave theirs unchanged.
+    """
+
+    name: ClassVar[str] = "unknown"
+    """Stored in bundles, so it never changes."""
+    endpoint: ClassVar[str] = ""
+    """What follows the base URL, such as `/chat/completions`."""
+    conversation_key: ClassVar[str] = "messages"
+    """The body's field that holds the conversation."""
+    model_in_url: ClassVar[str] = ""
+    """A pattern that matches the model's name, and no more, in an address that has it."""
+    reading_endpoints: ClassVar[tuple[str, ...]] = ()
+    """Where a POST is no model call and changes nothing, such as one that counts tokens."""
+    tool_call_marks: ClassVar[tuple[bytes, ...]] = (b"",)
+    """A response that holds none of these calls no tool, and recording need not parse it."""
+    servers: ClassVar[tuple[Server, ...]] = ()
+    """The first is the provider's own."""
+    headers: ClassVar[Headers] = ()
+    """What each request must carry, beside its key."""
+    prefix: ClassVar[str] = ""
+    """What stands for this API in `--model PREFIX:NAME`."""
+    sdk_modules: ClassVar[tuple[str, ...]] = ()
+    """What its SDK imports at the first call, which a worker imports ahead."""
+
+    # Reading a request
+
+    def recognises(self, request: ModelRequest) -> bool:
+        """Whether this POST asks for a model's answer. Recording asks it of each, so it must be quick."""
+        return request.path.endswith(self.endpoint) and self.conversation_key in request.body
+
+    def model_of(self, request: ModelRequest) -> str:
+        found = self.model_in_url and re.search(self.model_in_url, request.url)
+        return string(request.body.get("model")) or (unquote(found[0]) if found else "")
+
+    def read_system(self, body: Document) -> tuple[Message, ...]:
+        """The instructions that stand outside the conversation field."""
+        return ()
+
+    def read_item(self, item: Json) -> tuple[Message, ...]:
+        """One entry of the conversation field, or the whole field where it is a string."""
+        return ()
+
+    def read_tools(self, body: Document) -> tuple[ToolSpec, ...]:
+        return tuple(content.tool_specs(body.get("tools")))
+
+    def keeps_history(self, body: Document) -> bool:
+        """Whether the earlier turns are on the provider's server, and not in this body."""
+        return False
+
+    def side_effects(self, body: Document) -> dict[str, str]:
+        """What this call does beyond answering, under the name with which `--allow` lets it."""
+        if body.get("mcp_servers") or any(kind(tool) == "mcp" for tool in mappings(body.get("tools"))):
+            return {"hosted-mcp": "lets the provider call MCP tools, which symrepl cannot hold back"}
+        return {}
+
+    # Reading a response
+
+    def read_reply(self, body: bytes | str) -> Reply:
+        """A whole response body: a document, an error, or a stream that may break off anywhere."""
+        body = body.encode(errors="replace") if isinstance(body, str) else body
+        events = self.read_events(body)
+        document = bodies.read_document(body) if events is None else self.assemble(events)
+        return self.read_document(document)._replace(error=bodies.error_of(document))
+
+    def read_events(self, body: bytes) -> Iterable[Document] | None:
+        """The events of a stream, or None if the body is not one. An API with other framing overrides this."""
+        return bodies.server_sent_events(body)
+
+    def assemble(self, events: Iterable[Document]) -> Document:
+        """The document that the call would have returned unstreamed, with any error event's words as `error`."""
+        return {}
+
+    def read_document(self, document: Document) -> Reply:
+        return Reply(None)
+
+    def tool_calls(self, body: bytes) -> tuple[ToolCall, ...]:
+        """As in `read_reply`, but next to free where the model called no tool."""
+        message = self.read_reply(body).message if any(mark in body for mark in self.tool_call_marks) else None
+        return message.tool_calls if message else ()
+
+    def fault(self, status: int, reply: Reply) -> Fault | None:
+        """None where the model answered, if only to decline."""
+        if status < 400:
+            return "outage" if reply.error else None
+        if status in _OUTAGE_STATUSES or status >= 500 or _ACCOUNT_TROUBLE.search(reply.error or ""):
+            return "outage"
+        return "refusal"
+
+    # Changing a request
+
+    def add_hint(self, body: Document, hint: str) -> Document:
+        """Put the hint last in the conversation, in a form that the API accepts."""
+        raise self.unsupported("add a hint to")
+
+    def set_model(self, request: ModelRequest, model: str) -> ModelRequest:
+        url, found = request.url, 0
+        if self.model_in_url:
+            url, found = re.subn(self.model_in_url, quote(model, safe="@:"), url, count=1)
+        if not found and not self.servers and "model" not in request.body:
+            raise self.unsupported("choose the model of")
+        return ModelRequest(url, request.body | ({"model": model} if "model" in request.body or not found else {}))
+
+    def set_history(self, body: Document, history: Sequence[Json]) -> Document:
+        """The request keeps its own instructions, and all from the user's last message in `history` on.
+
+        One that does not hold that message is about something else, and stays as it is.
+        """
+        items = body.get(self.conversation_key)
+        said = max((at for at, item in enumerate(history) if mapping(item).get("role") == "user"), default=None)
+        if said is None or not isinstance(items, list) or history[said] not in items:
+            return body
+        start = max(at for at, item in enumerate(items) if item == history[said])
+        instructions = [item for item in items[:start] if mapping(item).get("role") in _INSTRUCTING]
+        earlier = [item for item in history[:said] if mapping(item).get("role") not in _INSTRUCTING]
+        return body | {self.conversation_key: [*instructions, *earlier, *items[start:]]}
+
+    def drop_thinking(self, body: Document, signatures: Collection[str]) -> Document:
+        """Leave out the thinking blocks with these signatures, keeping the request valid."""
+        return body
+
+    def rewrite(self, original: HttpRequest, changed: ModelRequest) -> HttpRequest:
+        """What to send in place of the program's own request."""
+        headers = [header for header in original.headers if header[0].lower() != "content-length"]
+        return self.sign(HttpRequest(original.method, changed.url, headers, json.dumps(changed.body).encode()))
+
+    def sign(self, request: HttpRequest) -> HttpRequest:
+        """Make a changed request's credentials fit it. A plain key still does; a signature of the body does not."""
+        if request.header("authorization").startswith("AWS4-"):
+            raise self.unsupported("sign again, for AWS,")
+        return request
+
+    # Writing
+
+    def write_answer(self, request: ModelRequest, text: str) -> Answer:
+        """A response to this request that says `text`; a stream if the request asked for one."""
+        raise self.unsupported("replace the answer of")
+
+    def write_request(
+        self,
+        model: str,
+        prompt: Iterable[Message],
+        tools: Sequence[ToolSpec] = (),
+        *,
+        max_tokens: int | None = None,
+        schema: Document | None = None,
+    ) -> Document:
+        """The body of a call that no program made. `schema` is a JSON schema, with a `title`, for the answer."""
+        raise self.unsupported("write")
+
+    def server_of(self, url: str, environ: Mapping[str, str]) -> Server | None:
+        """The server at this address, if the user's environment or this class names it. No other gets a key."""
+        origin = urlsplit(url)[:2]
+        located = (server for server in self.servers if server.base_url(environ))
+        return next((server for server in located if urlsplit(server.base_url(environ))[:2] == origin), None)
+
+    def address(self, body: Document, environ: Mapping[str, str], url: str | None = None) -> HttpRequest:
+        """A request of `write_request`, ready to send: to `url`, or to the provider's own server."""
+        if not (url or self.servers):
+            raise self.unsupported("find the server for")
+        url = url or self.servers[0].base_url(environ) + self.endpoint
+        headers = [("content-type", "application/json"), *self.headers]
+        if (server := self.server_of(url, environ)) and (key := environ.get(server.key_variable)):
+            headers.append((server.header, server.scheme + key))
+        return self.sign(HttpRequest("POST", url, headers, json.dumps(body).encode()))
+
+    def unsupported(self, action: str) -> UnsupportedError:
+        return UnsupportedError(f"symrepl cannot {action} a model call in the {self.name} format.")
