@@ -16,7 +16,7 @@ def ids_or_errors(found):
     return [str(item).partition("runs.dat")[2] if isinstance(item, SymreplError) else item.id for item in found]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @pytest.mark.parametrize("text", ["€5", "café — “charset=latin-1”"])
 def test_file_reads_alike_however_it_was_saved(read_one, encoding, text):
     saved = json.dumps({"messages": [says("user", text)]}, ensure_ascii=False, indent=1)

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from io import BufferedIOBase, BufferedReader, RawIOBase
-from json import detect_encoding, loads
+from json import loads
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +44,8 @@ def cut_short(path: Path) -> SymreplError:
 def opening_record(data: bytes) -> Json:
     """The object that is the first line of UTF-8 JSON Lines; None for any other text."""
     end = data.find(b"\n", len(data[:99]) - len(data[:99].lstrip()))
-    if end < 0 or not detect_encoding(data).startswith("utf-8"):
-        return None
     try:
-        value = loads(data[:end].decode("utf-8-sig", "replace"))
+        value = loads(data[: max(end, 0)].decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None

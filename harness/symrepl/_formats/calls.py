@@ -61,6 +61,12 @@ class OpenCalls:
         by_id = self._take(("id", call_id)) if call_id else None
         return by_id or self._take(("no id", "") if call_id and not name else ("name", name or ""))
 
+    def unanswered(self) -> list[Asked]:
+        """Gives them up, in the order in which they were made."""
+        left = [asked for turn in self._turns["name", ""] for asked in turn if not asked.answered]
+        self._turns.clear()
+        return list({id(asked): asked for asked in left}.values())
+
     def _take(self, key: tuple[str, str]) -> Asked | None:
         turns = self._turns[key]
         while turns:

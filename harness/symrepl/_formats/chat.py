@@ -84,7 +84,7 @@ def read_steps(record: Fields, key: str) -> tuple[Step, ...]:
                 if result.role == "tool":
                     calls.answer(result.tool_call_id, result.name)
             step = Step(index=index, kind="message", agent=agent, output=str(reply), reply=reply)
-            if reply.role == "assistant" and ((used := _usage(entry)) or tools or instructions):
+            if reply.role == "assistant" and ((used := usage_in(entry)) or tools or instructions):
                 step = replace(step, tools=tools, new_messages=instructions, usage=used)
                 instructions = ()
         steps.append(replace(step, started=when - began) if (when := _time(entry)) else step)
@@ -119,7 +119,9 @@ def _response_step(record: Fields, index: int) -> tuple[Step, ...]:
     reply = read_reply(response) if is_answer else None
     if reply is None:
         return ()
-    step = Step(index=index, kind="message", agent="assistant", output=str(reply), reply=reply, usage=_usage(response))
+    step = Step(
+        index=index, kind="message", agent="assistant", output=str(reply), reply=reply, usage=usage_in(response)
+    )
     return (step,)
 
 
@@ -158,7 +160,7 @@ def _time(entry: Fields) -> float | None:
     return None if written is None else moment(written)
 
 
-def _usage(entry: Fields) -> Usage | None:
+def usage_in(entry: Fields) -> Usage | None:
     if not (counts := mapping(entry.get("usage"))):
         return None
     details = mapping(first(counts, "prompt_tokens_details", "input_tokens_details"))

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.secrets import Secrets
-from symrepl._formats import atif, chat, jaeger, langfuse, otlp, swe_agent, tau_bench, who_and_when
+from symrepl._formats import atif, chat, jaeger, langfuse, otlp, swe_agent, tau2, tau_bench, who_and_when
 from symrepl._formats.blocks import Block, cut_short, opening_record, read_blocks
 from symrepl._formats.labels import Label, label_in
 from symrepl._formats.messages import is_message
@@ -27,7 +27,7 @@ TRACE_SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl", ".ndjson", 
 _HIGH_BYTES = bytes(range(0x80, 0x100))
 _READABLE = (
     "symrepl reads its own bundles, chat logs (`messages` in OpenAI's or Anthropic's form), Who&When, "
-    "tau-bench, OpenTelemetry (OTLP JSON, Jaeger, Tempo), Langfuse, ATIF and SWE-agent trajectories."
+    "tau-bench, tau2-bench, OpenTelemetry (OTLP JSON, Jaeger, Tempo), Langfuse, ATIF and SWE-agent trajectories."
 )
 
 
@@ -167,11 +167,8 @@ def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run |
             yield record
             continue
         value = {"messages": record.value} if isinstance(record.value, list) else mapping(record.value)
-        if sequence(value.get("messages")):
-            # First, as a chat log may have any other field, also one by which another format is known.
-            yield _read_run(chat, value, record.line, source)
-        elif run_format := next((known for known in _RUN_FORMATS if known.recognises(value)), None):
-            yield _read_run(run_format, value, record.line, source)
+        if runs := _whole_runs(value):
+            yield from (_read_run(run_format, run, record.line, source) for run_format, run in runs)
         elif span_format := next((known for known in _SPAN_FORMATS if known.recognises(value)), None):
             for piece in span_format.read(value):
                 traced.setdefault((_SPAN_FORMATS[span_format], piece.trace_id), (record.line, []))[1].append(piece)
@@ -185,6 +182,14 @@ def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run |
     for messages in conversations.values():
         yield _read_run(chat, {"messages": [entry.value for entry in messages]}, messages[0].line, source)
     yield from _traced_runs(traced, source)
+
+
+def _whole_runs(record: Fields) -> list[tuple[RunFormat, Fields]]:
+    if tau2.recognises(record):
+        return [(tau2, run) for run in tau2.runs_in(record)]
+    # A chat log may have any other field, also one by which another format is known.
+    formats = [chat] if sequence(record.get("messages")) else [each for each in _RUN_FORMATS if each.recognises(record)]
+    return [(run_format, record) for run_format in formats[:1]]
 
 
 def _traced_runs(traced: Mapping[tuple[str, str], tuple[int, list[Piece]]], source: str) -> list[_Run] | list[Damage]:

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from json import JSONDecodeError, detect_encoding
+from json import JSONDecodeError
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
 from symrepl._base.errors import SymreplError
+from symrepl._base.text import decode
 from symrepl._formats.blocks import cut_short, read_blocks
 from symrepl._formats.values import DECODER, MAX_DEPTH, too_deep, without_half_characters
 from symrepl._trace import Json
@@ -42,19 +41,9 @@ def read_text(path: Path) -> str:
 
 
 def decoded(data: bytes, path: Path) -> str:
-    # Take the first encoding that fits: guessing from samples of the text misreads short UTF-8 files.
-    text = from_bytes(
-        data,
-        cp_isolation=[detect_encoding(data).removesuffix("-sig"), "cp1252"],
-        preemptive_behaviour=False,
-        steps=1,
-        chunk_size=1,
-    ).best()
-    if text is None:
-        raise SymreplError(
-            f"{path}: is not text. Save it as plain text in UTF-8; gzip is the only packing that is read."
-        )
-    return str(text)
+    if (read := decode(data)) is None:
+        raise SymreplError(f"{path}: is not text. Save it as plain text in UTF-8, or pack that with gzip.")
+    return read.text
 
 
 def read_records(text: str, line: int = 1) -> Iterator[Record | Damage]:

@@ -131,6 +131,12 @@ def moment(value: Json) -> float | None:
     return seconds if 0 < seconds < _LATEST else None  # Go and .NET write a time that is not set as the year 1.
 
 
+def since(began: float | None, value: Json) -> float | None:
+    """Seconds from the start of a run to a moment as it was written."""
+    when = moment(value)
+    return when - began if when and began else None
+
+
 def usage(read: Json, written: Json, cached: Json = None) -> Usage | None:
     given = (number(count) or 0 for count in (read, written, cached))
     counts = [int(count) if 0 < count < _MOST_TOKENS else 0 for count in given]
