@@ -1,3 +1,4 @@
+import functools
 import json
 import math
 
@@ -6,7 +7,6 @@ from converters import assistantbench_check, webarena_check
 from converters.__main__ import main
 
 from support.shared_data import shared_data
-from symrepl._engine.record.checks import with_expected
 from symrepl._formats.tasks import read_tasks
 
 SHOP = "--site=SHOPPING=http://shop.test/"
@@ -49,7 +49,7 @@ def test_webarena_fills_sites_in_and_says_what_it_leaves_out(convert):
     (task,), printed = convert("webarena", records, SHOP)
     assert (task.id, task.input["start_urls"]) == ("1", ["http://shop.test/cart"])
     assert all(reason in printed for reason in ("1: the score needs the browser's", "--site GITLAB=", "'distance'"))
-    check = with_expected(webarena_check.passes, task.expected)
+    check = functools.partial(webarena_check.passes, expected=task.expected)
     assert check(f"Done.\n```json\n{json.dumps(response(['http://shop.test/a/']))}\n```", **task.input)
     assert not check(response(["http://shop.test/b"]), **task.input)
     assert not check(response(["http://shop.test/a"], status="UNKNOWN_ERROR"), **task.input)
@@ -104,7 +104,7 @@ def test_assistantbench_passes_on_the_question_alone_and_judges_by_the_least_sco
     (task,), printed = convert("assistantbench", [QUESTION, QUESTION | {"id": "q2", "answer": None}], "--min-score=.9")
     assert "Left out 1: there is no answer" in printed
     assert not any(secret in json.dumps(task.input) for secret in ("12", "a.test", "Count"))
-    check = with_expected(assistantbench_check.passes, task.expected)
+    check = functools.partial(assistantbench_check.passes, expected=task.expected)
     assert [check(result, **task.input) for result in ("12", "13", "14")] == [True, True, False]
 
 

@@ -133,7 +133,7 @@ def open_batch(name: str, tasks: Sequence[Task], repeat: int, limits: Limits, ou
     entry = entry_of(name)
     servers = [os.environ.get(variable) for variable in BASE_URL_VARIABLES]
     options = (sorted(limits.allow), limits.check, limits.model, limits.timeout, limits.budget, limits.all_effects())
-    design = fingerprint(str(entry), options, servers)
+    design = fingerprint(str(entry), options, servers, limits.match)
     folder = out or _own_folder(str(entry.function), design, tasks, repeat)
     with claimed(folder):
         yield Batch(Ledger(folder.absolute(), design, tasks), tasks, repeat)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.terms import Json, as_text
+from symrepl._base.text import one_line
 from symrepl._bundle.records import Entry
 from symrepl._engine.plan import Plan
 from symrepl._fork.limits import Limits
@@ -63,6 +65,7 @@ class Target:
             timeout=limits.timeout,
             quiet=True,
             strict=strict,
+            match=limits.match,
         )
         survey = replace(self._job, survey=True, timeout=max(limits.timeout, _IMPORT_SECONDS))
         ((_, report),) = pool.as_finished([(None, survey)], imports=())
@@ -82,6 +85,8 @@ class Target:
     def _result(self, task_id: str, repeat: int, report: Report) -> TaskRun:
         if report.refusal is not None:
             raise SymreplError(f"Task {task_id}: {report.refusal}")
+        if report.rerun.ambiguous:
+            raise ambiguity(task_id, report.rerun.result)
         # To leave out the runs that never end would flatter the program.
         endless = report.timed_out or report.over_budget
         return TaskRun(
@@ -102,6 +107,13 @@ def run_tasks(
     """Every task once, then every task again, `repeat` times in all."""
     target = Target(name, tasks, pool, limits, strict=strict)
     return target.run(((task, number) for number in range(repeat) for task in tasks), out)
+
+
+def ambiguity(task_id: str, result: Json) -> SymreplError:
+    return SymreplError(
+        f"Task {task_id} is ambiguous: its result, {one_line(as_text(result), 80)!r}, holds the expected answer but "
+        "does not equal it. Add --match contains to pass such results, or --match exact to fail them."
+    )
 
 
 def entry_of(name: str) -> Entry:

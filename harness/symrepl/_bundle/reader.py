@@ -87,6 +87,12 @@ class Bundle:
     def opinion(self) -> str | None:
         return self.finish.opinion if self.finish and not self.label else None
 
+    @property
+    def reason(self) -> str | None:
+        """A person's words, else the check's, unless a label has overruled the check."""
+        checked = self.finish.reason if self.finish and self.finish.outcome == self.outcome else None
+        return (self.label and self.label.reason) or checked
+
     def enclosing(self, call: Call) -> Iterator[Call]:
         """The tools inside which a call was made, innermost first."""
         while call.begin.within is not None:

@@ -9,6 +9,7 @@ from symrepl._base.terms import Effect, Json, Origin, Outcome, Parent
 
 CallKind = Literal["model", "tool", "code", "human", "http", "internal", "browser"]
 Keep = Literal["all", "failures"]
+Match = Literal["exact", "contains"]
 
 
 class Entry(Frozen):
@@ -53,6 +54,8 @@ class Header(Frozen):
     parent: Parent | None = None
     expected: Json = None
     """The task's answer, by which forks are judged. No trace shows it."""
+    match: Match = "contains"
+    """How a result is compared with `expected`."""
     trace_id: str | None = None
     """Of the OpenTelemetry span in which the run began."""
 
@@ -173,6 +176,8 @@ class Finish(Frozen):
     """Where the run was a stream that its consumer gave up: how many chunks it had taken."""
     opinion: str | None = None
     """Where a model decided the outcome: which one, and why."""
+    reason: str | None = None
+    """What the check said of the run."""
 
 
 class Label(Frozen):

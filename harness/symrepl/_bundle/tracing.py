@@ -35,7 +35,7 @@ def to_trace(bundle: Bundle) -> Trace:
         outcome=bundle.outcome,
         result=plain(finish.result) if finish else None,
         error=as_text(plain(finish.raised)) or None if finish else None,
-        reason=bundle.label.reason if bundle.label else None,
+        reason=bundle.reason,
         task_id=about.task_id,
         conversation_id=about.conversation_id,
         tags=about.tags,

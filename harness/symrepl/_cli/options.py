@@ -31,6 +31,10 @@ EntryName = Annotated[
 WholeConversation = Annotated[
     bool, Option("--conversation", help="Take all turns as one run. Name one of its bundles, or the conversation's id.")
 ]
+MatchRule = Annotated[
+    Literal["exact", "contains"] | None,
+    Option("--match", help="Whether a result that holds `expected` among other words fails, or passes."),
+]
 RecordedCode = Annotated[
     bool, Option("--recorded-code", help="Run the code of the bundle's commit, in a scratch checkout.")
 ]

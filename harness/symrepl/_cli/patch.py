@@ -4,6 +4,7 @@ import contextlib
 import shlex
 import signal
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,6 +19,7 @@ from symrepl._cli.options import (
     AsJson,
     Group,
     Jobs,
+    MatchRule,
     Ray,
 )
 from symrepl._cli.output import command, counted, emit, err, fact, safe, say, short, verdict
@@ -89,6 +91,7 @@ def patch(
     ] = None,
     proposer: Annotated[Proposer, Group(choose_proposer)],
     sandbox: Annotated[Sandbox | None, Group(choose_sandbox)],
+    match: MatchRule = None,
     jobs: Jobs = 1,
     ray: Ray = None,
     limits: Annotated[Limits, limit_options("of this command", scale=10)],
@@ -99,7 +102,7 @@ def patch(
         repo=repo,
         target=target,
         tasks=tasks,
-        limits=limits,
+        limits=replace(limits, match=match),
         rounds=rounds,
         trials=trials,
         repairs=repairs,

@@ -1,6 +1,7 @@
 """`symrepl run`."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from symrepl._batch.batch import Batch, RunLine, Summary, open_batch
 from symrepl._batch.ledger import EARLIER_FOLDER
 from symrepl._batch.task_runs import Target
 from symrepl._cli.limits import LimitOptions
-from symrepl._cli.options import AsJson, Jobs, Ray
+from symrepl._cli.options import AsJson, Jobs, MatchRule, Ray
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
 from symrepl._formats.tasks import read_tasks
@@ -35,6 +36,7 @@ def run(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where the bundles go. Runs that it holds are not made again.")
     ] = None,
+    match: MatchRule = None,
     jobs: Jobs = 1,
     ray: Ray = None,
     limits: LimitOptions,
@@ -43,7 +45,7 @@ def run(
     """symrepl run app:support --tasks tasks.jsonl --repeat 4"""
     if repeat < 1:
         raise SymreplError(f"--repeat must be 1 or more, not {repeat}.")
-    tasks = read_tasks(file)
+    tasks, limits = read_tasks(file), replace(limits, match=match)
     try:
         with tidy_when_terminated(), Pool(jobs, warm=len(tasks) * repeat > 1, ray=ray) as pool:
             with err.status(f"Importing {name}"):

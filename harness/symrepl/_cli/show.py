@@ -34,7 +34,7 @@ from symrepl._cli.searching import Search, moment_of, trace_id_of
 from symrepl._cli.show_json import conversation_json, step_json, trace_json
 from symrepl._store.runs import conversations_in, path_of, traces_in
 from symrepl._trace import Outcome, Step, Trace, as_text
-from symrepl._trace.conversations import Conversation
+from symrepl._trace.conversations import Conversation, user_turns
 from symrepl._trace.graph import dependencies
 
 ANCHOR = "*"
@@ -159,7 +159,8 @@ def _show_runs(traces: Iterable[Trace], name: str, what: str = "run") -> None:
 
 
 def _show_run(trace: Trace) -> None:
-    say(safe(trace.id, "bold"), "  ", verdict(trace.outcome), f"  {trace.reason}" if trace.reason else "")
+    reason = f"  {trace.reason}" if trace.reason and not trace.opinion else ""
+    say(safe(trace.id, "bold"), "  ", verdict(trace.outcome), reason)
     facts = {
         "file": short(Path(trace.source)),
         "program": " at commit ".join(filter(None, [trace.entry, (trace.commit or "")[:12]])),
@@ -173,7 +174,9 @@ def _show_run(trace: Trace) -> None:
         "task": one_line(trace.task),
         "raised" if trace.error else "result": one_line(_ending(trace)),
     }
-    for name, fact in [*facts.items(), *(("note", note) for note in trace.notes)]:
+    ending = facts.popitem()
+    turns = [("user", f"{one_line(said)} (step {step})") for step, said in user_turns(trace)]
+    for name, fact in [*facts.items(), *turns, ending, *(("note", note) for note in trace.notes)]:
         if fact:
             say(Text(f"{name:8} ", "dim"), fact)
     say()

@@ -1,7 +1,7 @@
 """What `symrepl show --json` prints."""
 
 from symrepl._trace import Json, Step, Trace
-from symrepl._trace.conversations import Conversation, Turn
+from symrepl._trace.conversations import Conversation, Turn, user_turns
 from symrepl._trace.graph import dependencies
 
 _STEP_FIELDS = (
@@ -52,7 +52,8 @@ def trace_json(trace: Trace) -> Json:
         step_json(step) | {"consumed": graph.consumed(step.index), "after": graph.after(step.index)}
         for step in trace.steps
     ]
-    return {name: getattr(trace, name) for name in _TRACE_FIELDS} | {"steps": steps}
+    turns = [{"step": step, "text": said} for step, said in user_turns(trace)]
+    return {name: getattr(trace, name) for name in _TRACE_FIELDS} | {"user_turns": turns, "steps": steps}
 
 
 def step_json(step: Step) -> Json:

@@ -7,6 +7,7 @@ from pathlib import Path
 from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import FORKS_FOLDER, load_settings
+from symrepl._bundle.records import Match
 from symrepl._engine.plan import Cost, Plan
 from symrepl._runner.jobs import Job
 from symrepl._trace import Effect
@@ -24,6 +25,8 @@ class Limits:
     """Declared for this command, beside those in the settings."""
     model: str | None = None
     """Asked from the anchor on, in place of the program's own."""
+    match: Match | None = None
+    """How a fresh run's result is compared with its task's `expected`. A fork takes its bundle's choice."""
 
     @classmethod
     def of(cls, allow: Iterable[str], check: str | None, max_calls: int, max_tokens: int, timeout: float) -> "Limits":

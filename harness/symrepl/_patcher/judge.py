@@ -15,7 +15,7 @@ from symrepl._batch.task_runs import entry_of
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._bundle.values import NotRebuildableError, decode
-from symrepl._engine.record.checks import Check, with_expected, with_trace
+from symrepl._engine.record.checks import Grader, Judgement
 from symrepl._engine.record.run import Program
 from symrepl._formats.tasks import Task
 from symrepl._runner.jobs import dump, load
@@ -81,27 +81,22 @@ class Judge:
 
 
 def _verdict(program: Program, question: _Question) -> Verdict:
-    bundle = read_bundle(question.bundle)
-    check = program.check and with_trace(program.check, program.function, lambda: to_trace(bundle))
-    check = with_expected(check, question.task.expected)
-    assert check is not None
-    assert bundle.finish is not None
     try:
-        return Verdict(drive(_checked(program, check, question.task, decode(bundle.finish.result))))
-    except AssertionError:
-        return Verdict(False)
+        said = drive(_checked(program, question))
     except NotRebuildableError as error:
         return Verdict(False, f"the result cannot be rebuilt: {error}")
-    except Exception as error:
-        return Verdict(False, f"the check raised {type(error).__name__}: {error}")
+    return Verdict(bool(said), said.reason if said.outcome == "unknown" else None)
 
 
-def _checked(program: Program, check: Check, task: Task, result: object) -> Work[bool]:
+def _checked(program: Program, question: _Question) -> Work[Judgement]:
+    bundle, task = read_bundle(question.bundle), question.task
+    assert bundle.finish is not None
+    grader = Grader(check=program.check, function=program.function, expected=task.expected, match="contains")
     arguments = TaskArguments(program, *Parameters(program.function, program.supply).bind(task))
     try:
         args, kwargs = yield from arguments.make()
-        verdict = check(result, *args, **kwargs)
-        return bool((yield verdict) if inspect.isawaitable(verdict) else verdict)
+        said = grader.judge(decode(bundle.finish.result), args, kwargs, lambda: to_trace(bundle))
+        return (yield said) if inspect.isawaitable(said) else said
     finally:
         yield from arguments.close()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from symrepl._bundle.reader import validator
-from symrepl._bundle.records import Entry
+from symrepl._bundle.records import Entry, Match
 from symrepl._engine.plan import Cost, Divergence, HeldBack, Plan
 from symrepl._formats.tasks import Task
 from symrepl._trace import Effect, Json, Outcome
@@ -49,6 +49,7 @@ class TaskJob(_AnyJob):
 
     target: Entry
     tasks: tuple[Task, ...]
+    match: Match | None = None
     survey: bool = False
     tags: tuple[str, ...] = ()
     strict: bool = False
@@ -78,6 +79,12 @@ class Rerun:
     """Why the run says nothing of the program: an outage, a crash, the time limit or the budget."""
     opinion: str | None = None
     """Where a model decided the outcome: which one, and why."""
+    reason: str | None = None
+    """What the check said of the run."""
+    by_trace: bool = False
+    """The check took `trace` and graded the calls themselves, so its outcome stands also where `simulated`."""
+    ambiguous: bool = False
+    """A task's result only holds the expected answer, and no `match` was chosen."""
 
 
 @dataclass(frozen=True, kw_only=True)

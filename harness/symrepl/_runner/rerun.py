@@ -39,7 +39,9 @@ class Rerunning:
                 "@symrepl.record(check=...), or name one with --check MODULE:FUNCTION. It is called as "
                 "check(result, *args, **kwargs) and returns whether the run passed."
             )
-        program = replace(program, keep="all", tags=(), expected=header.expected, on_finish=None, notes=())
+        program = replace(
+            program, keep="all", tags=(), expected=header.expected, match=header.match, on_finish=None, notes=()
+        )
         self.playback = Playback(bundle, plan, on_halt, on_spend)
         self.execution = Execution(program, folder if plan.forks else None, guard.effects, self.playback)
         self.execution.gate.guard = self._guard = guard
@@ -82,9 +84,9 @@ def report_of(execution: Execution, playback: Playback) -> Report:
     if not playback.is_live:
         gate.recorder.discard()
     outcome = finish.outcome if finish else "incomplete"
-    opinion = finish.opinion if finish else None
+    opinion, reason = (finish.opinion, finish.reason) if finish else (None, None)
     if repeated and (not playback.judges or isinstance(halted, RecordingEnded)):
-        outcome, opinion = playback.bundle.outcome, playback.bundle.opinion
+        outcome, opinion, reason = playback.bundle.outcome, playback.bundle.opinion, playback.bundle.reason
     redact = gate.recorder.secrets.redact
     problem = playback.problem if outcome in ("incomplete", "unknown") else None
     rerun = Rerun(
@@ -100,6 +102,9 @@ def report_of(execution: Execution, playback: Playback) -> Report:
         cost=playback.live.cost,
         problem=redact(problem),
         opinion=redact(opinion),
+        reason=redact(reason),
+        by_trace=execution.judgement is not None and execution.judgement.by_trace,
+        ambiguous=execution.judgement is not None and execution.judgement.ambiguous,
     )
     bundle = gate.recorder.path if playback.is_live else None
     return Report(rerun=rerun, bundle=bundle, over_budget=isinstance(halted, OverBudget))

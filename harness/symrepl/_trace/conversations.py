@@ -122,6 +122,37 @@ def turns_of(runs: Sequence[tuple[Trace, Json]]) -> tuple[Turn, ...]:
     return tuple(turns)
 
 
+def user_turns(trace: Trace) -> list[tuple[int, str]]:
+    """What the user said after the first answer within one run, each with the first step that was shown it.
+
+    A turn is a person's answer to the program, or a user's message that follows an agent's own reply in that
+    agent's prompt. What another agent or a tool wrote there is not the user's.
+    """
+    turns: list[tuple[int, str]] = []
+    replies: set[str] = set()
+    produced: list[Step] = []
+    for step in trace.steps:
+        said = [step.text] if step.kind == "human" and step.origin != "dry-run" and not step.error else []
+        if step.kind == "message" and step.reply and step.reply.role == "user" and replies:
+            said = [step.reply.text]
+        prompt = list(step.prompt or ())
+        for at in range(max(len(prompt) - len(step.new_messages), 1), len(prompt)):
+            before, message = prompt[at - 1], prompt[at]
+            follows = before.role == "assistant" and not before.tool_calls and before.text.strip() in replies
+            if follows and message.role == "user" and not any(_repeats(message, each) for each in produced):
+                said.append(message.text)
+        turns += [(step.index, text.strip()) for text in said if text.strip()]
+        if step.reply and step.reply.role == "assistant":
+            replies.add(step.reply.text.strip())
+        produced.append(step)
+    return turns
+
+
+def _repeats(message: Message, step: Step) -> bool:
+    """A user may quote an answer, but does not mostly consist of one."""
+    return holds(message.text, step.text) and (step.kind == "human" or 2 * len(step.text) > len(message.text))
+
+
 def opening(trace: Trace) -> list[Message]:
     """The first prompt that has earlier answers in it, which a router's may not; else the first."""
     own: set[str] = set()

@@ -83,7 +83,7 @@ class Trace:
     result: Json = None
     error: str | None = None
     reason: str | None = None
-    """Why a person labelled the run as they did."""
+    """Why the run passed or failed, in the words of its check or of the person who labelled it."""
     task_id: str | None = None
     conversation_id: str | None = None
     tags: tuple[str, ...] = ()

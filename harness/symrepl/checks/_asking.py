@@ -1,11 +1,13 @@
 """Putting a run and a rubric to the analyst."""
 
+from typing import Literal
+
 from symrepl._analyst import Analyst, Listener, Model, Prompt, Shape
 from symrepl._analyst.analyst import ATTEMPTS
 from symrepl._analyst.prompts import Templates, fenced
 from symrepl._base.errors import SymreplError
 from symrepl._engine.plan import Cost
-from symrepl._engine.record.checks import Opinion
+from symrepl._engine.record.checks import Judgement
 from symrepl._trace import Step, Trace, as_text
 
 _MARKUP_BYTES = 100
@@ -18,7 +20,7 @@ class _Grade(Shape):
     passed: bool
 
 
-def opinion_on(trace: Trace, rubric: str, model_name: str | None) -> Opinion:
+def opinion_on(trace: Trace, rubric: str, model_name: str | None) -> Judgement:
     model = Model.chosen(model_name)
     if model is None:
         raise SymreplError('a rubric needs a model: set SYMREPL_MODEL, or pass model="provider:name"')
@@ -27,7 +29,9 @@ def opinion_on(trace: Trace, rubric: str, model_name: str | None) -> Opinion:
     prompt = Prompt(instructions, _material(trace, room), (question,))
     budget = Cost(calls=ATTEMPTS, tokens=ATTEMPTS * model.context_window)
     with Analyst(model, budget, {}, Listener()) as analyst:
-        return analyst.ask(prompt, _Grade, lambda grade: Opinion(grade.passed, f"{model}: {grade.reason}"))
+        grade = analyst.ask(prompt, _Grade, lambda grade: grade)
+    outcome: Literal["passed", "failed"] = "passed" if grade.passed else "failed"
+    return Judgement(outcome=outcome, reason=grade.reason, opinion=f"{model}: {grade.reason}", by_trace=True)
 
 
 def _material(trace: Trace, room: int) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Whether a result gives a task's expected answer."""
+"""Comparing a result with a task's expected answer."""
 
 import contextlib
 import json
@@ -9,52 +9,86 @@ from decimal import Decimal
 
 from symrepl._base.terms import Json, as_text
 
-_NUMBER = r"(?:(?<![\w-])-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)(?!\w|\.\d)"
 # These scripts put no space between words, so each sign counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"(?P<number>{_NUMBER})|\d+(?:\.\d+)+\w*|[^\W_]+(?:\+\+|#(?!\w))?")
+_LETTER = rf"[^\W_{_UNSPACED}]"
+_GROUPING = "[,\u2009\u202f]"
+_CURRENCY = "[$¢£¤¥\u20a0-\u20cf]"
+# Digits after a leading zero are a code, and digits around a second point, a slash or a colon are one word.
+_TOKEN = re.compile(
+    rf"""(?P<minus>(?<!{_LETTER})(?<!-)-(?={_CURRENCY}?\.?\d))
+    |(?P<number>(?>(?:(?:[1-9]\d{{0,2}}(?:{_GROUPING}\d{{3}})+(?!\d)|(?!0\d)\d+)(?:\.\d+)?|(?<![\w.])\.\d+)
+        (?:e[+-]?\d{{1,3}}(?!\w))?))(?![.,/:-]\d)(?P<unit>{_LETTER}*)
+    |\d+(?:[.,/:-]\d+)+{_LETTER}*
+    |{_LETTER}+(?:'t\b|(?:\+\+|[+\#-])(?![\w-]))?
+    |.""",
+    re.VERBOSE | re.DOTALL,
+)
+_SPELLINGS = str.maketrans("\u2212\u2013\u2019", "--'")
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL)
+_MINUS = "minus sign"
+_Token = str | tuple[Decimal, str]
+
+
+def equals(result: Json, expected: Json) -> bool:
+    """Whether the whole result is the answer, but for case, outer space, a closing stop and a number's spelling."""
+    if isinstance(expected, dict | list) and isinstance(result, str):
+        fenced = _FENCED.fullmatch(result.strip())
+        result = _parsed(fenced[1] if fenced else result)
+    if isinstance(result, dict) and isinstance(expected, dict):
+        return result.keys() == expected.keys() and all(equals(result[key], expected[key]) for key in expected)
+    if isinstance(result, list) and isinstance(expected, list):
+        return len(result) == len(expected) and all(map(equals, result, expected))
+    if any(isinstance(side, dict | list | None) for side in (result, expected)):
+        return result is expected
+    return _tokens(result) == _tokens(expected)
 
 
 def gives(result: Json, expected: Json) -> bool:
-    """A word, phrase or number must stand somewhere in the result. A list or object must be the result."""
+    """Whether the result holds the answer as whole words, with its sign. A list or object may be in a code block."""
+    if equals(result, expected):
+        return True
     if isinstance(expected, dict | list):
-        return _same(_data_in(result), expected)
-    wanted = _words(as_text(expected))
-    if not wanted:
-        return as_text(result).strip() == as_text(expected).strip()
-    texts = (_words(as_text(value)) for value in _values(result))
-    return any(said[start : start + len(wanted)] == wanted for said in texts for start in range(len(said)))
+        return isinstance(result, str) and any(equals(block, expected) for block in _FENCED.findall(result))
+    wanted = _words(expected)
+    return bool(wanted) and any(
+        said[start : start + len(wanted)] == wanted and not _is_negated(said, start)
+        for said in map(_words, leaves(result))
+        for start in range(len(said))
+        if said[start] == wanted[0]
+    )
 
 
-def _same(value: Json, expected: Json) -> bool:
-    if isinstance(value, dict) and isinstance(expected, dict):
-        return value.keys() == expected.keys() and all(_same(value[key], expected[key]) for key in expected)
-    if isinstance(value, list) and isinstance(expected, list):
-        return len(value) == len(expected) and all(map(_same, value, expected))
-    if isinstance(value, dict | list) or isinstance(expected, dict | list):
-        return False
-    return (_words(as_text(value)) or value) == (_words(as_text(expected)) or expected)
-
-
-def _data_in(result: Json) -> Json:
-    """A model gives data as text, often in a code block."""
-    if isinstance(result, str):
-        fenced = _FENCED.search(result)
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(fenced[1] if fenced else result)
-    return result
-
-
-def _values(result: Json) -> Iterator[Json]:
-    if isinstance(result, dict | list):
-        for item in result.values() if isinstance(result, dict) else result:
-            yield from _values(item)
+def leaves(value: Json) -> Iterator[Json]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
     else:
-        yield result
+        yield value
 
 
-def _words(text: str) -> list[str | Decimal]:
-    text = unicodedata.normalize("NFKC", text).casefold().replace("\N{MINUS SIGN}", "-")
-    found = _WORD.finditer(re.sub(f"[{_UNSPACED}]", r" \g<0> ", text))
-    return [Decimal(word[0].replace(",", "")) if word["number"] else word[0] for word in found]
+def _parsed(text: str) -> Json:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
+
+
+def _tokens(value: Json) -> list[_Token]:
+    text = unicodedata.normalize("NFC", as_text(value).casefold()).translate(_SPELLINGS).strip()
+    return [_token(found) for found in _TOKEN.finditer(re.sub(r"(?<=[^.])[.。]\Z", "", text).rstrip())]
+
+
+def _token(found: re.Match[str]) -> _Token:
+    if found["number"]:
+        return Decimal(re.sub(_GROUPING, "", found["number"])), found["unit"]
+    return _MINUS if found["minus"] else found[0]
+
+
+def _words(value: Json) -> list[_Token]:
+    return [token for token in _tokens(value) if not (isinstance(token, str) and token.isspace())]
+
+
+def _is_negated(said: list[_Token], start: int) -> bool:
+    """As 20 is in -20 and in -$20."""
+    before = said[max(start - 2, 0) : start]
+    return _MINUS in before[-1:] or (_MINUS in before and re.fullmatch(_CURRENCY, str(before[-1])) is not None)

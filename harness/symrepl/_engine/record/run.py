@@ -17,7 +17,7 @@ from symrepl._base.frozen import Frozen
 from symrepl._base.signals import raise_if_signalled
 from symrepl._base.terms import Effect, Json, Outcome
 from symrepl._bundle.frames import SUFFIX
-from symrepl._bundle.records import About, Entry, Finish, Header, Keep
+from symrepl._bundle.records import About, Entry, Finish, Header, Keep, Match
 from symrepl._bundle.values import TAG, encode
 from symrepl._engine.gate import Gate, Lane, Scope, no_run
 from symrepl._engine.hooks import adapters
@@ -25,7 +25,7 @@ from symrepl._engine.hooks.entropy import real_time
 from symrepl._engine.playback import playback_of
 from symrepl._engine.record import setting
 from symrepl._engine.record.arguments import StoredArguments
-from symrepl._engine.record.checks import Check, Opinion, with_expected, with_trace
+from symrepl._engine.record.checks import Check, Grader, Judgement
 from symrepl._engine.record.recorder import Recorder, warn
 from symrepl._engine.record.streams import Ending, chunks_of, follow
 from symrepl._engine.scope import any_scope, current, entered
@@ -90,6 +90,7 @@ class Program(Frozen):
     entry: Entry
     check: Check | None = None
     expected: Json = None
+    match: Match | None = None
     keep: Keep = "all"
     tags: tuple[str, ...] = ()
     supply: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
@@ -118,6 +119,7 @@ class Execution:
         self.gate = Gate(run_id, Recorder(path), effects, playback)
         self.scope = Scope(self.gate, Lane(), blocks=[])
         self.finish: Finish | None = None
+        self.judgement: Judgement | None = None
         self._args: Sequence[Any] = ()
         self._kwargs: Mapping[str, Any] = {}
         if playback is not None:
@@ -169,17 +171,15 @@ class Execution:
 
     def end(self, ending: Ending) -> None:
         finish = block(self._close(ending))
-        with self._judging(finish) as verdicts:
-            if check := self._check(ending, finish):
-                verdicts.append(resolved(check(ending.result, *self._args, **self._kwargs)))
+        with self._judging(finish):
+            self.judgement = resolved(self._judge(ending, finish))
         with self._announcing():
             resolved(self._announce())
 
     async def aend(self, ending: Ending) -> None:
         finish = await suspend(self._close(ending))
-        with self._judging(finish) as verdicts:
-            if check := self._check(ending, finish):
-                verdicts.append(await awaited(check(ending.result, *self._args, **self._kwargs)))
+        with self._judging(finish):
+            self.judgement = await awaited(self._judge(ending, finish))
         with self._announcing():
             await awaited(self._announce())
 
@@ -195,6 +195,7 @@ class Execution:
             kwargs=stored.kwargs,
             keep=program.keep,
             expected=program.expected,
+            match="contains" if program.expected is None else program.match or "exact",
             parent=playback.parent if playback else None,
             trace_id=setting.trace_id(),
         )
@@ -219,14 +220,18 @@ class Execution:
         self.gate.close()
         return finish
 
-    def _check(self, ending: Ending, finish: Finish) -> Check | None:
+    def _judge(self, ending: Ending, finish: Finish) -> Judgement | Awaitable[Judgement] | None:
         """A run that was repeated exactly keeps its recorded outcome: its check may need a model, or the world."""
         playback, program = self.playback, self.program
         has_result = ending.error is None and ending.pulled is None and ending.is_whole
-        if not has_result or (playback is not None and not playback.judges):
+        if (
+            not has_result
+            or (program.check is None and program.expected is None)
+            or (playback is not None and not playback.judges)
+        ):
             return None
-        check = program.check and with_trace(program.check, program.function, lambda: self._trace(finish))
-        return with_expected(check, program.expected)
+        grader = Grader(check=program.check, function=program.function, expected=program.expected, match=program.match)
+        return grader.judge(ending.result, self._args, self._kwargs, lambda: self._trace(finish))
 
     def _trace(self, finish: Finish) -> Trace:
         from symrepl._bundle.reader import read_bundle  # Only for a check that asks: reading takes pydantic.
@@ -244,24 +249,18 @@ class Execution:
         )
 
     @contextlib.contextmanager
-    def _judging(self, finish: Finish) -> Iterator[list[object]]:
-        """Finish with the verdict that the block adds, if it adds one."""
-        verdicts = list[object]()
+    def _judging(self, finish: Finish) -> Iterator[None]:
+        """Finish with the judgement that the block makes, if it makes one."""
         try:
             # A worker lets nothing happen outside a run, and a check may have to ask a model.
             with entered(no_run(self.gate.guard) if self.playback else None):
-                yield verdicts
-            for verdict in verdicts:
-                opinion = verdict.text if isinstance(verdict, Opinion) else None
-                finish = replace(finish, outcome="passed" if verdict else "failed", opinion=opinion)
-        except AssertionError:
-            finish = replace(finish, outcome="failed")
-        except Exception as error:
-            raise_if_signalled(error)
-            problem = f"the check raised {type(error).__name__}: {error}"
-            self.gate.recorder.note(f"{problem}, so the outcome is unknown")
-            if self.playback is not None:
-                self.playback.problem = problem
+                yield
+            if (said := self.judgement) is not None and said.outcome != "unknown":
+                finish = replace(finish, outcome=said.outcome, reason=said.reason, opinion=said.opinion)
+            elif said is not None:
+                self.gate.recorder.note(f"{said.reason}, so the outcome is unknown")
+                if self.playback is not None:
+                    self.playback.problem = said.reason
         finally:
             self._finish(finish)
 

@@ -63,7 +63,9 @@ def execute_task(
             yield from arguments.close()
 
     playback = FreshStart(job, give_up_soon, spent)
-    execution = Execution(replace(program, expected=job.tasks[0].expected), job.folder, job.effects, playback)
+    execution = Execution(
+        replace(program, expected=job.tasks[0].expected, match=job.match), job.folder, job.effects, playback
+    )
     end_imports()
     try:
         drive(run(), ended=give_up_soon)
