@@ -45,14 +45,11 @@ class Coins:
     workers: int = 1
     numbers: itertools.count = field(default_factory=itertools.count)
 
-    def map_unordered(self, jobs):
-        return enumerate(self.map(jobs))
-
     def map(self, jobs):
         for _, job in jobs:
             plan = job.plan
             if plan.budget.calls < TRIAL.calls or plan.budget.tokens < TRIAL.tokens:
-                yield Report(rerun=Rerun(cost=plan.budget), over_budget=True)
+                yield Report(rerun=Rerun(cost=plan.budget, problem_kind="over-budget"), over_budget=True)
                 continue
             passed = self.luck.random() < self.lifted.get((plan.anchor, plan.hint), self.base)
             name = "further" if self.further and self.luck.random() < self.further else "stuck"
@@ -75,7 +72,7 @@ def verdicts(base, lifted, seeds, further=0.0, resumed=False):
         luck = random.Random(f"{base} {lifted} {seed}")
         good = luck.choice(options).intervention
         trials = Trials(Forks(bundle, Coins(luck, base, {(good.step, good.hint): lifted}, further), limits, True), seed)
-        with mock.patch("symrepl._trials.trials.read_bundle", return_value=bundle):
+        with mock.patch("symrepl._fork.fork.read_bundle", return_value=bundle):
             found[prove(options, trials, TRIALS, Chains(trials, follow_up))[1].verdict] += 1
         trials.close()
     return found

@@ -21,7 +21,7 @@ from symrepl._cli.repair_evals import show_reproductions, show_scores
 from symrepl._diagnose.symptoms import find_symptoms
 from symrepl._evals.repair import Attempts, scores
 from symrepl._evals.reproduction import Reproduction
-from symrepl._fork.fork import Forks
+from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._repair.anchors import rank_anchors
 from symrepl._repair.follow_ups import Chains
@@ -60,10 +60,11 @@ def confirmations(runs, so_far):
 
     def confirmed(run):
         forks, first = Forks(read_bundle(run.source), pool, Limits(), for_verdict=True), run.intervention
-        trials, against = Trials(forks, "study"), first.step + (first.hint is None)
+        trials = Trials(forks, "study")
+        pair = forks.arm(first), forks.arm(Intervention(step=first.step + (first.hint is None)))
         trials.stopped_because = "--so-far" if so_far else None
-        chained = {"last_fork": Chains(trials).last_fork} if run.follow_ups else {}
-        result = confirm(first, trials, CONFIRMING_TRIALS, passed_before=True, against=against, **chained)
+        chained = {"to_end": Chains(trials).last_fork} if run.follow_ups else {}
+        result = confirm(trials, [pair], CONFIRMING_TRIALS, passed_before=True, **chained)
         if result.treated.trials == result.control.trials == CONFIRMING_TRIALS:
             return run, compare(result.treated, result.control, passed_before=True)
         return None

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from symrepl._engine.record.decorators import record, tool
     from symrepl._engine.record.run import current_run
     from symrepl._engine.scope import agent
-    from symrepl._fork.fork import Fork, Trial, fork
+    from symrepl._fork.arms import Trial
+    from symrepl._fork.fork import Fork
     from symrepl._fork.replay import Replay, replay
+    from symrepl._fork.what_if import fork
     from symrepl._repair.search import Repair, repair
     from symrepl._store.runs import diff, label, load, load_all
     from symrepl._trace import Step, Trace
@@ -50,7 +52,9 @@ _HOMES = {
     "_engine.record.run": ("current_run",),
     "_engine.scope": ("agent",),
     "_base.errors": ("RecordingWarning", "SymreplError"),
-    "_fork.fork": ("Fork", "Trial", "fork"),
+    "_fork.arms": ("Trial",),
+    "_fork.fork": ("Fork",),
+    "_fork.what_if": ("fork",),
     "_fork.replay": ("Replay", "replay"),
     "_repair.search": ("Repair", "repair"),
     "_store.runs": ("diff", "label", "load", "load_all"),

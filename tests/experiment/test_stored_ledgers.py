@@ -59,7 +59,7 @@ def test_a_batch_of_a_newer_release_is_left_alone(ledger):
 def test_a_search_goes_on_from_its_stored_trials_and_advice():
     forks = Forks(read_bundle(FAILURE), SimpleNamespace(workers=1), Limits(), for_verdict=True)
     trials = Trials(forks, (4, [HINT]))
-    trials.fill("confirming", [HINT, HINT.as_resample()], 1)
+    trials.run("confirming", [HINT, HINT.as_resample()], 1)
     assert [trial.outcome for trial in trials.of("confirming", HINT)] == ["passed"]
     assert (trials.resumed, trials.fresh, trials.cost.calls) == (2, 0, 5)
     assert [candidate.intervention for candidate in GUIDE.shortlist(forks).candidates] == [HINT]

@@ -17,7 +17,7 @@ from symrepl._repair.hints import candidates
 from symrepl._repair.search import prove, search
 from symrepl._runner.pool import Pool
 from symrepl._trials.trials import Trials
-from symrepl._trials.verdict import Arm, compare
+from symrepl._trials.verdict import Tally, compare
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_a_finished_trial_is_kept_while_an_earlier_one_still_runs(project):
     with Pool(2) as pool:
         forks = Forks(read_bundle(bundle), pool, Limits(), for_verdict=True)
         with pytest.raises(KeyboardInterrupt):
-            Trials(forks, "design", interrupt).fill("phase", [slow, quick], 1)
+            Trials(forks, "design", interrupt).run("phase", [slow, quick], 1)
     released.set()
     assert [len(Trials(forks, "design").of("phase", each)) for each in (slow, quick)] == [0, 1]
 
@@ -119,12 +119,16 @@ def test_a_budget_that_runs_out_gives_no_verdict_until_the_rest_is_run(project, 
     assert project.repair(failure, trials=8, max_calls=28).verdict == "verified"
 
 
-def test_a_verdict_that_rests_on_a_dry_run_is_simulated(project):
+def test_no_verdict_rests_on_a_dry_run(project):
     project.server.script = clerk([0], [0])
     bundle = project.record(CLERK.replace('(effect="read")', "").replace('"Porto" in result', '"Leeds" not in result'))
     project.server.script = clerk([1], [0])
     repair = project.repair(bundle)
-    assert (repair.verdict, repair.simulated, repair.held_back[0].allow) == ("verified", True, "--allow track_order")
+    assert (repair.verdict, repair.simulated, repair.held_back[0].allow) == (
+        "inconclusive",
+        False,
+        "--allow track_order",
+    )
 
 
 def test_a_run_with_no_check_is_told_how_to_give_one_before_anything_is_spent(project):
@@ -136,7 +140,7 @@ def test_a_run_with_no_check_is_told_how_to_give_one_before_anything_is_spent(pr
 
 def test_luck_verifies_at_most_one_in_twenty_and_a_strong_hint_nearly_always():
     counts = range(TRIALS + 1)
-    arms = [Arm(passed=passed, trials=TRIALS, interval=(0, 1)) for passed in counts]
+    arms = [Tally(passed=passed, trials=TRIALS, interval=(0, 1)) for passed in counts]
     verified = [(a, b) for a in counts for b in range(a) if compare(arms[a], arms[b]).verdict == "verified"]
 
     def chance(treated, control):
@@ -164,9 +168,9 @@ def test_trials_of_other_code_are_not_taken_up_again(project, failure):
 def test_a_model_that_hangs_is_not_hinted_at_as_a_tool_and_stops_the_search(project):
     project.server.script = lambda request: Reply("down", status=400)
     forks = project.forks(project.record(CLERK))
-    hung = Trial(bundle=None, timed_out=True, cost=Cost(calls=1))
-    forks.as_finished = lambda interventions: ((each, hung) for each in interventions)
+    problem = {"problem": "the model did not answer before --timeout", "problem_kind": "no-answer"}
+    forks.trial = lambda intervention, budget: Trial(bundle=None, timed_out=True, cost=Cost(calls=1), **problem)
     repair = search(forks, 4)
     assert not any("`small` again" in each.intervention.hint for each in repair.screened)
     assert (repair.cost.calls, "did not answer before --timeout" in repair.stopped_because) == (3, True)
-    assert repair.notes == ("trials that ran past --timeout count as failed: 3",)
+    assert repair.notes == ("3 trials not counted: the model did not answer before --timeout",)

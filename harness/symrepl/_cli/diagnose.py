@@ -36,7 +36,7 @@ from symrepl._fork.limits import Limits
 from symrepl._store.runs import bundles_in, conversations_in, path_of, traces_in
 from symrepl._trace import Trace
 from symrepl._trace.conversations import FORMAT as CONVERSATION
-from symrepl._trials.trials import Tried
+from symrepl._trials.ledger import Tried
 
 _TEST_TRIALS = 10
 _MOST_SYMPTOMS = 5
@@ -109,7 +109,7 @@ def _diagnose_by_forks(
         say(f"Asked {model} for suspects ({spent(cost)})", to=err)
 
     def on_trial(tried: Tried) -> None:
-        report(f"from step {tried.intervention.step}", tried.trial)
+        report(tried.label, tried.trial)
 
     with Diagnoses(model, limits, jobs, on_call, on_trial) as diagnoses:
         diagnoses.require(COUNTERFACTUAL)

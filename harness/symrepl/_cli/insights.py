@@ -23,7 +23,7 @@ from symrepl._fork.limits import Limits
 from symrepl._insights import Insights, text
 from symrepl._insights.verification import Forking
 from symrepl._store.reports import jsonable, keep_report
-from symrepl._trials.trials import Tried
+from symrepl._trials.ledger import Tried
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _inquire(request: Request, errors: Errors) -> Insights:
         def on_trial(tried: Tried) -> None:
             on_call(
                 tried.trial.cost,
-                f"A fork at step {tried.intervention.step}: {tried.trial.problem or tried.trial.outcome}",
+                f"A fork, {tried.label}: {tried.trial.problem or tried.trial.outcome}",
             )
 
         def limits(bundles: Sequence[Bundle]) -> Limits:

@@ -33,6 +33,8 @@ def show_lock_in(lock_in: LockIn) -> None:
     trials = counted(sum(probe.trials for probe in lock_in.probed), "trial")
     lost = f"; {lock_in.lost} more could not be counted" if lock_in.lost else ""
     fact("spent", f"{spent(lock_in.cost)}, in {trials} at {counted(len(lock_in.probed), 'anchor')}{lost}")
+    for problem in lock_in.problems:
+        say(f"Note: {problem}.", style="yellow")
     show_held_back(lock_in.held_back)
     if lock_in.before and lock_in.before.passing:
         say("To see a fork that passed: ", command("diff", lock_in.source, lock_in.before.passing[0]))

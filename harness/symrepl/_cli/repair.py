@@ -29,7 +29,7 @@ from symrepl._repair.search import Batch, Repair, Screened
 from symrepl._repair.strategies import Guide, Strategy
 from symrepl._runner.pool import Pool
 from symrepl._store.runs import bundles_in, path_of
-from symrepl._trials.trials import Tried
+from symrepl._trials.ledger import Tried
 from symrepl._trials.verdict import Comparison, Verdict
 
 _MEANINGS = {
@@ -120,8 +120,7 @@ def search_progress() -> Iterator[Callable[[Tried], None]]:
     with trial_progress() as report:
 
         def on_trial(tried: Tried) -> None:
-            what = "a hint" if tried.intervention.hint else "a retry" if tried.retry else "resampling"
-            report(f"{tried.phase}, {what} at step {tried.intervention.step}", tried.trial)
+            report(f"{tried.phase}, {tried.label}", tried.trial)
 
         try:
             yield on_trial

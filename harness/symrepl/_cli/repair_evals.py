@@ -27,7 +27,7 @@ from symrepl._fork.fork import Forks
 from symrepl._fork.limits import Limits
 from symrepl._repair.strategies import NEED_A_MODEL, STRATEGIES, Guide, Strategy
 from symrepl._runner.pool import Pool
-from symrepl._trials.trials import UNFINISHED, Tried
+from symrepl._trials.ledger import UNFINISHED, Tried
 
 _MOST_NAMED = 10
 _AS_IN_THE_PAPER = 3

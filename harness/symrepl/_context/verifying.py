@@ -21,7 +21,7 @@ from symrepl._fork.limits import Limits
 from symrepl._project.files import is_installed
 from symrepl._runner.pool import Pool
 from symrepl._trace import Step, Trace, as_text
-from symrepl._trials.verdict import Arm, compare
+from symrepl._trials.verdict import Tally, compare
 
 MOST_RUNS = 10
 """Of the complained-of runs, and of the satisfied ones, how many are forked for one edit."""
@@ -208,7 +208,7 @@ def _verification(runs: Sequence[_Run], proposal: Proposal) -> Verification:
                 with_edit += _judged(run, run.treated, proposal)
                 without += _judged(run, run.control, proposal)
     everything = [trial for run in runs for trial in (*run.treated, *run.control)]
-    comparison = compare(Arm.of(with_edit), Arm.of(without)) if with_edit and without else None
+    comparison = compare(Tally.of(with_edit), Tally.of(without)) if with_edit and without else None
     changed = sum(not each.good for each in forked if not each.complained_of)
     verification = Verification(
         verdict="harmful" if changed else comparison.verdict if comparison else "untested",

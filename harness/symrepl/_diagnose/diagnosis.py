@@ -33,7 +33,7 @@ from symrepl._trace.graph import dependencies
 
 if TYPE_CHECKING:
     from symrepl._diagnose.counterfactual import LockIn
-    from symrepl._trials.trials import Tried
+    from symrepl._trials.ledger import Tried
 
 RULES, COUNTERFACTUAL = "rules", "counterfactual"
 METHODS = (RULES, *JUDGES, COUNTERFACTUAL)

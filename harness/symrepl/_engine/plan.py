@@ -1,8 +1,22 @@
 """What a replay or fork is asked to do, and what it finds."""
 
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Literal
 
 from symrepl._trace import Effect
+
+ProblemKind = Literal["outage", "refused", "no-answer", "timeout", "crash", "over-budget", "no-verdict", "made-up"]
+"""`no-answer`: the time ran out while the model's server kept silent. `timeout`: the program itself used it up."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What kept a run from saying whether the program works. Code decides by `kind`; `text` is for people."""
+
+    kind: ProblemKind
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,17 +27,34 @@ class Cost:
     tokens: int = 0
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(calls=self.calls + other.calls, tokens=self.tokens + other.tokens)
+        return self._with(other, operator.add)
 
     def __sub__(self, other: "Cost") -> "Cost":
-        return Cost(calls=self.calls - other.calls, tokens=self.tokens - other.tokens)
+        return self._with(other, operator.sub)
 
     def __floordiv__(self, parts: int) -> "Cost":
-        return Cost(calls=self.calls // parts, tokens=self.tokens // parts)
+        return self._with(self, lambda amount, _: amount // parts)
+
+    def at_most(self, other: "Cost") -> "Cost":
+        return self._with(other, min)
 
     def covers(self, spent: "Cost") -> bool:
         """Whether this budget allows one more call."""
-        return spent.calls < self.calls and spent.tokens < self.tokens
+        return all(getattr(spent, unit.name) < getattr(self, unit.name) for unit in fields(Cost))
+
+    def _with(self, other: "Cost", combine: Callable[[int, int], int]) -> "Cost":
+        return Cost(
+            **{unit.name: combine(getattr(self, unit.name), getattr(other, unit.name)) for unit in fields(Cost)}
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress(Cost):
+    """The cost of a run so far, with what else must be known of it if it is killed."""
+
+    problem: Problem | None = None
+    overdue: float | None = None
+    """When the oldest open model call will have taken twice as long as any that was answered; since the epoch."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.folders import make_private
 from symrepl._base.stats import Paired, Rate, holm, mcnemar
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
@@ -14,7 +13,9 @@ from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks, Intervention, Trial
 from symrepl._repair.follow_ups import MOST_FORKS, FollowUp, follow_up
 from symrepl._repair.strategies import Guide
-from symrepl._trials.trials import Trials, Tried, state_path
+from symrepl._trials.ledger import Tried
+from symrepl._trials.migrations import earlier_file
+from symrepl._trials.trials import Trials
 
 PURPOSE = "eval repair"
 
@@ -82,23 +83,21 @@ def attempt(
     specific = [candidate for candidate in shortlist.candidates if candidate.origin != "general"]
     options = [candidate.intervention for candidate in specific or shortlist.candidates]
     design = (PURPOSE, guide.strategy, options, forks.limits.budget)
-    trials, mark = Trials(forks, design, on_trial), state_path(forks, design, ".attempts")
+    trials, mark = Trials(forks, design, on_trial), earlier_file(forks, design, ".attempts")
     # After a command with fewer attempts, only the repaired failures look finished, and would score 100%.
-    reached = int(mark.read_text() or 0) if mark.exists() else 0
+    reached = trials.ledger.get("attempts", int) or (int(mark.read_text() or 0) if mark else 0)
     if not run and reached < most:
         return None
     # One budget for all the times that the command is resumed, or the strategies would not have the same.
-    forks.spent = shortlist.cost + trials.cost
-    forks.workers = 1  # An attempt runs alone, so it may spend all that is left.
+    forks.budget.spent = shortlist.cost + trials.cost
     made = list(itertools.islice(_attempts(forks, trials, options, guide.follows_up, run), most))
     won = made[-1] if made and made[-1].trial.outcome == "passed" else None
-    if not won and len(made) < most and forks.limits.budget.covers(forks.spent) and not forks.over_budget:
+    if not won and len(made) < most and not forks.budget.is_spent:
         if run:
-            raise SymreplError(f"{forks.bundle.path}, {guide.strategy}: {trials.stopped_because}.")
+            raise SymreplError(f"{forks.bundle.path}, {guide.strategy}: {trials.why_short()}.")
         return None
     if reached < most:
-        make_private(mark.parent)
-        mark.write_text(str(most))
+        trials.ledger.put("attempts", most)
     return Attempts(
         id=forks.bundle.header.id,
         source=forks.bundle.path,
@@ -110,8 +109,8 @@ def attempt(
         follow_ups=won.follow_ups if won else (),
         passing=won.trial.bundle if won else None,
         simulated=won is not None and won.trial.simulated,
-        lost=trials.lost,
-        cost=sum((each.trial.cost for each in made), shortlist.cost + trials.lost_cost),
+        lost=len(trials.lost),
+        cost=sum((trial.cost for trial in (*(each.trial for each in made), *trials.lost)), shortlist.cost),
         replayed_tokens=sum(_replayed_tokens(forks, each) for each in made),
     )
 
@@ -125,8 +124,8 @@ def _attempts(
         change, chain = first, list[FollowUp]()
         while True:
             phase = f"attempt {next(numbers)}" + (", following up" if chain else "")
-            if run and forks.limits.budget.covers(forks.spent):
-                trials.fill(phase, [change], 1, chain[-1].fork if chain else None)
+            if run and not forks.budget.is_spent:
+                trials.run(phase, [change], 1, chain[-1].fork if chain else None)
             if not (done := trials.of(phase, change)):
                 return
             yield _Attempt(first, tuple(chain), done[0])

@@ -15,7 +15,8 @@ from symrepl._fork.fork import Forks, Intervention, Trial
 from symrepl._repair.anchors import rank_anchors, takes_hint
 from symrepl._repair.reports import Report
 from symrepl._store.runs import load
-from symrepl._trials.trials import Trials, Tried
+from symrepl._trials.ledger import Tried
+from symrepl._trials.trials import Trials
 
 METHODS = ("replay", "rerun")
 
@@ -74,11 +75,11 @@ def repeat(
     trials = Trials(forks, "eval reproduction", on_trial)
     if run:
         # Where the anchor is the first step, the two are the same, and share their runs.
-        trials.fill("repeating", list(dict.fromkeys(arms.values())), each)
+        trials.run("repeating", list(dict.fromkeys(arms.values())), each)
     made = {method: trials.of("repeating", arm)[:each] for method, arm in arms.items()}
     if any(len(runs) < each for runs in made.values()):
         if run:
-            raise SymreplError(f"{trace.source}: {trials.stopped_because}.")
+            raise SymreplError(f"{trace.source}: {trials.why_short()}.")
         return []
     return [
         Repeats(

@@ -136,7 +136,9 @@ class _Talk:
                     words, cost = self._user.next_words(recorded, so_far, at - start - 1, left)
                 except NoAnswerError:  # The trials so far are paid for, and are still reported.
                     self.over_budget = True
-                    yield ForkedTurn(turn=at, user="", user_from=voice, bundle=None, problem=_NO_WORDS)
+                    yield ForkedTurn(
+                        turn=at, user="", user_from=voice, bundle=None, problem=_NO_WORDS, problem_kind="over-budget"
+                    )
                     return
                 self.spent += cost
                 if words is None:
@@ -217,6 +219,7 @@ class _Talk:
 
 def _as_one(turns: tuple[ForkedTurn, ...], steps_before: int) -> ConversationTrial:
     last = turns[-1]
+    troubled = next((turn for turn in reversed(turns) if turn.problem), last)
     return ConversationTrial(
         outcome=min((turn.outcome for turn in turns), key=WORST_FIRST.index),
         result=last.result,
@@ -228,7 +231,8 @@ def _as_one(turns: tuple[ForkedTurn, ...], steps_before: int) -> ConversationTri
         held_back=tuple(dict.fromkeys(held for turn in turns for held in turn.held_back)),
         simulated=any(turn.simulated or turn.user_from == "simulated" for turn in turns),
         cost=sum((turn.cost for turn in turns), Cost()),
-        problem=last.problem,
+        problem=troubled.problem,
+        problem_kind=troubled.problem_kind,
         opinion=last.opinion,
         bundle=last.bundle,
         timed_out=last.timed_out,

@@ -1,21 +1,20 @@
 """Changing one step of a recorded run, and running on from there."""
 
+import copy
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
-from symrepl._bundle.reader import Bundle, Call
+from symrepl._bundle.reader import Bundle, Call, read_bundle
 from symrepl._bundle.tracing import last_answerable
 from symrepl._engine.plan import Cost, Plan
-from symrepl._fork.code import Code, Fn, Workers
+from symrepl._fork.arms import Budget, RefusedError, digest_of, run_arms
+from symrepl._fork.arms import Trial as Trial
+from symrepl._fork.arms import trial_of as trial_of
+from symrepl._fork.code import Code, Workers
 from symrepl._fork.limits import Limits
-from symrepl._fork.request_edits import Edit
-from symrepl._runner.jobs import Job, Report, Rerun
-from symrepl._store.runs import RunName
-from symrepl._trace import Json, as_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,22 +30,6 @@ class Intervention:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial(Rerun):
-    """One run of a fork."""
-
-    bundle: Path | None
-    """None where it never got to the anchor, or its process was lost."""
-    timed_out: bool = False
-
-
-def trial_of(report: Report) -> Trial:
-    """Raises where the job was refused."""
-    if report.refusal is not None:
-        raise SymreplError(report.refusal)
-    return Trial(bundle=report.bundle, timed_out=report.timed_out, **vars(report.rerun))
-
-
-@dataclass(frozen=True, kw_only=True)
 class Fork:
     id: str
     source: Path
@@ -54,49 +37,6 @@ class Fork:
     trials: tuple[Trial, ...]
     """Fewer than were asked for, if the prefix diverged or the budget ran out."""
     cost: Cost
-
-
-def fork(
-    bundle: RunName,
-    at: int,
-    *,
-    hint: str | None = None,
-    output: Json = None,
-    edit: Edit | None = None,
-    use_model: str | None = None,
-    trials: int = 1,
-    conversation: bool = False,
-    user: str | Sequence[str] = "record",
-    fn: Fn = None,
-    recorded_code: bool = False,
-    allow: Iterable[str] = (),
-    check: str | None = None,
-    max_calls: int = MAX_CALLS,
-    max_tokens: int = MAX_TOKENS,
-    timeout: float = TIMEOUT,
-    jobs: int = 1,
-) -> Fork:
-    """Replay the steps before `at`, then go live, `trials` times. Each trial writes a bundle of its own.
-
-    `hint` adds guidance to that model step, `output` replaces that step's answer, and with neither it is resampled.
-    `edit` changes its request: fields to set, or a function from request to request. `use_model` answers from there on.
-    With `conversation`, `at` counts through all turns, and `user` is "record", "simulated" or the later messages.
-    Of an imported trace only that one model call is asked again, which is weaker evidence.
-    `allow` names tools that may run although they would be held back, and `check` is `module:function`.
-    The budget of `max_calls` and `max_tokens` is for all trials; `jobs` of them run at once.
-    `fn` and `recorded_code` say which code runs, as for `replay`.
-    """
-    from symrepl._fork.what_if import WhatIf  # It is built on this module.
-
-    limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
-    if not isinstance(at, int) or not isinstance(hint, str | None):
-        raise SymreplError("`at` must be a step's number, and `hint` text.")
-    intervention = Intervention(step=at, hint=hint, output=None if output is None else as_text(output))
-    what_if = WhatIf.of(bundle, intervention, edit, use_model, conversation, user)
-    code = (
-        Code.of(what_if.bundles[0], fn, recorded_code) if what_if.bundles else Code(recorded=recorded_code or bool(fn))
-    )
-    return what_if.run(trials, limits, jobs, code)
 
 
 def run_fork(
@@ -116,7 +56,9 @@ def run_fork(
         for trial in forks.run([intervention] * trials):
             on_trial(trial)
             done.append(trial)
-    return Fork(id=bundle.header.id, source=bundle.path, at=intervention.step, trials=tuple(done), cost=forks.spent)
+    return Fork(
+        id=bundle.header.id, source=bundle.path, at=intervention.step, trials=tuple(done), cost=forks.budget.spent
+    )
 
 
 def require_trials(trials: int) -> None:
@@ -125,51 +67,73 @@ def require_trials(trials: int) -> None:
 
 
 class Forks:
-    """Trials of one bundle, under one budget. `for_verdict`: they need a check, and their own output is hidden."""
+    """One bundle, with the workers and limits to fork it. It makes the arms of an experiment on that run.
+
+    `for_verdict`: the trials need a check. `version` names the code, where the workers do not run the working folder
+    as it is: by a git tree's id, or by the edit that their copy has.
+    """
 
     def __init__(
-        self, bundle: Bundle, pool: Workers, limits: Limits, for_verdict: bool = False, base: Plan | None = None
+        self,
+        bundle: Bundle,
+        pool: Workers,
+        limits: Limits,
+        for_verdict: bool = False,
+        base: Plan | None = None,
+        *,
+        version: str = "",
+        quiet: bool = False,
+        folder: Path | None = None,
     ) -> None:
         self.bundle = bundle
+        self.pool = pool
         self.limits = limits
-        self.workers = pool.workers
-        self.spent = Cost()
-        self.over_budget = False
-        self._pool = pool
-        self._base = base or Plan()
-        self._for_verdict = for_verdict
-        self._diverged = False
+        self.budget = Budget(limits.budget)
+        self.version = version
+        self.sources: dict[str, str] = {}
+        self.name = bundle.header.id
+        self._base = replace(base or Plan(), judged=for_verdict)
+        self._quiet = quiet or for_verdict
+        self._folder = folder
+
+    def arm(self, intervention: Intervention | None = None) -> "ForkArm":
+        """With no intervention, a replay that goes live where the base plan lets it."""
+        return ForkArm(self, intervention)
+
+    def onto(self, fork: Path) -> "Forks":
+        """Forks of an earlier trial's bundle, which count towards the same run."""
+        further = copy.copy(self)
+        further.bundle = read_bundle(fork)
+        return further
 
     def run(self, interventions: Iterable[Intervention]) -> Iterator[Trial]:
-        return (trial for _, trial in self.as_finished(interventions))
-
-    def as_finished(self, interventions: Iterable[Intervention]) -> Iterator[tuple[Intervention, Trial]]:
         """A trial for each, in the order in which they end, until the budget runs out or the prefix diverges."""
-        running: dict[int, tuple[Intervention, Cost]] = {}  # By position, with the share of the budget that it has.
+        return run_arms(map(self.arm, interventions), self.budget, self.pool.workers)
 
-        def jobs() -> Iterator[tuple[Bundle, Job]]:
-            for at, intervention in enumerate(interventions):
-                if self.over_budget or self._diverged:
-                    return
-                promised = sum((share for _, share in running.values()), self.spent)
-                share = (self.limits.budget - promised) // (self.workers - len(running))
-                running[at] = intervention, share
-                yield self.bundle, self._job(self._plan(intervention), share)
-
-        for at, report in self._pool.map_unordered(jobs()):
-            self.spent += report.rerun.cost
-            trial = trial_of(report)
-            self.over_budget |= report.over_budget
-            self._diverged |= trial.divergence is not None
-            yield running.pop(at)[0], trial
+    def trial(self, intervention: Intervention | None, budget: Cost) -> Trial:
+        bundle, plan = self.bundle, self._base
+        # Past the last step nothing is left to go live at: that is the recorded run, judged again.
+        if intervention is not None and not (plan.judged and intervention == Intervention(step=len(bundle.steps))):
+            check_anchor(bundle, intervention)
+            plan = replace(plan, anchor=intervention.step, hint=intervention.hint, output=intervention.output)
+        job = self.limits.job(bundle.path, plan, budget)
+        job = replace(job, quiet=self._quiet, folder=self._folder or job.folder)
+        (report,) = self.pool.map([(bundle, job)])
+        self.sources |= report.sources
+        trial = trial_of(report)
+        if plan.judged and not plan.live_on_divergence and (divergence := trial.divergence):
+            raise RefusedError(
+                f"The program no longer does what the bundle holds: at step {divergence.step}, {divergence.reason}. "
+                f"`symrepl replay {bundle.path}` shows the difference. Undo it, or record again."
+            )
+        return trial
 
     def require_failure(self) -> None:
         """Trials tell nothing unless the check that judges them fails the recorded run."""
         bundle, passed = self.bundle, self.bundle.finish is not None and self.bundle.finish.outcome == "passed"
         if self.limits.check is not None or (bundle.finish is not None and bundle.finish.outcome == "unknown"):
-            (report,) = self._pool.map([(bundle, self._job(Plan(), Cost()))])
-            judged = trial_of(report)
-            if judged.outcome == "unknown" and judged.problem:
+            judged = self.trial(None, Cost())
+            if judged.problem_kind == "no-verdict":
                 raise SymreplError(
                     f"On the recorded run, {judged.problem}. It is called as check(result, *args, **kwargs)."
                 )
@@ -180,17 +144,26 @@ class Forks:
                 "is wrong, name a check that fails it with --check MODULE:FUNCTION."
             )
 
-    def _plan(self, intervention: Intervention) -> Plan:
-        if self._for_verdict and intervention == Intervention(step=len(self.bundle.steps)):
-            return Plan()  # No step is left to go live at: the recorded run, judged again.
-        check_anchor(self.bundle, intervention)
-        return Plan(anchor=intervention.step, hint=intervention.hint, output=intervention.output)
 
-    def _job(self, plan: Plan, budget: Cost) -> Job:
-        base = self._base
-        plan = replace(plan, judged=self._for_verdict, entry=base.entry, checkout=base.checkout, edit=base.edit)
-        job = self.limits.job(self.bundle.path, plan, budget)
-        return replace(job, quiet=self._for_verdict)
+class ForkArm:
+    """A bundle and an intervention, as an arm."""
+
+    def __init__(self, forks: Forks, intervention: Intervention | None) -> None:
+        self.forks = forks
+        self.intervention = intervention
+        self.key = digest_of(forks.name, forks.version, intervention)
+        self.task = forks.bundle.about.task_id or forks.name
+        self.version = forks.version
+        self.sources = forks.sources
+
+    def __str__(self) -> str:
+        if (change := self.intervention) is None:
+            return "a replay"
+        is_retry = any(call.begin.request.kind != "model" for call in self.forks.bundle.steps[change.step :][:1])
+        return f"{'a hint' if change.hint else 'a retry' if is_retry else 'resampling'} at step {change.step}"
+
+    def run(self, budget: Cost) -> Trial:
+        return self.forks.trial(self.intervention, budget)
 
 
 def require_step(bundle: Bundle, step: int) -> None:

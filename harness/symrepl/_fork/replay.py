@@ -116,7 +116,7 @@ def _result(bundle: Bundle, report: Report) -> Replay | SymreplError:
         return SymreplError(QUIT)
     if report.refusal is not None:
         return SymreplError(f"Cannot replay {bundle.path}. {report.refusal}")
-    if rerun.divergence is None and rerun.problem is not None:
+    if rerun.divergence is None and rerun.problem is not None and rerun.outcome not in ("passed", "failed"):
         return SymreplError(f"The replay of {bundle.path} did not finish: {rerun.problem}.")
     status: Literal["reproduced", "diverged"] = "diverged" if rerun.divergence else "reproduced"
     return Replay(id=bundle.header.id, source=bundle.path, status=status, fork=report.bundle, **vars(rerun))

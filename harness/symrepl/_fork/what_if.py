@@ -2,24 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import is_bundle
 from symrepl._bundle.reader import Bundle, read_bundle
-from symrepl._fork.code import Code
+from symrepl._fork.code import Code, Fn
 from symrepl._fork.fork import Fork, Intervention, Trial, check_anchor, require_trials, run_fork
 from symrepl._fork.limits import Limits
 from symrepl._fork.request_edits import Edit, changes_to, request_at
 from symrepl._store.runs import RunName, load, one_conversation, path_of
-from symrepl._trace import Trace
+from symrepl._trace import Json, Trace, as_text
 from symrepl._trace.conversations import FORMAT, Conversation
 
 if TYPE_CHECKING:
     from symrepl._fork.users import User
+
+
+def fork(
+    bundle: RunName,
+    at: int,
+    *,
+    hint: str | None = None,
+    output: Json = None,
+    edit: Edit | None = None,
+    use_model: str | None = None,
+    trials: int = 1,
+    conversation: bool = False,
+    user: str | Sequence[str] = "record",
+    fn: Fn = None,
+    recorded_code: bool = False,
+    allow: Iterable[str] = (),
+    check: str | None = None,
+    max_calls: int = MAX_CALLS,
+    max_tokens: int = MAX_TOKENS,
+    timeout: float = TIMEOUT,
+    jobs: int = 1,
+) -> Fork:
+    """Replay the steps before `at`, then go live, `trials` times. Each trial writes a bundle of its own.
+
+    `hint` adds guidance to that model step, `output` replaces that step's answer, and with neither it is resampled.
+    `edit` changes its request: fields to set, or a function from request to request. `use_model` answers from there on.
+    With `conversation`, `at` counts through all turns, and `user` is "record", "simulated" or the later messages.
+    Of an imported trace only that one model call is asked again, which is weaker evidence.
+    `allow` names tools that may run although they would be held back, and `check` is `module:function`.
+    The budget of `max_calls` and `max_tokens` is for all trials; `jobs` of them run at once.
+    `fn` and `recorded_code` say which code runs, as for `replay`.
+    """
+    limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
+    if not isinstance(at, int) or not isinstance(hint, str | None):
+        raise SymreplError("`at` must be a step's number, and `hint` text.")
+    intervention = Intervention(step=at, hint=hint, output=None if output is None else as_text(output))
+    what_if = WhatIf.of(bundle, intervention, edit, use_model, conversation, user)
+    code = (
+        Code.of(what_if.bundles[0], fn, recorded_code) if what_if.bundles else Code(recorded=recorded_code or bool(fn))
+    )
+    return what_if.run(trials, limits, jobs, code)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Literal
 from symrepl._base.stats.stratified import Effect
 from symrepl._engine.plan import Cost
 from symrepl._insights.predicates import Predicate
-from symrepl._trials.verdict import Arm
+from symrepl._trials.verdict import Tally
 
 Verdict = Literal["confirmed", "inconclusive", "refuted"]
 Basis = Literal["within tasks", "across tasks", "prevalence", "none"]
@@ -35,8 +35,8 @@ class Verification:
     verdict: Literal["cause", "company", "undecided"]
     reason: str
     runs: int = 0
-    treated: Arm | None = None
-    control: Arm | None = None
+    treated: Tally | None = None
+    control: Tally | None = None
     effect: Effect | None = None
     """The hint's pass rate less resampling's, within runs."""
     p: float | None = None

@@ -20,8 +20,9 @@ from symrepl._insights.matching import Matcher
 from symrepl._insights.report import Finding, Insights, Verification
 from symrepl._insights.store import Reading
 from symrepl._runner.pool import Pool
-from symrepl._trials.trials import Trials, Tried
-from symrepl._trials.verdict import Arm
+from symrepl._trials.ledger import Tried
+from symrepl._trials.trials import Trials
+from symrepl._trials.verdict import Tally
 
 MOST_FINDINGS = 3
 RUNS = 5
@@ -60,16 +61,16 @@ def verified(report: Insights, corpus: Corpus, forking: Forking) -> Insights:
                 trials = Trials(forks, (_PHASE, hinted), forking.on_trial)
                 try:
                     forks.require_failure()
-                    trials.fill(_PHASE, both, TRIALS)
+                    trials.run(_PHASE, both, TRIALS)
                 except SymreplError as error:
                     problems.append(str(error))
                     continue
                 ledgers.append(trials)
-                problems += filter(None, [trials.stopped_because])
+                problems += filter(None, [trials.why_short()])
                 arms.append((trials.of(_PHASE, both[0]), trials.of(_PHASE, both[1])))
             findings[at] = replace(findings[at], verification=_verdict(findings[at], arms, problems, len(samples)))
     cost = sum((trials.cost for trials in ledgers), report.cost)
-    if not any(trials.stopped_because for trials in ledgers):
+    if not any(trials.why_short() for trials in ledgers):
         for trials in ledgers:
             trials.close()
     return replace(report, findings=tuple(findings), cost=cost)
@@ -98,7 +99,8 @@ def _verdict(
     runs, has_hint, trials = zip(*rows, strict=True)
     hinted = np.array(has_hint)
     treated, control = (
-        Arm.of([(trial.bundle, trial.outcome == "passed") for both in arms for trial in both[side]]) for side in (0, 1)
+        Tally.of([(trial.bundle, trial.outcome == "passed") for both in arms for trial in both[side]])
+        for side in (0, 1)
     )
     strata = Strata(np.array(runs), np.array([trial.outcome == "passed" for trial in trials]))
     result = Verification(
@@ -123,7 +125,7 @@ def _verdict(
     return replace(result, reason=f"{result.reason}, {why}.")
 
 
-def _share(finding: Finding, arm: Arm) -> float:
+def _share(finding: Finding, arm: Tally) -> float:
     """Of the arm's forks, those that have the pattern. No model is asked about them."""
     if any(each.kind == "extracted" for each in finding.predicate):
         return 1.0

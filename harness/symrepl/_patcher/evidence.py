@@ -159,7 +159,7 @@ def _hint(trace: Trace, tree: str, bench: Bench, budget: Budget) -> Hint | None:
     except SymreplError:  # This run cannot be forked; its diagnosis still stands in the brief.
         return None
     finally:
-        budget.spend(forks.spent)
+        budget.spend(forks.budget.spent)
     if repair.verdict != "verified" or not repair.guidance:
         return None
     step, treated, control = trace.steps[repair.step], repair.treated, repair.control

@@ -7,7 +7,7 @@ from pathlib import Path
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
-from symrepl._fork.fork import Intervention, Trial
+from symrepl._fork.fork import ForkArm, Intervention, Trial
 from symrepl._repair.anchors import takes_hint
 from symrepl._repair.hints import worded
 from symrepl._trace import Trace
@@ -62,11 +62,11 @@ class Chains:
     def got_further(self, trial: Trial, at: int) -> bool:
         return trial.outcome == "failed" and self._rule(trial, at, None) is not None
 
-    def last_fork(self, arm: Intervention, first: Trial) -> Trial | None:
-        if first.bundle is None:
+    def last_fork(self, arm: ForkArm, first: Trial) -> Trial | None:
+        if first.bundle is None or arm.intervention is None:
             return first
         if first.bundle not in self._ends:
-            self._ends[first.bundle] = self._follow(arm, first, first.bundle.stem[-8:])
+            self._ends[first.bundle] = self._follow(arm.intervention, first, first.bundle.stem[-8:])
         return self._ends[first.bundle]
 
     def _follow(self, arm: Intervention, trial: Trial, name: str) -> Trial | None:
@@ -77,7 +77,7 @@ class Chains:
                 break
             change = following.intervention if arm.hint else following.intervention.as_resample()
             phase = f"follow-up {number} of {name}"
-            self._trials.fill(phase, [change], 1, following.fork)
+            self._trials.run(phase, [change], 1, following.fork)
             if not (done := self._trials.of(phase, change)):
                 return None
             trial, at = done[0], change.step

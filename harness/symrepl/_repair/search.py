@@ -24,7 +24,8 @@ from symrepl._repair.strategies import Guide, Strategy
 from symrepl._runner.pool import Pool
 from symrepl._store.reports import keep_report
 from symrepl._store.runs import RunName, path_of
-from symrepl._trials.trials import Trials, Tried
+from symrepl._trials.ledger import Tried
+from symrepl._trials.trials import Trials
 from symrepl._trials.verdict import Comparison, confirm
 
 SCREENING = "screening"
@@ -162,14 +163,14 @@ class Batch:
             screened=tuple(_screened(option, trials) for option in options),
             held_back=trials.held_back,
             excused=trials.excused,
-            lost=trials.lost,
+            lost=len(trials.lost),
             cost=trials.cost + shortlist.cost,
             stopped_because=trials.stopped_because,
             strategy=self._guide.strategy,
             belongs=self._places.of(best, step, trace.task, forks.bundle.header.entry.file),
             rejected=shortlist.rejected,
             resumed=trials.resumed,
-            notes=(*notes, *shortlist.notes, *_timed_out(trials)),
+            notes=(*notes, *shortlist.notes, *trials.problems),
             task=trace.task,
             follow_ups=_tallied(chains.followed),
         )
@@ -186,9 +187,12 @@ def prove(
     best = further or best
     # Fresh trials: the ones that picked the winner are biased in its favour.
     passed_before = _screened(best, trials).passed > 0
-    if chains and further:
-        return best, confirm(best.intervention, trials, each, passed_before, last_fork=chains.last_fork)
-    return best, confirm(best.intervention, trials, each, passed_before, against=best.control_step)
+    pair = trials.forks.arm(best.intervention), trials.forks.arm(Intervention(step=best.control_step))
+    to_end = chains.last_fork if chains and further else lambda arm, first: first
+    comparison = confirm(trials, [pair], each, passed_before=passed_before, to_end=to_end)
+    if comparison.verdict == "inconclusive":
+        trials.stopped_because = trials.why_short(None if further else pair)
+    return best, comparison
 
 
 def _worth_following(best: Candidate, options: Sequence[Candidate], trials: Trials, chains: Chains) -> Candidate | None:
@@ -208,10 +212,6 @@ def _worth_following(best: Candidate, options: Sequence[Candidate], trials: Tria
     return chosen if further(chosen) else None
 
 
-def _timed_out(trials: Trials) -> list[str]:
-    return [f"trials that ran past --timeout count as failed: {trials.timed_out}"] if trials.timed_out else []
-
-
 def _tallied(followed: Sequence[tuple[Intervention, Trial]]) -> tuple[Screened, ...]:
     tried = Counter(change for change, _ in followed)
     passed = Counter(change for change, trial in followed if trial.outcome == "passed")
@@ -224,9 +224,10 @@ def _screen(options: Sequence[Candidate], trials: Trials) -> Candidate:
     left = list(options)
     for each in _SCREENING_ROUNDS:
         if len(left) > 1:
-            trials.fill(SCREENING, [option.intervention for option in left], each)
+            trials.run(SCREENING, [option.intervention for option in left], each)
             # Only this round's share, so that a resumed search makes the same choices.
-            left.sort(key=lambda option: -_screened(option, trials, each).passed)
+            scores = {option: _screened(option, trials, each) for option in left}
+            left.sort(key=lambda option: (-scores[option].passed, scores[option].trials < each))
             left = left[: (len(left) + 1) // 2]
     return left[0]
 

@@ -4,13 +4,11 @@ import contextlib
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal, get_args
 
 from symrepl._analyst import Model, NoAnswerError
 from symrepl._analyst.recording import on_record
 from symrepl._base.errors import SymreplError
-from symrepl._base.folders import make_private
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.counterfactual.anchors import may_change
 from symrepl._diagnose.diagnosis import Diagnoses
@@ -24,10 +22,11 @@ from symrepl._repair.answers import without_answers
 from symrepl._repair.candidate import Candidate
 from symrepl._repair.hints import MAX_CANDIDATES, candidates, general, worded
 from symrepl._repair.reports import Lead, Report
-from symrepl._runner.jobs import dump, load
+from symrepl._runner.jobs import load
 from symrepl._runner.program.loader import ADVISER
 from symrepl._trace import Trace
-from symrepl._trials.trials import state_path
+from symrepl._trials.ledger import Ledger
+from symrepl._trials.migrations import earlier_file
 
 Strategy = Literal["symptoms", "rerun", "self-reflection", "critic", "random-step", "last-step"]
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
@@ -78,30 +77,30 @@ class Guide:
         if (free := self.at_no_cost(forks)) is not None:
             return free
         # A replay first: a run with no check is refused before the model is paid.
-        list(forks.run([Intervention(step=len(forks.bundle.steps))]))
+        forks.trial(None, Cost())
         made = self._made(forks)
-        forks.spent += made.cost
-        if forks.limits.budget.covers(forks.spent):  # Or the analyst may have been cut short.
-            file = self._file(forks)
-            make_private(file.parent)
-            file.touch(0o600)
-            file.write_text(dump(made))
-        return made
+        forks.budget.spend(made.cost)
+        return made if forks.budget.is_spent else self._ledger(forks).put("shortlist", made)  # Or it was cut short.
 
     def at_no_cost(self, forks: Forks) -> Shortlist | None:
         if not self.asks:
             return self._made(forks)
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            return load(Shortlist, self._file(forks).read_text())
-        return None
+        if earlier := earlier_file(forks, self._design(forks), ".advice"):
+            with contextlib.suppress(ValueError):
+                self._ledger(forks).put("shortlist", load(Shortlist, earlier.read_text()))
+            earlier.unlink()
+        return self._ledger(forks).get("shortlist", Shortlist)
 
     def forget(self, forks: Forks) -> None:
         if self.asks:
-            self._file(forks).unlink(missing_ok=True)
+            self._ledger(forks).clear()
 
-    def _file(self, forks: Forks) -> Path:
-        leads = [report.leads.get(forks.bundle.header.id) for report in self.reports]
-        return state_path(forks, (_VERSION, self.purpose, self.strategy, self.model, leads), ".advice")
+    def _design(self, forks: Forks) -> object:
+        leads = [report.leads.get(forks.name) for report in self.reports]
+        return _VERSION, self.purpose, self.strategy, self.model, leads
+
+    def _ledger(self, forks: Forks) -> Ledger:
+        return Ledger.unfinished((forks.name, self._design(forks)), forks.limits)
 
     def _made(self, forks: Forks) -> Shortlist:
         trace = to_trace(forks.bundle)

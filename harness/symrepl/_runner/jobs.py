@@ -1,13 +1,15 @@
 """What a worker is asked, and what it answers."""
 
 import json
+import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from symrepl._bundle.reader import validator
 from symrepl._bundle.records import Entry, Match
-from symrepl._engine.plan import Cost, Divergence, HeldBack, Plan
+from symrepl._bundle.secrets import Secrets
+from symrepl._engine.plan import Cost, Divergence, HeldBack, Plan, Problem, ProblemKind, Progress
 from symrepl._formats.tasks import Task
 from symrepl._trace import Effect, Json, Outcome
 
@@ -17,6 +19,8 @@ COST_FILE = "cost.json"
 OUTPUT_FILE = "output.txt"
 GIVEN_FOLDER = "given"
 WRITTEN_FOLDER = "written"
+_LEAST_SILENCE = 0.1
+"""The share of the time limit for which a call must be overdue, before the server is blamed."""
 T = TypeVar("T")
 
 
@@ -76,7 +80,8 @@ class Rerun:
     """The outcome rests on a dry-run answer."""
     cost: Cost = Cost()
     problem: str | None = None
-    """Why the run says nothing of the program: an outage, a crash, the time limit or the budget."""
+    """Why the run says nothing of the program, in words."""
+    problem_kind: ProblemKind | None = None
     opinion: str | None = None
     """Where a model decided the outcome: which one, and why."""
     reason: str | None = None
@@ -85,6 +90,11 @@ class Rerun:
     """The check took `trace` and graded the calls themselves, so its outcome stands also where `simulated`."""
     ambiguous: bool = False
     """A task's result only holds the expected answer, and no `match` was chosen."""
+
+    @property
+    def counts(self) -> bool:
+        """Whether the outcome is evidence. An experiment makes a run that never ends a failed one, which is."""
+        return self.outcome != "incomplete" and self.problem_kind in (None, "timeout", "over-budget")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +111,27 @@ class Report:
     imports: tuple[str, ...] = ()
     """From a survey: the SDKs and frameworks that the function's module imports."""
     sources: dict[str, str] = field(default_factory=dict)
-    """The project's files that a task's run read, each with its digest."""
+    """The project's files that the run read, each with its digest."""
+
+
+def lost_report(folder: Path, timeout: float | None = None) -> Report:
+    """For a job that left no report: it was killed after `timeout` seconds or, with none, it crashed."""
+    try:
+        progress = load(Progress, (folder / COST_FILE).read_text())
+    except (FileNotFoundError, ValueError):
+        progress = Progress()
+    if timeout is None:
+        output = (folder / OUTPUT_FILE).read_text(errors="replace") if (folder / OUTPUT_FILE).exists() else ""
+        last_words = "".join(f": {line}" for line in output.strip().splitlines()[-1:])
+        problem = Problem("crash", f"its process crashed{last_words}")
+    elif progress.overdue is not None and time.time() - progress.overdue > _LEAST_SILENCE * timeout:
+        problem = Problem("no-answer", f"the model did not answer before --timeout ended the run, at {timeout:g} s")
+    else:
+        problem = progress.problem or Problem(
+            "timeout", f"it ran for over {timeout:g} s, the limit that --timeout sets"
+        )
+    rerun = Rerun(problem=Secrets().redact(problem.text), problem_kind=problem.kind, cost=Cost() + progress)
+    return Report(rerun=rerun, timed_out=timeout is not None, crashed=timeout is None)
 
 
 def dump(message: Any) -> str:

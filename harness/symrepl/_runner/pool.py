@@ -15,22 +15,19 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.folders import make_private
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
-from symrepl._engine.plan import Cost
 from symrepl._engine.record.decorators import stop_import
 from symrepl._project.files import is_library
 from symrepl._runner.jobs import (
-    COST_FILE,
     GIVEN_FOLDER,
     JOB_FILE,
-    OUTPUT_FILE,
     REPORT_FILE,
     WRITTEN_FOLDER,
     Job,
     Report,
-    Rerun,
     TaskJob,
     dump,
     load,
+    lost_report,
 )
 from symrepl._runner.remote.sandbox import Sandbox
 from symrepl._runner.worker.launchers import LOCAL, Launcher, Processes, Recipe
@@ -176,18 +173,7 @@ def _report(launcher: Launcher, recipe: Recipe, folder: Path, timeout: float) ->
     try:
         launcher.run(recipe, folder, timeout)
     except TimeoutError:
-        problem = f"it ran for over {timeout:g} s, the limit that --timeout sets"
-        return Report(rerun=Rerun(problem=problem, cost=_spent(folder)), timed_out=True)
+        return lost_report(folder, timeout)
     with contextlib.suppress(FileNotFoundError, ValueError):
         return load(Report, (folder / REPORT_FILE).read_text())
-    output = (folder / OUTPUT_FILE).read_text(errors="replace") if (folder / OUTPUT_FILE).exists() else ""
-    last_words = "".join(f": {line}" for line in output.strip().splitlines()[-1:])
-    return Report(rerun=Rerun(problem=f"its process crashed{last_words}", cost=_spent(folder)), crashed=True)
-
-
-def _spent(folder: Path) -> Cost:
-    """What a job that left no report had spent."""
-    try:
-        return load(Cost, (folder / COST_FILE).read_text())
-    except (FileNotFoundError, ValueError):
-        return Cost()
+    return lost_report(folder)

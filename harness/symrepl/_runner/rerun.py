@@ -1,22 +1,24 @@
 """One replay or fork, from its arguments to its report, in whichever process runs it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, cast
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.values import plain
-from symrepl._engine.plan import Cost, Plan
+from symrepl._engine.plan import Cost, HeldBack, Plan, Problem
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.playback.halts import CannotGoLive, OverBudget, RecordingEnded
 from symrepl._engine.playback.playback import Playback
+from symrepl._engine.record.checks import with_trace
 from symrepl._engine.record.run import Execution, Program
 from symrepl._runner.jobs import Report, Rerun
 from symrepl._runner.program.arguments import Arguments
 from symrepl._runner.program.changes import changes_since
 from symrepl._runner.program.driver import Work, to_end
-from symrepl._trace import as_text
+from symrepl._trace import Outcome, as_text
 
 
 class Rerunning:
@@ -88,7 +90,7 @@ def report_of(execution: Execution, playback: Playback) -> Report:
     if repeated and (not playback.judges or isinstance(halted, RecordingEnded)):
         outcome, opinion, reason = playback.bundle.outcome, playback.bundle.opinion, playback.bundle.reason
     redact = gate.recorder.secrets.redact
-    problem = playback.problem if outcome in ("incomplete", "unknown") else None
+    problem = _problem(execution, playback, outcome)
     rerun = Rerun(
         outcome=outcome,
         result=plain(redact(finish.result)) if finish else None,
@@ -100,7 +102,8 @@ def report_of(execution: Execution, playback: Playback) -> Report:
         held_back=tuple(playback.live.held_back),
         simulated=playback.simulated,
         cost=playback.live.cost,
-        problem=redact(problem),
+        problem=redact(problem.text) if problem else None,
+        problem_kind=problem.kind if problem else None,
         opinion=redact(opinion),
         reason=redact(reason),
         by_trace=execution.judgement is not None and execution.judgement.by_trace,
@@ -108,6 +111,33 @@ def report_of(execution: Execution, playback: Playback) -> Report:
     )
     bundle = gate.recorder.path if playback.is_live else None
     return Report(rerun=rerun, bundle=bundle, over_budget=isinstance(halted, OverBudget))
+
+
+def _problem(execution: Execution, playback: Playback, outcome: Outcome) -> Problem | None:
+    live, said = playback.live, playback.problem
+    if playback.halted is not None:
+        return Problem("over-budget", str(playback.halted)) if isinstance(playback.halted, OverBudget) else None
+    if live.problem and (outcome == "incomplete" or live.refused_intervention):
+        return live.problem
+    if said and outcome in ("incomplete", "unknown"):
+        return Problem("made-up" if outcome == "incomplete" else "no-verdict", said)
+    if outcome == "unknown":
+        return Problem("no-verdict", "the check gave no verdict") if playback.plan.judged else None
+    # A check that reads the trace grades the call itself, whatever it was answered.
+    if playback.simulated and playback.judges and not _reads_trace(execution.program):
+        return made_up(live.held_back)
+    return None
+
+
+def _reads_trace(program: Program) -> bool:
+    check = program.check
+    return check is not None and with_trace(check, program.function, cast(Any, None)) is not check
+
+
+def made_up(held_back: Iterable[HeldBack]) -> Problem:
+    names = ", ".join(dict.fromkeys(held.name for held in held_back if held.simulated)) or "a held-back call"
+    way_out = "give the tool a stand_in=, --allow it, or let the check take `trace`"
+    return Problem("made-up", f"it rests on a made-up answer from {names} ({way_out})")
 
 
 def goes_live(plan: Plan) -> bool:

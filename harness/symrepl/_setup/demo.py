@@ -14,7 +14,7 @@ from symrepl._fork.limits import Limits
 from symrepl._fork.replay import Replay, replay_all
 from symrepl._runner.pool import Pool
 from symrepl._trace import Outcome
-from symrepl._trials.verdict import Arm, Comparison, compare
+from symrepl._trials.verdict import Comparison, Tally, compare
 
 FAILURE = f"failure{SUFFIX}"
 INSTALL = 'pip install "ag2[openai]>=1.2,<1.3"'
@@ -67,9 +67,9 @@ def replay(bundles: Sequence[Bundle], pool: Pool) -> list[Replay]:
 def count(recordings: Recordings, pool: Pool | None) -> Comparison:
     """With no pool, from the outcomes that the bundles hold."""
 
-    def arm(bundles: Sequence[Bundle]) -> Arm:
+    def arm(bundles: Sequence[Bundle]) -> Tally:
         outcomes: list[Outcome] = [each.outcome for each in (replay(bundles, pool) if pool else bundles)]
-        return Arm.of([(bundle.path, outcome == "passed") for bundle, outcome in zip(bundles, outcomes, strict=True)])
+        return Tally.of([(bundle.path, outcome == "passed") for bundle, outcome in zip(bundles, outcomes, strict=True)])
 
     return compare(arm(recordings.treated), arm(recordings.control))
 

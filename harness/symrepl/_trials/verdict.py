@@ -1,14 +1,17 @@
-"""An intervention against resampling at the same anchor."""
+"""The verdict: whether treated arms pass more often than their controls."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from symrepl._base.stats import LEVEL, Difference, Rate, difference
-from symrepl._fork.fork import Intervention, Trial
-from symrepl._trials.trials import Trials
+from symrepl._base.stats.stratified import Strata
+from symrepl._fork.arms import AnyArm, Trial
+from symrepl._trials.experiment import Experiment
 
 Verdict = Literal["verified", "flaky", "inconclusive", "unrepaired"]
 CONFIRMING = "confirming"
@@ -17,16 +20,17 @@ _GIVE_UP_AFTER = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arm:
+class Tally:
+    """How many of an arm's trials passed, with the bundles that the counts come from."""
+
     passed: int
     trials: int
     interval: tuple[float, float]
     passing: tuple[Path, ...] = ()
     failing: tuple[Path, ...] = ()
-    """With `passing`, the bundles that the counts come from."""
 
     @classmethod
-    def of(cls, outcomes: Sequence[tuple[Path | None, bool]]) -> "Arm":
+    def of(cls, outcomes: Sequence[tuple[Path | None, bool]]) -> "Tally":
         rate = Rate(sum(passed for _, passed in outcomes), len(outcomes))
         return cls(
             passed=rate.passed,
@@ -36,22 +40,71 @@ class Arm:
             failing=tuple(path for path, passed in outcomes if path and not passed),
         )
 
+    @classmethod
+    def of_trials(cls, trials: Iterable[Trial]) -> "Tally":
+        return cls.of([(trial.bundle, trial.outcome == "passed") for trial in trials])
+
+    def gain_over(self, control: "Tally") -> Difference:
+        return difference(Rate(self.passed, self.trials), Rate(control.passed, control.trials))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
+    """Treated trials against their control's, and the verdict on the difference."""
+
     verdict: Verdict
-    treated: Arm
-    control: Arm
+    treated: Tally
+    control: Tally
     difference: Difference
     simulated: bool = False
-    """Some trial met a dry-run answer."""
+    """Some trial met a made-up answer, and counts because its check grades the call itself."""
+
+
+def confirm(
+    experiment: Experiment,
+    pairs: Sequence[tuple[AnyArm, AnyArm]],
+    each: int,
+    *,
+    phase: str = CONFIRMING,
+    passed_before: bool = False,
+    to_end: Callable[[AnyArm, Trial], Trial | None] = lambda arm, first: first,
+) -> Comparison:
+    """Run `each` fresh trials of every treated arm in turn with its control, and compare them within each task.
+
+    The number is fixed beforehand. Where a trial takes several forks, `to_end` carries it on, or gives None if that
+    was cut short. `experiment.why_short` says why a comparison is incomplete.
+    """
+    arms = [arm for pair in pairs for arm in pair]
+
+    def run(number: int) -> tuple[list[tuple[str, int, Trial]], bool]:
+        """Each trial with its task and side, and whether there are all of them."""
+        experiment.fill(phase, arms, number, until=lambda: any(map(experiment.gave_up_on, arms)))
+        turns = itertools.zip_longest(*(experiment.counted(phase, arm)[:number] for arm in arms))
+        firsts = ((at, first) for turn in turns for at, first in enumerate(turn) if first)
+        ended = [(arms[at].task, at % 2, last) for at, first in firsts if (last := to_end(arms[at], first))]
+        return ended, len(ended) == number * len(arms)
+
+    rows, complete = run(min(each, _GIVE_UP_AFTER))
+    if complete and (passed_before or any(trial.outcome == "passed" for *_, trial in rows)):
+        rows, complete = run(each)
+    treated, control = (Tally.of_trials(trial for _, side, trial in rows if side == wanted) for wanted in (0, 1))
+    simulated = any(trial.simulated for *_, trial in rows)
+    return compare(
+        treated, control, _by_task(rows), complete=complete, passed_before=passed_before, simulated=simulated
+    )
 
 
 def compare(
-    treated: Arm, control: Arm, *, complete: bool = True, passed_before: bool = False, simulated: bool = False
+    treated: Tally,
+    control: Tally,
+    gain: Difference | None = None,
+    *,
+    complete: bool = True,
+    passed_before: bool = False,
+    simulated: bool = False,
 ) -> Comparison:
     """`passed_before`: in the trials that chose the intervention, which are not counted."""
-    gain = difference(Rate(treated.passed, treated.trials), Rate(control.passed, control.trials))
+    gain = gain or treated.gain_over(control)
     verdict: Verdict
     if not complete:
         # No test on the way: a resumed search would get a second chance at the 5%.
@@ -65,40 +118,11 @@ def compare(
     return Comparison(verdict=verdict, treated=treated, control=control, difference=gain, simulated=simulated)
 
 
-def confirm(
-    intervention: Intervention,
-    trials: Trials,
-    each: int,
-    passed_before: bool = False,
-    against: int | None = None,
-    last_fork: Callable[[Intervention, Trial], Trial | None] = lambda arm, first: first,
-) -> Comparison:
-    """Interleave `each` trials of the intervention with as many of resampling. The number is fixed beforehand.
-
-    `against` is the step that the control resamples, where that is not the intervention's own. Where a trial may take
-    several forks, `last_fork` carries it to its end, or gives None if that was cut short.
-    """
-    arms = (intervention, intervention.as_resample() if against is None else Intervention(step=against))
-    # Plain resampling is its own control: one set of trials stands for both arms.
-    distinct = list(dict.fromkeys(arms))
-
-    def counted() -> list[list[Trial]]:
-        ended: list[list[Trial]] = [[], []]
-        for pair in itertools.zip_longest(*(trials.of(CONFIRMING, arm) for arm in arms)):
-            for arm, first, found in zip(arms, pair, ended, strict=True):
-                if first and (last := last_fork(arm, first)):
-                    found.append(last)
-        return ended
-
-    trials.fill(CONFIRMING, distinct, min(each, _GIVE_UP_AFTER))
-    if passed_before or any(trial.outcome == "passed" for arm in counted() for trial in arm):
-        trials.fill(CONFIRMING, distinct, each)
-    ended = counted()
-    treated, control = (Arm.of([(trial.bundle, trial.outcome == "passed") for trial in arm]) for arm in ended)
-    return compare(
-        treated,
-        control,
-        complete=trials.stopped_because is None,
-        passed_before=passed_before,
-        simulated=any(trial.simulated for arm in ended for trial in arm),
-    )
+def _by_task(rows: Sequence[tuple[str, int, Trial]]) -> Difference | None:
+    """The exact test within tasks. For one task that is Fisher's, which `compare` makes itself."""
+    if len({task for task, _, _ in rows}) < 2:
+        return None
+    tasks, sides, trials = zip(*rows, strict=True)
+    strata = Strata(np.array(tasks), np.array([trial.outcome == "passed" for trial in trials]))
+    effect = strata.effect(treated := np.array(sides) == 0)
+    return effect and Difference(effect.value, effect.interval, strata.p(treated))

@@ -13,8 +13,9 @@ from symrepl._diagnose.counterfactual.search import MAX_TRIALS, Found, measuring
 from symrepl._diagnose.suspect import Suspect
 from symrepl._fork.fork import Forks, Intervention, Trial
 from symrepl._trace import Trace
-from symrepl._trials.trials import Trials, Tried
-from symrepl._trials.verdict import Arm
+from symrepl._trials.ledger import Tried
+from symrepl._trials.trials import Trials
+from symrepl._trials.verdict import Tally
 
 __all__ = ["MAX_CALLS", "LockIn", "Probe", "locate"]
 
@@ -37,12 +38,14 @@ def locate(
     forks.require_failure()
     trials = Trials(forks, "counterfactual", on_trial)
     source = _Forked(trials)
-    found = search(anchors, source, batch=forks.workers)
-    trials.close()
+    found = search(anchors, source, batch=forks.pool.workers)
+    stopped_because = trials.why_short()
+    if stopped_because is None:
+        trials.close()
 
     probed = tuple(source.probe(step) for step in sorted({step for _, step in source.used}))
     if not probed:
-        raise SymreplError(f"No fork was completed: {trials.stopped_because}.")
+        raise SymreplError(f"No fork was completed: {stopped_because}.")
     sides = [] if found.step is None else [anchor.step for anchor in anchors if anchor.step >= found.step][:2]
     phase = measuring(sides[0]) if found.measured else None
     before, after, *_ = *(source.probe(step, phase) for step in sides), None, None
@@ -55,7 +58,7 @@ def locate(
             summary += " " + words.rests_on_all(before.step, probed)
     elif any(probe.passed for probe in probed):
         summary = words.undecided(found.chances, probed)
-    elif not found.finished and trials.stopped_because:
+    elif not found.finished and stopped_because:
         summary = "The search was stopped before any fork had passed, and too early to conclude anything."
     else:
         summary = words.none_passed(probed, trials.held_back)
@@ -71,9 +74,10 @@ def locate(
         probed=probed,
         held_back=trials.held_back,
         simulated=any(trial.simulated for used in source.used.values() for trial in used),
-        lost=trials.lost,
+        lost=len(trials.lost),
+        problems=trials.problems,
         cost=trials.cost,
-        stopped_because=None if found.finished else trials.stopped_because or _NO_SHARP_DROP,
+        stopped_because=None if found.finished else stopped_because or _NO_SHARP_DROP,
     )
 
 
@@ -85,7 +89,7 @@ class _Forked:
         self.used: dict[tuple[str, int], list[Trial]] = {}
 
     def outcomes(self, phase: str, steps: Sequence[int], each: int) -> list[list[bool]]:
-        self._trials.fill(phase, [Intervention(step=step) for step in steps], each)
+        self._trials.run(phase, [Intervention(step=step) for step in steps], each)
         # A resumed search has more on disk than it has asked for so far.
         taken = {step: self._trials.of(phase, Intervention(step=step))[:each] for step in steps}
         self.used |= {(phase, step): trials for step, trials in taken.items() if trials}
@@ -93,7 +97,7 @@ class _Forked:
 
     def probe(self, step: int, phase: str | None = None) -> Probe:
         mine = (trials for (of, at), trials in self.used.items() if at == step and phase in (None, of))
-        arm = Arm.of([(trial.bundle, trial.outcome == "passed") for trials in mine for trial in trials])
+        arm = Tally.of([(trial.bundle, trial.outcome == "passed") for trials in mine for trial in trials])
         return Probe(step=step, **vars(arm))
 
 
@@ -109,5 +113,5 @@ def _suspects(
     return words.rank(trace, found.chances, reasons, earlier)
 
 
-def _rate(arm: Arm) -> Rate:
+def _rate(arm: Tally) -> Rate:
     return Rate(arm.passed, arm.trials)

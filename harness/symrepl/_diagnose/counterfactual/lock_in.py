@@ -9,7 +9,7 @@ from symrepl._diagnose.suspect import Suspect
 from symrepl._engine.plan import Cost, HeldBack
 from symrepl._trace import Trace
 from symrepl._trace.graph import dependencies
-from symrepl._trials.verdict import Arm
+from symrepl._trials.verdict import Tally
 
 _MOST = 5
 _WORTH_LISTING = 0.02
@@ -18,7 +18,7 @@ _WORTH_REPEATING = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Probe(Arm):
+class Probe(Tally):
     """The forks from one anchor."""
 
     step: int
@@ -49,10 +49,12 @@ class LockIn:
     simulated: bool
     """Some trial met a dry-run answer."""
     lost: int
-    """Trials that were not counted: an outage, a crash, the time limit."""
+    """Trials that were not counted: an outage, a refusal, a crash, a made-up answer."""
     cost: Cost
     stopped_because: str | None
     """Set where the search ended before it was sure, or before it had measured both sides."""
+    problems: tuple[str, ...] = ()
+    """Why trials were not counted, or were counted as failed."""
 
 
 def rank(

@@ -14,10 +14,11 @@ from symrepl._bundle.tracing import read_reply
 from symrepl._bundle.values import plain
 from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Passage
-from symrepl._engine.plan import Cost, HeldBack, Plan
+from symrepl._engine.hooks.entropy import real_time
+from symrepl._engine.plan import Cost, HeldBack, Plan, Problem, Progress
 from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget
 from symrepl._engine.playback.matcher import server
-from symrepl._providers import WIRES
+from symrepl._providers import WIRES, Reply
 from symrepl._providers.requests import with_history
 from symrepl._trace import Json, as_text
 
@@ -59,16 +60,23 @@ class Live:
         self._stale: set[str] = set()
         self._hinted: bytes | None = None
         self._edited: bytes | None = None
-        self._outages: dict[bytes, str] = {}
+        self._problems: dict[object, Problem] = {}
+        self._sent: dict[Passage, float] = {}
+        self._longest_wait = 0.0
+        self.refused_intervention: Problem | None = None
         self.cost = Cost()
         self.last_was_dry_run = False
         self._page_has_dry_run = False
         self.held_back: dict[HeldBack, None] = {}
 
     @property
+    def problem(self) -> Problem | None:
+        """Why a model call failed, if the program did not get past that."""
+        return self.refused_intervention or next(iter(self._problems.values()), None)
+
+    @property
     def outage(self) -> str | None:
-        """Why a model call failed, if it was not for its content and no retry got through."""
-        return next(iter(self._outages.values()), None)
+        return self.problem and self.problem.text
 
     def allows(self, *names: str) -> bool:
         return any(name == allowed or fnmatchcase(name, allowed) for name in names for allowed in self._plan.allow)
@@ -140,6 +148,7 @@ class Live:
         if body is not passage.request.body:
             self.require_secrets(json.dumps(body))
         self._check_provider(replace(passage.request, body=body))
+        self._sent[passage] = real_time()
         self._spend(Cost(calls=1))
         if self._stale:
             body = wire.drop_thinking(body, self._stale)
@@ -156,30 +165,45 @@ class Live:
 
     def _spend(self, cost: Cost) -> None:
         self.cost += cost
-        self._on_spend(self.cost)
+        overdue = min(self._sent.values()) + 2 * self._longest_wait if self._sent else None
+        self._on_spend(Progress(**vars(self.cost), problem=self.problem, overdue=overdue))
 
     def model_ended(self, passage: Passage, result: Result) -> None:
         route, key = passage.route, fingerprint(passage.request.body)
         if route.origin != "live" and route.hint is None:
             return
         reply = read_reply(WIRES[passage.request.name], result)
-        if route.hint is not None or key == self._edited:
+        if changed := route.hint is not None or key == self._edited:
             # These were signed for a prompt with the hint or the edit, which the program's later requests do not have.
             self._stale |= reply.signatures
-        if route.origin != "live" or result.cancelled:
+        if route.origin != "live":
             return
-        if reply.usage is not None:
-            self._spend(Cost(tokens=reply.usage.total))
-        elif reply.message is not None:  # A stream without `include_usage`.
-            self._spend(Cost(tokens=(len(key) + len(str(reply.message))) // _CHARACTERS_A_TOKEN))
-        status = result.response.status if result.response else 0
-        if result.raised is not None:
-            self._outages[key] = as_text(plain(result.raised))
-        elif status in _OUTAGE or status >= 500 or (status == 200 and reply.error):
-            self._outages[key] = f"HTTP {status}: {reply.error or 'no reason given'}"
+        sent = self._sent.pop(passage, None)
+        if result.cancelled:
+            self._spend(Cost())
+            return
+        asked = server(passage.request), passage.request.body.get("model")
+        if (problem := _problem_of(result, reply)) is None:
+            self._longest_wait = max(self._longest_wait, real_time() - sent if sent else 0)
+            # A program may get past a refusal with another request, such as a shorter one.
+            for mended in (key, asked):
+                self._problems.pop(mended, None)
+            if changed:
+                self._hinted = self._edited = self.refused_intervention = None
+        elif problem.kind == "refused" and changed:
+            self.refused_intervention = problem
         else:
-            self._outages.pop(key, None)
-            if route.hint is not None:
-                self._hinted = None
-            if key == self._edited:
-                self._edited = None
+            self._problems[key if problem.kind == "outage" else asked] = problem
+        # A stream without `include_usage` reports none.
+        guess = (len(key) + len(str(reply.message))) // _CHARACTERS_A_TOKEN if reply.message else 0
+        self._spend(Cost(tokens=reply.usage.total if reply.usage else guess))
+
+
+def _problem_of(result: Result, reply: Reply) -> Problem | None:
+    status = result.response.status if result.response else 0
+    said = f"HTTP {status}: {reply.error or 'no reason given'}"
+    if result.raised is not None:
+        return Problem("outage", f"a model call failed ({as_text(plain(result.raised))})")
+    if status in _OUTAGE or status >= 500 or (status == 200 and reply.error):
+        return Problem("outage", f"a model call failed ({said})")
+    return Problem("refused", f"the provider refused a request ({said})") if status >= 400 else None

@@ -1,0 +1,149 @@
+"""Arms, their trials, and the one loop that runs and pays for them."""
+
+import functools
+import hashlib
+import itertools
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from symrepl._base.errors import SymreplError
+from symrepl._engine.plan import Cost
+from symrepl._runner.jobs import Report, Rerun
+
+UNLIMITED = Cost(calls=sys.maxsize, tokens=sys.maxsize)
+_NOTHING = Cost()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(Rerun):
+    """One run of a fork or a task."""
+
+    bundle: Path | None
+    """None where it never got to the anchor, or its process was lost."""
+    timed_out: bool = False
+
+
+class Arm(Protocol):
+    """One way to run the program, which can be tried again and again. `str(arm)` says which, for people."""
+
+    @property
+    def key(self) -> str:
+        """The same for the same arm in a later command, and different for any other."""
+
+    @property
+    def task(self) -> str:
+        """Trials of one task are not independent, so rates pair and count by this."""
+
+    @property
+    def version(self) -> str:
+        """Names the code, where that is not the working folder as it is."""
+
+    @property
+    def sources(self) -> Mapping[str, str]:
+        """The project's files that its trials have read so far, each with its digest."""
+
+    def run(self, budget: Cost) -> Trial:
+        """One trial that spends no more than this. It may be called from several threads at once."""
+
+
+AnyArm = TypeVar("AnyArm", bound=Arm)
+
+
+class RefusedError(SymreplError):
+    """A trial cannot run until the user mends something."""
+
+    def __init__(self, message: str, cost: Cost = _NOTHING) -> None:
+        super().__init__(message)
+        self.cost = cost
+
+
+@dataclass
+class Budget:
+    """What a command may spend, and what it has spent."""
+
+    total: Cost = UNLIMITED
+    each: Cost | None = None
+    """The most for one trial. A trial that uses up all of this never ends, and has failed."""
+    spent: Cost = field(default_factory=Cost)
+    ran_out: bool = False
+    """A trial was cut short for want of `total`."""
+
+    @property
+    def left(self) -> Cost:
+        return self.total - self.spent
+
+    @property
+    def is_spent(self) -> bool:
+        return self.ran_out or not self.total.covers(self.spent)
+
+    def spend(self, cost: Cost) -> None:
+        self.spent += cost
+
+    def share(self, promised: Cost, among: int) -> Cost:
+        """For one more trial, so that all that run at once stay within the total."""
+        share = (self.left - promised) // among
+        return share if self.each is None else share.at_most(self.each)
+
+
+def as_finished(arms: Iterable[AnyArm | None], budget: Budget, jobs: int = 1) -> Iterator[tuple[AnyArm, Trial]]:
+    """A trial of each arm, `jobs` at once, until the budget runs out.
+
+    An arm is drawn only when a worker is free, so it can depend on the trials before it. None waits for one more.
+    """
+    running: dict[Future[Trial], tuple[AnyArm, Cost]] = {}
+
+    def pay(run: Callable[[], Trial], share: Cost) -> Trial:
+        try:
+            trial = run()
+        except RefusedError as error:
+            budget.spend(error.cost)
+            raise
+        budget.spend(trial.cost)
+        budget.ran_out |= trial.problem_kind == "over-budget" and share != budget.each
+        return trial
+
+    def finished() -> Iterator[tuple[AnyArm, Trial]]:
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            arm, share = running.pop(future)
+            yield arm, pay(future.result, share)
+
+    threads = ThreadPoolExecutor(jobs)
+    try:
+        for arm in arms:
+            if budget.ran_out:
+                break
+            share = budget.share(sum((share for _, share in running.values()), Cost()), jobs - len(running))
+            if arm is not None and jobs == 1:  # In this thread: the program may be the caller's own function.
+                yield arm, pay(functools.partial(arm.run, share), share)
+            elif arm is not None:
+                running[threads.submit(arm.run, share)] = arm, share
+            if arm is None or len(running) == jobs:
+                yield from finished()
+        while running:
+            yield from finished()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)  # Closing the pool ends those that still run.
+
+
+def run_arms(arms: Iterable[Arm], budget: Budget, jobs: int = 1) -> Iterator[Trial]:
+    """Trials that nothing keeps. After one whose prefix diverged no more are started, as all would."""
+    diverged = False
+    for _, trial in as_finished(itertools.takewhile(lambda arm: not diverged, arms), budget, jobs):
+        diverged |= trial.divergence is not None
+        yield trial
+
+
+def trial_of(report: Report) -> Trial:
+    if report.refusal is not None:
+        raise RefusedError(report.refusal, report.rerun.cost)
+    return Trial(bundle=report.bundle, timed_out=report.timed_out, **vars(report.rerun))
+
+
+def digest_of(*facts: object) -> str:
+    """The same for equal facts, in any process. What JSON cannot hold counts by its `str`."""
+    return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:16]
