@@ -84,6 +84,16 @@ class Budget:
     def spend(self, cost: Cost) -> None:
         self.spent += cost
 
+    def pay(self, run: Callable[[], Trial], share: Cost) -> Trial:
+        try:
+            trial = run()
+        except RefusedError as error:
+            self.spend(error.cost)
+            raise
+        self.spend(trial.cost)
+        self.ran_out |= trial.problem_kind == "over-budget" and share != self.each
+        return trial
+
     def share(self, promised: Cost, among: int) -> Cost:
         """For one more trial, so that all that run at once stay within the total."""
         share = (self.left - promised) // among
@@ -97,20 +107,10 @@ def as_finished(arms: Iterable[AnyArm | None], budget: Budget, jobs: int = 1) ->
     """
     running: dict[Future[Trial], tuple[AnyArm, Cost]] = {}
 
-    def pay(run: Callable[[], Trial], share: Cost) -> Trial:
-        try:
-            trial = run()
-        except RefusedError as error:
-            budget.spend(error.cost)
-            raise
-        budget.spend(trial.cost)
-        budget.ran_out |= trial.problem_kind == "over-budget" and share != budget.each
-        return trial
-
     def finished() -> Iterator[tuple[AnyArm, Trial]]:
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             arm, share = running.pop(future)
-            yield arm, pay(future.result, share)
+            yield arm, budget.pay(future.result, share)
 
     threads = ThreadPoolExecutor(jobs)
     try:
@@ -119,7 +119,7 @@ def as_finished(arms: Iterable[AnyArm | None], budget: Budget, jobs: int = 1) ->
                 break
             share = budget.share(sum((share for _, share in running.values()), Cost()), jobs - len(running))
             if arm is not None and jobs == 1:  # In this thread: the program may be the caller's own function.
-                yield arm, pay(functools.partial(arm.run, share), share)
+                yield arm, budget.pay(functools.partial(arm.run, share), share)
             elif arm is not None:
                 running[threads.submit(arm.run, share)] = arm, share
             if arm is None or len(running) == jobs:
@@ -132,9 +132,10 @@ def as_finished(arms: Iterable[AnyArm | None], budget: Budget, jobs: int = 1) ->
 
 def run_arms(arms: Iterable[Arm], budget: Budget, jobs: int = 1) -> Iterator[Trial]:
     """Trials that nothing keeps. After one whose prefix diverged no more are started, as all would."""
-    diverged = False
+    diverged: list[Trial] = []
     for _, trial in as_finished(itertools.takewhile(lambda arm: not diverged, arms), budget, jobs):
-        diverged |= trial.divergence is not None
+        if trial.divergence is not None:
+            diverged.append(trial)
         yield trial
 
 

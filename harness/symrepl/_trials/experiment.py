@@ -75,7 +75,7 @@ class Experiment:
         return is_full
 
     def counted(self, phase: str, arm: Arm) -> list[Trial]:
-        """The arm's trials that count, in the order in which they ended. A resumed command may find more than it asked."""
+        """The arm's trials that count, in the order in which they ended. After a resume there may be more."""
         return list(self._counted[phase, arm.key])
 
     def gave_up_on(self, arm: Arm) -> str | None:
