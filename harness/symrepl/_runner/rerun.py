@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
@@ -12,7 +11,6 @@ from symrepl._engine.plan import Cost, HeldBack, Plan, Problem
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.playback.halts import CannotGoLive, OverBudget, RecordingEnded
 from symrepl._engine.playback.playback import Playback
-from symrepl._engine.record.checks import with_trace
 from symrepl._engine.record.run import Execution, Program
 from symrepl._runner.jobs import Report, Rerun
 from symrepl._runner.program.arguments import Arguments
@@ -124,14 +122,9 @@ def _problem(execution: Execution, playback: Playback, outcome: Outcome) -> Prob
     if outcome == "unknown":
         return Problem("no-verdict", "the check gave no verdict") if playback.plan.judged else None
     # A check that reads the trace grades the call itself, whatever it was answered.
-    if playback.simulated and playback.judges and not _reads_trace(execution.program):
+    if playback.simulated and execution.judgement is not None and not execution.judgement.by_trace:
         return made_up(live.held_back)
     return None
-
-
-def _reads_trace(program: Program) -> bool:
-    check = program.check
-    return check is not None and with_trace(check, program.function, cast(Any, None)) is not check
 
 
 def made_up(held_back: Iterable[HeldBack]) -> Problem:
