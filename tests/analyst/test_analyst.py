@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sys
 
@@ -141,3 +142,88 @@ def test_a_key_in_a_trace_is_not_sent_to_the_model(project):
     found = symrepl.diagnose(message_log("Add.", ("a", f"With {key}, {MARK}.")), model=PROVIDERS[1])
     assert key not in project.server.requests[0].text
     assert project.replay(found.analysis).status == "reproduced"
+
+
+@both_providers
+def test_a_server_that_takes_no_schema_is_told_of_it_in_words_and_refuses_only_once(project, model):
+    def plain_only(request):
+        if {"response_format", "output_config"} & request.body.keys():
+            return Reply("This response_format type is unavailable now", status=400)
+        return f"Here it is: {{not this}}\n```json\n{judge(request)}\n```\nAnything else?"
+
+    project.server.script = plain_only
+    found = symrepl.diagnose(faulty_log(), "binary-search", model=model)
+    assert (found.suspects[0].step, len(project.server.requests)) == (5, found.cost.calls + 1)
+    assert project.replay(found.analysis).status == "reproduced"
+
+
+def test_a_command_reads_the_prompt_and_a_replay_never_starts_it(project, monkeypatch):
+    project.write(ranking(5), "reply.json")
+    monkeypatch.setenv("SYMREPL_MODEL", "command:cat >> prompts.txt; cat reply.json")
+    found = symrepl.diagnose(faulty_log(), "all-at-once")
+    assert (found.suspects[0].step, found.cost.calls) == (5, 1)
+    assert project.replay(found.analysis).status == "reproduced"
+    symrepl.fork(found.analysis, at=0)
+    asked = (project.folder / "prompts.txt").read_text()
+    assert (asked.count(MARK), asked.count('"title": "Ranking"')) == (1, 1)
+    assert found.cost.tokens > len(asked) / 5
+
+
+@pytest.mark.parametrize(
+    ("command", "said"), [("no-such-analyst", "Cannot start"), ("echo Log in >&2; exit 3", "exited with 3: Log in")]
+)
+def test_a_command_that_fails_says_how(project, command, said):
+    with pytest.raises(SymreplError, match=said):
+        symrepl.diagnose(faulty_log(), model=f"command:{command}")
+
+
+CALLS = {
+    "chat": "openai.OpenAI({}).chat.completions.create(model='own', messages=asked)",
+    "responses": "openai.OpenAI({}).responses.create(model='own', input=asked)",
+    "messages": "anthropic.Anthropic({}).messages.create(model='own', max_tokens=9, messages=asked)",
+}
+
+
+def record_a_wrong_sum(project, api, client=""):
+    project.server.script = lambda request: judge(request) if "<step" in request.text else f"So {MARK}."
+    return project.record(f"""
+        import os, symrepl, {CALLS[api].partition(".")[0]}
+
+        @symrepl.record(check=lambda result: False)
+        def main(task):
+            asked = [{{"role": "user", "content": task}}]
+            {CALLS[api].format(client)}
+
+        if __name__ == "__main__":
+            main("Add up the invoices.")
+    """)
+
+
+@pytest.mark.parametrize("api", CALLS)
+def test_same_asks_the_runs_own_model_in_its_own_api(project, api):
+    found = symrepl.diagnose(record_a_wrong_sum(project, api), "all-at-once", model="same")
+    own, asked = project.server.requests
+    assert (found.suspects[0].step, asked.body["model"], asked.api) == (0, "own", own.api)
+
+
+def test_same_sends_a_key_to_a_host_that_the_project_names_and_nothing_to_one_that_only_the_bundle_does(
+    project, monkeypatch
+):
+    monkeypatch.setenv("SHOP_API_KEY", "shop-key-0123456789")
+    client = f"base_url='{project.server.url}/v1', api_key=os.environ['SHOP_API_KEY']"
+    bundle = record_a_wrong_sum(project, "chat", client)
+    for name in [name for name, value in os.environ.items() if value.startswith(project.server.url)]:
+        monkeypatch.delenv(name)
+    assert symrepl.diagnose(bundle, "all-at-once", model="same").suspects[0].step == 0
+    assert project.server.requests[-1].headers["authorization"] == "Bearer shop-key-0123456789"
+
+    for program in project.folder.glob("*.py"):
+        program.unlink()
+    with pytest.raises(SymreplError, match=r"only the bundle names.*set OPENAI_BASE_URL"):
+        symrepl.diagnose(bundle, "all-at-once", model="same")
+    assert len(project.server.requests) == 2
+
+
+def test_same_needs_a_run_that_names_its_model(project):
+    with pytest.raises(SymreplError, match="no step here names one"):
+        symrepl.diagnose(faulty_log(), model="same")

@@ -29,7 +29,9 @@ def chat_record(trace, **fields):
 def shape_of(request):
     if "output_config" in request.body:
         return request.body["output_config"]["format"]["schema"]["title"]
-    return request.body["response_format"]["json_schema"]["name"]
+    if "response_format" in request.body:
+        return request.body["response_format"]["json_schema"]["name"]
+    return re.findall(r'"title": "(\w+)"', json.dumps(request.body).replace('\\"', '"'))[-1]
 
 
 def ranking(step, quote=MARK):

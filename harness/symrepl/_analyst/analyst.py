@@ -1,6 +1,9 @@
 """Asking a model a question whose answer code can check, within a budget."""
 
+import contextlib
 import hashlib
+import json
+import re
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -50,6 +53,8 @@ class Answer:
 
 @dataclass(frozen=True, kw_only=True)
 class Listener:
+    """What a caller is told as an analyst works."""
+
     before_call: Callable[[], None] = lambda: None
     """It may raise, to stop the work before more is spent."""
     on_call: Callable[[Cost], None] = lambda cost: None
@@ -57,7 +62,7 @@ class Listener:
 
 
 class Analyst:
-    """`earlier` holds answers that are paid for already. The budget is for new ones, from any thread."""
+    """A model that is asked within a budget, from any thread. `earlier` holds answers that are paid for already."""
 
     def __init__(self, model: Model, budget: Cost, earlier: Mapping[str, Answer], listener: Listener) -> None:
         self.room = model.room
@@ -97,7 +102,7 @@ class Analyst:
                 echo = reply.text.strip()[:_ECHO].encode(errors="replace").decode()
                 asked = prompt.then(echo or "(nothing)", _templates.render("again", fault=fault))
                 continue
-            self._listener.on_answer(Answer(question, _unfenced(reply.text), paid))
+            self._listener.on_answer(Answer(question, _json_in(reply.text), paid))
             return accepted
         raise NoAnswerError(
             f"{self._model} gave no usable reply in {ATTEMPTS} attempts; of the last, {fault}. It began {echo!r}. "
@@ -127,16 +132,22 @@ class Analyst:
         return reply, cost
 
 
-def _unfenced(text: str) -> str:
-    """A server that ignores the schema lets its model put the JSON in a Markdown block."""
-    return text.strip().removeprefix("```json").strip("`")
+def _json_in(text: str) -> str:
+    """The last JSON object. A model that no schema holds may put prose or a Markdown block around it."""
+    found, end = text, 0
+    for opening in re.finditer(r'\{\s*"', text):
+        if opening.start() >= end:
+            with contextlib.suppress(ValueError, RecursionError):
+                _, end = json.JSONDecoder().raw_decode(text, opening.start())
+                found = text[opening.start() : end]
+    return found
 
 
 def _parsed(reply: Reply, shape: type[S]) -> S:
     if reply.fault:
         raise UnusableError(reply.fault)
     try:
-        return shape.model_validate_json(_unfenced(reply.text))
+        return shape.model_validate_json(_json_in(reply.text))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))[:60]

@@ -1,9 +1,11 @@
 """Anthropic's Messages API."""
 
+import contextlib
+
 import anthropic
 from anthropic.types import CacheControlEphemeralParam, Message, MessageParam, TextBlockParam
 
-from symrepl._analyst.provider import TIMEOUT, Prompt, Reply, UnreachableError, failure
+from symrepl._analyst.provider import PLAIN_REPLY_TOKENS, TIMEOUT, Prompt, Reply, UnreachableError, failure
 from symrepl._trace import Json, Usage
 
 _CACHE: CacheControlEphemeralParam = {"type": "ephemeral"}
@@ -17,19 +19,16 @@ _FAULTS = {
 
 
 class Client:
+    """A model behind Anthropic's SDK."""
+
     def __init__(self, model: str) -> None:
         self._model = model
+        self._takes_schema = True
         self._sdk = anthropic.Anthropic(timeout=TIMEOUT)
 
     def reply(self, prompt: Prompt, schema: Json, most_tokens: int) -> Reply:
         try:
-            message = self._sdk.messages.create(
-                model=self._model,
-                max_tokens=most_tokens,
-                system=[{"type": "text", "text": prompt.instructions, "cache_control": _CACHE}],
-                messages=_messages(prompt),
-                output_config={"format": {"type": "json_schema", "schema": anthropic.transform_schema(schema)}},
-            )
+            message = self._create(prompt, schema, most_tokens)
         except (anthropic.AnthropicError, ValueError) as error:  # ValueError: a body that is not JSON.
             raise failure(error, "ANTHROPIC") from None
         except TypeError as error:
@@ -47,6 +46,26 @@ class Client:
 
     def close(self) -> None:
         self._sdk.close()
+
+    def _create(self, prompt: Prompt, schema: Json, most_tokens: int) -> Message:
+        """Older models and other servers take no schema, so any refusal is tried once without it."""
+        if self._takes_schema:
+            with contextlib.suppress(anthropic.BadRequestError, anthropic.UnprocessableEntityError):
+                return self._sdk.messages.create(
+                    model=self._model,
+                    max_tokens=most_tokens,
+                    system=[{"type": "text", "text": prompt.instructions, "cache_control": _CACHE}],
+                    messages=_messages(prompt),
+                    output_config={"format": {"type": "json_schema", "schema": anthropic.transform_schema(schema)}},
+                )
+        message = self._sdk.messages.create(
+            model=self._model,
+            max_tokens=min(most_tokens, PLAIN_REPLY_TOKENS),
+            system=prompt.with_schema(schema).instructions,
+            messages=_messages(prompt),
+        )
+        self._takes_schema = False
+        return message
 
 
 def _messages(prompt: Prompt) -> list[MessageParam]:

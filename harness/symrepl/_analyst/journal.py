@@ -5,12 +5,12 @@ import hashlib
 from pathlib import Path
 
 from symrepl._analyst.analyst import Answer
-from symrepl._base.folders import make_private
+from symrepl._base.files import make_private
 from symrepl._runner.jobs import dump, load
 
 
 class Journal:
-    """`subject` is whatever must be unchanged for earlier answers to be taken up again."""
+    """A file of paid answers. `subject` is whatever must be unchanged for them to be taken up again."""
 
     def __init__(self, folder: Path, subject: object) -> None:
         self._file = folder / f"{hashlib.sha256(ascii(subject).encode()).hexdigest()[:16]}.answers"

@@ -9,7 +9,12 @@ from symrepl._base.defaults import CONTEXT_WINDOW
 from symrepl._cli.options import Group
 
 ModelName = Annotated[
-    str | None, Option("--model", metavar="PROVIDER:NAME", help="anthropic:NAME or openai:NAME; else SYMREPL_MODEL.")
+    str | None,
+    Option(
+        "--model",
+        metavar="MODEL",
+        help="same (the run's own), anthropic:NAME, openai:NAME or 'command:CMD'.",
+    ),
 ]
 ContextWindow = Annotated[int, Option(metavar="TOKENS", help="What the model can read at once.")]
 

@@ -209,16 +209,17 @@ class Diagnoses:
 
     def _by_judge(self, trace: Trace, found: Diagnosis, method: str) -> Diagnosis:
         assert self.model is not None
+        model = self.model.for_runs([trace])
 
         def on_call(cost: Cost) -> None:
             self.paid.append(cost)
             self._on_call(trace, cost)
 
         listener = Listener(before_call=self._unless_stopping, on_call=on_call)
-        journal = Journal(load_settings().dir / "unfinished", (trace.id, method, self.model))
+        journal = Journal(load_settings().dir / "unfinished", (trace.id, method, model))
         self._journals.append(journal)
         log, budget = log_of(trace, found.symptoms), self._limits.budget
-        judged, bundle = judge_on_record(method, log, self.model, budget, journal, listener, about=trace.id)
+        judged, bundle = judge_on_record(method, log, model, budget, journal, listener, about=trace.id)
         graph = dependencies(trace)
         answer = max((entry.index for entry in log.entries if entry.acts), default=0)
         return replace(
@@ -228,7 +229,7 @@ class Diagnoses:
                 replace(suspect, agent=trace.steps[suspect.step].agent, path=graph.path(suspect.step, answer))
                 for suspect in judged.suspects
             ),
-            model=str(self.model),
+            model=str(model),
             cost=judged.spent + judged.reused,
             reused=judged.reused,
             analysis=bundle,

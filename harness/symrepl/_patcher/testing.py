@@ -8,8 +8,8 @@ from symrepl._patcher.guards import is_test
 from symrepl._patcher.ledger import Ledger
 from symrepl._patcher.repository import environment
 from symrepl._patcher.results import Options, RejectedError
-from symrepl._patcher.shell import Ended, run_shell
 from symrepl._patcher.workspace import Workspace
+from symrepl._project.shell import Ended, run_shell
 from symrepl._runner.remote.containers import run_command
 
 

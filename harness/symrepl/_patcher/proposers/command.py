@@ -8,7 +8,7 @@ from symrepl._patcher.brief import Brief
 from symrepl._patcher.budget import Budget
 from symrepl._patcher.repository import environment
 from symrepl._patcher.results import RejectedError
-from symrepl._patcher.shell import run_shell
+from symrepl._project.shell import run_shell
 
 _NOT_FOUND = (126, 127)
 _LEAD_BACK = ("OLDPWD", "SYMREPL_DIR")

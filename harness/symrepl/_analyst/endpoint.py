@@ -1,0 +1,68 @@
+"""The API at which a recorded run asked its model, in any format that a `Provider` can write."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+
+from symrepl._analyst.provider import PLAIN_REPLY_TOKENS, TIMEOUT, Prompt, Reply, failure
+from symrepl._bundle.environment import looks_secret
+from symrepl._project.files import project_files
+from symrepl._providers import Provider
+from symrepl._trace import Json, Message, Usage
+
+_OWN_FILES = (".py", ".toml", ".yaml", ".yml")
+_QUOTED_NAME = re.compile(r"""["']([A-Z][A-Z0-9_]+)["']""")
+
+
+class Client:
+    """A key goes only to a server that the user's environment or project names, whatever `url` is."""
+
+    def __init__(self, provider: Provider, url: str, model: str) -> None:
+        self._provider, self._url, self._model = provider, url, model
+        self._key = {} if provider.server_of(url, os.environ) else _projects_key(provider, url)
+        self._http = httpx.Client(timeout=TIMEOUT)
+
+    def reply(self, prompt: Prompt, schema: Json, most_tokens: int) -> Reply:
+        # Little is known of this server, so the schema is asked for in words, which every model takes.
+        told = prompt.with_schema(schema)
+        messages = [Message("system", told.instructions)]
+        messages += (Message("assistant" if at % 2 else "user", text) for at, text in enumerate(told.conversation))
+        body = self._provider.write_request(self._model, messages, max_tokens=min(most_tokens, PLAIN_REPLY_TOKENS))
+        request = self._provider.address(body, os.environ, self._url)
+        try:
+            response = self._http.post(request.url, headers=dict(request.headers) | self._key, content=request.body)
+        except httpx.HTTPError as error:
+            raise failure(error, "the key", self._url) from None
+        read = self._provider.read_reply(response.content)
+        if response.is_error or read.message is None:
+            said = ValueError(read.error or f"the server answered with status {response.status_code} and no message")
+            raise failure(said, "the key that the program uses", self._url, response.status_code)
+        return Reply(read.message.text, read.usage or Usage())
+
+    def close(self) -> None:
+        self._http.close()
+
+
+def file_that_names(url: str) -> str | None:
+    """The text of a file of the user's project that has this server's address, or "" if only a variable has it."""
+    parts = urlsplit(url)
+    origin = re.compile(re.escape(f"{parts.scheme}://{parts.netloc}") + r"(?![\w.:@-])")
+    files = (file for file in project_files(Path.cwd()) if file.suffix in _OWN_FILES and file.is_file())
+    texts = (file.read_text(errors="replace") for file in files if os.access(file, os.R_OK))
+    in_variable = "" if any(map(origin.match, os.environ.values())) else None
+    return next(filter(origin.search, texts), in_variable)
+
+
+def _projects_key(provider: Provider, url: str) -> dict[str, str]:
+    """The header with the one key that the same file reads, or with the SDK's own where that file gives it none."""
+    text = file_that_names(url)
+    if not text or not provider.servers:
+        return {}
+    usual = provider.servers[0]
+    names = {name for name in _QUOTED_NAME.findall(text) if looks_secret(name) and name in os.environ}
+    if not names and "api_key" not in text:
+        names = {usual.key_variable} & os.environ.keys()
+    return {usual.header: usual.scheme + os.environ[names.pop()]} if len(names) == 1 else {}
