@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from symrepl._base.errors import SymreplError
+from symrepl._formats import eval_archive
 from symrepl._trace import Json
 
 MAX_BYTES = 512 * 2**20
@@ -28,6 +29,9 @@ def read_blocks(path: Path) -> Iterator[Block]:
     """Adding to the end of a file changes only its last block."""
     try:
         with path.open("rb") as file, _Unpacked(file) as unpacked:
+            if file.peek(4).startswith(eval_archive.MAGIC):
+                yield from map(Block, eval_archive.logs_in(path, MAX_BYTES))
+                return
             yield from _blocks(BufferedReader(unpacked) if file.peek(2).startswith(b"\x1f\x8b") else file, path)
             if unpacked.cut:
                 yield Block(b"", cut=True)

@@ -9,7 +9,20 @@ from typing import Protocol
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.secrets import Secrets
-from symrepl._formats import atif, chat, jaeger, langfuse, otlp, swe_agent, tau2, tau_bench, who_and_when
+from symrepl._formats import (
+    atif,
+    chat,
+    claude_code,
+    codex,
+    inspect_ai,
+    jaeger,
+    langfuse,
+    otlp,
+    swe_agent,
+    tau2,
+    tau_bench,
+    who_and_when,
+)
 from symrepl._formats.blocks import Block, cut_short, opening_record, read_blocks
 from symrepl._formats.labels import Label, label_in
 from symrepl._formats.messages import is_message
@@ -21,13 +34,16 @@ from symrepl._formats.values import Fields
 from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Trace
 
-TRACE_SUFFIXES = tuple(kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj") for packed in ("", ".gz"))
+TRACE_SUFFIXES = tuple(
+    kind + packed for kind in (".json", ".jsonl", ".ndjson", ".traj", ".eval") for packed in ("", ".gz")
+)
 """How the names of trace files end, for `path.name.lower().endswith(TRACE_SUFFIXES)`."""
 
 _HIGH_BYTES = bytes(range(0x80, 0x100))
 _READABLE = (
     "symrepl reads its own bundles, chat logs (`messages` in OpenAI's or Anthropic's form), Who&When, "
-    "tau-bench, tau2-bench, OpenTelemetry (OTLP JSON, Jaeger, Tempo), Langfuse, ATIF and SWE-agent trajectories."
+    "tau-bench, tau2-bench, OpenTelemetry (OTLP JSON, Jaeger, Tempo), Langfuse, ATIF, SWE-agent, "
+    "Inspect, Claude Code and Codex."
 )
 
 
@@ -48,6 +64,17 @@ class SpanFormat(Protocol):
     def read(self, record: Fields) -> Iterator[Piece]: ...
 
 
+class SessionFormat(Protocol):
+    """A format in which a whole file is one run, and grows by a line at a time."""
+
+    def recognises(self, record: Fields) -> bool: ...
+
+    def read(self, records: Sequence[Fields], source: str) -> Trace: ...
+
+
+_SESSION_FORMATS: tuple[SessionFormat, ...] = (claude_code, codex)
+_OPENING_LINES = 200
+"""A session's log may open with lines of bookkeeping."""
 _RUN_FORMATS: tuple[RunFormat, ...] = (atif, swe_agent, tau_bench, who_and_when)
 _SPAN_FORMATS: dict[SpanFormat, str] = {otlp: "opentelemetry", jaeger: "opentelemetry", langfuse: "langfuse"}
 
@@ -121,7 +148,7 @@ def _runs_of(blocks: Iterable[Block], path: Path) -> Iterator[_Run | SymreplErro
     # Held back until a run is found, so that a file of something else gives one error and not one a line.
     damages: list[Damage] = []
     try:
-        for found in _runs_in(records(), str(path)):
+        for found in _session_or_runs(records(), str(path)):
             if isinstance(found, Damage):
                 damages.append(found)
                 continue
@@ -159,6 +186,26 @@ def _error(path: Path, damage: Damage) -> SymreplError:
     return SymreplError(f"{path}, line {damage.line}: {damage.problem}")
 
 
+def _session_or_runs(records: Iterator[Record | Damage], source: str) -> Iterator[_Run | Damage]:
+    opening = list[Record | Damage]()
+    for record in itertools.islice(records, _OPENING_LINES):
+        opening.append(record)
+        value = mapping(record.value) if isinstance(record, Record) else {"type": None}
+        if session := next((known for known in _SESSION_FORMATS if known.recognises(value)), None):
+            return _session(session, [*opening, *records], source)
+        if "type" not in value:
+            break
+    return _runs_in(itertools.chain(opening, records), source)
+
+
+def _session(session: SessionFormat, records: Sequence[Record | Damage], source: str) -> Iterator[_Run | Damage]:
+    trace = session.read([mapping(record.value) for record in records if isinstance(record, Record)], source)
+    if isinstance(records[-1], Damage):
+        trace = replace(trace, notes=(*trace.notes, "The last line is not whole: the log may still be growing."))
+    yield from (record for record in records[:-1] if isinstance(record, Damage))
+    yield _Run(trace, records[0].line)
+
+
 def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run | Damage]:
     conversations: defaultdict[int | None, list[Record]] = defaultdict(list)
     traced: dict[tuple[str, str], tuple[int, list[Piece]]] = {}
@@ -187,6 +234,8 @@ def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run |
 def _whole_runs(record: Fields) -> list[tuple[RunFormat, Fields]]:
     if tau2.recognises(record):
         return [(tau2, run) for run in tau2.runs_in(record)]
+    if inspect_ai.recognises(record):
+        return [(inspect_ai, run) for run in inspect_ai.runs_in(record)]
     # A chat log may have any other field, also one by which another format is known.
     formats = [chat] if sequence(record.get("messages")) else [each for each in _RUN_FORMATS if each.recognises(record)]
     return [(run_format, record) for run_format in formats[:1]]

@@ -1,11 +1,15 @@
 """Langfuse: a trace downloaded from its page, its API's answers, and batch exports of observations."""
 
+import re
 from collections.abc import Iterator
 
 from symrepl._formats.spans import Piece, Span, Summary
 from symrepl._formats.values import Fields, first, moment, number, objects, parsed, word, words
 from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Outcome
+
+_TELLING_TYPES = ("GENERATION", "TOOL", "RETRIEVER", "AGENT", "CHAIN", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
+"""An observation of any other type is known by what it holds: one that names a model is a model call."""
 
 
 def recognises(record: Fields) -> bool:
@@ -58,24 +62,25 @@ def _outcome(scores: Json) -> Outcome:
     return "unknown"
 
 
+def _tokens(counts: Fields, kind: str) -> float:
+    """Langfuse counts each token under one name, such as `input` or `input_cache_read`, and adds them up so."""
+    return sum(number(count) or 0 for name, count in counts.items() if re.search(kind, name) and "Cost" not in name)
+
+
 def _span(observation: Fields, trace_id: str) -> Span:
     metadata = mapping(parsed(observation.get("metadata")))
     counts = mapping(first(observation, "usageDetails", "usage_details", "usage"))
     kind = word(observation.get("type"))
-    # Langfuse takes cached tokens out of `input`, under a name of the integration's choosing.
-    cached = sum(
-        number(counts.get(key)) or 0 for key in ("input_cached_tokens", "input_cache_read", "cache_read_input_tokens")
-    )
-    uncached = number(counts.get("input") or first(observation, "promptTokens", "inputUsage")) or 0
     own = {
-        "langfuse.observation.type": None if kind in ("SPAN", "EVENT") else kind,
+        "langfuse.observation.type": kind if kind in _TELLING_TYPES else None,
         "input.value": observation.get("input"),
         "output.value": observation.get("output"),
         "metadata": metadata,
         "gen_ai.response.model": first(observation, "model", "providedModelName", "provided_model_name"),
-        "gen_ai.usage.input_tokens": uncached + cached,
-        "gen_ai.usage.output_tokens": counts.get("output") or first(observation, "completionTokens", "outputUsage"),
-        "gen_ai.usage.cache_read.input_tokens": cached,
+        "gen_ai.usage.input_tokens": _tokens(counts, "input") or first(observation, "promptTokens", "inputUsage"),
+        "gen_ai.usage.output_tokens": _tokens(counts, "output")
+        or first(observation, "completionTokens", "outputUsage"),
+        "gen_ai.usage.cache_read.input_tokens": _tokens(counts, "cached|cache_read"),
     }
     failed = observation.get("level") == "ERROR"
     return Span(
