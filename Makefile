@@ -38,8 +38,8 @@ bench: .venv/installed  ## Time recording and replay beside the bare SDK and vcr
 model:  ## Serve SmolLM2 on 127.0.0.1:8080 (MODEL_SIZE=135M|360M|1.7B, MODEL_PORT, MODEL_THREADS)
 	scripts/local_model/serve.sh
 
-lock: $(UV)  ## Pin the two test environments afresh
-	for name in new classic; do \
+lock: $(UV)  ## Pin the test environments afresh
+	for name in new classic stacks; do \
 	  $(UV) pip compile -q --upgrade --universal --python-version 3.11 --no-header --no-annotate \
 	    pyproject.toml tests/environments/$$name.in -o tests/environments/$$name.txt; \
 	done
@@ -69,3 +69,6 @@ endef
 
 .venv-classic/installed: $(PACKAGED) tests/environments/classic.txt | $(UV)
 	$(call environment,.venv-classic,-r tests/environments/classic.txt -e .)
+
+.venv-stacks/installed: $(PACKAGED) tests/environments/stacks.txt | $(UV)
+	$(call environment,.venv-stacks,-r tests/environments/stacks.txt -e .)
