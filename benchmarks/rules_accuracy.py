@@ -22,7 +22,7 @@ from symrepl._diagnose.symptoms import Symptom, find_symptoms
 from symrepl._diagnose.symptoms.events import read_events
 from symrepl._evals.attribution import Labelled, Share, baselines, score
 from symrepl._formats import read_labels, read_traces
-from symrepl._formats.labels import Label
+from symrepl._formats.who_and_when import Label
 from symrepl._trace import Trace
 from symrepl._trace.graph import dependencies
 

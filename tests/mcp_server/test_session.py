@@ -11,7 +11,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from support.model_server import Call
 from support.programs import plain
-from symrepl._mcp.reading import Runs
+from symrepl._mcp.runs import Runs
 from symrepl._setup import demo as _demo
 
 

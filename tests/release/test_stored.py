@@ -23,7 +23,7 @@ from symrepl._patcher.proposers.command import CommandProposer
 from symrepl._patcher.results import Options
 from symrepl._repair.reports import read_report
 from symrepl._store.reports import jsonable
-from symrepl._viewer.opening import open_documents
+from symrepl._viewer.documents import open_documents
 
 STORED = Path(__file__).with_name("stored")
 FIRST = STORED / "0.1.0"

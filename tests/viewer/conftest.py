@@ -7,8 +7,8 @@ from playwright.sync_api import sync_playwright
 
 from support.site import LAUNCH
 from symrepl._fork.limits import Limits
-from symrepl._viewer.forking import Forker
-from symrepl._viewer.opening import open_documents
+from symrepl._viewer.documents import open_documents
+from symrepl._viewer.experiments import Forker
 from symrepl._viewer.server import Server
 from symrepl._viewer.standalone import write_page
 

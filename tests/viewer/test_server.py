@@ -15,7 +15,7 @@ from support.viewing import DEMO, SHOP, chat, write_chats
 from symrepl import SymreplError
 from symrepl._cli.view import write
 from symrepl._store.reports import keep_report
-from symrepl._viewer.opening import open_documents
+from symrepl._viewer.documents import open_documents
 from symrepl._viewer.standalone import write_page
 
 FAILURE = DEMO / "failure.symrepl"

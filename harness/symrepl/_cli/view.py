@@ -17,8 +17,8 @@ from symrepl._cli.options import AnyRuns, AsJson, Jobs
 from symrepl._cli.output import counted, emit, err, say, short
 from symrepl._export.writing import replacing
 from symrepl._fork.limits import Limits
-from symrepl._viewer.forking import Forker
-from symrepl._viewer.opening import open_documents
+from symrepl._viewer.documents import open_documents
+from symrepl._viewer.experiments import Forker
 from symrepl._viewer.server import Server
 from symrepl._viewer.standalone import MAX_IMAGE_BYTES, write_page
 

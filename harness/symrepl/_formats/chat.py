@@ -6,9 +6,7 @@ from dataclasses import replace
 from symrepl._base.errors import SymreplError
 from symrepl._formats import outline
 from symrepl._formats.calls import OpenCalls, error_in
-from symrepl._formats.messages import is_message, merged, read_message, read_tools
-from symrepl._formats.outcomes import outcome_in
-from symrepl._formats.payloads import read_reply
+from symrepl._formats.messages import is_message, merged, read_message, read_reply, read_tools
 from symrepl._formats.values import (
     Fields,
     agent_name,
@@ -16,6 +14,7 @@ from symrepl._formats.values import (
     first,
     moment,
     number,
+    outcome_in,
     required_objects,
     usage,
     without_answers,

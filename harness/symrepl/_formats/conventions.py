@@ -6,8 +6,16 @@ from dataclasses import replace
 from typing import Literal
 
 from symrepl._formats.calls import error_in
-from symrepl._formats.messages import is_message, merged, read_message, read_tools, unwrapped_result
-from symrepl._formats.payloads import read_prompt, read_reply, read_system
+from symrepl._formats.messages import (
+    is_message,
+    merged,
+    read_message,
+    read_prompt,
+    read_reply,
+    read_system,
+    read_tools,
+    unwrapped_result,
+)
 from symrepl._formats.spans import Event, Span, nested
 from symrepl._formats.values import Fields, first, objects, parsed, usage, word, words
 from symrepl._providers.loose import mapping, sequence

@@ -24,13 +24,13 @@ from symrepl._formats import (
     who_and_when,
 )
 from symrepl._formats.blocks import Block, cut_short, opening_record, read_blocks
-from symrepl._formats.labels import Label, label_in
 from symrepl._formats.messages import is_message
 from symrepl._formats.records import Damage, Record, decoded, read_records
 from symrepl._formats.span_trace import build_trace
 from symrepl._formats.spans import Piece
 from symrepl._formats.tables import TABLE_SUFFIXES, read_table
 from symrepl._formats.values import Fields
+from symrepl._formats.who_and_when import Label, label_in
 from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Trace
 

@@ -10,8 +10,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._formats import conventions, outline
 from symrepl._formats.calls import OpenCalls, error_in, run_of
 from symrepl._formats.chat import final_answer
-from symrepl._formats.messages import is_message
-from symrepl._formats.payloads import read_prompt, read_reply
+from symrepl._formats.messages import is_message, read_prompt, read_reply
 from symrepl._formats.span_tree import Call, find_calls, in_tree_order, without_evaluators
 from symrepl._formats.spans import Log, Piece, Span, Summary
 from symrepl._formats.values import digest, first, parsed, without_answers, word, words

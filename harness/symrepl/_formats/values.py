@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from symrepl._base.errors import SymreplError
 from symrepl._providers.loose import sequence
-from symrepl._trace import Json, Usage
+from symrepl._trace import Json, Outcome, Usage, as_text
 
 MAX_DEPTH = 200
 _LATEST = 1e11
@@ -147,3 +147,25 @@ def digest(*parts: Json) -> str:
     """Tells apart runs that have no id of their own, wherever their file is moved or however it is saved."""
     text = unicodedata.normalize("NFC", json.dumps(parts, sort_keys=True, ensure_ascii=False))
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:10]
+
+
+_WORDS: dict[str, Outcome] = {
+    **dict.fromkeys(("true", "yes", "pass", "passed", "success", "succeeded"), "passed"),
+    **dict.fromkeys(("false", "no", "fail", "failed", "failure"), "failed"),
+    **dict.fromkeys(("unknown", "null", "none", ""), "unknown"),
+    "incomplete": "incomplete",
+}
+
+
+def outcome_in(record: Fields, *keys: str) -> Outcome:
+    """Read the first of these fields that is set: true or false, a word for either, or a reward out of 1."""
+    for key in keys:
+        value = record.get(key)
+        if value is None:
+            continue
+        if (reward := number(value)) is not None:
+            return "passed" if reward >= 1 - 1e-6 else "failed"
+        if not isinstance(value, str) or word(value).lower() not in _WORDS:
+            raise SymreplError(f"`{key}` is {as_text(value)[:40]!r}. Write true or false, or leave it out.")
+        return _WORDS[word(value).lower()]
+    return "unknown"

@@ -1,11 +1,11 @@
-"""Who&When's failure logs: a question, and the turns of the team that worked on it."""
+"""Who&When's failure logs, and its labels of where the fault is, which only the scorer reads."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from symrepl._base.errors import SymreplError
-from symrepl._formats.outcomes import outcome_in
-from symrepl._formats.values import Fields, agent_name, digest, first, required_objects, word
+from symrepl._formats.values import Fields, agent_name, digest, first, number, outcome_in, required_objects, word
 from symrepl._providers.loose import mapping
 from symrepl._trace import Message, Role, Step, Trace, as_text
 
@@ -66,3 +66,21 @@ def _final_answer(steps: Sequence[Step]) -> str | None:
             stated = _FINAL_ANSWER.findall(text)
             return str(stated[-1]).strip() if stated else text
     return None
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    step: int
+    agent: str
+
+
+def label_in(record: Fields, trace: Trace) -> Label | None:
+    written = record.get("mistake_step")
+    if written in (None, ""):
+        return None
+    step = number(written)
+    if step is None or not step.is_integer() or step < 0:
+        raise SymreplError(f"`mistake_step` is {written!r}. Write the step's number, counting from 0.")
+    agent, _ = split_speaker(agent_name(record.get("mistake_agent")))
+    speaker = trace.steps[int(step)].agent if step < len(trace.steps) else None
+    return Label(int(step), agent or speaker or "")

@@ -16,7 +16,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from symrepl._base.errors import SymreplError
-from symrepl._mcp.reading import clipped
+from symrepl._base.text import shorten
 from symrepl._trace import Json
 
 _MAX_TEXT = 2000
@@ -33,14 +33,14 @@ async def run_command(words: Sequence[str], run: Path, on_progress: Callable[[st
         try:
             while said := await process.stderr.read(2**16):
                 last_lines.extend(lines := said.decode(errors="replace").splitlines())
-                await on_progress(clipped(lines[-1], _MAX_TEXT))
+                await on_progress(shorten(lines[-1], _MAX_TEXT))
             await process.wait()
         finally:
             with contextlib.suppress(ProcessLookupError):
                 process.send_signal(signal.SIGINT if sys.platform != "win32" else signal.SIGTERM)
         result.seek(0)
         if not (line := result.readline()):
-            raise SymreplError(clipped("\n".join(last_lines), _MAX_TEXT))
+            raise SymreplError(shorten("\n".join(last_lines), _MAX_TEXT))
     return _brief(json.loads(line))
 
 
@@ -50,4 +50,4 @@ def _brief(value: Json) -> Json:
     if isinstance(value, list):
         rest = [f"… and {len(value) - _MAX_ITEMS} more"] if len(value) > _MAX_ITEMS else []
         return [*map(_brief, value[:_MAX_ITEMS]), *rest]
-    return clipped(value, _MAX_TEXT) if isinstance(value, str) else value
+    return shorten(value, _MAX_TEXT) if isinstance(value, str) else value

@@ -15,7 +15,7 @@ from pydantic import Field
 from symrepl._base.errors import SymreplError
 from symrepl._export.writing import as_json, well_formed
 from symrepl._mcp.commands import run_command
-from symrepl._mcp.reading import Runs
+from symrepl._mcp.runs import Runs
 from symrepl._mcp.sdk import BrokenResourceError, ClosedResourceError, Context, MCPServer, ToolAnnotations, ToolError
 from symrepl._trace import Outcome
 

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from symrepl._base.errors import SymreplError
 from symrepl._trace import Json
 from symrepl._viewer.documents import Documents
-from symrepl._viewer.forking import Forker
+from symrepl._viewer.experiments import Forker
 from symrepl._viewer.page import page
 
 _MAX_REQUEST_BYTES = 4 * 2**20

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
+from symrepl._base.text import shorten
 from symrepl._store.runs import file_of, load, path_of, traces_in
 from symrepl._trace import Json, Outcome, Step, Trace, as_text
 
@@ -75,8 +76,8 @@ def _summary(trace: Trace) -> dict[str, Json]:
         "outcome": trace.outcome,
         "started": trace.started,
         "step_count": len(trace.steps),
-        "task": clipped(trace.task, _LINE),
-        "result": clipped(trace.error or as_text(trace.result), _LINE),
+        "task": shorten(trace.task, _LINE),
+        "result": shorten(trace.error or as_text(trace.result), _LINE),
         "tags": trace.tags,
         "entry": trace.entry,
         "replayable": trace.format == "bundle",
@@ -90,9 +91,9 @@ def _preview(step: Step) -> dict[str, Json]:
         "kind": step.kind,
         "agent": step.agent,
         "name": step.name,
-        "input": clipped(said or as_text(step.arguments), _PREVIEW),
-        "output": clipped(as_text(step.output), _PREVIEW),
-        "error": step.error and clipped(step.error, _PREVIEW),
+        "input": shorten(said or as_text(step.arguments), _PREVIEW),
+        "output": shorten(as_text(step.output), _PREVIEW),
+        "error": step.error and shorten(step.error, _PREVIEW),
         "anchor": step.anchor,
     }
 
@@ -118,10 +119,6 @@ def _hits(trace: Trace, wanted: str) -> Iterator[Json]:
     for step in trace.steps:
         for part, text in _parts(step, whole_prompt=False):
             if (at := text.lower().find(wanted)) >= 0:
-                quote = text[max(0, at - _LINE // 2) :][:_LINE]
+                quote = shorten(text, _LINE, around=at)
                 yield {"run": trace.id, "step": step.index, "agent": step.agent, "part": part, "quote": quote}
                 break
-
-
-def clipped(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[:length]}… [{len(text) - length} more characters]"
