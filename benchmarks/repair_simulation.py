@@ -51,7 +51,7 @@ class Coins:
             if plan.budget.calls < TRIAL.calls or plan.budget.tokens < TRIAL.tokens:
                 yield Report(rerun=Rerun(cost=plan.budget, problem_kind="over-budget"), over_budget=True)
                 continue
-            passed = self.luck.random() < self.lifted.get((plan.anchor, plan.hint), self.base)
+            passed = self.luck.random() < self.lifted.get((plan.anchor, plan.changes.get("hint")), self.base)
             name = "further" if self.further and self.luck.random() < self.further else "stuck"
             rerun = Rerun(outcome="passed" if passed else "failed", cost=TRIAL)
             yield Report(rerun=rerun, bundle=Path(name, str(next(self.numbers))))

@@ -26,6 +26,8 @@ class Parent:
     """The model that answered from the anchor on, where it was not the one that the program asked for."""
     edit: str | None = None
     """The fields of the anchor's request that were changed, as JSON."""
+    changes: tuple[tuple[str, str], ...] = ()
+    """The name and text of each change of another kind."""
 
 
 def as_text(value: Json) -> str:

@@ -1,9 +1,14 @@
 """`symrepl fork`."""
 
-import contextlib
 import functools
 import json
-from collections.abc import Sequence
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -12,9 +17,8 @@ from typer import Argument, Option
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.analyst import ModelName
-from symrepl._cli.editing import edit_from
 from symrepl._cli.limits import LimitOptions, ask_about_tools
-from symrepl._cli.options import AsJson, EntryName, Jobs, OneBundle, RecordedCode, WholeConversation
+from symrepl._cli.options import AsJson, EntryName, Group, Jobs, OneBundle, RecordedCode, WholeConversation
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import (
@@ -26,14 +30,28 @@ from symrepl._cli.reruns import (
     spent,
     tidy_when_terminated,
 )
+from symrepl._engine.interventions import Body, Intervention
 from symrepl._fork.code import Code
-from symrepl._fork.fork import Fork, Intervention
+from symrepl._fork.fork import Fork
 from symrepl._fork.what_if import WhatIf
 from symrepl._formats.records import read_text
+from symrepl._trace import Json
 
 if TYPE_CHECKING:
-    from symrepl._fork.conversations import ForkedTurn
     from symrepl._fork.single_call import Resampled
+
+_SPEAKERS = {"record": "user", "script": "scripted user", "simulated": "simulated user"}
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A flag for each kind of change, in a field with the kind's name."""
+
+    hint: Annotated[str | None, Option(metavar="TEXT", help="Add guidance to this model step.")] = None
+    output: Annotated[str | None, Option(metavar="TEXT", help="Replace this step's answer.")] = None
+    model: Annotated[str | None, Option("--use-model", metavar="NAME", help="Ask this model from the anchor on.")] = (
+        None
+    )
 
 
 def fork(
@@ -41,17 +59,15 @@ def fork(
     file: Annotated[Path | None, Argument(metavar="[FILE]", help="For --edit: JSON with the fields to change.")] = None,
     *,
     at: Annotated[int, Option(metavar="N", help="The anchor: steps before it come from the bundle.")],
-    hint: Annotated[str | None, Option(metavar="TEXT", help="Add guidance to this model step.")] = None,
-    output: Annotated[str | None, Option(metavar="TEXT", help="Replace this step's answer.")] = None,
+    changes: Annotated[Changes, Group(Changes)],
     edit: Annotated[bool, Option("--edit", help="Change this model step's request, in $EDITOR or by FILE.")] = False,
-    use_model: Annotated[str | None, Option(metavar="NAME", help="Ask this model from the anchor on.")] = None,
     trials: Annotated[int, Option(metavar="K", help="How many times to run on.")] = 1,
     conversation: WholeConversation = False,
     user: Annotated[
         str,
         Option(metavar="WHO", help="Who speaks in later turns: record, simulated, or a file with a message a line."),
     ] = "record",
-    model: ModelName = None,
+    analyst: ModelName = None,
     entry: EntryName = None,
     recorded_code: RecordedCode = False,
     jobs: Jobs = 1,
@@ -61,19 +77,15 @@ def fork(
     """symrepl fork 4f3d1e --at 2 --hint 'Call track_parcel.' --trials 10"""
     if file is not None and not edit:
         raise SymreplError(f"fork takes one run. If {file} holds changes to the request, write --edit {file}.")
-    if model is not None and user != "simulated":
+    if analyst is not None and user != "simulated":
         raise SymreplError("--model is for --user simulated. To try another model in the program, write --use-model.")
-    intervention, code = Intervention(step=at, hint=hint, output=output), Code(entry=entry, recorded=recorded_code)
-    changes = edit_from(file) if edit else None
-    what_if = WhatIf.of(bundle, intervention, changes, use_model, conversation, _user_from(user), model)
+    what_if = WhatIf.of(bundle, Intervention.of(at, **vars(changes)), conversation, _user_from(user), analyst)
     limits = ask_about_tools(what_if.bundles, limits)
-    with tidy_when_terminated(), contextlib.ExitStack() as stack:
-        # A spinner would draw over the editor, so with one it starts only after the first trial.
-        progress = functools.cache(lambda: stack.enter_context(trial_progress()))
-        if not callable(what_if.edit):
-            progress()
-        about = f"from step {what_if.intervention.step}"
-        result = what_if.run(trials, limits, jobs, code, lambda trial: progress()(about, trial))
+    what_if = what_if.edited(_edits_in(file) if file else _in_editor if edit else None)
+    code = Code(entry=entry, recorded=recorded_code)
+    with tidy_when_terminated(), trial_progress() as report:
+        on_trial = functools.partial(report, f"from step {at}")
+        result = what_if.run(what_if.intervention, trials, limits, jobs, on_trial, code)
     for note in getattr(result, "notes", ()):
         say(note, style="yellow", to=err)
     if as_json:
@@ -82,7 +94,35 @@ def fork(
         _show(what_if.bundles[0], result, trials)
     else:
         _show_resampled(cast("Resampled", result), trials)
+    if all(trial.problem_kind in ("outage", "refused", "no-answer") for trial in result.trials) and result.trials:
+        raise SymreplError(f"No trial could be counted: {result.trials[-1].problem}.")
     return int(any(trial.divergence for trial in result.trials))
+
+
+def _in_editor(request: Body) -> Body:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("vi" if sys.stdin.isatty() else "")
+    if not editor:
+        raise SymreplError("--edit needs an editor. Set EDITOR, or name a JSON file with the changes: --edit FILE.")
+    handle, name = tempfile.mkstemp(prefix="symrepl-request-", suffix=".json")
+    with os.fdopen(handle, "w", encoding="utf-8", errors="backslashreplace") as file:
+        print(json.dumps(request, indent=2, ensure_ascii=False), file=file)
+    # Through the shell, as git runs it: the variable may hold options. Its output must stay out of the JSON.
+    quoted = subprocess.list2cmdline([name]) if sys.platform == "win32" else shlex.quote(name)
+    if status := subprocess.call(f"{editor} {quoted}", shell=True, stdout=None if sys.stdout.isatty() else 2):
+        raise SymreplError(f"The editor, {editor}, ended with status {status}. To go on from its file: --edit {name}")
+    edited: Body = _edits_in(Path(name))  # A file with a mistake is kept, so that no work is lost.
+    Path(name).unlink()
+    return edited
+
+
+def _edits_in(file: Path) -> Json:
+    try:
+        fields = json.loads(read_text(file))
+    except (OSError, ValueError, RecursionError) as error:
+        raise SymreplError(f"{file} is not valid JSON: {error}. Mend it, and give it with --edit {file}.") from None
+    if not isinstance(fields, dict):
+        raise SymreplError(f'{file} must hold a JSON object with the request\'s fields, such as {{"temperature": 0}}.')
+    return fields
 
 
 def _user_from(option: str) -> str | list[str]:
@@ -92,7 +132,7 @@ def _user_from(option: str) -> str | list[str]:
     try:
         text = read_text(Path(option))
         messages: list[str] = json.loads(text) if option.lower().endswith(".json") else text.splitlines()
-    except (SymreplError, OSError, ValueError) as error:
+    except (SymreplError, OSError, ValueError, RecursionError) as error:
         raise SymreplError(
             f"--user takes record, simulated or a script's file, and {option} is none: {error}."
         ) from None
@@ -115,13 +155,6 @@ def _show_shortfall(result: Fork, wanted: int) -> None:
         say(f"The budget ended this after {len(result.trials)} of {wanted} trials; see --max-calls and --max-tokens.")
 
 
-def _show_turns(turns: "Sequence[ForkedTurn]") -> None:
-    for turn in turns:
-        voice = {"record": "user", "script": "scripted user", "simulated": "simulated user"}[turn.user_from]
-        say(f"  turn {turn.turn}, {voice}: {one_line(turn.user)}")
-        say("    ", verdict(turn.outcome), f"  {ending(turn)}")
-
-
 def _show(bundle: Bundle, result: Fork, wanted: int) -> None:
     for trial in result.trials:
         if trial.divergence is not None:
@@ -130,18 +163,21 @@ def _show(bundle: Bundle, result: Fork, wanted: int) -> None:
         say(verdict(trial.outcome), " (simulated)" if trial.simulated else "", f"  {ending(trial)}")
         where = short(trial.bundle) if trial.bundle else ""
         say(f"  {trial.replayed} replayed, {trial.live} from the anchor on  {where}", style="dim")
-        _show_turns(getattr(trial, "turns", ()))
+        for turn in getattr(trial, "turns", ()):
+            say(f"  turn {turn.turn}, {_SPEAKERS[turn.user_from]}: {one_line(turn.user)}")
+            say("    ", verdict(turn.outcome), f"  {ending(turn)}")
         show_opinion(trial)
-    judged = [trial.outcome for trial in result.trials if trial.outcome in ("passed", "failed")]
-    others = len(result.trials) - len(judged)
+    judged = [trial.outcome for trial in result.trials if trial.counts and trial.outcome != "unknown"]
     tally = [f"{judged.count('passed')} of {len(judged)} passed"] if judged else []
-    if others:
+    if others := len(result.trials) - len(judged):
         tally.append(f"{counted(others, 'trial')} with no verdict")
     say(f"\n{'; '.join(tally)}. Spent: {spent(result.cost)}.")
+    for problem, count in Counter(trial.problem for trial in result.trials if trial.problem).items():
+        say(f"{counted(count, 'trial')} not counted: {problem}.", style="yellow")
     _show_shortfall(result, wanted)
     show_held_back(held for trial in result.trials for held in trial.held_back)
     show_excused(excuse for trial in result.trials for excuse in trial.excused)
-    whole = [trial for trial in result.trials if trial.bundle and not trial.problem]
+    whole = [trial for trial in result.trials if trial.bundle and trial.outcome != "incomplete"]
     if best := max(whole, key=lambda trial: trial.outcome == "passed", default=None):
         at_anchor = getattr(best, "turns", [best])[0]
         say("To see what changed: ", command("diff", bundle.path, at_anchor.bundle))

@@ -76,4 +76,5 @@ def spent(cost: Cost) -> str:
 
 
 def ending(rerun: Rerun, width: int = 200) -> str:
-    return one_line(rerun.problem or rerun.error or ending_of(as_text(rerun.result)), width)
+    problem = None if rerun.outcome in ("passed", "failed") else rerun.problem
+    return one_line(problem or rerun.error or ending_of(as_text(rerun.result)), width)

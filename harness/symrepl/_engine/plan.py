@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from symrepl._trace import Effect
@@ -68,14 +68,11 @@ class Checkout:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """With no anchor, a replay."""
+    """What one run of the program against its bundle does. With no anchor, a replay."""
 
     anchor: int | None = None
-    hint: str | None = None
-    output: str | None = None
-    model: str | None = None
-    edit: str | None = None
-    """Fields that take the place of those in the anchor's request, as JSON. Null removes one."""
+    changes: dict[str, str] = field(default_factory=dict)
+    """The intervention: each change's text, by the name of its kind."""
     memories: tuple[str, ...] = ()
     """Tools that read a conversation's history. They are answered from the bundle also after the anchor."""
     history: str | None = None

@@ -52,6 +52,8 @@ class Arm(Protocol):
 
 
 AnyArm = TypeVar("AnyArm", bound=Arm)
+AnyTrial = TypeVar("AnyTrial", bound=Trial)
+Key = TypeVar("Key")
 
 
 class RefusedError(SymreplError):
@@ -84,7 +86,7 @@ class Budget:
     def spend(self, cost: Cost) -> None:
         self.spent += cost
 
-    def pay(self, run: Callable[[], Trial], share: Cost) -> Trial:
+    def pay(self, run: Callable[[], AnyTrial], share: Cost) -> AnyTrial:
         try:
             trial = run()
         except RefusedError as error:
@@ -100,29 +102,29 @@ class Budget:
         return share if self.each is None else share.at_most(self.each)
 
 
-def as_finished(arms: Iterable[AnyArm | None], budget: Budget, jobs: int = 1) -> Iterator[tuple[AnyArm, Trial]]:
-    """A trial of each arm, `jobs` at once, until the budget runs out.
+def as_finished(
+    due: Iterable[tuple[Key, Callable[[Cost], AnyTrial]] | None], budget: Budget, jobs: int = 1
+) -> Iterator[tuple[Key, AnyTrial]]:
+    """Call each function with its share of the budget, `jobs` at once, until the budget runs out.
 
-    An arm is drawn only when a worker is free, so it can depend on the trials before it. None waits for one more.
+    One is drawn only when a worker is free, so it can depend on the trials before it. None waits for one more.
     """
-    running: dict[Future[Trial], tuple[AnyArm, Cost]] = {}
+    running: dict[Future[AnyTrial], tuple[Key, Cost]] = {}
 
-    def finished() -> Iterator[tuple[AnyArm, Trial]]:
+    def finished() -> Iterator[tuple[Key, AnyTrial]]:
         for future in wait(running, return_when=FIRST_COMPLETED).done:
-            arm, share = running.pop(future)
-            yield arm, budget.pay(future.result, share)
+            key, share = running.pop(future)
+            yield key, budget.pay(future.result, share)
 
     threads = ThreadPoolExecutor(jobs)
     try:
-        for arm in arms:
-            if budget.ran_out:
-                break
+        for work in itertools.takewhile(lambda work: not budget.ran_out, due):
             share = budget.share(sum((share for _, share in running.values()), Cost()), jobs - len(running))
-            if arm is not None and jobs == 1:  # In this thread: the program may be the caller's own function.
-                yield arm, budget.pay(functools.partial(arm.run, share), share)
-            elif arm is not None:
-                running[threads.submit(arm.run, share)] = arm, share
-            if arm is None or len(running) == jobs:
+            if work and jobs == 1:  # In this thread: the program may be the caller's own function.
+                yield work[0], budget.pay(functools.partial(work[1], share), share)
+            elif work:
+                running[threads.submit(work[1], share)] = work[0], share
+            if work is None or len(running) == jobs:
                 yield from finished()
         while running:
             yield from finished()
@@ -130,13 +132,18 @@ def as_finished(arms: Iterable[AnyArm | None], budget: Budget, jobs: int = 1) ->
         threads.shutdown(wait=False, cancel_futures=True)  # Closing the pool ends those that still run.
 
 
-def run_arms(arms: Iterable[Arm], budget: Budget, jobs: int = 1) -> Iterator[Trial]:
-    """Trials that nothing keeps. After one whose prefix diverged no more are started, as all would."""
-    diverged: list[Trial] = []
-    for _, trial in as_finished(itertools.takewhile(lambda arm: not diverged, arms), budget, jobs):
-        if trial.divergence is not None:
-            diverged.append(trial)
-        yield trial
+def run_trials(
+    due: Iterable[Callable[[Cost], AnyTrial]], budget: Budget, on_trial: Callable[[Trial], None], jobs: int = 1
+) -> tuple[AnyTrial, ...]:
+    """Trials that no ledger keeps. After one whose prefix diverged no more are started, as all would."""
+    done: list[AnyTrial] = []
+    wanted = itertools.takewhile(lambda run: not any(trial.divergence for trial in done), due)
+    for _, trial in as_finished(enumerate(wanted), budget, jobs):
+        done.append(trial)
+        on_trial(trial)
+    if not done and not budget.is_spent:
+        raise SymreplError("--trials must be 1 or more.")
+    return tuple(done)
 
 
 def trial_of(report: Report) -> Trial:

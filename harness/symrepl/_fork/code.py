@@ -18,16 +18,16 @@ Fn = Callable[..., Any] | str | None
 
 
 class Workers(Protocol):
+    """What runs jobs: a pool of processes, or this one."""
+
     workers: int
 
     def map(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[Report]: ...
 
-    def map_unordered(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[tuple[int, Report]]: ...
-
 
 @dataclass(frozen=True, kw_only=True)
 class Code:
-    """By default, today's code of the recorded function, in a worker."""
+    """The code that runs. By default, today's code of the recorded function, in a worker."""
 
     function: Callable[..., Any] | None = None
     entry: str | None = None

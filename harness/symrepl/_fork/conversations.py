@@ -7,8 +7,8 @@ reaches the program as it did when recorded: in an argument, or from the tool th
 import contextlib
 import json
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from symrepl._analyst import NoAnswerError
@@ -16,21 +16,27 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.copying import write_copy
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.tracing import to_trace
+from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost, Plan
+from symrepl._fork.arms import Budget, Trial, run_trials, trial_of
 from symrepl._fork.code import Code, Workers
-from symrepl._fork.fork import Fork, Intervention, Trial, check_anchor, trial_of
+from symrepl._fork.fork import Fork, forks_folder
 from symrepl._fork.history import answer_of, answers_of, has_any, memories_in, new_answers, with_changes
 from symrepl._fork.limits import Limits
 from symrepl._fork.users import Exchange, User, Voice
-from symrepl._providers import WIRES
+from symrepl._providers import provider_named
 from symrepl._store.runs import arguments_of
 from symrepl._trace.conversations import WORST_FIRST, Conversation, exchanges, opening, texts_in
 
-_NO_WORDS = "the simulated user gave no usable message within the budget"
+_NO_WORDS = Trial(
+    bundle=None, problem="the simulated user gave no usable message within the budget", problem_kind="over-budget"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ForkedTurn(Trial):
+    """One turn of a trial, with what the user said."""
+
     turn: int
     user: str
     user_from: Voice
@@ -38,59 +44,18 @@ class ForkedTurn(Trial):
 
 @dataclass(frozen=True, kw_only=True)
 class ConversationTrial(Trial):
-    """Its counts are of all turns; its result and bundle are the last one's."""
+    """A trial of several turns. Its counts are of all; its result and bundle are the last one's."""
 
     turns: tuple[ForkedTurn, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConversationFork(Fork):
+    """A fork that runs on through the later turns."""
+
     trials: tuple[ConversationTrial, ...]
     user_from: Voice
     notes: tuple[str, ...]
-
-
-def locate(conversation: Conversation, step: int) -> tuple[int, Bundle, int]:
-    """The turn that a step of the conversation is in, its bundle, and the step's number there."""
-    last = conversation.turns[-1]
-    if not 0 <= step < (steps := last.first_step + len(last.trace.steps)):
-        raise SymreplError(
-            f"The conversation {conversation.id} has no step {step}: it has {steps}, counted from 0. "
-            "`symrepl show --conversation` lists them."
-        )
-    turn = conversation.turns[at := conversation.turn_at(step)]
-    return at, read_bundle(Path(turn.trace.source)), step - turn.first_step
-
-
-def fork_conversation(
-    conversation: Conversation,
-    intervention: Intervention,
-    user: User,
-    trials: int,
-    limits: Limits,
-    code: Code,
-    edit: str | None = None,
-    on_trial: Callable[[Trial], None] = lambda trial: None,
-) -> ConversationFork:
-    start, bundle, step = locate(conversation, intervention.step)
-    check_anchor(bundle, replace(intervention, step=step))
-    _check_later_turns(conversation, start, user)
-    done: list[ConversationTrial] = []
-    with code.ready(bundle, warm=True) as (pool, base), tempfile.TemporaryDirectory(prefix="symrepl-") as scratch:
-        talk = _Talk(conversation, user, limits, pool, base, Path(scratch))
-        plan = replace(base, anchor=step, hint=intervention.hint, output=intervention.output, edit=edit)
-        while len(done) < trials and not talk.over_budget and not any(trial.divergence for trial in done):
-            done.append(_as_one(tuple(talk.turns(start, plan)), conversation.turns[start].first_step))
-            on_trial(done[-1])
-    return ConversationFork(
-        id=conversation.id,
-        source=bundle.path,
-        at=intervention.step,
-        trials=tuple(done),
-        cost=talk.spent,
-        user_from=user.voice,
-        notes=(*conversation.notes, *talk.notes),
-    )
 
 
 def _check_later_turns(conversation: Conversation, start: int, user: User) -> None:
@@ -109,45 +74,82 @@ def _check_later_turns(conversation: Conversation, start: int, user: User) -> No
         )
 
 
-class _Talk:
-    """The trials of one conversation, under one budget."""
+class Talk:
+    """A conversation with an anchor in one of its turns, and who speaks for the user after that."""
 
-    def __init__(
-        self, conversation: Conversation, user: User, limits: Limits, pool: Workers, base: Plan, scratch: Path
-    ) -> None:
-        self._turns = conversation.turns
-        self._bundles = [read_bundle(Path(turn.trace.source)) for turn in self._turns]
-        self._user, self._limits, self._pool, self._base, self._scratch = user, limits, pool, base, scratch
+    def __init__(self, conversation: Conversation, at: int, user: str | Sequence[str], analyst: str | None) -> None:
+        turns = conversation.turns
+        if not 0 <= at < (steps := turns[-1].first_step + len(turns[-1].trace.steps)):
+            raise SymreplError(
+                f"The conversation {conversation.id} has no step {at}: it has {steps}, counted from 0. "
+                "`symrepl show --conversation` lists them."
+            )
+        self._conversation, self._turns, self._start = conversation, turns, conversation.turn_at(at)
+        self._user = User.of(user, analyst, (turn.trace for turn in turns))
+        _check_later_turns(conversation, self._start, self._user)
+        self._bundles = [read_bundle(Path(turn.trace.source)) for turn in turns]
         found = (memories_in(bundle, *self._earlier(at)) for at, bundle in enumerate(self._bundles))
         self._memories = tuple(dict.fromkeys(name for names in found for name in names))
-        self.spent = Cost()
-        self.over_budget = False
-        self.notes: dict[str, None] = {}
+        self._notes = dict.fromkeys(conversation.notes)
+        self.bundles = self._bundles[self._start :]
+        self.step = at - turns[self._start].first_step
+        """The anchor's number in its own bundle."""
 
-    def turns(self, start: int, plan: Plan) -> Iterator[ForkedTurn]:
+    def fork(
+        self,
+        intervention: Intervention,
+        trials: int,
+        limits: Limits,
+        workers: int,
+        on_trial: Callable[[Trial], None],
+        code: Code,
+    ) -> ConversationFork:
+        budget, before = Budget(limits.budget), self._turns[self._start].first_step
+        forks_folder()
+        with code.ready(self.bundles[0], warm=True) as (pool, base):
+
+            def trial(left: Cost) -> ConversationTrial:
+                own = Budget(left)
+                turns = tuple(self._go_on(intervention, pool, base, limits, own))
+                return _as_one(turns, before, own.spent)
+
+            done = run_trials([trial] * trials, budget, on_trial)
+        return ConversationFork(
+            id=self._conversation.id,
+            source=self.bundles[0].path,
+            at=before + intervention.step,
+            trials=done,
+            cost=budget.spent,
+            user_from=self._user.voice,
+            notes=tuple(self._notes),
+        )
+
+    def _go_on(
+        self, intervention: Intervention, pool: Workers, base: Plan, limits: Limits, budget: Budget
+    ) -> Iterator[ForkedTurn]:
         recorded = [Exchange(turn.user, answer_of(turn.trace)) for turn in self._turns]
-        so_far, changes = recorded[:start], dict[str, str]()
-        for at in range(start, len(self._turns)):
-            turn, bundle, said = self._turns[at], self._bundles[at], self._turns[at].user
-            voice: Voice = "record" if at == start else self._user.voice
-            if at > start:
-                left = self._limits.budget - self.spent
+        so_far, changes = recorded[: self._start], dict[str, str]()
+        plan = replace(base, anchor=intervention.step, changes=intervention.texts, memories=self._memories)
+        lasting = {change.name: change.text for change in intervention.changes if change.lasts}
+        for at, turn in list(enumerate(self._turns))[self._start :]:
+            bundle, said = self._bundles[at], turn.user
+            voice: Voice = "record" if at == self._start else self._user.voice
+            if at > self._start:
                 try:
-                    words, cost = self._user.next_words(recorded, so_far, at - start - 1, left)
+                    words = self._user.next_words(recorded, so_far, at - self._start - 1, budget)
                 except NoAnswerError:  # The trials so far are paid for, and are still reported.
-                    self.over_budget = True
-                    yield ForkedTurn(
-                        turn=at, user="", user_from=voice, bundle=None, problem=_NO_WORDS, problem_kind="over-budget"
-                    )
+                    yield ForkedTurn(turn=at, user="", user_from=voice, **vars(_NO_WORDS))
                     return
-                self.spent += cost
                 if words is None:
                     return
-                said = words
-                self._change_words(at, said, changes)
+                self._change_words(at, said := words, changes)
                 bundle = with_changes(bundle, changes, self._memories, voice)
-                plan = replace(self._base, anchor=0 if bundle.steps else None, live_on_divergence=True)
-            ran = self._run(at, bundle, plan)
+                plan = replace(plan, anchor=0 if bundle.steps else None, changes=lasting, live_on_divergence=True)
+            with self._on_disk(at, bundle) as path:
+                job = limits.job(path, replace(plan, history=self._history(at, bundle)), budget.left)
+                (report,) = pool.map([(bundle, job)])
+            ran = trial_of(report) if at == self._start else replace(trial_of(report), divergence=None)
+            budget.spend(ran.cost)
             yield ForkedTurn(turn=at, user=said, user_from=voice, **vars(ran))
             if ran.outcome == "incomplete" or ran.error is not None or ran.divergence is not None:
                 return
@@ -177,17 +179,8 @@ class _Talk:
                 "speak. Pass the message to the recorded function as an argument."
             )
         if any(earlier.user == turn.user for earlier in self._turns[:at]):
-            self.notes[f"The user said {turn.user!r} twice, and the history has the new words in both places."] = None
+            self._notes[f"The user said {turn.user!r} twice, and the history has the new words in both places."] = None
         changes[turn.user] = words
-
-    def _run(self, at: int, bundle: Bundle, plan: Plan) -> Trial:
-        plan = replace(plan, memories=self._memories, history=self._history(at, bundle))
-        with self._on_disk(at, bundle) as path:
-            (report,) = self._pool.map([(bundle, self._limits.job(path, plan, self._limits.budget - self.spent))])
-        self.spent += report.rerun.cost
-        self.over_budget |= report.over_budget
-        trial = trial_of(report)
-        return replace(trial, divergence=None) if plan.live_on_divergence else trial
 
     def _history(self, at: int, bundle: Bundle) -> str | None:
         """For a program that read its history unseen: the messages that its request should now hold."""
@@ -196,15 +189,15 @@ class _Talk:
         if has_any(arguments_of(original), answers) or any(memories_in(original, *earlier)):
             return None
         for call, changed in zip(original.steps, bundle.steps, strict=True):
-            wire = WIRES.get(call.begin.request.name) if call.begin.request.kind == "model" else None
-            if wire and call.request.body.get("previous_response_id"):
-                self.notes["The provider holds this history, so later turns saw the recorded answers."] = None
-            elif wire and has_any(items := call.request.body.get(wire.conversation_key), answers):
-                self.notes[
+            provider = provider_named(call.request.name) if call.request.kind == "model" else None
+            if provider and provider.keeps_history(call.request.body):
+                self._notes["The provider holds this history, so later turns saw the recorded answers."] = None
+            elif provider and has_any(items := call.request.body.get(provider.conversation_key), answers):
+                self._notes[
                     "The program reads its history outside any tool, so symrepl put the fork's history into its "
                     "requests, and their bundles do not show that. Read the history in a @symrepl.tool."
                 ] = None
-                return json.dumps(changed.request.body[wire.conversation_key]) if isinstance(items, list) else None
+                return json.dumps(changed.request.body[provider.conversation_key]) if isinstance(items, list) else None
         return None
 
     @contextlib.contextmanager
@@ -212,29 +205,24 @@ class _Talk:
         if bundle is self._bundles[at]:
             yield bundle.path
             return
-        write_copy(bundle, path := self._scratch / bundle.path.name)
-        yield path
-        path.unlink()
+        with tempfile.TemporaryDirectory(prefix="symrepl-") as scratch:
+            write_copy(bundle, path := Path(scratch, bundle.path.name))
+            yield path
 
 
-def _as_one(turns: tuple[ForkedTurn, ...], steps_before: int) -> ConversationTrial:
-    last = turns[-1]
+def _as_one(turns: tuple[ForkedTurn, ...], steps_before: int, cost: Cost) -> ConversationTrial:
+    last = Trial(**{field.name: getattr(turns[-1], field.name) for field in fields(Trial)})
     troubled = next((turn for turn in reversed(turns) if turn.problem), last)
-    return ConversationTrial(
+    whole = replace(
+        last,
         outcome=min((turn.outcome for turn in turns), key=WORST_FIRST.index),
-        result=last.result,
-        error=last.error,
         replayed=steps_before + sum(turn.replayed for turn in turns),
         live=sum(turn.live for turn in turns),
-        divergence=last.divergence,
         excused=tuple(dict.fromkeys(excuse for turn in turns for excuse in turn.excused)),
         held_back=tuple(dict.fromkeys(held for turn in turns for held in turn.held_back)),
         simulated=any(turn.simulated or turn.user_from == "simulated" for turn in turns),
-        cost=sum((turn.cost for turn in turns), Cost()),
+        cost=cost,
         problem=troubled.problem,
         problem_kind=troubled.problem_kind,
-        opinion=last.opinion,
-        bundle=last.bundle,
-        timed_out=last.timed_out,
-        turns=turns,
     )
+    return ConversationTrial(**vars(whole), turns=turns)

@@ -1,16 +1,19 @@
 """Changing one step of a recorded run, and running on from there."""
 
 import copy
-import json
-from collections.abc import Callable, Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
-from symrepl._bundle.reader import Bundle, Call, read_bundle
+from symrepl._base.files import make_private
+from symrepl._base.settings import FORKS_FOLDER, load_settings
+from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.tracing import last_answerable
+from symrepl._engine.interventions import Intervention as Intervention
 from symrepl._engine.plan import Cost, Plan
-from symrepl._fork.arms import Budget, RefusedError, digest_of, run_arms
+from symrepl._fork.arms import Budget, RefusedError, digest_of, run_trials
 from symrepl._fork.arms import Trial as Trial
 from symrepl._fork.arms import trial_of as trial_of
 from symrepl._fork.code import Code, Workers
@@ -18,19 +21,9 @@ from symrepl._fork.limits import Limits
 
 
 @dataclass(frozen=True, kw_only=True)
-class Intervention:
-    """What a fork does at its anchor. With neither a hint nor an output, the step is resampled."""
-
-    step: int
-    hint: str | None = None
-    output: str | None = None
-
-    def as_resample(self) -> "Intervention":
-        return Intervention(step=self.step)
-
-
-@dataclass(frozen=True, kw_only=True)
 class Fork:
+    """The trials of one intervention in one run."""
+
     id: str
     source: Path
     at: int
@@ -47,23 +40,11 @@ def run_fork(
     workers: int,
     on_trial: Callable[[Trial], None] = lambda trial: None,
     code: Code | None = None,
-    edit: str | None = None,
 ) -> Fork:
-    require_trials(trials)
-    done = []
     with (code or Code()).ready(bundle, workers, warm=trials > 1) as (pool, plan):
-        forks = Forks(bundle, pool, limits, base=replace(plan, edit=edit))
-        for trial in forks.run([intervention] * trials):
-            on_trial(trial)
-            done.append(trial)
-    return Fork(
-        id=bundle.header.id, source=bundle.path, at=intervention.step, trials=tuple(done), cost=forks.budget.spent
-    )
-
-
-def require_trials(trials: int) -> None:
-    if trials < 1:
-        raise SymreplError(f"--trials must be 1 or more, not {trials}.")
+        forks = Forks(bundle, pool, limits, base=plan)
+        done = forks.run([intervention] * trials, on_trial)
+    return Fork(id=forks.name, source=bundle.path, at=intervention.step, trials=done, cost=forks.budget.spent)
 
 
 class Forks:
@@ -106,18 +87,20 @@ class Forks:
         further.bundle = read_bundle(fork)
         return further
 
-    def run(self, interventions: Iterable[Intervention]) -> Iterator[Trial]:
+    def run(
+        self, interventions: Iterable[Intervention], on_trial: Callable[[Trial], None] = lambda trial: None
+    ) -> tuple[Trial, ...]:
         """A trial for each, in the order in which they end, until the budget runs out or the prefix diverges."""
-        return run_arms(map(self.arm, interventions), self.budget, self.pool.workers)
+        return run_trials((self.arm(each).run for each in interventions), self.budget, on_trial, self.pool.workers)
 
     def trial(self, intervention: Intervention | None, budget: Cost) -> Trial:
         bundle, plan = self.bundle, self._base
         # Past the last step nothing is left to go live at: that is the recorded run, judged again.
         if intervention is not None and not (plan.judged and intervention == Intervention(step=len(bundle.steps))):
             check_anchor(bundle, intervention)
-            plan = replace(plan, anchor=intervention.step, hint=intervention.hint, output=intervention.output)
+            plan = replace(plan, anchor=intervention.step, changes=intervention.texts)
         job = self.limits.job(bundle.path, plan, budget)
-        job = replace(job, quiet=self._quiet, folder=self._folder or job.folder)
+        job = replace(job, quiet=self._quiet, folder=forks_folder(self._folder) if plan.forks else job.folder)
         (report,) = self.pool.map([(bundle, job)])
         self.sources |= report.sources
         trial = trial_of(report)
@@ -160,7 +143,8 @@ class ForkArm:
         if (change := self.intervention) is None:
             return "a replay"
         is_retry = any(call.begin.request.kind != "model" for call in self.forks.bundle.steps[change.step :][:1])
-        return f"{'a hint' if change.hint else 'a retry' if is_retry else 'resampling'} at step {change.step}"
+        what = " and ".join(each.noun for each in change.changes) or ("a retry" if is_retry else "resampling")
+        return f"{what} at step {change.step}"
 
     def run(self, budget: Cost) -> Trial:
         return self.forks.trial(self.intervention, budget)
@@ -177,28 +161,22 @@ def _listing(bundle: Bundle) -> str:
 
 
 def check_anchor(bundle: Bundle, intervention: Intervention) -> None:
-    step, steps, listing = intervention.step, bundle.steps, _listing(bundle)
-    require_step(bundle, step)
+    require_step(bundle, step := intervention.step)
     # An argument that could not be stored is for the program to supply, or to be told that it must.
     if step > (last := last_answerable(bundle)):
         lost = f"the result of step {last} could not be stored"
-        raise SymreplError(f"No fork can start at step {step}, because {lost}. {listing}")
-    _check_output(steps[step], intervention.output)
-    if intervention.hint is not None and intervention.output is not None:
-        raise SymreplError("Give --hint or --output, not both: a hint asks the model again, an output answers for it.")
-    if intervention.hint is not None and not intervention.hint.strip():
-        raise SymreplError("The hint is empty. To resample the step, leave --hint out.")
-    if intervention.hint is not None and (kind := steps[step].begin.request.kind) != "model":
+        raise SymreplError(f"No fork can start at step {step}, because {lost}. {_listing(bundle)}")
+    intervention.check(bundle.steps[step])
+
+
+def forks_folder(folder: Path | None = None) -> Path:
+    """Where trials are recorded. Raises, before one is paid for, if nothing can be written there."""
+    folder = folder or load_settings().dir / FORKS_FOLDER
+    try:
+        make_private(folder)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
         raise SymreplError(
-            f"Step {step} is a {kind} step, and only a model takes a hint. Use --output, or another step. {listing}"
-        )
-
-
-def _check_output(step: Call, output: str | None) -> None:
-    """Plain words may stand for any answer, but what begins like JSON was meant as JSON."""
-    recorded = step.end.result if step.end and step.begin.request.kind != "model" else None
-    if output and output.lstrip()[:1] in ("{", "[") and recorded and isinstance(recorded.output, dict | list):
-        try:
-            json.loads(output)
-        except ValueError as error:
-            raise SymreplError(f"Step {step.step} gave data, and --output is not valid JSON: {error}.") from None
+            f"Cannot write a fork's bundle in {folder}: {error.strerror}. Set SYMREPL_DIR to another folder."
+        ) from None
+    return folder

@@ -15,6 +15,8 @@ from symrepl._trace import Effect
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """The options that every command which runs the program has."""
+
     allow: tuple[str, ...] = ()
     check: str | None = None
     budget: Cost = Cost(calls=MAX_CALLS, tokens=MAX_TOKENS)
@@ -50,7 +52,8 @@ class Limits:
         )
 
     def applied_to(self, plan: Plan, budget: Cost | None = None) -> Plan:
-        return replace(plan, allow=self.allow, check=self.check, model=self.model, budget=budget or self.budget)
+        changes = ({"model": self.model} if self.model else {}) | plan.changes
+        return replace(plan, allow=self.allow, check=self.check, changes=changes, budget=budget or self.budget)
 
     def all_effects(self) -> dict[str, Effect]:
         return {**load_settings().effects, **self.effects}

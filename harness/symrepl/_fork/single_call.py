@@ -1,7 +1,6 @@
 """Asking again one model call of an imported trace, which has no program to run on."""
 
 import importlib
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,32 +8,31 @@ from pathlib import Path
 from symrepl._analyst import Model
 from symrepl._analyst.provider import failure
 from symrepl._base.errors import SymreplError
-from symrepl._base.settings import FORKS_FOLDER, load_settings
-from symrepl._bundle.reader import read_bundle
-from symrepl._bundle.tracing import to_trace
 from symrepl._engine.hooks import installer
+from symrepl._engine.interventions import Body, Intervention
 from symrepl._engine.plan import Cost
 from symrepl._engine.record.run import Execution, Program
-from symrepl._fork.fork import Fork, Intervention, Trial
+from symrepl._fork.arms import Budget, Trial, run_trials
+from symrepl._fork.code import Code
+from symrepl._fork.fork import Fork, forks_folder
 from symrepl._fork.limits import Limits
-from symrepl._fork.request_edits import Body, Edit, changes_to
-from symrepl._providers import WIRES
-from symrepl._providers.requests import anthropic_request, openai_request
-from symrepl._runner.program.loader import RESAMPLE
+from symrepl._providers import PROVIDERS, ModelRequest
+from symrepl._runner.own_functions import own_entry
+from symrepl._store.runs import load
 from symrepl._trace import Message, Step, Trace, as_text
 
 CAVEAT = (
     "This is weaker evidence than a fork. The trace was imported, so only this one model call was asked again, with a "
     "request rebuilt from the log and the provider's default settings. Nothing ran after it, and no outcome is known."
 )
-_WIRES = {"openai": ("openai-chat", openai_request), "anthropic": ("anthropic-messages", anthropic_request)}
-_SDKS = {"openai": ("openai", "OpenAI", "/chat/completions"), "anthropic": ("anthropic", "Anthropic", "/v1/messages")}
+_APIS = {"openai": PROVIDERS["openai-chat"], "anthropic": PROVIDERS["anthropic-messages"]}
+_SDKS = {"openai": ("OpenAI", "/chat/completions"), "anthropic": ("Anthropic", "/v1/messages")}
 _CHARACTERS_A_TOKEN = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resampled(Fork):
-    """Each trial's result is the model's new answer."""
+    """A fork of an imported trace. Each trial's result is the model's new answer."""
 
     model: str
     recorded: str
@@ -43,45 +41,61 @@ class Resampled(Fork):
     caveat: str = CAVEAT
 
 
-def resample(
-    trace: Trace,
-    intervention: Intervention,
-    trials: int,
-    limits: Limits,
-    edit: Edit | None = None,
-    on_trial: Callable[[Trial], None] = lambda trial: None,
-) -> Resampled:
-    if intervention.output is not None or limits.check is not None:
-        raise SymreplError("An imported trace has no program, so --output and --check have nothing to act on.")
-    step = _model_step(trace, intervention.step)
-    model = _model(step, limits.model)
-    model.client_class()
-    wire, write = _WIRES[model.provider]
-    body = write(model.name, _prompt(trace, step), step.tools)
-    if edit is not None:
-        body = {name: value for name, value in (body | json.loads(changes_to(body, edit))).items() if value is not None}
-    if intervention.hint is not None:
-        body = WIRES[wire].add_hint(body, intervention.hint)
-    done, spent = list[Trial](), Cost()
-    while len(done) < trials and limits.budget.covers(spent):
-        done.append(_trial(trace, model.provider, body, limits.timeout))
-        spent += done[-1].cost
-        on_trial(done[-1])
-    return Resampled(
-        id=trace.id,
-        source=Path(trace.source),
-        at=step.index,
-        trials=tuple(done),
-        cost=spent,
-        model=f"{model.provider}:{body.get('model')}",
-        recorded=step.text,
-    )
+class SingleCall:
+    """A model's step in an imported trace, with its request rebuilt from the log."""
+
+    def __init__(self, trace: Trace, intervention: Intervention) -> None:
+        self._trace, self._step = trace, _model_step(trace, intervention.step)
+        self._model = _model(self._step, intervention.texts.get("model"))
+        self._model.client_class()
+        prompt = _prompt(trace, self._step)
+        self.request = _APIS[self._model.provider].write_request(self._model.name, prompt, self._step.tools)
+
+    def fork(
+        self,
+        intervention: Intervention,
+        trials: int,
+        limits: Limits,
+        workers: int,
+        on_trial: Callable[[Trial], None],
+        code: Code,
+    ) -> Resampled:
+        if code != Code() or limits.check or any(change.answer() is not None for change in intervention.changes):
+            raise SymreplError(
+                "An imported trace has no program, so --output, --check and a choice of code have nothing to act on."
+            )
+        trace, provider, request = self._trace, self._model.provider, ModelRequest("", self.request)
+        for change in intervention.changes:
+            request = request if change.name == "model" else change.rewrite(request, _APIS[provider])
+        budget = Budget(limits.budget)
+        due = (lambda left: self._trial(request.body, limits.timeout) for _ in range(trials) if not budget.is_spent)
+        return Resampled(
+            id=trace.id,
+            source=Path(trace.source),
+            at=self._step.index,
+            trials=run_trials(due, budget, on_trial),
+            cost=budget.spent,
+            model=f"{provider}:{request.body.get('model')}",
+            recorded=self._step.text,
+        )
+
+    def _trial(self, body: Body, timeout: float) -> Trial:
+        installer.install()
+        tags = f"trace={self._trace.id}", "evidence=single-call"
+        execution = Execution(Program(function=ask, entry=own_entry("resample"), tags=tags), forks_folder(), {})
+        execution.call((self._model.provider, body, timeout), {})
+        path = execution.gate.recorder.path
+        if path is None or not path.exists() or not (steps := load(path).steps):
+            raise SymreplError(f"The answer could not be recorded in {forks_folder()}. Check that folder and its disk.")
+        answer = steps[-1]
+        tokens = answer.usage.total if answer.usage else (len(as_text(body)) + len(answer.text)) // _CHARACTERS_A_TOKEN
+        cost = Cost(calls=len(steps), tokens=tokens)
+        return Trial(bundle=path, outcome="unknown", result=answer.output, error=answer.error, live=1, cost=cost)
 
 
 def ask(provider: str, body: Body, timeout: float) -> None:
     """The recorded function of each trial. Its bundle holds the answer."""
-    module, client_name, path = _SDKS[provider]
-    sdk = importlib.import_module(module)
+    sdk, (client_name, path) = importlib.import_module(provider), _SDKS[provider]
     sdk_error = getattr(sdk, f"{client_name}Error")
     try:
         with getattr(sdk, client_name)(timeout=timeout) as client:
@@ -90,31 +104,14 @@ def ask(provider: str, body: Body, timeout: float) -> None:
         raise failure(error, provider.upper()) from None
 
 
-def _trial(trace: Trace, provider: str, body: Body, timeout: float) -> Trial:
-    installer.install()
-    program = Program(function=ask, entry=RESAMPLE, tags=(f"trace={trace.id}", "evidence=single-call"))
-    execution = Execution(program, load_settings().dir / FORKS_FOLDER, {})
-    execution.call((provider, body, timeout), {})
-    path = execution.gate.recorder.path
-    if path is None or not path.exists() or not (steps := to_trace(read_bundle(path)).steps):
-        raise SymreplError(
-            f"The answer could not be recorded in {load_settings().dir}. Check that folder and its disk."
-        )
-    answer = steps[-1]
-    tokens = answer.usage.total if answer.usage else (len(as_text(body)) + len(answer.text)) // _CHARACTERS_A_TOKEN
-    cost = Cost(calls=len(steps), tokens=tokens)
-    return Trial(bundle=path, outcome="unknown", result=answer.output, error=answer.error, live=1, cost=cost)
-
-
 def _model_step(trace: Trace, index: int) -> Step:
     asked = [
         step.index for step in trace.steps if step.kind == "model" or (step.reply and step.reply.role == "assistant")
     ]
     if index not in asked:
-        listed = ", ".join(map(str, asked[:20])) or "none"
         raise SymreplError(
             f"{trace.source} was imported, so only a model's step can be asked again, and step {index} is none. "
-            f"The model's steps: {listed}."
+            f"The model's steps: {', '.join(map(str, asked[:20])) or 'none'}."
         )
     return trace.steps[index]
 
@@ -135,6 +132,6 @@ def _model(step: Step, chosen: str | None) -> Model:
     if not name:
         raise SymreplError("The trace does not name this step's model. Name one with --use-model PROVIDER:NAME.")
     provider, _, rest = name.partition(":")
-    if provider in _WIRES and rest:
+    if provider in _APIS and rest:
         return Model(provider, rest)
     return Model("anthropic" if name.startswith("claude") else "openai", name)

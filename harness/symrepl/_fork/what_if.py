@@ -1,26 +1,24 @@
 """A user's fork, whether of a bundle, a conversation or an imported trace: checked first, then run."""
 
-from __future__ import annotations
-
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Self
 
 from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import is_bundle
 from symrepl._bundle.reader import Bundle, read_bundle
+from symrepl._engine.interventions import Body, Edit, Edits, Intervention, Model
+from symrepl._fork.arms import Trial
 from symrepl._fork.code import Code, Fn
-from symrepl._fork.fork import Fork, Intervention, Trial, check_anchor, require_trials, run_fork
+from symrepl._fork.fork import Fork, check_anchor, run_fork
 from symrepl._fork.limits import Limits
-from symrepl._fork.request_edits import Edit, changes_to, request_at
+from symrepl._providers import PROVIDERS
 from symrepl._store.runs import RunName, load, one_conversation, path_of
 from symrepl._trace import Json, Trace, as_text
-from symrepl._trace.conversations import FORMAT, Conversation
-
-if TYPE_CHECKING:
-    from symrepl._fork.users import User
+from symrepl._trace.conversations import FORMAT
 
 
 def fork(
@@ -29,7 +27,7 @@ def fork(
     *,
     hint: str | None = None,
     output: Json = None,
-    edit: Edit | None = None,
+    edit: Edits | None = None,
     use_model: str | None = None,
     trials: int = 1,
     conversation: bool = False,
@@ -54,98 +52,67 @@ def fork(
     `fn` and `recorded_code` say which code runs, as for `replay`.
     """
     limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
-    if not isinstance(at, int) or not isinstance(hint, str | None):
-        raise SymreplError("`at` must be a step's number, and `hint` text.")
-    intervention = Intervention(step=at, hint=hint, output=None if output is None else as_text(output))
-    what_if = WhatIf.of(bundle, intervention, edit, use_model, conversation, user)
-    code = (
-        Code.of(what_if.bundles[0], fn, recorded_code) if what_if.bundles else Code(recorded=recorded_code or bool(fn))
-    )
-    return what_if.run(trials, limits, jobs, code)
+    if not (isinstance(at, int) and isinstance(hint, str | None) and isinstance(use_model, str | None)):
+        raise SymreplError("`at` must be a step's number, and `hint` and `use_model` text.")
+    intervention = Intervention.of(at, hint=hint, output=None if output is None else as_text(output), model=use_model)
+    what_if = WhatIf.of(bundle, intervention, conversation, user).edited(edit)
+    bundles = what_if.bundles
+    code = Code.of(bundles[0], fn, recorded_code) if bundles else Code(recorded=recorded_code or bool(fn))
+    return what_if.run(what_if.intervention, trials, limits, jobs, lambda trial: None, code)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class WhatIf:
-    subject: Bundle | Conversation | Trace
+    """An intervention that fits its run, and the function that makes its trials."""
+
     intervention: Intervention
-    edit: Edit | None = None
-    model: str | None = None
-    user: User | None = None
-    bundles: tuple[Bundle, ...] = ()
+    """Its step is counted in the anchor's own bundle."""
+    bundles: Sequence[Bundle]
     """Those that run again, the anchor's first."""
-    step: int = 0
-    """The anchor's number in its own bundle."""
+    request: Body
+    """The anchor's."""
+    run: Callable[[Intervention, int, Limits, int, Callable[[Trial], None], Code], Fork]
 
     @classmethod
     def of(
         cls,
         run: RunName,
         intervention: Intervention,
-        edit: Edit | None = None,
-        model: str | None = None,
         conversation: bool = False,
         user: str | Sequence[str] = "record",
         analyst: str | None = None,
-    ) -> WhatIf:
-        if edit is not None and intervention.output is not None:
-            raise SymreplError(
-                "Give --edit or --output, not both: an edit asks the model again, an output answers for it."
-            )
-        if model is not None and not (isinstance(model, str) and model.strip()):
+    ) -> Self:
+        if not intervention.texts.get(Model.name, "unchanged").strip():
             raise SymreplError("--use-model takes a model's name, as its provider writes it.")
+        # The other two kinds of run load the analyst, which a plain fork need not wait for.
         if conversation or (isinstance(run, Trace) and run.format == FORMAT):
-            # The analyst's templates take time to load.
-            from symrepl._fork.conversations import locate
-            from symrepl._fork.users import User
+            from symrepl._fork.conversations import Talk
 
-            talk = one_conversation([run])
-            start, bundle, step = locate(talk, intervention.step)
-            later = (read_bundle(Path(turn.trace.source)) for turn in talk.turns[start + 1 :])
-            found = cls(
-                subject=talk,
-                intervention=intervention,
-                user=User.of(user, analyst),
-                bundles=(bundle, *later),
-                step=step,
-            )
-        elif user != "record":
+            talk = Talk(one_conversation([run]), intervention.step, user, analyst)
+            return cls._checked(replace(intervention, step=talk.step), talk.bundles, talk.fork)
+        if user != "record":
             raise SymreplError("Only a conversation has later turns for a user to speak. Add --conversation.")
-        elif _is_imported(run):
-            return cls(subject=load(run), intervention=intervention, edit=edit, model=model)
-        else:
-            bundle = read_bundle(path_of(run))
-            found = cls(subject=bundle, intervention=intervention, bundles=(bundle,), step=intervention.step)
-        check_anchor(found.bundles[0], replace(intervention, step=found.step))
-        return replace(found, edit=edit, model=model and _model_name(model, found.bundles[0]))
+        if _is_imported(run):
+            from symrepl._fork.single_call import SingleCall
 
-    def changes(self) -> str | None:
-        """Of the anchor's request in a bundle. It may open an editor."""
-        return None if self.edit is None else changes_to(request_at(self.bundles[0], self.step), self.edit)
+            call = SingleCall(load(run), intervention)
+            return cls(intervention, (), call.request, call.fork)
+        bundle = read_bundle(path_of(run))
+        return cls._checked(intervention, [bundle], functools.partial(run_fork, bundle))
 
-    def run(
-        self,
-        trials: int,
-        limits: Limits,
-        workers: int,
-        code: Code,
-        on_trial: Callable[[Trial], None] = lambda trial: None,
-    ) -> Fork:
-        require_trials(trials)
-        subject, limits = self.subject, replace(limits, model=self.model)
-        if isinstance(subject, Bundle):
-            return run_fork(subject, self.intervention, trials, limits, workers, on_trial, code, self.changes())
-        if isinstance(subject, Conversation):
-            from symrepl._fork.conversations import fork_conversation
+    @classmethod
+    def _checked(cls, intervention: Intervention, bundles: Sequence[Bundle], run: Callable[..., Fork]) -> Self:
+        check_anchor(bundles[0], intervention)
+        if model := intervention.texts.get(Model.name):
+            intervention = intervention.with_change(Model(_model_name(model, bundles[0])))
+        return cls(intervention, bundles, bundles[0].steps[intervention.step].request.body, run)
 
-            assert self.user is not None
-            return fork_conversation(
-                subject, self.intervention, self.user, trials, limits, code, self.changes(), on_trial
-            )
-        from symrepl._fork.single_call import resample
-
-        if code != Code():
-            raise SymreplError("An imported trace has no program, so there is no code to choose.")
-        return resample(subject, self.intervention, trials, limits, self.edit, on_trial)
+    def edited(self, edits: Edits | None) -> Self:
+        if edits is None:
+            return self
+        for bundle in self.bundles[:1]:  # First, as `edits` may open an editor.
+            check_anchor(bundle, self.intervention.with_change(Edit("{}")))
+        return replace(self, intervention=self.intervention.with_change(Edit.of(self.request, edits)))
 
 
 def _is_imported(run: RunName) -> bool:
@@ -157,14 +124,12 @@ def _is_imported(run: RunName) -> bool:
 
 def _model_name(model: str, bundle: Bundle) -> str:
     """It may begin with a provider, as `--model` does."""
-    provider, _, name = model.partition(":")
-    if provider not in ("openai", "anthropic") or not name:
+    prefix, _, name = model.partition(":")
+    if not name or all(provider.prefix != prefix for provider in PROVIDERS.values()):
         return model
-    if not any(
-        call.begin.request.name.startswith(provider) for call in bundle.calls if call.begin.request.kind == "model"
-    ):
+    if not any(call.request.kind == "model" and call.request.name.startswith(prefix) for call in bundle.calls):
         raise SymreplError(
-            f"The program does not call {provider}'s API, and --use-model changes only the model's name in its "
+            f"The program does not call {prefix}'s API, and --use-model changes only the model's name in its "
             "requests. Name a model of the program's own provider."
         )
     return name

@@ -20,7 +20,7 @@ from symrepl._trace import Outcome, as_text
 
 
 class Rerunning:
-    """A run that goes live writes its bundle into `folder`."""
+    """One run of a program against its bundle. If it goes live, it writes its bundle into `folder`."""
 
     def __init__(
         self,
@@ -80,6 +80,9 @@ def report_of(execution: Execution, playback: Playback) -> Report:
     if isinstance(halted, CannotGoLive):
         gate.recorder.discard()
         return Report(refusal=str(halted), rerun=Rerun(cost=playback.live.cost))
+    if playback.is_live and (path := gate.recorder.path) and not gate.recorder.kept:
+        refusal = f"The run's bundle could not be written in {path.parent}. Check that folder and its disk."
+        return Report(refusal=refusal, rerun=Rerun(cost=playback.live.cost))
     repeated = not playback.is_live and playback.divergence is None
     if not playback.is_live:
         gate.recorder.discard()
@@ -122,7 +125,7 @@ def _problem(execution: Execution, playback: Playback, outcome: Outcome) -> Prob
     if outcome == "unknown":
         return Problem("no-verdict", "the check gave no verdict") if playback.plan.judged else None
     # A check that reads the trace grades the call itself, whatever it was answered.
-    if playback.simulated and execution.judgement is not None and not execution.judgement.by_trace:
+    if playback.simulated and playback.judges and not (execution.judgement and execution.judgement.by_trace):
         return made_up(live.held_back)
     return None
 

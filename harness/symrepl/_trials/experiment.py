@@ -55,13 +55,13 @@ class Experiment:
         def is_due(arm: Arm, turn: int) -> bool:
             return len(self._counted[phase, arm.key]) + running[arm.key] <= turn and not self.gave_up_on(arm)
 
-        def schedule() -> Iterator[Arm | None]:
+        def schedule() -> Iterator[tuple[Arm, Callable[[Cost], Trial]] | None]:
             while running.total() or any(is_due(arm, each - 1) for arm in arms):
                 for arm in (arm for turn in range(each) for arm in arms if is_due(arm, turn)):
                     if self.stopped_because or until():
                         return
                     running[arm.key] += 1
-                    yield arm
+                    yield arm, arm.run
                 if running.total():
                     yield None
 

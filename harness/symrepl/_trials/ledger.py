@@ -48,7 +48,8 @@ def fingerprint(design: object, limits: Limits, each: Cost | None = None) -> str
     The command's budget is left out, so that it can be raised. The ledger adds the files that the trials read.
     """
     options = (sorted(limits.allow), limits.check, limits.model, limits.timeout, each, limits.all_effects())
-    return digest_of(design, options, [os.environ.get(name) for name in BASE_URL_VARIABLES])
+    servers = [os.environ.get(name) for name in BASE_URL_VARIABLES]
+    return digest_of(design, options, servers, *filter(None, [limits.match]))
 
 
 class Ledger:

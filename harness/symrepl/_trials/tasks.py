@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
-from symrepl._bundle.records import Entry, Match
+from symrepl._bundle.records import Entry
 from symrepl._engine.plan import Cost, Plan
 from symrepl._fork.arms import Trial, digest_of, trial_of
 from symrepl._fork.limits import Limits
@@ -36,7 +36,6 @@ class Tasks:
         strict: bool = False,
         source: Path | str = "The task file",
         version: str = "",
-        match: Match | None = None,
     ) -> None:
         self.version = version
         self._pool = pool
@@ -49,7 +48,7 @@ class Tasks:
             timeout=limits.timeout,
             quiet=True,
             strict=strict,
-            match=match,
+            match=limits.match,
         )
         survey = replace(self._job, survey=True, timeout=max(limits.timeout, _IMPORT_SECONDS))
         ((_, report),) = pool.as_finished([(None, survey)], imports=())

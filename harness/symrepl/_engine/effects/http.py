@@ -100,9 +100,7 @@ class Exchange:
         passage = self._passage
         self.live = (yield from passage.open()).runs
         if self.live and (playback := playback_of(passage.gate)):
-            outgoing: bytes | HttpRequest = playback.outgoing(passage, self.request)
-            if outgoing is not self.request.body:
-                self.request = self.request._replace(body=outgoing) if isinstance(outgoing, bytes) else outgoing
+            self.request = playback.outgoing(passage, self.request)
         passage.gate.open_streams[passage] = self.close
 
     @contextlib.contextmanager

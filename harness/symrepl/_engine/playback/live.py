@@ -2,10 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.parts import fingerprint
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import Request, Result
@@ -15,30 +16,19 @@ from symrepl._bundle.values import plain
 from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Passage
 from symrepl._engine.hooks.entropy import real_time
+from symrepl._engine.interventions import Hint, changes_of
 from symrepl._engine.plan import Cost, HeldBack, Plan, Problem, Progress
 from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget
 from symrepl._engine.playback.matcher import server
-from symrepl._providers import WIRES, Reply
-from symrepl._providers.requests import with_history
+from symrepl._providers import ModelRequest, Provider, Reply, provider_named
 from symrepl._trace import Json, as_text
 
-# Statuses that say nothing of the request's content.
-_OUTAGE = {401, 402, 403, 404, 408, 409, 429}
 _CHARACTERS_A_TOKEN = 4
 
 
-def _acts_at_provider(body: Mapping[str, Json]) -> dict[str, str]:
-    """What a model call does beyond answering, by the name that allows it."""
-    acts = {}
-    if body.get("conversation"):
-        acts["conversation"] = "would add to a conversation that the provider stores"
-    tools = [tool for tool in body.get("tools") or () if isinstance(tool, dict)]
-    if body.get("mcp_servers") or any(tool.get("type") == "mcp" for tool in tools):
-        acts["hosted-mcp"] = "lets the provider call MCP tools, which symrepl cannot hold back"
-    return acts
-
-
 class Live:
+    """The live part of a fork: it applies the intervention, keeps to the budget, and notes what went wrong."""
+
     def __init__(
         self,
         bundle: Bundle,
@@ -58,8 +48,10 @@ class Live:
         }
         self._hidden = bundle.about.redacted
         self._stale: set[str] = set()
-        self._hinted: bytes | None = None
-        self._edited: bytes | None = None
+        self._changes = changes_of(plan.changes)
+        self._anchor: bytes | None = None
+        self.answer = next((text for change in self._changes if (text := change.answer()) is not None), None)
+        """What the intervention says in the anchor's place."""
         self._problems: dict[object, Problem] = {}
         self._sent: dict[Passage, float] = {}
         self._longest_wait = 0.0
@@ -104,16 +96,16 @@ class Live:
         self.last_was_dry_run |= self._page_has_dry_run
 
     def anchor_began(self, request: Request) -> None:
-        """Like a hint, an edit also goes to the SDK's retries."""
-        self._edited = fingerprint(request.body) if self._plan.edit is not None else None
+        if request.kind == "model" and not all(change.lasts for change in self._changes):
+            self._anchor = fingerprint(request.body)
 
-    def hint_for(self, request: Request, at_anchor: bool) -> str | None:
-        """The hint goes to the anchor, and to the SDK's retries of it."""
-        if self._plan.hint is None or request.kind != "model":
-            return None
-        if at_anchor:
-            self._hinted = fingerprint(request.body)
-        return self._plan.hint if self._hinted and self._hinted == fingerprint(request.body) else None
+    def _is_anchor(self, request: Request) -> bool:
+        """The SDK's retries of the anchor's request are changed as it was, until one is answered."""
+        return self._anchor is not None and request.kind == "model" and self._anchor == fingerprint(request.body)
+
+    def hint_for(self, request: Request) -> str | None:
+        """For the fork's bundle, which shows it on the step."""
+        return self._plan.changes.get(Hint.name) if self._is_anchor(request) else None
 
     def require_secrets(self, *texts: str) -> None:
         found = dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text))
@@ -131,35 +123,42 @@ class Live:
     def check_request(self, request: HttpRequest) -> None:
         self.require_secrets(request.url, request.body.decode("latin-1"), *(value for _, value in request.headers))
 
-    def outgoing(self, passage: Passage, request: HttpRequest, as_now: Callable[[Json], Json]) -> bytes:
+    def outgoing(self, passage: Passage, request: HttpRequest, as_now: Callable[[Json], Json]) -> HttpRequest:
+        """What is sent in place of the program's own request."""
         self.check_request(request)
         if passage.request.kind != "model":
-            return request.body
+            return request
         if not self._plan.budget.covers(self.cost):
             raise self._halt(OverBudget("the budget ran out"))
-        wire, body = WIRES[passage.request.name], passage.request.body
-        if self._plan.model is not None:
-            body = body | {"model": self._plan.model}
-        if self._plan.history is not None:
-            body = with_history(body, wire.conversation_key, as_now(json.loads(self._plan.history)))
-        if self._plan.edit is not None and self._edited == fingerprint(passage.request.body):
-            edit = as_now(json.loads(self._plan.edit))
-            body = {name: value for name, value in (body | edit).items() if value is not None or name not in edit}
-        if body is not passage.request.body:
-            self.require_secrets(json.dumps(body))
-        self._check_provider(replace(passage.request, body=body))
+        provider, asked = provider_named(passage.request.name), ModelRequest(request.url, passage.request.body)
+        try:
+            changed = self._changed(asked, provider, self._is_anchor(passage.request), as_now)
+            request = request if changed == asked else provider.rewrite(request, changed)
+        except SymreplError as error:  # The program must not take it for a failure of its own.
+            raise self._halt(CannotGoLive(str(error))) from None
+        self._check_provider(replace(passage.request, body=changed.body))
         self._sent[passage] = real_time()
         self._spend(Cost(calls=1))
-        if self._stale:
-            body = wire.drop_thinking(body, self._stale)
-        if passage.route.hint is not None:
-            body = wire.add_hint(body, passage.route.hint)
-        return request.body if body is passage.request.body else json.dumps(body).encode()
+        return request
+
+    def _changed(
+        self, request: ModelRequest, provider: Provider, is_anchor: bool, as_now: Callable[[Json], Json]
+    ) -> ModelRequest:
+        def restore(recorded: Json) -> Json:
+            self.require_secrets(json.dumps(value := as_now(recorded)))
+            return value
+
+        if self._plan.history is not None:
+            request = request._replace(body=provider.set_history(request.body, restore(json.loads(self._plan.history))))
+        for change in self._changes:
+            if change.lasts or is_anchor:
+                request = change.restored(restore).rewrite(request, provider)
+        return request._replace(body=provider.drop_thinking(request.body, self._stale)) if self._stale else request
 
     def _check_provider(self, request: Request) -> None:
         if server(request) not in self._servers:
             self._excuse(f"live model calls went to {server(request)}, which the recorded run did not use")
-        for name, what in _acts_at_provider(request.body).items():
+        for name, what in provider_named(request.name).side_effects(request.body).items():
             if not self.allows(name):
                 raise self._halt(CannotGoLive(f"The next model call {what}. To let it, add --allow {name}."))
 
@@ -172,8 +171,8 @@ class Live:
         route, key = passage.route, fingerprint(passage.request.body)
         if route.origin != "live" and route.hint is None:
             return
-        reply = read_reply(WIRES[passage.request.name], result)
-        if changed := route.hint is not None or key == self._edited:
+        reply = read_reply(provider := provider_named(passage.request.name), result)
+        if changed := route.hint is not None or key == self._anchor:
             # These were signed for a prompt with the hint or the edit, which the program's later requests do not have.
             self._stale |= reply.signatures
         if route.origin != "live":
@@ -183,13 +182,13 @@ class Live:
             self._spend(Cost())
             return
         asked = server(passage.request), passage.request.body.get("model")
-        if (problem := _problem_of(result, reply)) is None:
+        if (problem := _problem_of(result, reply, provider)) is None:
             self._longest_wait = max(self._longest_wait, real_time() - sent if sent else 0)
             # A program may get past a refusal with another request, such as a shorter one.
             for mended in (key, asked):
                 self._problems.pop(mended, None)
             if changed:
-                self._hinted = self._edited = self.refused_intervention = None
+                self._anchor = self.refused_intervention = None
         elif problem.kind == "refused" and changed:
             self.refused_intervention = problem
         else:
@@ -199,11 +198,11 @@ class Live:
         self._spend(Cost(tokens=reply.usage.total if reply.usage else guess))
 
 
-def _problem_of(result: Result, reply: Reply) -> Problem | None:
-    status = result.response.status if result.response else 0
-    said = f"HTTP {status}: {reply.error or 'no reason given'}"
+def _problem_of(result: Result, reply: Reply, provider: Provider) -> Problem | None:
     if result.raised is not None:
         return Problem("outage", f"a model call failed ({as_text(plain(result.raised))})")
-    if status in _OUTAGE or status >= 500 or (status == 200 and reply.error):
-        return Problem("outage", f"a model call failed ({said})")
-    return Problem("refused", f"the provider refused a request ({said})") if status >= 400 else None
+    status = result.response.status if result.response else 0
+    said = f"HTTP {status}: {reply.error or 'no reason given'}"
+    if (fault := provider.fault(status, reply)) == "refusal":
+        return Problem("refused", f"the provider refused a request ({said})")
+    return Problem("outage", f"a model call failed ({said})") if fault else None

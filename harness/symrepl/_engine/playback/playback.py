@@ -13,6 +13,7 @@ from symrepl._bundle.values import plain
 from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Gate, Moment, Passage, Route, Scope, Value
 from symrepl._engine.hooks import adapters
+from symrepl._engine.interventions import parent_of
 from symrepl._engine.plan import Cost, Divergence, Plan
 from symrepl._engine.playback.aliases import Aliases
 from symrepl._engine.playback.answers import Answers
@@ -83,14 +84,7 @@ class Playback:
 
     @property
     def parent(self) -> Parent:
-        return Parent(
-            id=self.bundle.header.id,
-            at=self.plan.anchor,
-            hint=self.plan.hint,
-            output=self.plan.output,
-            model=self.plan.model,
-            edit=self.plan.edit,
-        )
+        return parent_of(self.bundle.header.id, self.plan.anchor, self.plan.changes)
 
     @property
     def inherited(self) -> About:
@@ -180,7 +174,7 @@ class Playback:
         if passage.route.recorded is not None:
             self.order.done(*events_of(passage.route.recorded), released=True)
 
-    def outgoing(self, passage: Passage, request: HttpRequest) -> bytes:
+    def outgoing(self, passage: Passage, request: HttpRequest) -> HttpRequest:
         with self._lock:
             return self.live.outgoing(passage, request, self.answers.as_now)
 

@@ -47,8 +47,8 @@ class Routes:
     def live(self, passage: Passage, call: Call | None) -> Route:
         """Not safe for threads: the playback holds its lock."""
         request, at_anchor = passage.request, call is not None and call is self._prefix.anchor
-        if at_anchor and self._plan.output is not None:
-            return Route(origin="replaced", recorded=call, text=self._plan.output)
+        if at_anchor and self._live.answer is not None:
+            return Route(origin="replaced", recorded=call, text=self._live.answer)
         self._live.call_began(request)
         if request.name in self._plan.memories and (read := call or self._matcher.answered(request)) and read.end:
             result = self._answers.served(read.end.result)
@@ -58,7 +58,7 @@ class Routes:
         if self._live.may_run(passage):
             if request.target is None:
                 self._live.require_secrets(json.dumps(request.body))
-            return Route(recorded=call, hint=self._live.hint_for(request, at_anchor))
+            return Route(recorded=call, hint=self._live.hint_for(request))
         if call is not None and call in self._prefix.around:
             cause = f"Step {self._plan.anchor} is inside the tool {request.name}, which must run again to reach it."
             raise self._halt(CannotGoLive(f"{cause} Declare its effect, or add --allow {request.name}."))
