@@ -95,6 +95,10 @@ class Result:
     of_model: bool = False
 
     @property
+    def is_tool_call(self) -> bool:
+        return not self.of_model and self.name not in ("", CODE)
+
+    @property
     def empty(self) -> bool:
         """Whether a search found nothing. A blank result is not empty: many tools return none."""
         return not self.error and _NOTHING.fullmatch(self.text.strip()) is not None
