@@ -55,7 +55,7 @@ def test_another_payment_gets_a_dry_run_and_the_trial_and_its_forks_are_simulate
 def test_what_lets_a_tool_run_after_the_anchor(project, decorator, settings, allow, payments):
     bundle = project.record(paying(decorator))
     project.write(f"[tool.symrepl.effects]\n{settings}", "pyproject.toml")
-    project.fork(bundle, at=0, allow=allow)
+    project.fork(bundle, at=0, output="another order", allow=allow)
     assert len(project.effects) == payments
 
 
@@ -80,17 +80,17 @@ def test_an_irreversible_tool_is_held_back_at_any_depth(project, outer):
     assert project.effects == ["hello"]
 
 
-def test_a_post_outside_a_tool_is_held_back_and_a_get_runs(project):
+def test_a_post_outside_a_tool_is_held_back_and_a_get_runs_unless_it_is_recorded(project):
     body = """
         site = os.environ["ANTHROPIC_BASE_URL"]
         order = ask("a")
-        return client.get(site + "/stock").json(), client.post(site + "/orders", json=order).json()
+        return client.get(site + "/stock", params={"of": order}).json(), client.post(site + "/orders", json=order).json()
     """
     bundle = project.record(plain(body))
     project.server.other.clear()
     (same,), (other,) = project.fork(bundle, at=0), project.fork(bundle, at=0, output="b")
     assert (same.result[1], other.result[1]["dry_run"]) == ({"ok": True}, True)
-    assert [method for method, _, _ in project.server.other] == ["GET", "GET"]
+    assert [method for method, _, _ in project.server.other] == ["GET"]
     project.fork(bundle, at=0, allow=[same.held_back[0].name])
     assert project.server.other[-1][0] == "POST"
 

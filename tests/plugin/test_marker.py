@@ -78,3 +78,47 @@ def test_bundles_in_a_chosen_folder_are_tests_that_fail_with_their_diff(project,
     project.edit("order 1187", "parcel 1187")
     failed = run_pytest(project.bundles[0], cwd=".symrepl").stdout
     assert ("1 failed" in failed, "+ Where is parcel 1187?" in failed) == (True, True)
+
+
+AWKWARD = """
+import unittest
+
+import pytest
+
+import app
+
+
+@pytest.mark.symrepl
+class TestAsync(unittest.IsolatedAsyncioTestCase):
+    async def test_async(self):
+        self.assertEqual(app.ask("async"), "You said: async")
+
+    async def test_async_subtest(self):
+        with self.subTest():
+            self.assertEqual(app.ask("a"), "never")
+
+
+@pytest.mark.symrepl
+class TestSync(unittest.TestCase):
+    def test_subtest(self):
+        for word in "ab":
+            with self.subTest(word):
+                self.assertEqual(app.ask(word), "You said: b")
+
+
+@pytest.mark.symrepl
+def test_fixture_subtest(subtests):
+    with subtests.test():
+        assert app.ask("a") == "never"
+"""
+
+
+def test_an_async_test_case_is_frozen_and_a_test_with_a_failed_subtest_is_not(project, run_pytest):
+    project.write(APP)
+    project.write(AWKWARD, "test_app.py")
+    assert ("4 failed" in run_pytest("--symrepl-ci").stdout, project.server.requests) == (True, [])
+    assert run_pytest().returncode == 1
+    assert [path.stem for path in project.folder.glob("__symrepl__/*/*")] == ["TestAsync.test_async"]
+    project.server.requests.clear()
+    offline = run_pytest("--symrepl-ci", "test_app.py::TestAsync::test_async", env=project.offline)
+    assert (offline.returncode, project.server.requests) == (0, [])

@@ -1,5 +1,6 @@
 import ast
 import runpy
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -57,3 +58,51 @@ def test_a_run_that_no_check_fails_needs_a_label_or_an_expected_text(project):
     assert function.body[-1].test.comparators[0].value == symrepl.load(bundle).result
     with pytest.raises(symrepl.SymreplError, match="exists already"):
         pin(read_bundle(bundle), None, "Porto", Limits())
+
+
+REFUND = """
+@symrepl.tool(effect="irreversible")
+def refund(amount):
+    log("refund")
+    return "Error: declined"
+
+def refunds_ten(result, trace):
+    return trace.steps[-1].arguments == {"amount": "You said: ten"}
+"""
+
+
+def test_a_made_up_answer_turns_a_test_green_only_if_its_check_takes_the_trace(project, run_pytest):
+    bundle = project.record(plain('return refund(ask("five"))', REFUND, record="check=lambda got: 'Error' not in got"))
+    pin(read_bundle(bundle), Path("test_result.py"), None, Limits())
+    pin(read_bundle(bundle), Path("test_text.py"), "accepted", Limits())
+    pin(read_bundle(bundle), Path("test_trace.py"), None, Limits(check="app:refunds_ten"))
+    project.edit('"five"', '"ten"')
+    printed = run_pytest().stdout
+    assert ("2 failed, 1 passed" in printed, "made-up answer from refund" in printed) == (True, True)
+    assert [path.name for path in project.folder.glob("__symrepl__/*.now.*")] == ["test_trace.now.symrepl"]
+    assert project.effects == ["refund"]
+
+    (fork,) = [trial.bundle for trial in project.fork(bundle, 0)]
+    assert pin(read_bundle(fork), Path("test_fork.py"), None, Limits()).state == "red"
+
+
+PAGE = """
+@symrepl.tool(effect="read")
+def policy():
+    return Path("returns.md").read_text()
+"""
+
+
+def test_a_pinned_test_follows_the_page_that_its_tool_reads_and_prints_no_escape_codes(project, run_pytest):
+    project.write("\x1b[31m14 days\x1b[0m", "returns.md")
+    bundle = project.record(
+        plain("print(policy()); return ask(policy())", PAGE, record="check=lambda got: '30' in got")
+    )
+    pin(read_bundle(bundle), None, None, Limits())
+    red = run_pytest().stdout
+    assert ("1 failed" in red, "14 days" in red, "\x1b" in red) == (True, True, False)
+    project.write("30 days", "returns.md")
+    assert "1 passed" in run_pytest().stdout
+    assert "1 passed" in run_pytest("--symrepl-ci", env=project.offline).stdout
+    project.write("14 days", "returns.md")
+    assert "1 failed" in run_pytest("--symrepl-ci", env=project.offline).stdout

@@ -1,6 +1,7 @@
 """Shortening, stemming and decoding text. A library is loaded when it is first needed, so recording may use this."""
 
 import functools
+import re
 from dataclasses import dataclass
 
 
@@ -17,6 +18,11 @@ def shorten(text: str, width: int, around: int = 0) -> str:
 def one_line(text: object, width: int = 200) -> str:
     """Shortened, with each run of white space as one space."""
     return shorten(" ".join(str(text)[: 8 * width].split()), width)
+
+
+def without_escapes(text: str) -> str:
+    """Without a terminal's colours, links and other control codes."""
+    return re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|[\0-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
 def abridge(text: str, max_bytes: int) -> str:

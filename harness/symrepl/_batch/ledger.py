@@ -14,9 +14,9 @@ from filelock import FileLock, Timeout
 from symrepl._base.errors import SymreplError
 from symrepl._base.folders import make_private
 from symrepl._batch.task_runs import TaskRun
+from symrepl._engine.record.sources import digest
 from symrepl._formats.tasks import Task
 from symrepl._runner.json_lines import append_line, read_lines
-from symrepl._runner.program.files_read import digest
 
 VERSION = 1
 EARLIER_FOLDER = ".earlier"

@@ -10,6 +10,8 @@ from symrepl._base.terms import Effect, Json, Origin, Outcome, Parent
 CallKind = Literal["model", "tool", "code", "human", "http", "internal", "browser"]
 Keep = Literal["all", "failures"]
 Match = Literal["exact", "contains"]
+Source = tuple[str, str, str]
+"""A `read` tool's name, a file that it depends on (empty for its own code), and that one's digest."""
 
 
 class Entry(Frozen):
@@ -152,6 +154,7 @@ class About(Frozen):
     adapters: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     redacted: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = ()
 
     @staticmethod
     def merged(facts: Sequence["About"]) -> "About":
@@ -164,6 +167,7 @@ class About(Frozen):
             adapters=tuple(dict.fromkeys(name for each in facts for name in each.adapters)),
             notes=tuple(note for each in facts for note in each.notes),
             redacted=tuple(name for each in facts for name in each.redacted),
+            sources=tuple({source[:2]: source for each in facts for source in each.sources}.values()),
         )
 
 
@@ -178,6 +182,8 @@ class Finish(Frozen):
     """Where a model decided the outcome: which one, and why."""
     reason: str | None = None
     """What the check said of the run."""
+    by_trace: bool = False
+    """The check took `trace`."""
 
 
 class Label(Frozen):

@@ -176,6 +176,8 @@ class Passage:
     """One call on its way through the gate."""
 
     has_stand_in = False
+    function: Callable[..., Any] | None = None
+    """The user's own function, where the call is of one."""
 
     def __init__(self, scope: Scope, request: Request) -> None:
         self.scope = scope

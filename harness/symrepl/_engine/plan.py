@@ -88,8 +88,8 @@ class Plan:
     """`module:function`, in place of the recorded one."""
     checkout: Checkout | None = None
     """Where the program is taken from, in place of the working folder."""
-    rereads: bool = False
-    """Tools declared `read` run again and are checked against the record, so that a change in their code shows."""
+    rereads: Literal["all", "changed"] | None = None
+    """Which `read` tools run again and are checked against the record: all, or those whose code or files changed."""
     run_tools: tuple[str, ...] = ()
     """Tools that run for real in a replay, and are checked against the record."""
 

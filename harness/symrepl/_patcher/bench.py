@@ -196,7 +196,7 @@ class Bench:
                     self._ledger.put(keys[number], _Replayed(touched=True))
                     continue
                 started.append(number)
-                job = self.limits.job(run.bundle, Plan(live_on_divergence=live, rereads=True))
+                job = self.limits.job(run.bundle, Plan(live_on_divergence=live, rereads="all"))
                 yield bundle, replace(job, folder=self._ledger.folder / "runs" / phase, quiet=True)
 
         if not all(self._ledger.get(key, _Replayed) for key in keys):

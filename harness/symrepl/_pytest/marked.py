@@ -7,6 +7,7 @@ import inspect
 import os
 import re
 import shutil
+import unittest
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._engine.hooks import installer
 from symrepl._project.files import TEST_BUNDLES_FOLDER
-from symrepl._pytest.failing import fail, named, record_command, told
+from symrepl._pytest.bundle_tests import fail, named, record_command, told
 from symrepl._runner.in_process import Ended, Replaying, arerun_here, record_here, rerun_here
 from symrepl._runner.program.environment import borrowed
 
@@ -39,24 +40,32 @@ def _xdist_group(item: pytest.Item) -> str:
 
 
 @contextlib.contextmanager
-def recorded_once(item: pytest.Function) -> Iterator[None]:
+def recorded_once(item: pytest.Function, has_passed: Callable[[], bool]) -> Iterator[None]:
     """Around the fixtures too: one that makes a client needs the stand-in for its key."""
     installer.install()
     test, original = _MarkedTest(item), item.obj
-    item.obj = functools.wraps(original)(test.acall if inspect.iscoroutinefunction(original) else test.call)
+    is_async = inspect.iscoroutinefunction(original)
+    item.obj = functools.wraps(original)(test.acall if is_async else test.call)
+    if is_async and isinstance(item.instance, unittest.TestCase):  # unittest looks such a test up by itself.
+        setattr(item.instance, item.name, item.obj)
     try:
         with borrowed(test.bundle, goes_live=False) if test.bundle else contextlib.nullcontext():
             yield
+        if has_passed():
+            test.keep()
     finally:
         item.obj = original
 
 
 class _MarkedTest:
+    """One marked test with its bundle, if it has one yet."""
+
     def __init__(self, item: pytest.Function) -> None:
         self._item = item
         self._function: Callable[..., Any] = item.obj
         self._path = bundle_path(item)
         self._problem: str | None = None
+        self._recorded: Path | None = None
         self.bundle: Bundle | None = None
         again = f"To record it: {record_command(item)}"
         if self._path.exists() and not item.config.option.symrepl_record:
@@ -99,7 +108,6 @@ class _MarkedTest:
 
     @contextlib.contextmanager
     def _recording(self) -> Iterator[Path]:
-        """Only a run that passed becomes the test's bundle: an outage or a missing key must not be frozen."""
         __tracebackhide__ = True
         scratch = load_settings().dir.absolute() / f"{self._path.stem}-{os.urandom(4).hex()}{SUFFIX}"
         try:
@@ -112,8 +120,13 @@ class _MarkedTest:
             raise
         if not scratch.exists():
             fail(f"The test passed, but could not be recorded in {scratch.parent}. See the warnings.")
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(scratch, self._path)
+        self._recorded = scratch
+
+    def keep(self) -> None:
+        """Only a run that passed becomes the test's bundle: an outage or a missing key must not be frozen."""
+        if self._recorded is not None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self._recorded, self._path)
 
     def _judge(self, ended: Ended) -> None:
         __tracebackhide__ = True

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import replacing, write_whole
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.secrets import as_stored
 from symrepl._bundle.tracing import to_trace
+from symrepl._engine.plan import Plan
 from symrepl._fork.limits import Limits
 from symrepl._fork.replay import Replay, replay_all
 from symrepl._project.files import TEST_BUNDLES_FOLDER
@@ -19,10 +21,14 @@ from symrepl._trace import as_text
 
 JudgedBy = Literal["check", "expect", "error", "difference"]
 _QUOTED = 200
+PINNED = Plan(rereads="changed")
+"""A fix may lie in a tool or in a file that it reads, and so may its undoing."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pin:
+    """A regression test that was written for a run."""
+
     id: str
     test: Path
     bundle: Path
@@ -33,6 +39,10 @@ class Pin:
 
 def continuation_of(bundle: Path) -> Path:
     return bundle.with_suffix(f".now{SUFFIX}")
+
+
+def rests_on_made_up(run: Replay) -> bool:
+    return run.simulated and not run.by_trace
 
 
 def pin(bundle: Bundle, out: Path | None, expect: str | None, limits: Limits) -> Pin:
@@ -49,15 +59,15 @@ def pin(bundle: Bundle, out: Path | None, expect: str | None, limits: Limits) ->
     if taken := next(filter(Path.exists, (test, copy, continuation_of(copy))), None):
         raise SymreplError(f"{taken} exists already. Remove it, or give --out another name.")
     with Pool(warm=False) as pool:
-        (now,) = replay_all([bundle], "stop", limits, pool)
+        (now,) = replay_all([bundle], "stop", limits, pool, PINNED)
     if isinstance(now, SymreplError):
         raise now
     judged_by = _judged_by(bundle, now, expect, limits)
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(bundle.path, copy)
+    with replacing(copy) as draft:
+        shutil.copyfile(bundle.path, draft)
     as_json = judged_by == "expect" and not isinstance(now.result or to_trace(bundle).result, str | None)
     source = _source(name, copy.relative_to(test.parent), limits, _assertion(judged_by, bundle, expect, as_json))
-    test.write_text("import json\n\n\n" * as_json + source, encoding="utf-8")
+    write_whole(test, "import json\n\n\n" * as_json + source)
     return Pin(id=bundle.header.id, test=test, bundle=copy, judged_by=judged_by, state=_state(now, expect))
 
 
@@ -91,7 +101,8 @@ def _judged_by(bundle: Bundle, now: Replay, expect: str | None, limits: Limits) 
 def _state(now: Replay, expect: str | None) -> Literal["red", "green", "moved-on"]:
     if now.divergence is not None:
         return "moved-on"
-    return "red" if now.outcome in ("failed", "incomplete") or (expect or "") not in as_text(now.result) else "green"
+    fails = now.outcome in ("failed", "incomplete") or rests_on_made_up(now)
+    return "red" if fails or (expect or "") not in as_text(now.result) else "green"
 
 
 def _assertion(judged_by: JudgedBy, bundle: Bundle, expect: str | None, as_json: bool) -> str:

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from symrepl._pytest.pinned import Pinned
+    from symrepl._pytest.bundle_tests import Pinned
 
 _SUFFIX = ".symrepl"
 _PASSED = pytest.StashKey[bool]()
+"""The test has run, and none of its reports so far, those of its subtests too, is a failure."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -57,9 +58,11 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix != _SUFFIX:
         return None
-    from symrepl._pytest.collected import BundleFile, is_in
+    from symrepl._pytest.bundle_tests import BundleFile, is_collected
 
-    if parent.session.isinitpath(file_path) or any(is_in(file_path, folder) for folder in _folders(parent.config)):
+    if parent.session.isinitpath(file_path) or any(
+        is_collected(file_path, folder) for folder in _folders(parent.config)
+    ):
         return BundleFile.from_parent(parent, path=file_path)
     return None
 
@@ -70,7 +73,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
         return (yield)
     from symrepl._pytest.marked import recorded_once
 
-    with recorded_once(item):
+    with recorded_once(item, lambda: item.stash.get(_PASSED, False)):
         return (yield)
 
 
@@ -83,15 +86,24 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    yield
-    item.stash[_PASSED] = True
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.when == "setup" and _PASSED in item.stash:  # The test is run once more.
+        del item.stash[_PASSED]
+    if report.failed or (report.when == "call" and report.passed):
+        item.stash[_PASSED] = report.passed and item.stash.get(_PASSED, True)
+    if "symrepl_pinned" in getattr(item, "fixturenames", ()):
+        from symrepl._base.text import without_escapes
+
+        # Frameworks print in colour, wherever that goes.
+        report.sections = [(title, without_escapes(text)) for title, text in report.sections]
+    return report
 
 
 @pytest.fixture
 def symrepl_pinned(request: pytest.FixtureRequest) -> Iterator[Pinned]:
     """Run today's code against a recorded run, as the tests that `symrepl pin` writes do."""
-    from symrepl._pytest.pinned import Pinned
+    from symrepl._pytest.bundle_tests import Pinned
 
     pinned = Pinned(request.node)
     yield pinned

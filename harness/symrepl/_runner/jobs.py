@@ -69,7 +69,7 @@ class Rerun:
     error: str | None = None
     """The exception that the program raised."""
     replayed: int = 0
-    """Steps that came from the bundle."""
+    """Steps before the anchor or the divergence, which came from the bundle."""
     live: int = 0
     """Steps from the anchor, or from the divergence, on."""
     divergence: Divergence | None = None

@@ -88,16 +88,19 @@ def report_of(execution: Execution, playback: Playback) -> Report:
         gate.recorder.discard()
     outcome = finish.outcome if finish else "incomplete"
     opinion, reason = (finish.opinion, finish.reason) if finish else (None, None)
+    judged = finish
     if repeated and (not playback.judges or isinstance(halted, RecordingEnded)):
         outcome, opinion, reason = playback.bundle.outcome, playback.bundle.opinion, playback.bundle.reason
+        judged = playback.bundle.finish
     redact = gate.recorder.secrets.redact
     problem = _problem(execution, playback, outcome)
+    replayed = gate.steps["replayed"] - playback.world.served_steps
     rerun = Rerun(
         outcome=outcome,
         result=plain(redact(finish.result)) if finish else None,
         error=redact(as_text(plain(finish.raised))) or None if finish else None,
-        replayed=gate.steps["replayed"],
-        live=gate.steps.total() - gate.steps["replayed"],
+        replayed=replayed,
+        live=gate.steps.total() - replayed,
         divergence=playback.divergence,
         excused=playback.excused,
         held_back=tuple(playback.live.held_back),
@@ -107,7 +110,7 @@ def report_of(execution: Execution, playback: Playback) -> Report:
         problem_kind=problem.kind if problem else None,
         opinion=redact(opinion),
         reason=redact(reason),
-        by_trace=execution.judgement is not None and execution.judgement.by_trace,
+        by_trace=judged is not None and judged.by_trace,
         ambiguous=execution.judgement is not None and execution.judgement.ambiguous,
     )
     bundle = gate.recorder.path if playback.is_live else None

@@ -14,11 +14,11 @@ from symrepl._base.files import make_private
 from symrepl._base.settings import load_settings
 from symrepl._engine.plan import Cost
 from symrepl._engine.record.setting import BASE_URL_VARIABLES
+from symrepl._engine.record.sources import digest
 from symrepl._fork.arms import Arm, Trial, digest_of
 from symrepl._fork.limits import Limits
 from symrepl._project.files import project_files
 from symrepl._runner.jobs import load
-from symrepl._runner.program.files_read import digest
 from symrepl._store.reports import jsonable
 from symrepl._trace import Json
 from symrepl._trials.migrations import upgraded

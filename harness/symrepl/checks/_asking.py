@@ -24,6 +24,7 @@ def opinion_on(trace: Trace, rubric: str, model_name: str | None) -> Judgement:
     model = Model.chosen(model_name)
     if model is None:
         raise SymreplError('a rubric needs a model: set SYMREPL_MODEL, or pass model="provider:name"')
+    model = model.for_runs([trace])
     instructions, question = _templates.render("instructions"), _templates.render("question", rubric=rubric)
     room = model.room - len((instructions + question).encode())
     prompt = Prompt(instructions, _material(trace, room), (question,))

@@ -16,6 +16,7 @@ from symrepl._engine.effects import declarations
 from symrepl._engine.effects.dry_runs import DRY_RUN, dry_run_object
 from symrepl._engine.gate import Passage, Scope
 from symrepl._engine.playback import playback_of
+from symrepl._engine.record.sources import ToolSources
 from symrepl._engine.scope import any_guard, any_scope, entered
 from symrepl._engine.waits import Waits, block, running_loop, suspend
 
@@ -160,11 +161,14 @@ class _ActionPassage(Passage, Generic[T]):
             effect=declarations.resolve(action.name, _declared(action), scope.gate.effects),
         )
         super().__init__(scope, request)
-        self.action = action
+        self.action, self.function = action, action.function
         self.has_stand_in = declarations.stand_in_of(action.function) is not None
         self._lane = scope.lane.branch(action.name)
 
     def inside(self) -> Scope:
+        if self.request.effect == "read":
+            with self.gate.shield():
+                self.gate.part(ToolSources).watch(self.request.name, self.function)
         return replace(self.scope, lane=self._lane, within=self)
 
     def saved(self, value: T) -> Result:

@@ -95,6 +95,16 @@ class Matcher:
             del self.unclaimed[found]
         return found or self._choose(request, lambda call: call.answered)
 
+    def find(self, request: Request, usable: Callable[[Call], bool], last: bool = False) -> Call | None:
+        """The first usable call with this content, or the last. It is not claimed."""
+        found, passed = self._choose(request, usable), set[Call]()
+        while last and found is not None:
+            passed.add(found)
+            if (later := self._choose(request, lambda call: call not in passed and usable(call))) is None:
+                break
+            found = later
+        return found
+
     def expected(self, request: Request, within: int | None) -> Call | None:
         """The call that was due where this request came."""
         siblings = [call for call in self.unclaimed if call.begin.within == within]

@@ -26,6 +26,7 @@ from symrepl._engine.playback.matcher import Matcher
 from symrepl._engine.playback.order import Order, events_of
 from symrepl._engine.playback.prefix import Prefix
 from symrepl._engine.playback.routes import Routes
+from symrepl._engine.playback.world import World
 from symrepl._engine.waits import Waits
 from symrepl._trace import Json, Parent
 
@@ -67,7 +68,8 @@ class Playback:
         self.answers = Answers(self.bundle, gate, self._aliases)
         self.matcher = Matcher(self.bundle.calls, gate.recorder.secrets, self._aliases)
         self._divergences = Divergences(self.bundle, self.matcher)
-        self._routes = Routes(self.plan, self._prefix, self.matcher, self.answers, self.live, self.halt)
+        self.world = World(self.bundle, self.matcher)
+        self._routes = Routes(self.plan, self._prefix, self.matcher, self.answers, self.live, self.world, self.halt)
         if self.forks:
             self._aliases.add(gate.run_id, self.bundle.header.id, "a fork has its own run id")
             self._aliases.add(str(gate.recorder.path), str(self.bundle.path.absolute()), "a fork has its own bundle")

@@ -14,27 +14,42 @@ from symrepl._engine.playback.halts import CannotGoLive, Halt
 from symrepl._engine.playback.live import Live
 from symrepl._engine.playback.matcher import Matcher
 from symrepl._engine.playback.prefix import Prefix
+from symrepl._engine.playback.world import World
 
 # A tool that got such an answer did not run, so running it now would not rebuild the same state.
 _MADE_UP = ("replaced", "held-back", "dry-run")
 
 
 class Routes:
+    """The rules by which each call of a replay or fork is answered. docs/replay.md has them as a table."""
+
     def __init__(
-        self, plan: Plan, prefix: Prefix, matcher: Matcher, answers: Answers, live: Live, halt: Callable[[Halt], Halt]
+        self,
+        plan: Plan,
+        prefix: Prefix,
+        matcher: Matcher,
+        answers: Answers,
+        live: Live,
+        world: World,
+        halt: Callable[[Halt], Halt],
     ) -> None:
         self._plan = plan
         self._prefix = prefix
         self._matcher = matcher
         self._answers = answers
         self._live = live
+        self._world = world
         self._halt = halt
 
     def replayed(self, passage: Passage, call: Call) -> Route:
         request, end = passage.request, call.end
+        self._world.repeated(call)
         if request.effect == "state" and request.target is None and (not end or end.origin not in _MADE_UP):
             return Route(origin="replayed", recorded=call)
-        wanted = request.name in self._plan.run_tools or (self._plan.rereads and request.effect == "read")
+        rereads = self._plan.rereads if request.effect == "read" else None
+        wanted = (
+            request.name in self._plan.run_tools or rereads == "all" or (rereads and self._world.has_changed(passage))
+        )
         if wanted and request.kind == "tool" and call.answered:
             if request.effect == "irreversible" and not self._live.allows(request.name):
                 way_out = f"To run it for real all the same, add --allow {request.name}."
@@ -47,6 +62,7 @@ class Routes:
     def live(self, passage: Passage, call: Call | None) -> Route:
         """Not safe for threads: the playback holds its lock."""
         request, at_anchor = passage.request, call is not None and call is self._prefix.anchor
+        self._world.began(passage)
         if at_anchor and self._live.answer is not None:
             return Route(origin="replaced", recorded=call, text=self._live.answer)
         self._live.call_began(request)
@@ -55,6 +71,8 @@ class Routes:
             return Route(origin="replaced", recorded=call, result=result, answered_by=read)
         if at_anchor:
             self._live.anchor_began(request)
+        if request.effect == "read" and passage.scope.within is None and (recorded := self._read(passage, call)):
+            return recorded
         if self._live.may_run(passage):
             if request.target is None:
                 self._live.require_secrets(json.dumps(request.body))
@@ -74,3 +92,16 @@ class Routes:
             return Route(origin="dry-run", recorded=call, text=dry_run_answer(request))
         result = self._answers.served(end.result)
         return Route(origin="dry-run" if simulated else "held-back", recorded=call, result=result, answered_by=same)
+
+    def _read(self, passage: Passage, call: Call | None) -> Route | None:
+        """The recorded answer, unless the experiment is about this tool or the record has none. Else it runs."""
+        request, plan, anchor = passage.request, self._plan, self._prefix.anchor
+        is_retried = call in self._prefix.around or (anchor is not None and anchor.begin.request.name == request.name)
+        is_asked_for = plan.rereads == "all" or request.name in plan.run_tools or self._live.allows(request.name)
+        if not plan.forks or request.kind not in ("tool", "code", "http") or is_retried or is_asked_for:
+            return None
+        if (found := self._world.answer(passage)) and found.end:
+            return Route(origin="replayed", result=self._answers.served(found.end.result), answered_by=found)
+        what = "a request that only reads" if request.kind == "http" else request.name
+        self._matcher.excused.add(f"{what} ran for real, and so saw today's world and not the recorded one")
+        return None

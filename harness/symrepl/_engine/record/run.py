@@ -27,6 +27,7 @@ from symrepl._engine.record import setting
 from symrepl._engine.record.arguments import StoredArguments
 from symrepl._engine.record.checks import Check, Grader, Judgement
 from symrepl._engine.record.recorder import Recorder, warn
+from symrepl._engine.record.sources import ToolSources
 from symrepl._engine.record.streams import Ending, chunks_of, follow
 from symrepl._engine.scope import any_scope, current, entered
 from symrepl._engine.waits import Waits, awaited, block, resolved, suspend
@@ -256,7 +257,9 @@ class Execution:
             with entered(no_run(self.gate.guard) if self.playback else None):
                 yield
             if (said := self.judgement) is not None and said.outcome != "unknown":
-                finish = replace(finish, outcome=said.outcome, reason=said.reason, opinion=said.opinion)
+                finish = replace(
+                    finish, outcome=said.outcome, reason=said.reason, opinion=said.opinion, by_trace=said.by_trace
+                )
             elif said is not None:
                 self.gate.recorder.note(f"{said.reason}, so the outcome is unknown")
                 if self.playback is not None:
@@ -270,7 +273,8 @@ class Execution:
         self.finish = finish
         self._args, self._kwargs = (), {}
         with self.gate.shield():
-            self.gate.recorder.finish(finish, adapters.in_use())
+            sources = self.gate.part(ToolSources).at_end()
+            self.gate.recorder.finish(finish, replace(adapters.in_use(), sources=sources))
         if self.program.keep == "failures" and finish.outcome == "passed":
             self.gate.recorder.discard()
 

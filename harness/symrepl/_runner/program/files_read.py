@@ -1,15 +1,14 @@
 """Which of the project's files a run depends on: its modules, and the prompts and data that it reads."""
 
-import hashlib
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
+from symrepl._engine.record.sources import digest
 from symrepl._project.files import is_library
 
 _WRITING = os.O_WRONLY | os.O_RDWR
-_MAX_HASHED = 16 * 2**20
 
 
 class FilesRead:
@@ -34,11 +33,3 @@ class FilesRead:
         if event == "open" and isinstance(arguments[0], str | os.PathLike):
             name = os.path.normpath(self._project / os.fsdecode(arguments[0]))
             (self._written if arguments[2] & _WRITING else self._read).add(name)
-
-
-def digest(file: Path) -> str | None:
-    """None where there is no such file. Of a large one, only the size counts."""
-    if not file.is_file() or not os.access(file, os.R_OK):
-        return None
-    size = file.stat().st_size
-    return str(size) if size > _MAX_HASHED else hashlib.sha256(file.read_bytes()).hexdigest()[:16]
