@@ -84,7 +84,7 @@ def test_a_post_outside_a_tool_is_held_back_and_a_get_runs_unless_it_is_recorded
     body = """
         site = os.environ["ANTHROPIC_BASE_URL"]
         order = ask("a")
-        return client.get(site + "/stock", params={"of": order}).json(), client.post(site + "/orders", json=order).json()
+        return client.get(site + "/stock", params={"o": order}).json(), client.post(site + "/orders", json=order).json()
     """
     bundle = project.record(plain(body))
     project.server.other.clear()
