@@ -25,6 +25,7 @@ for name in ("SYMREPL_DIR", "SYMREPL_DISABLE", "SYMREPL_MODEL", "PYTHONHASHSEED"
 @pytest.fixture(scope="session")
 def _workplace(tmp_path_factory):
     os.environ["CREWAI_STORAGE_DIR"] = str(tmp_path_factory.mktemp("crewai"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     workers = Workers()
     with ModelServer() as server:
         yield tmp_path_factory.mktemp("project"), server, server.site, workers

@@ -12,6 +12,7 @@ from symrepl._cli.options import AsJson
 from symrepl._cli.output import command, counted, emit, err, say, short, verdict
 from symrepl._cli.reruns import show_notes
 from symrepl._runner.script_recorder import record_script, script_entry
+from symrepl._runner.trust import trust
 
 
 def record(
@@ -36,6 +37,7 @@ def record(
         script_entry(words[0], as_module, check), words[1:], sys.stderr.fileno() if as_json else None
     )
     bundle = read_bundle(recorded.bundle)
+    trust(bundle)
     show_notes([to_trace(bundle)])
     if as_json:
         facts = {

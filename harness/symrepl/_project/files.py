@@ -5,10 +5,12 @@ import os
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
+from types import FrameType
 
 from symrepl._project.git import git_files as git_files
 
 _STDLIB = sysconfig.get_path("stdlib")
+OWN_PACKAGES = ("symrepl", "symrepl_adapters")
 TEST_BUNDLES_FOLDER = "__symrepl__"
 """Beside a test's file, for its bundles."""
 _INSTALLED = ("node_modules", "site-packages", "__pycache__")
@@ -31,3 +33,9 @@ def project_files(root: Path) -> Iterator[Path]:
 def is_library(file: str | None) -> bool:
     """Whether code of this file is Python's own, or an installed package's."""
     return file is None or "site-packages" in file or "dist-packages" in file or file.startswith((_STDLIB, "<frozen"))
+
+
+def is_users(frame: FrameType) -> bool:
+    """Whether a frame runs the user's code, and neither a library's nor symrepl's."""
+    package = str(frame.f_globals.get("__package__")).partition(".")[0]
+    return package not in OWN_PACKAGES and not is_library(frame.f_code.co_filename)

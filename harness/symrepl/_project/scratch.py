@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,14 +11,39 @@ from pathlib import Path
 from symrepl._project.files import is_installed
 from symrepl._project.git import git
 
+_PREFIX = "symrepl-scratch-"
 _NOT_COPIED = (".git", ".symrepl", ".mypy_cache", ".ruff_cache", ".pytest_cache", ".tox")
 
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """An empty folder that only this user can read, removed afterwards."""
-    with tempfile.TemporaryDirectory(prefix="symrepl-", ignore_cleanup_errors=True) as name:
-        yield Path(name).resolve()
+    """An empty folder that only this user can read. It is removed afterwards or, after a kill, by `clear_abandoned`."""
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name, _locked(Path(name)):
+        (folder := Path(name).resolve() / "in-use").mkdir()  # Only now, so that whoever sees it finds the lock taken.
+        yield folder
+
+
+def clear_abandoned() -> None:
+    """Remove this user's scratch folders whose process has ended."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/in-use"):
+        with contextlib.suppress(OSError), _locked(folder.parent) as is_free:
+            if is_free and not folder.parent.is_symlink() and folder.parent.stat().st_uid == os.getuid():
+                shutil.rmtree(folder.parent, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    """Whether the lock was free. The system releases it when the process ends, in whatever way."""
+    with contextlib.ExitStack() as stack:
+        is_free = False
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                is_free = True
+        yield is_free
 
 
 @contextlib.contextmanager

@@ -29,6 +29,7 @@ from symrepl._engine.record.setting import entry_of
 from symrepl._engine.record.wrappers import is_async
 from symrepl._engine.scope import entered
 from symrepl._engine.waits import running_loop
+from symrepl._runner.crashes import report_with_crash
 from symrepl._runner.jobs import Job, Report
 from symrepl._runner.own_functions import with_todays_classes
 from symrepl._runner.program.checkouts import move_into
@@ -37,6 +38,7 @@ from symrepl._runner.program.driver import Work, adrive, drive
 from symrepl._runner.program.environment import borrowed
 from symrepl._runner.program.loader import recorded_program, supplied
 from symrepl._runner.rerun import Rerunning, goes_live
+from symrepl._runner.trust import refusal_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,12 +89,14 @@ async def arerun_here(replaying: Replaying) -> Ended:
 
 def _rerun(replaying: Replaying) -> Work[Ended]:
     bundle, plan, settings = replaying.bundle, replaying.plan, load_settings()
+    if replaying.function is None and (refusal := refusal_of(bundle, plan)):
+        return Ended(report=Report(refusal=refusal))
     installer.install()
     guard = Guard()
     guard.network_allowed = ALLOWANCE in plan.allow
     guard.effects = replaying.job.effects if replaying.job else settings.effects
     forks = replaying.job.folder if replaying.job else settings.dir / FORKS_FOLDER
-    with entered(None), borrowed(bundle, goes_live(plan)), guard.watching(), _importing_apart():
+    with entered(None), borrowed(bundle, goes_live(plan)), guard.watching(plan.allow), _importing_apart():
         try:
             program = supplied(recorded_program(bundle, plan, replaying.function), replaying.given or {})
             rerunning = Rerunning(with_todays_classes(bundle), program, plan, guard, forks, lambda: debugger.at_halt())
@@ -106,7 +110,7 @@ def _rerun(replaying: Replaying) -> Work[Ended]:
         if isinstance(raised, KeyboardInterrupt) or (raised and this_task and this_task.cancelling()):
             raise raised
         debugger.after(raised)
-        report = rerunning.report()
+        report = report_with_crash(rerunning, guard)
     if isinstance(raised, bdb.BdbQuit):
         report = replace(report, refusal=QUIT)
     return Ended(report=report, value=rerunning.value, error=None if isinstance(raised, Halt) else raised)

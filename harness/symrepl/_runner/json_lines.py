@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from symrepl._base.folders import make_private
+from symrepl._base.files import make_private
 from symrepl._runner.jobs import dump, load
 
 T = TypeVar("T")

@@ -3,7 +3,6 @@
 import contextlib
 import shutil
 import sys
-import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -12,11 +11,12 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.folders import make_private
+from symrepl._base.files import make_private
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.record.decorators import stop_import
 from symrepl._project.files import is_library
+from symrepl._project.scratch import clear_abandoned, scratch_folder
 from symrepl._runner.jobs import (
     GIVEN_FOLDER,
     JOB_FILE,
@@ -30,6 +30,7 @@ from symrepl._runner.jobs import (
     lost_report,
 )
 from symrepl._runner.remote.sandbox import Sandbox
+from symrepl._runner.trust import Trust, check_command, refusal_of
 from symrepl._runner.worker.launchers import LOCAL, Launcher, Processes, Recipe
 
 Key = TypeVar("Key")
@@ -83,12 +84,13 @@ class Pool:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._launcher.close()
         self._threads.shutdown()
+        clear_abandoned()
 
     def map(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[Report]:
         """In order. A job is drawn from `jobs` only when a worker is free, so it can depend on earlier reports."""
         running: deque[Future[Report]] = deque()
         for bundle, job in jobs:
-            running.append(self._threads.submit(self._run, self._recipe_like(bundle), job))
+            running.append(self._start(bundle, job))
             if len(running) == self.workers:
                 yield running.popleft().result()
         while running:
@@ -96,23 +98,23 @@ class Pool:
 
     def map_unordered(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[tuple[int, Report]]:
         """Like `map`, but each report comes at once, with its job's position. A job that hangs holds up no other."""
-        return self._unordered((at, self._recipe_like(bundle), job) for at, (bundle, job) in enumerate(jobs))
+        return self._unordered((at, self._start(*each)) for at, each in enumerate(jobs))
 
     def as_finished(
         self, jobs: Iterable[tuple[Key, TaskJob]], imports: tuple[str, ...]
     ) -> Iterator[tuple[Key, Report]]:
         """Like `map_unordered`, for runs of tasks. `imports` are from a survey."""
-        return self._unordered((key, self._recipe(0, imports), job) for key, job in jobs)
+        return self._unordered((key, self._start_task(job, imports)) for key, job in jobs)
 
-    def _unordered(self, jobs: Iterable[tuple[Key, Recipe, Job | TaskJob]]) -> Iterator[tuple[Key, Report]]:
+    def _unordered(self, started: Iterable[tuple[Key, Future[Report]]]) -> Iterator[tuple[Key, Report]]:
         running: dict[Future[Report], Key] = {}
 
         def finished() -> Iterator[tuple[Key, Report]]:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
 
-        for key, recipe, job in jobs:
-            running[self._threads.submit(self._run, recipe, job)] = key
+        for key, future in started:
+            running[future] = key
             if len(running) == self.workers:
                 yield from finished()
         while running:
@@ -134,14 +136,20 @@ class Pool:
     def _recipe(self, hash_seed: int, imports: tuple[str, ...]) -> Recipe:
         return Recipe(project=self.folder, hash_seed=hash_seed, preload=imports if self._warm else None, env=self._env)
 
-    def _recipe_like(self, bundle: Bundle) -> Recipe:
+    def _start_task(self, job: TaskJob, imports: tuple[str, ...]) -> Future[Report]:
+        if job.plan.check:  # Its bundle will name it.
+            Trust.grant(check_command(job.plan.check))
+        return self._threads.submit(self._run, self._recipe(0, imports), job)
+
+    def _start(self, bundle: Bundle, job: Job) -> Future[Report]:
+        if refusal := refusal_of(bundle, job.plan):
+            return self._threads.submit(Report, refusal=refusal)
         wires = (call.begin.request.name for call in bundle.calls if call.begin.request.kind == "model")
         imports = sorted(filter(str.isprintable, {*bundle.about.packages, *bundle.about.adapters, *wires}))
-        return self._recipe(bundle.header.setting.hash_seed or 0, tuple(imports))
+        return self._threads.submit(self._run, self._recipe(bundle.header.setting.hash_seed or 0, tuple(imports)), job)
 
     def _run(self, recipe: Recipe, job: Job | TaskJob) -> Report:
-        with tempfile.TemporaryDirectory(prefix="symrepl-") as name:
-            folder = Path(name)
+        with scratch_folder() as folder:
             (folder / JOB_FILE).write_text(dump(self._packed(job, folder)))
             report = _report(self._launcher, recipe, folder, job.timeout)
             if self._sends_folders:  # The report names a file of another machine.

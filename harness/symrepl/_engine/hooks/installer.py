@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from symrepl._engine.effects.actions import HUMAN, Action, perform
-from symrepl._engine.hooks import adapters, concurrency, entropy
+from symrepl._engine.hooks import adapters, concurrency, entropy, escapes
 from symrepl._engine.hooks.stack import frames
 
 _lock = threading.RLock()
@@ -27,6 +27,7 @@ def install() -> None:
             _installed.append(True)
             entropy.install()
             concurrency.install()
+            escapes.install()
             adapters.install()
             adapters.wrap(builtins, "input", _ask)
         _catch_up(len(sys.modules))

@@ -1,39 +1,57 @@
-"""Watching for what goes round the gate, so that nothing goes live silently."""
+"""Watching for what goes round the gate, so that a replay does no harm and nothing goes live silently."""
 
 import contextlib
 import functools
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NoReturn
 
+from symrepl._engine.containment import databases, files, processes
+from symrepl._engine.containment.containment import FILES, Containment, Reach
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.browser import Browsing
-from symrepl._engine.gate import Scope, no_run
-from symrepl._engine.hooks.stack import frames
+from symrepl._engine.gate import SCOPE, Scope, no_run
+from symrepl._engine.hooks import escapes
+from symrepl._engine.hooks.stack import importing_library
 from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.playback.playback import Playback
-from symrepl._engine.record.decorators import stop_import
+from symrepl._engine.record.decorators import Registry, stop_import
 from symrepl._engine.scope import Outside, any_guard, any_scope, own_guard
-from symrepl._project.files import is_library
 from symrepl._trace import Effect
 
 ALLOWANCE = "network"
-_EVENTS = frozenset({"socket.connect", "socket.sendto", "socket.getaddrinfo", "subprocess.Popen", "os.system"})
+SUBPROCESS = "subprocess"
+# Audit events, each with the position of its address or command.
+_CONNECTIONS = {"socket.connect": 1, "socket.sendto": 1, "socket.sendmsg": 1, escapes.CONNECTION: 0}
+_PROCESSES = {
+    "subprocess.Popen": 1,
+    "os.system": 0,
+    "os.posix_spawn": 0,
+    "os.exec": 0,
+    "os.spawn": 1,
+    "os.startfile": 0,
+    escapes.PROCESS: 0,
+}
+_EVENTS = frozenset({*_CONNECTIONS, *_PROCESSES, "socket.getaddrinfo", "os.fork", "os.forkpty"})
 _LOCAL_NAMES = (None, "", "localhost", "127.0.0.1", "0.0.0.0", "::1", "::")
 
 
 class Guard:
-    """Over a whole process that symrepl started, or over one run in the user's own."""
+    """The watch over a whole process that symrepl started, or over one run in the user's own."""
 
     def __init__(self) -> None:
         self.playback: Playback | None = None
         """None while the program is imported, and its arguments are made."""
         self.whole_process = False
-        self._thread = threading.get_ident()
         self.network_allowed = False
         self.effects: Mapping[str, Effect] = {}
+        self.containment: Containment | None = None
+        self.has_stopped_run = False
+        self._processes_allowed = True
+        self._thread = threading.get_ident()
+        self._forking: int | None = None
 
     def install(self) -> None:
         _listen()
@@ -41,16 +59,31 @@ class Guard:
         Outside.guards.append(self)
         Outside.muted = no_run()
 
+    def contain(self, allow: Collection[str]) -> None:
+        """From now on the program writes to scratch copies and starts no process, unless `allow` says so."""
+        self._processes_allowed = SUBPROCESS in allow
+        if FILES not in allow:
+            self.containment = Containment(self._reach, self._refuse_write)
+
     @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, allow: Collection[str]) -> Iterator[None]:
         _listen()
+        self.contain(allow)
         Outside.guards.append(self)
         Browsing.offline = True
         try:
+            if self.containment is not None:
+                databases.watch_open_connections(self.containment)
             yield
         finally:
             Outside.guards.remove(self)
             Browsing.offline = bool(Outside.guards)
+            self.clear()
+
+    def clear(self) -> None:
+        """Throw away what the run wrote."""
+        if self.containment is not None:
+            self.containment.close()
 
     def admit(self, name: str, in_code: Effect | None) -> None:
         """An action from a thread that the run did not start, or from after its end."""
@@ -66,84 +99,106 @@ class Guard:
         way_out = "Call it before the run returns, from a thread, pool or task that the run starts, and record again"
         self._refuse(None, f"a call of {name} from outside the run", way_out, RuntimeError)
 
+    def _reach(self) -> Reach | None:
+        if not self._answers_for_caller():
+            return None
+        scope, playback = any_scope(), self.playback
+        tool = scope.within if scope else None
+        if tool is not None and playback is not None and tool.route.reaches_out:
+            if tool.route.tried or (playback.live.allows(tool.request.name) and not tool.route.stands_in):
+                return "real"
+            if tool.request.effect != "state":
+                return "either"
+        # A library's own thread may have begun in the run, and lives on in the user's process.
+        is_left_over = scope is None and (ended := SCOPE.get()) is not None and ended.muted
+        return "either" if importing_library() or (is_left_over and not self.whole_process) else "scratch"
+
     def _connection(self, address: object) -> None:
         scope, playback = any_scope(), self.playback
-        if sys._getframe(2).f_code.co_name.endswith("socketpair"):
-            return
         if playback is not None and scope is not None:
-            if scope.within is not None and scope.within.route.tried:
-                return
+            tool = scope.within
             judging = playback.concluded and playback.plan.judged
-            if (playback.is_live or judging) and (scope.muted or _in_live_tool(scope)):
+            may_reach_out = (playback.is_live or judging) and (scope.muted or (tool and tool.route.reaches_out))
+            if may_reach_out or (tool is not None and tool.route.tried):
                 return
-        place = ":".join(map(str, address[:2])) if isinstance(address, tuple) else str(address)
-        what = f"a connection to {place} that no adapter saw ({_caller()})"
+        if address is None or escapes.is_socket_pair():
+            return
+        what = f"a connection to {escapes.place_of(address)} that no adapter saw ({escapes.caller()})"
         if not self.network_allowed and self._answers_for_caller():
-            way_out = f"Move it into a @symrepl.tool and record again, or let it through with --allow {ALLOWANCE}"
-            self._refuse(scope, what, way_out, ConnectionRefusedError)
+            self._refuse(scope, what, _way_out(ALLOWANCE), ConnectionRefusedError)
         elif playback is not None:
             playback.excuse(f"{what} was let through")
+
+    def _process(self, command: object) -> None:
+        """A tool that runs, a check and a factory of arguments are meant to, and may start what they need."""
+        scope, playback = any_scope(), self.playback
+        is_factory = playback is None and not Registry.importing
+        is_meant = is_factory or importing_library() or (scope is not None and (scope.muted or scope.within))
+        if is_meant or not self._answers_for_caller() or escapes.is_housekeeping():
+            return
+        what = f"the process {escapes.program_of(command)}, started outside a tool ({escapes.caller()})"
+        if not self._processes_allowed:
+            self._refuse(scope, what, _way_out(SUBPROCESS), PermissionError)
+        elif playback is not None:
+            playback.excuse(f"{what} ran for real")
+
+    def _before_fork(self) -> None:
+        """The new process has no scope, and must have the same scratch layer."""
+        self._forking = threading.get_ident() if self._answers_for_caller() else None
+        if self.containment is not None and self._forking and not self.containment.closed:
+            with self.containment.working() as overlay:
+                overlay.folder("files")
 
     def _answers_for_caller(self) -> bool:
         """In the user's process, other threads and tasks have their own work to do."""
         preparing = self.playback is None and threading.get_ident() == self._thread
         return self.whole_process or preparing or own_guard() is self
 
-    def _process(self, program: object) -> None:
-        scope = any_scope()
-        if self.playback is None or scope is None or scope.muted or scope.within or not self._answers_for_caller():
-            return
-        # Libraries ask `uname` and the like; what the user's own code starts may matter.
-        files = (frame.f_code.co_filename for frame in frames() if not _is_ours(frame.f_globals, "subprocess"))
-        if not is_library(next(files, None)) and isinstance(program, str | bytes | os.PathLike):
-            name = os.fsdecode(program).split(" ")[0]
-            self.playback.excuse(f"the program started {name} outside a tool, so that ran for real")
+    def _refuse_write(self, what: str, way_out: str) -> NoReturn:
+        self._refuse(any_scope(), f"{what} ({escapes.caller()})", way_out, PermissionError)
 
-    def _refuse(self, scope: Scope | None, what: str, way_out: str, error: type[Exception]) -> None:
+    def _refuse(self, scope: Scope | None, what: str, way_out: str, error: type[Exception]) -> NoReturn:
         playback = self.playback
         if playback is None or (scope is not None and scope.muted):
             raise error(f"symrepl refused {what}. {way_out}.")
         if playback.concluded or playback.halted is not None:
             playback.excuse(f"{what} was refused, after the run's end")
             raise error(f"symrepl refused {what}. {way_out}.")
+        self.has_stopped_run = True
         if playback.is_live:
             raise playback.halt(CannotGoLive(f"The fork was stopped at {what}. {way_out}."))
         playback.stop_at(scope.within if scope else None, f"symrepl refused {what}. {way_out}")
 
 
+def _way_out(allowance: str) -> str:
+    return f"Move it into a @symrepl.tool and record again, or let it through with --allow {allowance}"
+
+
 @functools.cache
 def _listen() -> None:
-    """An audit hook cannot be removed. With no guard it does nothing."""
+    """For good, as an audit hook cannot be removed. With no guard, none of these does anything."""
     sys.addaudithook(_audit)
+    files.install()
+    databases.install()
+    processes.install()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_follow_fork)
+
+
+def _follow_fork() -> None:
+    for guard in Outside.guards:
+        if isinstance(guard, Guard) and guard._forking == threading.get_ident():
+            guard.whole_process = True
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS or not isinstance(guard := any_guard(), Guard):
         return
-    if event in ("subprocess.Popen", "os.system"):
-        guard._process(arguments[0])
+    if event in _PROCESSES:
+        guard._process(arguments[_PROCESSES[event]])
+    elif event in _CONNECTIONS:
+        guard._connection(arguments[_CONNECTIONS[event]])
     elif event != "socket.getaddrinfo":
-        guard._connection(arguments[1])
+        guard._before_fork()
     elif arguments[0] not in _LOCAL_NAMES:
         guard._connection(arguments[:2])
-
-
-def _in_live_tool(scope: Scope) -> bool:
-    return scope.within is not None and scope.within.route.reaches_out
-
-
-def _is_ours(names: Mapping[str, Any], *others: str) -> bool:
-    return str(names.get("__name__")).startswith(("symrepl", *others))
-
-
-def _caller() -> str:
-    """The user's line that led to the connection, and the library that it called."""
-    library = None
-    for frame in frames():
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if not _is_ours(frame.f_globals):
-            if not is_library(frame.f_code.co_filename):
-                return f"{frame.f_code.co_filename}:{frame.f_lineno}" + (f", through {library}" if library else "")
-            if package not in ("asyncio", "threading", "concurrent", "runpy"):
-                library = package
-    return f"made by {library or 'asyncio'}"

@@ -9,13 +9,14 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.copying import write_copy
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle, read_bundle
-from symrepl._engine.plan import Divergence
+from symrepl._engine.plan import Divergence, Plan
 from symrepl._export.scrub.finding import Finder, Replaced
 from symrepl._export.scrub.records import Scrubber
 from symrepl._export.writing import replacing
 from symrepl._fork.code import Code
 from symrepl._fork.limits import Limits
 from symrepl._fork.replay import Replay, replay_with
+from symrepl._runner.trust import refusal_of, trust
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +57,8 @@ def scrub(bundles: Sequence[Bundle], out: Path, rules: Rules, code: Code) -> lis
             scratch.unlink()
             write_copy(scrubbers[-1].bundle(bundle), scratch)
         replaced.append(finder.take_replaced())
+        if refusal_of(bundle, Plan()) is None:
+            trust(read_bundle(place))
     replays = list(replay_with(code, [read_bundle(place) for place in places], "stop", Limits()))
     return [
         Scrubbed(

@@ -16,15 +16,16 @@ from symrepl._engine.playback.differences import called
 from symrepl._engine.playback.halts import QUIT, CannotGoLive, Diverged
 from symrepl._engine.playback.playback import Playback
 from symrepl._engine.waits import running_loop
-from symrepl._project.files import is_library
+from symrepl._project.files import OWN_PACKAGES, is_users
 
-_OURS = ("symrepl", "symrepl_adapters")
 # Beyond these, a stack is no longer the run's.
 _RUN_BEGINS = ("symrepl._engine.record.run", "symrepl._engine.record.streams")
 _LOOP = "asyncio.events"
 
 
 class Debugger:
+    """The stops of one replay: at a chosen step, at a divergence, and where the program raised."""
+
     def __init__(self, playback: Playback, stops: Stops) -> None:
         self._playback = playback
         self._stops = stops
@@ -47,7 +48,7 @@ class Debugger:
         if not self._stops.on_fault or self._saw_divergence or not isinstance(error, Exception):
             return
         places = list(traceback.walk_tb(error.__traceback__))
-        while places and not _is_users(places[-1][0]):
+        while places and not is_users(places[-1][0]):
             places.pop()
         if not places or isinstance(error, bdb.BdbQuit):
             return
@@ -57,7 +58,7 @@ class Debugger:
             return
         own = None
         for frame, line in reversed(places):
-            if _is_users(frame):
+            if is_users(frame):
                 own = TracebackType(own, frame, frame.f_lasti, line)
         pdb.post_mortem(own)
 
@@ -83,7 +84,7 @@ def _is_stock() -> bool:
 
 def _interact(frame: FrameType) -> bool:
     """`set_trace` would stop at the next line to run, which is symrepl's. This stops at `frame`, and steps from it."""
-    debugger = pdb.Pdb(skip=[f"{package}.*" for package in _OURS], nosigint=True)
+    debugger = pdb.Pdb(skip=[f"{package}.*" for package in OWN_PACKAGES], nosigint=True)
     debugger.reset()
     for outer, _ in traceback.walk_stack(frame):
         outer.f_trace, debugger.botframe = debugger.trace_dispatch, outer
@@ -108,7 +109,7 @@ def _users_frame() -> FrameType:
         *([frame for frame, _ in traceback.walk_stack(top)] for top in sys._current_frames().values()),
     ]
     of_run = (stack for stack in stacks if any(_module(frame) in _RUN_BEGINS for frame in stack))
-    found = (frame for stack in (frames(), *of_run) for frame in _inside_run(stack) if _is_users(frame))
+    found = (frame for stack in (frames(), *of_run) for frame in _inside_run(stack) if is_users(frame))
     return next(found, sys._getframe(1))
 
 
@@ -127,7 +128,3 @@ def _inside_run(stack: Iterable[FrameType]) -> Iterator[FrameType]:
 
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
-
-
-def _is_users(frame: FrameType) -> bool:
-    return _module(frame).partition(".")[0] not in _OURS and not is_library(frame.f_code.co_filename)

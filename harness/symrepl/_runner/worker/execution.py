@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NoReturn
 
 from symrepl._base.errors import SymreplError
@@ -14,11 +15,13 @@ from symrepl._engine.effects.actions import HUMAN
 from symrepl._engine.plan import Cost
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.scope import entered
+from symrepl._runner.crashes import report_with_crash
 from symrepl._runner.jobs import Job, Report
 from symrepl._runner.own_functions import with_todays_classes
 from symrepl._runner.program.checkouts import move_into
 from symrepl._runner.program.driver import drive
 from symrepl._runner.program.environment import restore
+from symrepl._runner.program.files_read import FilesRead
 from symrepl._runner.program.loader import recorded_program
 from symrepl._runner.rerun import Rerunning, goes_live
 from symrepl._runner.worker.certificates import skip_public_roots
@@ -30,9 +33,14 @@ _UNWIND_SECONDS = 2.0
 def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent: Callable[[Cost], object]) -> NoReturn:
     """`deliver` ends the process, and may be called from any thread. `spent` is told the cost as it grows."""
 
+    files_read = FilesRead()
+
+    def end() -> NoReturn:
+        deliver(replace(report_with_crash(rerunning, guard), sources=files_read.digests()))
+
     def give_up_soon() -> None:
         if guard.playback is not None:
-            after_unwinding(lambda: deliver(rerunning.report()))
+            after_unwinding(end)
 
     try:
         sys.path += [folder for folder in job.import_path if folder not in sys.path]
@@ -52,7 +60,7 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
         drive(rerunning.run(), ended=give_up_soon)
     except SymreplError as error:
         deliver(Report(refusal=str(error)))
-    deliver(rerunning.report())
+    end()
 
 
 def after_unwinding(end: Callable[[], NoReturn]) -> None:

@@ -150,6 +150,7 @@ def _run(folder: Path, guard: Guard) -> NoReturn:
             (folder / REPORT_FILE).write_text(dump(report))
             if report.bundle is not None:
                 _clean_up()
+            guard.clear()
             sys.stdout.flush()
             sys.stderr.flush()
         finally:
@@ -166,6 +167,8 @@ def _run(folder: Path, guard: Guard) -> NoReturn:
             os.dup2(output, 2)
         if job.instead_of is not None:
             job = replace(job, import_path=shadow(job.instead_of, job.import_path))
+        if isinstance(job, Job) or job.strict:
+            guard.contain(job.plan.allow)
         if isinstance(job, Job):
             execute(job, guard, deliver, spent)
         execute_task(job, guard, deliver, spent)

@@ -1,0 +1,153 @@
+"""SQLite in a contained run: each database that the program opens is a copy."""
+
+import contextlib
+import functools
+import gc
+import os
+import sqlite3
+import tempfile
+import time
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+from symrepl._engine.containment.containment import Containment, containment_here, hook_everywhere
+from symrepl._engine.containment.files import is_real, name_of
+from symrepl._engine.containment.overlay import Overlay
+
+SIDE_FILES = ("-wal", "-shm", "-journal")
+_LOCKED_SECONDS = 10
+_POSITIONAL = ("timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements", "uri")
+# Every change of a schema also writes to SQLite's own table.
+_WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+
+
+class Connection(sqlite3.Connection):
+    """A connection that can be referred to weakly."""
+
+
+@functools.cache
+def install() -> None:
+    hook_everywhere([(sqlite3.connect, _connect)])
+
+
+def _connect(containment: Containment, real: Callable[..., Any], database: Any, *args: Any, **kwargs: Any) -> Any:
+    options = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
+    name = name_of(database)
+    address = urlsplit(name) if options.get("uri") and name.startswith("file:") else None
+    file = unquote(address.path) if address else name
+    reach = containment.writes()
+    if options.get("factory", sqlite3.Connection) is sqlite3.Connection:
+        options["factory"] = Connection
+    place = database
+    if file not in ("", ":memory:") and not (address and parse_qs(address.query).get("mode") == ["memory"]):
+        try:
+            with containment.working() as overlay:
+                path = overlay.resolve(file)
+                place = path if is_real(overlay, reach, path, creates=True) else _copy(overlay, path)
+        except OSError as error:
+            raise sqlite3.OperationalError("unable to open database file") from error
+        if place == path:
+            place = database
+        elif address:
+            place = f"file:{quote(place)}?{address.query}"
+    with containment.working():
+        connection = real(place, **options)
+    if reach == "scratch":
+        connection.set_authorizer(_refuse_other_files)
+    if not containment.closed:
+        again = None if place is database else database if address else path
+        containment.afterwards.callback(_hand_back, weakref.ref(connection), again, options)
+    return connection
+
+
+def _copy(overlay: Overlay, path: str) -> str:
+    """Through SQLite's own backup, which is consistent beside another writer and takes in the write-ahead log."""
+    if overlay.visible(path) != path or not os.path.isfile(path):
+        return overlay.writable(path)
+    copy, deadline = overlay.room_for(path), time.monotonic() + _LOCKED_SECONDS
+
+    def give_up_if_locked(status: int, *pages: int) -> None:
+        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) and time.monotonic() > deadline:
+            raise sqlite3.OperationalError("database is locked")
+
+    # A reader that cannot write leaves a WAL database's side files behind, and one that can would fold them in.
+    mode = "ro" if any(os.path.exists(path + side) for side in SIDE_FILES) else "rw"
+    try:
+        with (
+            contextlib.closing(sqlite3.connect(f"{Path(path).as_uri()}?mode={mode}", uri=True)) as source,
+            contextlib.closing(sqlite3.connect(copy)) as target,
+        ):
+            source.backup(target, progress=give_up_if_locked)
+    except sqlite3.DatabaseError as error:
+        os.unlink(copy)
+        if str(error) == "database is locked":
+            raise
+        return overlay.writable(path)  # The program is to meet the same damage.
+    for side in ("", *SIDE_FILES):
+        overlay.hide(path + side)
+    return copy
+
+
+def _refuse_other_files(action: int, name: str | None, *details: object) -> int:
+    """`ATTACH` and `VACUUM INTO` name a file in SQL, where it cannot be exchanged for a copy."""
+    if action == sqlite3.SQLITE_ATTACH and name not in ("", ":memory:"):
+        containment = containment_here()
+        if containment and containment.writes() == "scratch" and not containment.overlay.is_direct(name or ""):
+            # sqlite3 turns what this raises into a denial.
+            containment.refuse(f"SQL that opens {name or 'another database'}", "Move it into a @symrepl.tool")
+    return sqlite3.SQLITE_OK
+
+
+def _hand_back(reference: Callable[[], Any], database: Any, options: dict[str, Any]) -> None:
+    """A connection that outlives the run, as in a pool, must not take the user's later writes to a deleted copy."""
+    if (connection := reference()) is None or database is None:
+        return
+    try:
+        kept = {name: getattr(connection, name) for name in ("row_factory", "text_factory", "isolation_level")}
+        options = {name: value for name, value in options.items() if name != "factory"} | {"check_same_thread": False}
+        if str(database).startswith("file:") or os.path.exists(database):
+            sqlite3.Connection.__init__(connection, database, **options)
+            for name, value in kept.items():
+                setattr(connection, name, value)
+        else:
+            connection.close()
+    except sqlite3.Error:  # It is closed already.
+        return
+
+
+def watch_open_connections(containment: Containment) -> None:
+    """Refuse the run's writes through connections that the user's process opened before it.
+
+    A database in the temporary folder, and outside the project, is a test's fixture and stays writable.
+    """
+    kinds = [sqlite3.Connection]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    for connection in gc.get_referrers(*kinds):
+        if issubclass(type(connection), sqlite3.Connection):
+            with contextlib.suppress(sqlite3.Error):  # It is closed, or only another thread may use it.
+                cursor = sqlite3.Cursor(connection)
+                cursor.row_factory = None
+                file = Path(os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2]))
+                is_fixture = file.is_relative_to(Path(tempfile.gettempdir()).resolve()) and not file.is_relative_to(
+                    Path.cwd()
+                )
+                if file.name and not is_fixture:
+                    connection.set_authorizer(functools.partial(_refuse_writes, file))
+                    containment.afterwards.callback(_stop_watching, connection)
+
+
+def _refuse_writes(file: Path, action: int, table: object, column: object, schema: str | None, *_: object) -> int:
+    containment = containment_here() if action in _WRITES and schema != "temp" else None
+    if containment and containment.writes() == "scratch":
+        what = f"a write to {file} through a connection that was open before the replay"
+        containment.refuse(what, "Connect inside the run, or replay with the command")
+    return sqlite3.SQLITE_OK
+
+
+def _stop_watching(connection: sqlite3.Connection) -> None:
+    with contextlib.suppress(sqlite3.Error):
+        connection.set_authorizer(None)

@@ -1,0 +1,353 @@
+"""Python's file functions, led through the scratch layer under the paths that the program uses."""
+
+import contextlib
+import functools
+import io
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import wrapt
+
+from symrepl._engine.containment.containment import Containment, Reach, containment_here, hook_everywhere
+from symrepl._engine.containment.overlay import Overlay, path_of_descriptor
+
+Real = Callable[..., Any]
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_ROUND_THE_HOOKS = frozenset(
+    {"open", "os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.truncate", "sqlite3.connect"}
+)
+# Libraries that open a path in native code: their functions, and the position and name of that argument.
+_NATIVE_WRITERS = {
+    "dbm.gnu": ("open", 0, "filename"),
+    "duckdb": ("connect", 0, "database"),
+    "lancedb": ("connect connect_async", 0, "uri"),
+    "chromadb": ("PersistentClient", 0, "path"),
+    "polars.dataframe.frame": (
+        " ".join(f"DataFrame.write_{kind}" for kind in ("csv", "parquet", "ipc", "json", "ndjson")),
+        0,
+        "file",
+    ),
+    "polars.lazyframe.frame": (
+        " ".join(f"LazyFrame.sink_{kind}" for kind in ("csv", "parquet", "ipc", "ndjson")),
+        0,
+        "path",
+    ),
+    "pyarrow.parquet": ("ParquetWriter.__init__", 0, "where"),
+}
+_NATIVE_READERS = {
+    "polars": (
+        " ".join(f"{how}_{kind}" for how in ("read", "scan") for kind in ("csv", "parquet", "ipc", "ndjson"))
+        + " read_json",
+        0,
+        "source",
+    ),
+    "pyarrow.parquet": ("read_table ParquetFile.__init__", 0, "source"),
+}
+
+
+@functools.cache
+def install() -> None:
+    """For good. Outside a contained run, each hook passes straight through."""
+    tempfile.gettempdir()  # It finds the folder by writing there.
+    partial = functools.partial
+    handlers: dict[str, Callable[..., Any]] = {
+        "open": _os_open,
+        "scandir": _scandir,
+        "listdir": _listdir,
+        "getcwd": _getcwd,
+        **dict.fromkeys(("stat", "access", "chdir", "statvfs", "getxattr", "listxattr"), partial(_read, True)),
+        **dict.fromkeys(("lstat", "readlink"), partial(_read, False)),
+        **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr", "removexattr"), partial(_change, True)),
+        "lchown": partial(_change, False),
+        **dict.fromkeys(("mkdir", "mkfifo"), _create),
+        **dict.fromkeys(("unlink", "remove", "rmdir"), _remove),
+        **dict.fromkeys(("rename", "replace"), _rename),
+        "symlink": _symlink,
+        "link": _link,
+    }
+    of_os = ((getattr(os, name), handler) for name, handler in handlers.items() if hasattr(os, name))
+    hook_everywhere([(io.open, _open), (tempfile.gettempdir, _temporary_folder), *of_os])
+    wrapt.wrap_function_wrapper(logging.FileHandler, "handle", _log)
+    for writes, libraries in ((True, _NATIVE_WRITERS), (False, _NATIVE_READERS)):
+        for module, where in libraries.items():
+            wrapt.register_post_import_hook(partial(_wrap_native, writes, *where), module)
+    sys.addaudithook(_refuse_the_rest)
+
+
+def name_of(path: object) -> str:
+    """Empty for a descriptor, and for what is no path."""
+    return os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
+
+
+def is_real(overlay: Overlay, reach: Reach, path: str, creates: bool = False) -> bool:
+    """Whether this change is made to the real file. If so, its folder is ready and the run will see the change."""
+    parent = os.path.dirname(path)
+    if reach == "scratch" or (reach == "either" and (overlay.visible(path), overlay.visible(parent)) != (path, parent)):
+        return overlay.is_direct(path)
+    if not (creates or os.path.lexists(path)):
+        return overlay.visible(path) == path
+    if overlay.visible(parent) != parent and os.path.isdir(overlay.visible(parent)):
+        os.makedirs(parent, exist_ok=True)
+    overlay.release(path)
+    return True
+
+
+@contextlib.contextmanager
+def _errors_naming(path: Any) -> Iterator[None]:
+    """An error's text may reach a prompt, so it names the file as the program did."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is not None:
+            error.filename = os.fspath(path)
+        raise
+
+
+def _open(containment: Containment, real: Real, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+    if not name_of(file) or len(args) > 5 or kwargs.get("opener"):  # An opener calls `os.open` itself.
+        return real(file, mode, *args, **kwargs)
+    opened = real(file, mode, *args, **kwargs | {"opener": lambda path, flags: os.open(path, flags, 0o666)})
+    if "a" in mode and containment.overlay.root and not containment.closed:
+        containment.afterwards.callback(_append_for_real, containment.overlay, weakref.ref(opened))
+    return opened
+
+
+def _append_for_real(overlay: Overlay, reference: Callable[[], Any]) -> None:
+    """A log that the run opened, and the user's process still holds, must not go on into a deleted copy."""
+    with contextlib.suppress(OSError, ValueError):
+        if (file := reference()) and (path := overlay.as_named(place := path_of_descriptor(file.fileno()))) != place:
+            file.flush()
+            for handler in (each() for each in vars(logging)["_handlerList"]):
+                if isinstance(handler, logging.FileHandler) and handler.stream is file:
+                    handler.stream = None  # It opens the file again for its next record.
+                    file.close()
+                    return
+            with open(path, "a+b") as again:
+                os.dup2(again.fileno(), file.fileno(), inheritable=False)
+
+
+def _os_open(
+    containment: Containment, real: Real, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None
+) -> Any:
+    if not (name := name_of(path)) or not (flags & _WRITING or containment.overlay.root):
+        return real(path, flags, mode, dir_fd=dir_fd)
+    reach = containment.writes() if flags & _WRITING else None
+    with _errors_naming(path):
+        with containment.working() as overlay:
+            place = overlay.resolve(name, dir_fd, follow=not flags & (os.O_EXCL | getattr(os, "O_NOFOLLOW", 0)))
+            if reach is None:
+                place = overlay.visible(place)
+            elif not is_real(overlay, reach, place, creates=bool(flags & os.O_CREAT)):
+                place = overlay.new(place) if flags & os.O_EXCL else overlay.writable(place, not flags & os.O_TRUNC)
+        return real(place, flags, mode)  # Without the lock: opening a pipe waits for another thread.
+
+
+def _read(follows: bool, containment: Containment, real: Real, path: Any, *args: Any, **kwargs: Any) -> Any:
+    if not containment.overlay.root or not (name := name_of(path)):
+        return real(path, *args, **kwargs)
+    with _errors_naming(path), containment.working() as overlay:
+        follow = follows and kwargs.get("follow_symlinks", True)
+        place = overlay.visible(overlay.resolve(name, kwargs.pop("dir_fd", None), follow))
+        return real(os.fsencode(place) if isinstance(path, bytes) else place, *args, **kwargs)
+
+
+def _change(follows: bool, containment: Containment, real: Real, path: Any, *args: Any, **kwargs: Any) -> Any:
+    if not (name := name_of(path)):
+        return real(path, *args, **kwargs)
+    reach = containment.writes()
+    with _errors_naming(path), containment.working() as overlay:
+        place = overlay.resolve(name, kwargs.pop("dir_fd", None), follows and kwargs.get("follow_symlinks", True))
+        return real(place if is_real(overlay, reach, place) else overlay.writable(place), *args, **kwargs)
+
+
+def _create(containment: Containment, real: Real, path: Any, *args: Any, dir_fd: Any = None, **kwargs: Any) -> Any:
+    reach = containment.writes()
+    with _errors_naming(path), containment.working() as overlay:
+        place = overlay.resolve(os.fsdecode(path), dir_fd, follow=False)
+        return real(place if is_real(overlay, reach, place, creates=True) else overlay.new(place), *args, **kwargs)
+
+
+def _symlink(containment: Containment, real: Real, src: Any, dst: Any, *args: Any, **kwargs: Any) -> None:
+    _create(containment, functools.partial(real, src), dst, *args, **kwargs)
+
+
+def _link(
+    containment: Containment,
+    real: Real,
+    src: Any,
+    dst: Any,
+    src_dir_fd: Any = None,
+    dst_dir_fd: Any = None,
+    **kwargs: Any,
+) -> None:
+    reach = containment.writes()
+    with _errors_naming(src), containment.working() as overlay:
+        source = overlay.resolve(os.fsdecode(src), src_dir_fd, follow=False)
+        # A link to the real file would let a later write through.
+        source = overlay.writable(source) if reach == "scratch" else overlay.visible(source)
+    _create(containment, functools.partial(real, source, **kwargs), dst, dir_fd=dst_dir_fd)
+
+
+def _remove(containment: Containment, real: Real, path: Any, *, dir_fd: Any = None) -> None:
+    reach = containment.writes()
+    with _errors_naming(path), containment.working() as overlay:
+        place = overlay.resolve(os.fsdecode(path), dir_fd, follow=False)
+        if is_real(overlay, reach, place):
+            real(place)
+        else:
+            overlay.remove(place, is_folder=real.__name__ == "rmdir")
+
+
+def _rename(
+    containment: Containment, real: Real, src: Any, dst: Any, *, src_dir_fd: Any = None, dst_dir_fd: Any = None
+) -> None:
+    reach = containment.writes()
+    try:
+        with containment.working() as overlay:
+            source = overlay.resolve(os.fsdecode(src), src_dir_fd, follow=False)
+            target = overlay.resolve(os.fsdecode(dst), dst_dir_fd, follow=False)
+            if reach == "scratch" or not is_real(overlay, reach, target, creates=True):
+                overlay.move(source, target)
+            elif overlay.visible(source) == source:
+                real(source, target)
+            else:  # An allowed tool publishes what the run wrote.
+                shutil.move(overlay.whole(source), target)
+                overlay.hide(source)
+    except OSError as error:
+        error.filename, error.filename2 = os.fspath(src), os.fspath(dst)
+        raise
+
+
+def _getcwd(containment: Containment, real: Real) -> str:
+    return containment.overlay.as_named(real())
+
+
+class _Entry:
+    """An `os.DirEntry` of the run's view."""
+
+    def __init__(self, folder: Any, name: str, path: str) -> None:
+        self.name = os.fsencode(name) if isinstance(folder, bytes) else name
+        self.path = self.name if isinstance(folder, int) else os.path.join(folder, self.name)
+        self._path = path
+
+    def __fspath__(self) -> Any:
+        return self.path
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self._path, follow_symlinks=follow_symlinks)
+
+    def inode(self) -> int:
+        return os.lstat(self._path).st_ino
+
+    def is_symlink(self) -> bool:
+        return os.path.islink(self._path)
+
+    def is_junction(self) -> bool:
+        return False
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isdir(self._path) and (follow_symlinks or not self.is_symlink())
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isfile(self._path) and (follow_symlinks or not self.is_symlink())
+
+
+class _Entries(Iterator[_Entry]):
+    """What `os.scandir` returns."""
+
+    def __init__(self, entries: list[_Entry]) -> None:
+        self._left = iter(entries)
+
+    def __next__(self) -> _Entry:
+        return next(self._left)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def close(self, *raised: object) -> None:
+        self._left = iter(())
+
+    __exit__ = close
+
+
+def _scandir(containment: Containment, real: Real, path: Any = None) -> Any:
+    if not containment.overlay.root or path == "":
+        return real(path)
+    given = "." if path is None else path if isinstance(path, int) else os.fspath(path)
+    with _errors_naming(name_of(given)), containment.working() as overlay:
+        folder = overlay.resolve(".", given) if isinstance(given, int) else overlay.resolve(os.fsdecode(given))
+        return _Entries([_Entry(given, name, os.path.join(folder, name)) for name in overlay.names_in(folder)])
+
+
+def _listdir(containment: Containment, real: Real, path: Any = None) -> Any:
+    return [entry.name for entry in os.scandir(path)] if containment.overlay.root else real(path)
+
+
+def _temporary_folder(containment: Containment, real: Real) -> Any:
+    """What `tempfile` makes really lies in the scratch folder, where a browser or a native library finds it too."""
+    if sys._getframe(2).f_globals is not vars(tempfile) or containment.writes() != "scratch":
+        return real()
+    with containment.working() as overlay:
+        return overlay.folder("tmp")
+
+
+def _log(handle: Real, handler: Any, args: Any, kwargs: Any) -> Any:
+    """In the user's own process a handler may hold the real file open. The run's records go to its copy."""
+    containment = containment_here()
+    if containment is None or containment.closed or containment.writes() != "scratch":
+        return handle(*args, **kwargs)
+    with handler.lock or contextlib.nullcontext():
+        stream, mode, opener = handler.stream, handler.mode, handler._builtin_open
+        handler.stream, handler.mode, handler._builtin_open = None, "a", open
+        try:
+            return handle(*args, **kwargs)
+        finally:
+            if handler.stream is not None:
+                handler.stream.close()
+            handler.stream, handler.mode, handler._builtin_open = stream, mode, opener
+
+
+def _wrap_native(writes: bool, functions: str, position: int, keyword: str, module: object) -> None:
+    def wrapper(real: Real, _: object, args: Any, kwargs: Any) -> Any:
+        name = name_of(args[position] if len(args) > position else kwargs.get(keyword))
+        containment = containment_here()
+        if containment is None or not name or "://" in name or name.startswith(":"):
+            return real(*args, **kwargs)
+        reach = containment.writes() if writes else None
+        with _errors_naming(name), containment.working() as overlay:
+            path = overlay.resolve(os.path.expanduser(name))
+            if reach is None:
+                place = overlay.visible(path)
+            else:
+                place = path if is_real(overlay, reach, path, creates=True) else overlay.whole(path)
+        if place == path:
+            return real(*args, **kwargs)
+        if len(args) > position:
+            return real(*args[:position], place, *args[position + 1 :], **kwargs)
+        return real(*args, **kwargs | {keyword: place})
+
+    for function in functions.split():
+        with contextlib.suppress(AttributeError):  # Not every version has it.
+            wrapt.wrap_function_wrapper(module, function, wrapper)
+
+
+def _refuse_the_rest(event: str, arguments: tuple[Any, ...]) -> None:
+    """A write that came by none of the hooks, such as `io.FileIO(path, "w")`."""
+    if event not in _ROUND_THE_HOOKS or (event == "open" and not arguments[2] & _WRITING):
+        return
+    containment, name = containment_here(), name_of(arguments[0])
+    if containment is None or name in ("", ":memory:"):
+        return
+    caller = str(sys._getframe(1).f_globals.get("__name__"))
+    if caller.startswith((__package__, "importlib", "_frozen_importlib")) or containment.writes() != "scratch":
+        return
+    with containment.working() as overlay:
+        is_direct = overlay.is_direct(overlay.resolve(name))
+    if not is_direct:
+        containment.refuse(f"a write to {name} that it cannot lead to a copy", "Use open() or sqlite3.connect()")
