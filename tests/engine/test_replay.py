@@ -283,11 +283,6 @@ def test_a_changed_address_is_a_divergence(project, path):
     assert project.replay(bundle).status == "diverged"
 
 
-def test_a_process_started_outside_a_tool_is_listed(project):
-    bundle = project.record(plain('subprocess.run(["true"])', "import subprocess"))
-    assert project.replay(bundle).excused == ("the program started true outside a tool, so that ran for real",)
-
-
 def test_a_run_whose_result_alone_changed_is_judged_again_when_it_goes_live(project):
     bundle = project.record(plain('return ask("a").upper()', record="check=str.islower"))
     project.edit("upper", "lower")

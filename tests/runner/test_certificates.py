@@ -18,7 +18,7 @@ def test_only_a_replay_goes_without_the_public_roots_and_a_missing_file_still_ra
         ssl.create_default_context(cafile=f"missing-{roots()}.pem")
     """
     bundle = project.record(program(body, ROOTS, client=""))
-    replay = project.replay(bundle)
+    replay = project.replay(bundle, allow=["files"])
     assert (replay.status, replay.error.partition(":")[0]) == ("reproduced", "FileNotFoundError")
-    project.fork(bundle, 0)
+    project.fork(bundle, 0, allow=["files"])
     assert project.effects == ["True", "False", "True"]

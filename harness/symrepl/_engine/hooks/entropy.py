@@ -29,7 +29,8 @@ _UNRECORDED = frozenset(
     importlib jwt logging multiprocessing openai opentelemetry rich selectors sentry_sdk ssl symrepl
     symrepl_adapters tenacity threading urllib3""".split()  # noqa: SIM905
 )
-_RELAYS = ("random", "uuid", "tempfile", __name__)
+_FILE_HOOKS = ("symrepl._engine.containment.containment", "symrepl._engine.containment.files")
+_RELAYS = ("random", "uuid", "tempfile", __name__, *_FILE_HOOKS)
 real_time = time.time
 real_monotonic = time.monotonic
 _replaced: dict[int, tuple[object, object]] = {}
