@@ -28,8 +28,7 @@ from symrepl._base import defaults as _defaults
 from symrepl._base.stats import Rate
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._diagnose.counterfactual import MAX_CALLS, locate
-from symrepl._diagnose.counterfactual.anchors import anchors_of
+from symrepl._diagnose.counterfactual import MAX_CALLS, anchors_of, locate
 from symrepl._diagnose.counterfactual.lock_in import likeliest
 from symrepl._diagnose.counterfactual.search import SEARCHING, search
 from symrepl._diagnose.suspect import Suspect
@@ -175,7 +174,7 @@ def simulate(planted: Planted, suspects: Sequence[Suspect], luck: random.Random,
         for index in range(2 * planted.turns)
     )
     source = Simulated(planted, luck, budget)
-    found = search(anchors_of(Trace(id="", source="", steps=tuple(steps)), suspects, {}, ()), source)
+    found = search(anchors_of(Trace(id="", source="", steps=tuple(steps)), suspects, Limits().may_change), source)
     anchors = len({step for _, step in source.done})
     return Searched(
         planted, found.step, likeliest(found.chances)[0], sum(source.calls.values()), source.calls[SEARCHING], anchors

@@ -63,7 +63,7 @@ def confirmations(runs, so_far):
         trials = Trials(forks, "study")
         pair = forks.arm(first), forks.arm(Intervention(step=first.step + (first.hint is None)))
         trials.stopped_because = "--so-far" if so_far else None
-        chained = {"to_end": Chains(trials).last_fork} if run.follow_ups else {}
+        chained = {"to_end": Chains(trials, always=True).last_fork} if run.follow_ups else {}
         result = confirm(trials, [pair], CONFIRMING_TRIALS, passed_before=True, **chained)
         if result.treated.trials == result.control.trials == CONFIRMING_TRIALS:
             return run, compare(result.treated, result.control, passed_before=True)

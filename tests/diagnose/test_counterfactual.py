@@ -30,7 +30,7 @@ SHOP = """
     def stock(text):
         return text + client.get("/stock").text
 
-    @symrepl.tool
+    @symrepl.tool(stand_in=lambda text: None)
     def note(text):
         return None
 
@@ -75,14 +75,14 @@ def test_names_the_step_with_fresh_rates_and_bundles_on_both_sides(project, caps
     assert found.before.trials < next(probe.trials for probe in found.probed if probe.step == 2)
     assert found.difference.p < 0.05
     assert found.cost.calls == len(project.server.requests)
-    assert found.simulated
+    assert not found.simulated
     assert project.replay(found.before.passing[0]).outcome == "passed"
 
     emit(found)
     assert json.loads(capsys.readouterr().out)["after"]["trials"] == found.after.trials
     show_lock_in(found)
     shown = capsys.readouterr().out
-    for expected in ("locked in at step 2 (clerk)", "(simulated)", "--allow note", "symrepl diff"):
+    for expected in ("locked in at step 2 (clerk)", "--allow note", "symrepl diff"):
         assert expected in shown
 
 
@@ -126,7 +126,7 @@ def test_when_every_fork_passes_the_last_step_is_named_with_a_warning(project):
 
 
 def test_a_fault_beyond_the_last_anchor_is_not_pinned_on_that_anchor(project):
-    source = SHOP.replace("return None", "return object()").replace("@symrepl.tool\n", '@symrepl.tool(effect="read")\n')
+    source = SHOP.replace("return None", "return object()").replace("stand_in=lambda text: None", 'effect="read"')
     bundle = record(project, "writer", source)
     project.server.script = errs("nobody")
     found = search(project, bundle)

@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -59,3 +61,29 @@ def test_an_imported_trace_has_one_call_asked_again_and_says_that_this_is_weaker
         symrepl.fork(log, last - 1, use_model=model)
     with pytest.raises(symrepl.SymreplError, match="--use-model PROVIDER:NAME"):
         symrepl.fork(log, last)
+
+
+TEMPERATURE = """
+class Temperature(Change):
+    name, noun = "temperature", "another temperature"
+
+    def rewrite(self, request, provider):
+        return request._replace(body=request.body | {"temperature": float(self.text)})
+"""
+FLAG = '    temperature: Annotated[str | None, Option(help="Ask this step at this temperature.")] = None\n'
+
+
+def test_a_new_kind_of_intervention_is_one_class_and_its_flag(project, tmp_path_factory):
+    bundle = project.record(plain(BODY))
+    project.server.requests.clear()
+    copy = shutil.copytree(Path(symrepl.__file__).parent, tmp_path_factory.mktemp("source") / "symrepl")
+    kinds, flags = copy / "_engine/interventions.py", copy / "_cli/fork.py"
+    kinds.write_text(kinds.read_text() + TEMPERATURE)
+    flags.write_text(flags.read_text().replace("    hint: Annotated", FLAG + "    hint: Annotated"))
+    words = ["fork", bundle, "--at", 1, "--temperature", "0.25", "--json"]
+    (fork,) = project.cli(*words, env={"PYTHONPATH": str(copy.parent)}).objects
+    assert [request.body.get("temperature") for request in project.server.requests] == [0.25, None]
+    # A symrepl that does not know the kind still reads and replays the fork.
+    trial = project.folder / fork["trials"][0]["bundle"]
+    assert symrepl.load(trial).parent.changes == (("temperature", "0.25"),)
+    assert project.replay(trial).status == "reproduced"

@@ -73,7 +73,7 @@ def test_a_source_goes_to_the_model_that_read_the_faulty_result(report):
 def test_a_blamed_tool_is_tried_again_only_if_it_may_run(report):
     leads = report(DIAGNOSIS | {"suspects": [{"step": 1}]}).leads_on(TRACE)
     found = candidates(TRACE, leads=leads)[0]
-    assert (found.kind, found.intervention.step, found.control_step) == ("retry", 1, 2)
+    assert (found.kind, found.intervention.step, found.control.step) == ("retry", 1, 2)
     assert {each.kind for each in candidates(TRACE, leads=leads, may_rerun=lambda step: False)} == {"hint"}
 
 

@@ -4,7 +4,6 @@ import difflib
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, get_args
 
@@ -14,6 +13,7 @@ from typer import Option
 
 from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import write_whole
 from symrepl._base.settings import load_settings, settings_file
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
@@ -96,7 +96,7 @@ def _undeclared(bundles: Iterable[Bundle], limits: Limits) -> list[str]:
         for request in requests
         if request.kind in ("tool", "code", "http") and resolve(request.name, request.effect, settings) is None
     )
-    return [name for name in dict.fromkeys(names) if not any(fnmatchcase(name, allowed) for allowed in limits.allow)]
+    return [name for name in dict.fromkeys(names) if not limits.allows(name)]
 
 
 def _save(file: Path, answers: Mapping[str, Effect]) -> None:
@@ -104,4 +104,4 @@ def _save(file: Path, answers: Mapping[str, Effect]) -> None:
     tool = document.setdefault("tool", tomlkit.table(is_super_table=True))
     ours = tool.setdefault("symrepl", tomlkit.table(is_super_table=True))
     ours.setdefault("effects", tomlkit.table()).update(answers)
-    file.write_bytes(document.as_string().encode())
+    write_whole(file, document.as_string())

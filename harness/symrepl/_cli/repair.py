@@ -21,11 +21,12 @@ from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks
-from symrepl._repair.candidate import Kind
 from symrepl._repair.follow_ups import MOST_FORKS
+from symrepl._repair.hints import Kind
 from symrepl._repair.places import Place
 from symrepl._repair.reports import Report, read_report, unused
-from symrepl._repair.search import Batch, Repair, Screened
+from symrepl._repair.screen import Screened
+from symrepl._repair.search import Batch, Repair
 from symrepl._repair.strategies import Guide, Strategy
 from symrepl._runner.pool import Pool
 from symrepl._store.runs import bundles_in, path_of

@@ -12,6 +12,7 @@ from typer import Option
 
 from symrepl._analyst import UnreachableError
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import write_whole
 from symrepl._base.settings import load_settings
 from symrepl._base.stats import LEVEL, Rate
 from symrepl._bundle.reader import Bundle
@@ -175,7 +176,7 @@ def _plot(file: Path | None, title: str, rows: Sequence[tuple[str, Rate]]) -> No
     if file is not None:
         from symrepl._base.plots import rates_plot
 
-        file.write_text(rates_plot(title, rows), encoding="utf-8")
+        write_whole(file, rates_plot(title, rows))
 
 
 def show_scores(scored: Sequence[Score]) -> None:
@@ -204,7 +205,7 @@ def show_scores(scored: Sequence[Score]) -> None:
         say(f"On {counted(first.failures, 'failure')}, none is shown to differ from {first.strategy}.")
     _name_runs(f"Not repaired by {first.strategy}", [run for run in first.runs if run.repaired_at is None])
     if simulated := sum(run.simulated for each in scored for run in each.runs):
-        say(f"{counted(simulated, 'repair')} met a dry-run answer. See --allow.", style="yellow")
+        say(f"{counted(simulated, 'repair')} met a made-up answer, and passed a check of the trace.", style="yellow")
 
 
 def show_reproductions(found: Sequence[Reproduction]) -> None:

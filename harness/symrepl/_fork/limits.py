@@ -1,16 +1,19 @@
 """What a command that goes live may do and spend."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._bundle.records import Match
+from symrepl._engine.effects.declarations import resolve
 from symrepl._engine.plan import Cost, Plan
 from symrepl._runner.jobs import Job
-from symrepl._trace import Effect
+from symrepl._trace import Effect, Step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +57,18 @@ class Limits:
     def applied_to(self, plan: Plan, budget: Cost | None = None) -> Plan:
         changes = ({"model": self.model} if self.model else {}) | plan.changes
         return replace(plan, allow=self.allow, check=self.check, changes=changes, budget=budget or self.budget)
+
+    def allows(self, name: str) -> bool:
+        return any(name == pattern or fnmatchcase(name, pattern) for pattern in self.allow)
+
+    def may_change(self, step: Step) -> bool:
+        """Whether a fork can go another way here. A held-back tool repeats its answer, and a `state` tool must."""
+        effect = "read" if step.kind == "model" else resolve(step.name, step.effect, self._declared)
+        return effect == "read" or (self.allows(step.name) and effect != "state")
+
+    @functools.cached_property
+    def _declared(self) -> dict[str, Effect]:
+        return self.all_effects()
 
     def all_effects(self) -> dict[str, Effect]:
         return {**load_settings().effects, **self.effects}

@@ -20,6 +20,8 @@ _Sentences = Annotated[str, Field(json_schema_extra={"maxLength": 300})]
 
 @dataclass(frozen=True, kw_only=True)
 class Advice:
+    """What the model made of the log."""
+
     rejected: tuple[int, ...] = ()
     """Places in the log's list of symptoms."""
     hints: tuple[tuple[int, str], ...] = ()

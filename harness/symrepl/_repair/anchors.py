@@ -16,6 +16,8 @@ _TYPE_WEIGHTS = {"action": 0.42, "call": 0.36, "result": 0.24, "final": -0.18}
 
 @dataclass(frozen=True)
 class Anchor:
+    """A step at which to intervene, with its score and evidence."""
+
     step: int
     score: float
     symptoms: tuple[Symptom, ...]

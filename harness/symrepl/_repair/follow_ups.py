@@ -1,16 +1,19 @@
 """Going on from a fork that failed but got further. A hint changes one model call, and a run may need several."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
-from symrepl._fork.fork import ForkArm, Intervention, Trial
+from symrepl._engine.interventions import Intervention
+from symrepl._fork.arms import Trial
+from symrepl._fork.fork import ForkArm
 from symrepl._repair.anchors import takes_hint
-from symrepl._repair.hints import worded
-from symrepl._trace import Trace
+from symrepl._repair.hints import Candidate, worded
+from symrepl._repair.screen import ROUNDS, SCREENING, Screened, screened
 from symrepl._trials.trials import Trials
 
 MOST_FORKS = 3
@@ -20,6 +23,8 @@ _SURE = 0.5
 
 @dataclass(frozen=True, kw_only=True)
 class FollowUp:
+    """A further intervention, in a fork that failed."""
+
     fork: Path
     """The failed fork that it goes on from."""
     intervention: Intervention
@@ -34,40 +39,60 @@ def follow_up(failed: Trial, at: int, last: FollowUp | None = None) -> FollowUp 
     if failed.bundle is None or not failed.bundle.exists():
         return last
     trace = to_trace(read_bundle(failed.bundle))
-    symptom = _next_symptom(trace, at)
-    if symptom is None:
+    own = (each for each in find_symptoms(trace) if each.step >= at and not each.inherited)
+    symptom = next((each for each in own if each.confidence >= _SURE and takes_hint(trace.steps[each.step])), None)
+    if symptom is None or symptom.step == at:  # The fork got no further.
         return last
     hinted = worded(trace, symptom.step, symptom.instruction).intervention
     return FollowUp(fork=failed.bundle, intervention=hinted, symptom=symptom)
 
 
-def _next_symptom(fork: Trace, at: int) -> Symptom | None:
-    """The fork's first sure symptom on a model's step from `at` on, provided that step `at` itself went well."""
-    own = (each for each in find_symptoms(fork) if each.step >= at and not each.inherited)
-    first = next((each for each in own if each.confidence >= _SURE and takes_hint(fork.steps[each.step])), None)
-    return first if first and first.step > at else None
-
-
 class Chains:
-    """Trials of up to `MOST_FORKS` forks. One that began without a hint resamples where the other would get one."""
+    """Trials of up to `MOST_FORKS` forks. One that began without a hint resamples where the other would get one.
+
+    `rule` makes the next intervention from a failed trial. Trials go on if `choose` finds that worth it, or `always`.
+    """
 
     def __init__(
-        self, trials: Trials, rule: Callable[[Trial, int, FollowUp | None], FollowUp | None] = follow_up
+        self,
+        trials: Trials,
+        rule: Callable[[Trial, int, FollowUp | None], FollowUp | None] = follow_up,
+        always: bool = False,
     ) -> None:
-        self._rule = rule
-        self._trials = trials
+        self._trials, self._rule = trials, rule
+        self._is_worth_it = always
         self._ends: dict[Path, Trial | None] = {}
-        self.followed: list[tuple[Intervention, Trial]] = []
+        self._outcomes = defaultdict[Intervention, list[str]](list)
 
-    def got_further(self, trial: Trial, at: int) -> bool:
-        return trial.outcome == "failed" and self._rule(trial, at, None) is not None
+    def choose(self, best: Candidate, candidates: Sequence[Candidate]) -> Candidate:
+        """Where the best mostly failed, the hint whose forks came furthest. One that got further is half a pass."""
+
+        def further(candidate: Candidate) -> int:
+            first = self._trials.of(SCREENING, candidate.intervention)[: ROUNDS[0]] if candidate.kind == "hint" else []
+            failed = (trial for trial in first if trial.outcome == "failed")
+            return sum(self._rule(trial, candidate.intervention.step, None) is not None for trial in failed)
+
+        alone = screened(best, self._trials)
+        if 2 * alone.passed >= alone.trials:
+            return best
+        chosen = max(
+            [best, *candidates], key=lambda one: screened(one, self._trials, ROUNDS[0]).passed + further(one) / 2
+        )
+        self._is_worth_it = further(chosen) > 0
+        return chosen if self._is_worth_it else best
 
     def last_fork(self, arm: ForkArm, first: Trial) -> Trial | None:
-        if first.bundle is None or arm.intervention is None:
+        """The end of the trial that began with `first`, or None if that was cut short."""
+        if not (self._is_worth_it and first.bundle and arm.intervention):
             return first
         if first.bundle not in self._ends:
             self._ends[first.bundle] = self._follow(arm.intervention, first, first.bundle.stem[-8:])
         return self._ends[first.bundle]
+
+    @property
+    def tallies(self) -> tuple[Screened, ...]:
+        found = sorted(self._outcomes.items(), key=lambda item: item[0].step)
+        return tuple(Screened(intervention=one, passed=ends.count("passed"), trials=len(ends)) for one, ends in found)
 
     def _follow(self, arm: Intervention, trial: Trial, name: str) -> Trial | None:
         at, following = arm.step, None
@@ -76,10 +101,8 @@ class Chains:
             if following is None:
                 break
             change = following.intervention if arm.hint else following.intervention.as_resample()
-            phase = f"follow-up {number} of {name}"
-            self._trials.run(phase, [change], 1, following.fork)
-            if not (done := self._trials.of(phase, change)):
+            if not self._trials.run(phase := f"follow-up {number} of {name}", [change], 1, following.fork):
                 return None
-            trial, at = done[0], change.step
-            self.followed.append((change, trial))
+            trial, at = self._trials.of(phase, change)[0], change.step
+            self._outcomes[change].append(trial.outcome)
         return trial

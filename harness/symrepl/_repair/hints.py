@@ -3,17 +3,17 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from symrepl._analyst.prompts import Templates
 from symrepl._diagnose import rules
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
 from symrepl._diagnose.symptoms.conditions import describe, unresolved
 from symrepl._diagnose.symptoms.events import read_events
-from symrepl._fork.fork import Intervention
+from symrepl._engine.interventions import Intervention
 from symrepl._repair.anchors import Anchor, rank_anchors, takes_hint
-from symrepl._repair.candidate import Candidate, Origin
-from symrepl._repair.reports import Lead
+from symrepl._repair.reports import Command, Lead
 from symrepl._trace import Step, Trace
 from symrepl._trace.graph import dependencies
 
@@ -27,6 +27,27 @@ _PASSING_FAULT = re.compile(
     re.IGNORECASE,
 )
 templates = Templates(__package__)
+Kind = Literal["hint", "retry", "rerun"]
+Origin = Literal["rules", "analyst", "general"] | Command
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """An intervention that is worth a trial, and why."""
+
+    intervention: Intervention
+    kind: Kind = "hint"
+    origin: Origin = "general"
+    """Who pointed to it; `general` where nothing did."""
+    symptom: Symptom | None = None
+    evidence: str | None = None
+    guidance: str | None = None
+    """The hint's instruction alone, without this run's evidence and task."""
+
+    @property
+    def control(self) -> Intervention:
+        """Resampling a tool's step is the retry itself, so its control keeps the recorded result and goes on after."""
+        return Intervention(step=self.intervention.step + (self.kind == "retry"))
 
 
 def candidates(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from symrepl._project.sources import Sources
-from symrepl._repair.candidate import Candidate
+from symrepl._repair.hints import Candidate
 from symrepl._trace import Step
 
 What = Literal["system prompt", "prompt", "tool description", "tool"]
@@ -16,6 +16,8 @@ What = Literal["system prompt", "prompt", "tool description", "tool"]
 
 @dataclass(frozen=True)
 class Place:
+    """A line in the project."""
+
     path: str
     """Relative to the working folder."""
     line: int
@@ -23,7 +25,7 @@ class Place:
 
 
 class Places:
-    """The working folder is read once, when the first place is asked for."""
+    """Finds places in the working folder, which is read once, when the first place is asked for."""
 
     @functools.cached_property
     def _sources(self) -> Sources:

@@ -30,6 +30,8 @@ class Lead:
 
 @dataclass(frozen=True)
 class Report:
+    """The leads in one file."""
+
     path: Path
     leads: Mapping[str, Sequence[Lead]]
     """By the run's id."""

@@ -1,8 +1,7 @@
 """Finding an intervention that passes more often than resampling at the same anchor."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,37 +12,45 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.symptoms import Symptom
+from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost, HeldBack
-from symrepl._fork.fork import Forks, Intervention, Trial
+from symrepl._fork.fork import Forks
 from symrepl._fork.limits import Limits
-from symrepl._repair.candidate import Candidate, Kind, Origin
 from symrepl._repair.follow_ups import Chains
+from symrepl._repair.hints import Candidate, Kind, Origin
 from symrepl._repair.places import Place, Places
 from symrepl._repair.reports import read_report, unused
-from symrepl._repair.strategies import Guide, Strategy
+from symrepl._repair.screen import Screened, screen, screened
+from symrepl._repair.strategies import Guide, Shortlist, Strategy
 from symrepl._runner.pool import Pool
 from symrepl._store.reports import keep_report
 from symrepl._store.runs import RunName, path_of
-from symrepl._trials.ledger import Tried
+from symrepl._trials.experiment import OnTrial
 from symrepl._trials.trials import Trials
 from symrepl._trials.verdict import Comparison, confirm
 
-SCREENING = "screening"
-_SCREENING_ROUNDS = (2, 4)
 # With fewer, even all passes against none is likelier than 5% by luck.
 _MIN_TRIALS = 4
 _File = str | os.PathLike[str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Screened:
-    intervention: Intervention
-    passed: int
-    trials: int
+def prove(
+    candidates: Sequence[Candidate], trials: Trials, each: int, chains: Chains | None = None
+) -> tuple[Candidate, Comparison]:
+    """Find the candidate that passes most often, and test it against resampling at the same anchor."""
+    best = screen(candidates, trials)
+    if chains is not None:
+        best = chains.choose(best, candidates)
+    # Fresh trials: the ones that picked the winner are biased in its favour.
+    pair = trials.forks.arm(best.intervention), trials.forks.arm(best.control)
+    passed_before = screened(best, trials).passed > 0
+    return best, confirm(trials, [pair], each, passed_before=passed_before, to_end=chains and chains.last_fork)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Repair(Comparison):
+    """The best intervention that was found for a failed run, and the verdict on it."""
+
     id: str
     source: Path
     step: int
@@ -55,7 +62,7 @@ class Repair(Comparison):
     held_back: tuple[HeldBack, ...]
     excused: tuple[str, ...]
     lost: int
-    """Trials that were not counted: an outage, a crash."""
+    """Trials that were not counted: an outage, a refusal, a crash, a made-up answer. `notes` says which."""
     cost: Cost
     """Of the trials and the analyst, over every time that the search was resumed."""
     stopped_because: str | None
@@ -112,7 +119,7 @@ def repair(
         return batch.repair(Forks(failure, pool, limits, for_verdict=True), notes=notes)
 
 
-def search(forks: Forks, each: int, on_trial: Callable[[Tried], None] = lambda tried: None) -> Repair:
+def search(forks: Forks, each: int, on_trial: OnTrial | None = None) -> Repair:
     """One run, by its symptoms alone, and with no follow-ups: what is verified holds for the one hint."""
     with Batch(Guide(), each, follows_up=False) as batch:
         return batch.repair(forks, on_trial)
@@ -126,112 +133,66 @@ class Batch:
             raise SymreplError(
                 f"--trials must be {_MIN_TRIALS} or more, not {each}: fewer could never verify a repair."
             )
-        self._guide = guide
-        self._each = each
-        self._follows_up = follows_up and guide.follows_up
+        self._guide, self._each, self._follows_up = guide, each, follows_up and guide.follows_up
         self._places = Places()
-        self._searches: list[tuple[Forks, Trials]] = []
+        self._searches: list[Trials] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
-        if error is None and all(trials.stopped_because is None for _, trials in self._searches):
-            for forks, trials in self._searches:
+        if error is None and not any(trials.stopped_because for trials in self._searches):
+            for trials in self._searches:
                 trials.close()
-                self._guide.forget(forks)
+                self._guide.forget(trials.forks)
 
-    def repair(
-        self, forks: Forks, on_trial: Callable[[Tried], None] = lambda tried: None, notes: Sequence[str] = ()
-    ) -> Repair:
+    def repair(self, forks: Forks, on_trial: OnTrial | None = None, notes: Sequence[str] = ()) -> Repair:
         forks.require_failure()
         shortlist = self._guide.shortlist(forks)
-        options = shortlist.candidates
-        trials = Trials(forks, (self._each, [option.intervention for option in options]), on_trial)
+        trials = Trials(forks, (self._each, [each.intervention for each in shortlist.candidates]), on_trial)
         chains = Chains(trials)
-        best, comparison = prove(options, trials, self._each, chains if self._follows_up else None)
-        self._searches.append((forks, trials))
-        trace = to_trace(forks.bundle)
+        best, comparison = prove(shortlist.candidates, trials, self._each, chains if self._follows_up else None)
+        if (
+            min(comparison.treated.trials, comparison.control.trials) < self._each
+            and comparison.verdict == "inconclusive"
+        ):
+            trials.stopped_because = trials.why_short()
+        self._searches.append(trials)
+        result = self._result(best, comparison, shortlist, trials, chains, notes)
+        if trials.fresh:
+            keep_report("repair", result)
+        return result
+
+    def _result(
+        self,
+        best: Candidate,
+        comparison: Comparison,
+        shortlist: Shortlist,
+        trials: Trials,
+        chains: Chains,
+        notes: Sequence[str],
+    ) -> Repair:
+        bundle = trials.forks.bundle
+        trace = to_trace(bundle)
         step = trace.steps[best.intervention.step]
-        result = Repair(
+        return Repair(
             **vars(comparison),
             **vars(best),
             id=trace.id,
-            source=forks.bundle.path,
+            source=bundle.path,
             step=step.index,
             agent=step.agent,
-            screened=tuple(_screened(option, trials) for option in options),
+            screened=tuple(screened(each, trials) for each in shortlist.candidates),
             held_back=trials.held_back,
             excused=trials.excused,
             lost=len(trials.lost),
             cost=trials.cost + shortlist.cost,
             stopped_because=trials.stopped_because,
             strategy=self._guide.strategy,
-            belongs=self._places.of(best, step, trace.task, forks.bundle.header.entry.file),
+            belongs=self._places.of(best, step, trace.task, bundle.header.entry.file),
             rejected=shortlist.rejected,
             resumed=trials.resumed,
             notes=(*notes, *shortlist.notes, *trials.problems),
             task=trace.task,
-            follow_ups=_tallied(chains.followed),
+            follow_ups=chains.tallies,
         )
-        if trials.fresh:
-            keep_report("repair", result)
-        return result
-
-
-def prove(
-    options: Sequence[Candidate], trials: Trials, each: int, chains: Chains | None = None
-) -> tuple[Candidate, Comparison]:
-    best = _screen(options, trials)
-    further = _worth_following(best, options, trials, chains) if chains else None
-    best = further or best
-    # Fresh trials: the ones that picked the winner are biased in its favour.
-    passed_before = _screened(best, trials).passed > 0
-    pair = trials.forks.arm(best.intervention), trials.forks.arm(Intervention(step=best.control_step))
-    to_end = chains.last_fork if chains and further else lambda arm, first: first
-    comparison = confirm(trials, [pair], each, passed_before=passed_before, to_end=to_end)
-    if comparison.verdict == "inconclusive":
-        trials.stopped_because = trials.why_short(None if further else pair)
-    return best, comparison
-
-
-def _worth_following(best: Candidate, options: Sequence[Candidate], trials: Trials, chains: Chains) -> Candidate | None:
-    """Where the best mostly failed, the hint whose forks came furthest. One that got further is half a pass."""
-    alone = _screened(best, trials)
-    if 2 * alone.passed >= alone.trials:
-        return None
-
-    def further(option: Candidate) -> int:
-        first = trials.of(SCREENING, option.intervention)[: _SCREENING_ROUNDS[0]] if option.kind == "hint" else []
-        return sum(chains.got_further(each, option.intervention.step) for each in first)
-
-    def progress(option: Candidate) -> float:
-        return _screened(option, trials, _SCREENING_ROUNDS[0]).passed + further(option) / 2
-
-    chosen = max([best, *options], key=progress)
-    return chosen if further(chosen) else None
-
-
-def _tallied(followed: Sequence[tuple[Intervention, Trial]]) -> tuple[Screened, ...]:
-    tried = Counter(change for change, _ in followed)
-    passed = Counter(change for change, trial in followed if trial.outcome == "passed")
-    in_order = sorted(tried, key=lambda change: change.step)
-    return tuple(Screened(intervention=change, passed=passed[change], trials=tried[change]) for change in in_order)
-
-
-def _screen(options: Sequence[Candidate], trials: Trials) -> Candidate:
-    """Give each a few trials, and the better half a few more. A tie goes to the more promising."""
-    left = list(options)
-    for each in _SCREENING_ROUNDS:
-        if len(left) > 1:
-            trials.run(SCREENING, [option.intervention for option in left], each)
-            # Only this round's share, so that a resumed search makes the same choices.
-            scores = {option: _screened(option, trials, each) for option in left}
-            left.sort(key=lambda option: (-scores[option].passed, scores[option].trials < each))
-            left = left[: (len(left) + 1) // 2]
-    return left[0]
-
-
-def _screened(option: Candidate, trials: Trials, first: int | None = None) -> Screened:
-    outcomes = [trial.outcome for trial in trials.of(SCREENING, option.intervention)[:first]]
-    return Screened(intervention=option.intervention, passed=outcomes.count("passed"), trials=len(outcomes))

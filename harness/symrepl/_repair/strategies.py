@@ -6,21 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from symrepl._analyst import Model, NoAnswerError
+from symrepl._analyst import HOW_TO_CHOOSE, Model, NoAnswerError
 from symrepl._analyst.recording import on_record
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.tracing import to_trace
-from symrepl._diagnose.counterfactual.anchors import may_change
 from symrepl._diagnose.diagnosis import Diagnoses
 from symrepl._diagnose.judges.log import log_of
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
+from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost
-from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.fork import Forks
 from symrepl._repair.advice import Advice, Role, advise
 from symrepl._repair.anchors import takes_hint
 from symrepl._repair.answers import without_answers
-from symrepl._repair.candidate import Candidate
-from symrepl._repair.hints import MAX_CANDIDATES, candidates, general, worded
+from symrepl._repair.hints import MAX_CANDIDATES, Candidate, candidates, general, worded
 from symrepl._repair.reports import Lead, Report
 from symrepl._runner.jobs import load
 from symrepl._runner.program.loader import ADVISER
@@ -37,6 +36,8 @@ _MOST_REVIEWED = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Shortlist:
+    """The candidates for one run, and what it cost to list them."""
+
     candidates: tuple[Candidate, ...]
     """The most promising first."""
     rejected: tuple[Symptom, ...] = ()
@@ -58,10 +59,7 @@ class Guide:
         if self.strategy not in STRATEGIES:
             raise SymreplError(f"There is no strategy {self.strategy!r}. Choose from {', '.join(STRATEGIES)}.")
         if self.strategy in NEED_A_MODEL and self.model is None:
-            raise SymreplError(
-                f"--strategy {self.strategy} asks a model, and none is set. Add --model anthropic:NAME or --model "
-                "openai:NAME, or set SYMREPL_MODEL."
-            )
+            raise SymreplError(f"--strategy {self.strategy} asks a model, and none is set. {HOW_TO_CHOOSE}")
 
     @property
     def asks(self) -> bool:
@@ -104,7 +102,8 @@ class Guide:
 
     def _made(self, forks: Forks) -> Shortlist:
         trace = to_trace(forks.bundle)
-        made = self._by_evidence(forks, trace) if self.strategy == "symptoms" else self._by_baseline(forks, trace)
+        model = self.model.for_runs([trace]) if self.model and self.asks else None
+        made = (self._by_evidence if self.strategy == "symptoms" else self._by_baseline)(forks, trace, model)
         if not made.candidates:
             raise SymreplError(
                 f"{forks.bundle.path} has no model step that can take a hint. Try `symrepl fork --output` on a "
@@ -112,29 +111,28 @@ class Guide:
             )
         return made
 
-    def _by_evidence(self, forks: Forks, trace: Trace) -> Shortlist:
+    def _by_evidence(self, forks: Forks, trace: Trace, model: Model | None) -> Shortlist:
         leads = [lead for report in self.reports for lead in report.leads_on(trace)]
         symptoms, made = find_symptoms(trace), Shortlist(candidates=())
-        if self.model is not None and any(map(takes_hint, trace.steps)):
+        if model is not None and any(map(takes_hint, trace.steps)):
             # Left only when the review is in, so that an interrupted one does not pay the judge again.
-            with Diagnoses(self.model, forks.limits) as diagnoses:
+            with Diagnoses(model, forks.limits) as diagnoses:
                 leads, notes = (leads, ()) if leads else _judged(trace, diagnoses)
-                made = _reviewed(forks, trace, symptoms, self.model, sum(diagnoses.paid, Cost()))
+                made = _reviewed(forks, trace, symptoms, model, sum(diagnoses.paid, Cost()))
             made = replace(made, notes=(*notes, *made.notes))
-        effects, allow = forks.limits.all_effects(), forks.limits.allow
         kept = [symptom for symptom in symptoms if symptom not in made.rejected]
-        ranked = candidates(trace, kept, leads, made.candidates, lambda step: may_change(step, effects, allow))
+        ranked = candidates(trace, kept, leads, made.candidates, forks.limits.may_change)
         return replace(made, candidates=tuple(ranked))
 
-    def _by_baseline(self, forks: Forks, trace: Trace) -> Shortlist:
+    def _by_baseline(self, forks: Forks, trace: Trace, model: Model | None) -> Shortlist:
         steps = [step.index for step in trace.steps if takes_hint(step)]
         if not steps:
             return Shortlist(candidates=())
         if self.strategy == "rerun":
             return Shortlist(candidates=(Candidate(intervention=Intervention(step=0), kind="rerun"),))
         if self.strategy == "self-reflection" or self.strategy == "critic":
-            assert self.model is not None
-            advice = _advice(self.strategy, trace, (), self.model, forks.limits.budget)
+            assert model is not None
+            advice = _advice(self.strategy, trace, (), model, forks.limits.budget)
             said = " ".join(text for _, text in advice.hints)
             guidance = without_answers(said, trace, len(trace.steps), forks.bundle.header.expected)
             if guidance:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from symrepl._base.text import counted
 from symrepl._engine.plan import Cost, HeldBack
 from symrepl._fork.arms import Arm, Budget, Trial, as_finished
 from symrepl._runner.rerun import made_up
@@ -114,7 +115,10 @@ class Experiment:
         """A sentence for each reason for which trials were not counted, or were counted as failed."""
         troubled = (tried.trial for tried in self.tried if tried.trial.problem)
         found = Counter(("counted as failed" if trial.counts else "not counted", trial.problem) for trial in troubled)
-        return tuple(f"{count} trial{'s' * (count > 1)} {how}: {why}" for (how, why), count in found.items())
+        said = [f"{counted(count, 'trial')} {how}: {why}" for (how, why), count in found.items()]
+        if changed := self.ledger.afresh_because:
+            said.insert(0, f"{changed} has changed, so the trials of an earlier command are not counted")
+        return tuple(said)
 
     @property
     def held_back(self) -> tuple[HeldBack, ...]:

@@ -62,6 +62,8 @@ class Ledger:
         self.file = file
         self.folder = file.parent
         self.tried: list[Tried] = []
+        self.afresh_because: str | None = None
+        """The file whose change made an earlier command's trials useless."""
         self._fingerprint = fingerprint
         self._entries: dict[str, Json] = {}
         self._sources: set[tuple[str, str | None]] = set()
@@ -81,8 +83,9 @@ class Ledger:
         code = [(file, digest(file)) for file in itertools.islice(modules, _MAX_MODULES)]
         name = fingerprint((design, code), replace(limits, timeout=float(limits.timeout)))
         ledger = cls(load_settings().dir / UNFINISHED / f"{name}.trials", name)
-        if ledger.change():
-            ledger.clear()
+        if changed := ledger.change():
+            ledger._forget()  # The file stays until there is something to write: the edit may be undone.
+            ledger.afresh_because = changed
         return ledger
 
     def change(self) -> str | None:
@@ -119,6 +122,9 @@ class Ledger:
 
     def clear(self) -> None:
         self.file.unlink(missing_ok=True)
+        self._forget()
+
+    def _forget(self) -> None:
         self.tried.clear()
         self._entries.clear()
         self._sources.clear()
@@ -131,7 +137,7 @@ class Ledger:
         try:
             make_private(self.folder)
             self.file.touch(0o600)
-            with self.file.open("a") as file:
+            with self.file.open("w" if self.afresh_because and not self._entries else "a") as file:
                 file.write("\n" + json.dumps(line))  # The line before it may have been cut short.
         except OSError as error:
             raise SymreplError(f"Cannot write {self.file}: {error.strerror}. Check its folder and its disk.") from None

@@ -1,7 +1,8 @@
 """An experiment on one recorded run."""
 
+import importlib.metadata
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from symrepl._fork.arms import Trial
@@ -20,7 +21,9 @@ class Trials(Experiment):
 
     def __init__(self, forks: Forks, design: object, on_trial: OnTrial | None = None) -> None:
         self.forks = forks
-        ledger = Ledger.unfinished((forks.name, forks.version, design), forks.limits)
+        ledger = Ledger.unfinished(
+            (forks.name, forks.version, design, _installed(forks.bundle.about.packages)), forks.limits
+        )
         if not ledger.resumed and (earlier := earlier_file(forks, design, ".trials")):
             for line in lines_of(earlier):
                 arm = forks.arm(load(Intervention, json.dumps(line["intervention"])))
@@ -36,3 +39,8 @@ class Trials(Experiment):
 
     def of(self, phase: str, intervention: Intervention) -> list[Trial]:
         return self.counted(phase, self.forks.arm(intervention))
+
+
+def _installed(packages: Iterable[str]) -> list[list[str]]:
+    """Today's versions of the SDKs and frameworks that the run used."""
+    return [[found.version for found in importlib.metadata.distributions(name=name)] for name in packages if name]

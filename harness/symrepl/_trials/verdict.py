@@ -67,12 +67,12 @@ def confirm(
     *,
     phase: str = CONFIRMING,
     passed_before: bool = False,
-    to_end: Callable[[AnyArm, Trial], Trial | None] = lambda arm, first: first,
+    to_end: Callable[[AnyArm, Trial], Trial | None] | None = None,
 ) -> Comparison:
     """Run `each` fresh trials of every treated arm in turn with its control, and compare them within each task.
 
     The number is fixed beforehand. Where a trial takes several forks, `to_end` carries it on, or gives None if that
-    was cut short. `experiment.why_short` says why a comparison is incomplete.
+    was cut short. Where trials are missing, the verdict is `inconclusive`, and `experiment.why_short` says why.
     """
     arms = [arm for pair in pairs for arm in pair]
 
@@ -81,7 +81,11 @@ def confirm(
         experiment.fill(phase, arms, number, until=lambda: any(map(experiment.gave_up_on, arms)))
         turns = itertools.zip_longest(*(experiment.counted(phase, arm)[:number] for arm in arms))
         firsts = ((at, first) for turn in turns for at, first in enumerate(turn) if first)
-        ended = [(arms[at].task, at % 2, last) for at, first in firsts if (last := to_end(arms[at], first))]
+        ended = [
+            (arms[at].task, at % 2, last)
+            for at, first in firsts
+            if (last := to_end(arms[at], first) if to_end else first)
+        ]
         return ended, len(ended) == number * len(arms)
 
     rows, complete = run(min(each, _GIVE_UP_AFTER))

@@ -4,114 +4,95 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.settings import load_settings
-from symrepl._base.stats import LEVEL, Rate, difference
-from symrepl._diagnose.counterfactual import lock_in as words
-from symrepl._diagnose.counterfactual.anchors import anchors_of, may_change
-from symrepl._diagnose.counterfactual.lock_in import LockIn, Probe
-from symrepl._diagnose.counterfactual.search import MAX_TRIALS, Found, measuring, search
+from symrepl._diagnose.counterfactual.lock_in import LockIn, Probe, summary_of, suspects_of
+from symrepl._diagnose.counterfactual.search import MAX_TRIALS, Anchor, measuring, search
 from symrepl._diagnose.suspect import Suspect
-from symrepl._fork.fork import Forks, Intervention, Trial
-from symrepl._trace import Trace
-from symrepl._trials.ledger import Tried
+from symrepl._engine.interventions import Intervention
+from symrepl._fork.arms import Trial
+from symrepl._fork.fork import Forks
+from symrepl._trace import Step, Trace
+from symrepl._trials.experiment import OnTrial
 from symrepl._trials.trials import Trials
 from symrepl._trials.verdict import Tally
 
-__all__ = ["MAX_CALLS", "LockIn", "Probe", "locate"]
+__all__ = ["MAX_CALLS", "LockIn", "Probe", "anchors_of", "locate"]
 
 MAX_CALLS = 2_000
 """The budget that suits this method: it pays for the rest of the run in each of some dozens of trials."""
 _NO_SHARP_DROP = f"{MAX_TRIALS} trials left it in doubt: the pass rate is very low, or falls over several steps"
+_QUIET_TOOL = 0.2
+"""Most tools answer the same call in the same way, so one that raised nothing is seldom the fault."""
 
 
-def locate(
-    forks: Forks, trace: Trace, suspects: Sequence[Suspect], on_trial: Callable[[Tried], None] = lambda tried: None
-) -> LockIn:
+def locate(forks: Forks, trace: Trace, suspects: Sequence[Suspect], on_trial: OnTrial | None = None) -> LockIn:
     """Find the step after which failure is locked in. `suspects` are tried early, and prove nothing."""
-    effects, allow = {**load_settings().effects, **forks.limits.effects}, forks.limits.allow
-    anchors = anchors_of(trace, suspects, effects, allow)
-    if not anchors:
+    if not (anchors := anchors_of(trace, suspects, forks.limits.may_change)):
         raise SymreplError(
             f"{forks.bundle.path} has no step at which a fork could go another way: that takes a model step, or a "
             f"tool that may run again. `symrepl show {forks.bundle.path}` marks the anchors."
         )
     forks.require_failure()
-    trials = Trials(forks, "counterfactual", on_trial)
-    source = _Forked(trials)
-    found = search(anchors, source, batch=forks.pool.workers)
-    stopped_because = trials.why_short()
-    if stopped_because is None:
+    trials = _Resamples(forks, on_trial)
+    found = search(anchors, trials, batch=forks.pool.workers)
+    if (why_short := trials.why_short()) is None:
         trials.close()
+    if not (probed := tuple(map(trials.probe, sorted({step for _, step in trials.used})))):
+        raise SymreplError(f"No fork was completed: {why_short}.")
 
-    probed = tuple(source.probe(step) for step in sorted({step for _, step in source.used}))
-    if not probed:
-        raise SymreplError(f"No fork was completed: {stopped_because}.")
     sides = [] if found.step is None else [anchor.step for anchor in anchors if anchor.step >= found.step][:2]
-    phase = measuring(sides[0]) if found.measured else None
-    before, after, *_ = *(source.probe(step, phase) for step in sides), None, None
-    out_of_reach = any(not step.anchor and may_change(step, effects, allow) for step in trace.steps)
-    proven = before is not None and (after is not None or not out_of_reach)
-    drop = difference(_rate(before), _rate(after)) if found.measured and before and after else None
-    if before is not None:
-        summary = words.locked_in(trace, before, after) if proven else words.beyond_anchors(before)
-        if drop and drop.p > LEVEL:
-            summary += " " + words.rests_on_all(before.step, probed)
-    elif any(probe.passed for probe in probed):
-        summary = words.undecided(found.chances, probed)
-    elif not found.finished and stopped_because:
-        summary = "The search was stopped before any fork had passed, and too early to conclude anything."
-    else:
-        summary = words.none_passed(probed, trials.held_back)
-    return LockIn(
+    before, after, *_ = (
+        *(trials.probe(step, measuring(sides[0]) if found.measured else None) for step in sides),
+        None,
+        None,
+    )
+    out_of_reach = any(not step.anchor and forks.limits.may_change(step) for step in trace.steps)
+    result = LockIn(
         source=forks.bundle.path,
-        summary=summary,
-        suspects=_suspects(trace, found, probed, summary, suspects),
-        step=found.step if proven else None,
+        summary="",
+        suspects=(),
+        step=None if after is None and out_of_reach else found.step,
         before=before,
         after=after,
         fresh=found.measured,
-        difference=drop,
+        difference=before.gain_over(after) if found.measured and before and after else None,
         probed=probed,
         held_back=trials.held_back,
-        simulated=any(trial.simulated for used in source.used.values() for trial in used),
+        simulated=any(trial.simulated for used in trials.used.values() for trial in used),
         lost=len(trials.lost),
         problems=trials.problems,
         cost=trials.cost,
-        stopped_because=None if found.finished else stopped_because or _NO_SHARP_DROP,
+        stopped_because=None if found.finished else why_short or _NO_SHARP_DROP,
     )
+    summary = summary_of(result, trace, found)
+    return replace(result, summary=summary, suspects=tuple(suspects_of(trace, found, probed, summary, suspects)))
 
 
-class _Forked:
+def anchors_of(trace: Trace, suspects: Sequence[Suspect], may_change: Callable[[Step], bool]) -> list[Anchor]:
+    suspicion = {suspect.step: suspect.score for suspect in sorted(suspects, key=lambda suspect: suspect.score)}
+    found, calls = [], 0
+    for step in reversed(trace.steps):
+        calls += step.kind == "model"
+        if step.anchor and may_change(step):
+            weight = 1.0 if step.kind == "model" or step.error else _QUIET_TOOL
+            # One more for the process, so that a fork that calls no model is not free.
+            found.append(Anchor(step.index, calls + 1, weight, suspicion.get(step.index, 0.0)))
+    return found[::-1]
+
+
+class _Resamples(Trials):
     """The search's source of outcomes."""
 
-    def __init__(self, trials: Trials) -> None:
-        self._trials = trials
+    def __init__(self, forks: Forks, on_trial: OnTrial | None) -> None:
+        super().__init__(forks, "counterfactual", on_trial)
         self.used: dict[tuple[str, int], list[Trial]] = {}
 
     def outcomes(self, phase: str, steps: Sequence[int], each: int) -> list[list[bool]]:
-        self._trials.run(phase, [Intervention(step=step) for step in steps], each)
+        self.run(phase, [Intervention(step=step) for step in steps], each)
         # A resumed search has more on disk than it has asked for so far.
-        taken = {step: self._trials.of(phase, Intervention(step=step))[:each] for step in steps}
+        taken = {step: self.of(phase, Intervention(step=step))[:each] for step in steps}
         self.used |= {(phase, step): trials for step, trials in taken.items() if trials}
         return [[trial.outcome == "passed" for trial in taken[step]] for step in steps]
 
     def probe(self, step: int, phase: str | None = None) -> Probe:
         mine = (trials for (of, at), trials in self.used.items() if at == step and phase in (None, of))
-        arm = Tally.of([(trial.bundle, trial.outcome == "passed") for trials in mine for trial in trials])
-        return Probe(step=step, **vars(arm))
-
-
-def _suspects(
-    trace: Trace, found: Found, probed: Sequence[Probe], summary: str, earlier: Sequence[Suspect]
-) -> tuple[Suspect, ...]:
-    if not any(probe.passed for probe in probed):
-        return tuple(replace(each, reason=f"Not proven, as no fork passed. {each.reason}") for each in earlier)
-    reasons = {
-        step: summary if step == found.step else f"Not proven: {words.around(step, probed)}."
-        for step in words.likeliest(found.chances)
-    }
-    return words.rank(trace, found.chances, reasons, earlier)
-
-
-def _rate(arm: Tally) -> Rate:
-    return Rate(arm.passed, arm.trials)
+        return Probe(step=step, **vars(Tally.of_trials(trial for trials in mine for trial in trials)))

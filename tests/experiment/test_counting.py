@@ -1,0 +1,142 @@
+"""Every command that makes trials counts, keeps and resumes them alike."""
+
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pytest
+
+from support.model_server import Reply
+from support.programs import plain
+
+APP = plain(
+    'return ask(Path("prompt.txt").read_text() + question)',
+    record='check=lambda result, question: "Porto" in result',
+    parameters="question",
+    arguments='"Where is order 1187?"',
+)
+WRONG = "In Leeds."
+
+
+@dataclass(frozen=True)
+class Feature:
+    words: str
+    trials: int
+    """How many it makes when nothing passes. Each is one model call."""
+    counted: Callable[[dict], int]
+    """How many trials the last line of its JSON rests on."""
+
+
+FEATURES = {
+    "repair": Feature("repair RUN --trials 4", 8, lambda out: out["treated"]["trials"] + out["control"]["trials"]),
+    "counterfactual": Feature(
+        "diagnose RUN --method counterfactual", 0, lambda out: sum(each["trials"] for each in out["lock_in"]["probed"])
+    ),
+    "eval repair": Feature(
+        "eval repair RUN --strategy last-step --attempts 4", 4, lambda out: out["runs"][0]["attempts"]
+    ),
+    "eval reproduction": Feature("eval reproduction RUN --trials 4", 4, lambda out: out["runs"][0]["trials"]),
+}
+FORK = Feature("fork RUN --at 0 --trials 4", 4, lambda out: sum(each["problem"] is None for each in out["trials"]))
+every_feature = pytest.mark.parametrize("feature", FEATURES.values(), ids=FEATURES)
+
+
+@pytest.fixture
+def words(project, feature):
+    project.write("Be brief. ", "prompt.txt")
+    project.server.script = lambda request: WRONG
+    bundle = project.record(APP)
+    project.server.requests.clear()
+    return [str(bundle) if word == "RUN" else word for word in feature.words.split()]
+
+
+def interrupt(project, words, after):
+    """Ctrl-C, while the call that follows `after` answered ones is open."""
+
+    def script(request):
+        if len(project.server.requests) > after:
+            command.send_signal(signal.SIGINT)
+            command.wait(60)
+        return WRONG
+
+    project.server.script = script
+    with subprocess.Popen([sys.executable, "-m", "symrepl", *words], stderr=subprocess.PIPE, text=True) as command:
+        said = command.stderr.read()
+    assert (command.returncode, len(project.server.requests)) == (130, after + 1), said
+    project.server.script = lambda request: WRONG
+    project.server.requests.clear()
+
+
+@every_feature
+@pytest.mark.parametrize("edited", [False, True])
+def test_after_ctrl_c_it_goes_on_unless_a_file_that_the_trials_read_has_changed(project, feature, words, edited):
+    interrupt(project, words, after=2)
+    if edited:
+        project.write("Be exact. ", "prompt.txt")
+    result = project.cli(*words, "--json").objects[-1]
+    assert (len(project.server.requests), feature.counted(result)) == (
+        feature.trials - 2 * (not edited),
+        feature.trials,
+    )
+
+
+@pytest.mark.parametrize("feature", [*FEATURES.values(), FORK], ids=[*FEATURES, "fork"])
+@pytest.mark.parametrize("refusal", ["Your credit balance is too low", "Unexpected role after tool"])
+def test_a_provider_that_answers_nothing_is_named_and_gives_no_verdict(project, words, refusal):
+    project.server.script = lambda request: Reply(refusal, status=400)
+    ran = project.cli(*words)
+    assert (ran.returncode != 0, refusal in " ".join((ran.stdout + ran.stderr).split())) == (True, True)
+    assert not [claim for claim in ("unrepaired", " 0%", " 0.0%", "0 of ", "No fork passed") if claim in ran.stdout]
+
+
+@every_feature
+def test_a_trial_in_which_the_server_hung_is_not_counted_and_is_made_again(project, feature, words):
+    project.server.script = lambda request: Reply(WRONG, delay=6 * (len(project.server.requests) == 2))
+    result = project.cli(*words, "--timeout", 4, "--json").objects[-1]
+    assert (len(project.server.requests), feature.counted(result)) == (feature.trials + 1, feature.trials)
+
+
+@pytest.mark.parametrize("feature", [FEATURES["repair"]])
+def test_a_refused_hint_is_no_failed_hint_although_the_program_catches_the_error(project, words):
+    project.edit("return reply.raise_for_status()", f"return {WRONG!r} if reply.is_error else reply")
+    project.server.script = lambda request: WRONG if len(request.text) < 40 else Reply("No hints here", status=400)
+    (repair,) = project.cli(*words, "--json").objects
+    assert (repair["verdict"], repair["treated"]["trials"]) == ("inconclusive", 0)
+    assert "No hints here" in repair["stopped_because"]
+
+
+REFUND = """
+@symrepl.tool(effect="irreversible"{})
+def refund(amount):
+    log(amount)
+    return "declined"
+"""
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "check", "verdict"),
+    [
+        ("", 'lambda result: "declined" not in result', "inconclusive"),
+        (', stand_in=lambda amount: "declined"', 'lambda result: "declined" not in result', "unrepaired"),
+        (', stand_in=lambda amount: "paid"', 'lambda result: "declined" not in result', "verified"),
+        ("", 'lambda result, trace: "20" in str(trace.steps[1].arguments)', "verified"),
+    ],
+)
+def test_a_made_up_answer_verifies_nothing_unless_the_check_grades_the_call(project, stand_in, check, verdict):
+    project.server.script = lambda request: "30" if request.text == "How much?" else "20"
+    bundle = project.record(plain('return refund(ask("How much?"))', REFUND.format(stand_in), record=f"check={check}"))
+    repair = project.repair(bundle)
+    assert (repair.verdict, project.effects) == (verdict, ["30"])
+    assert ("stand_in=" in (repair.stopped_because or "")) == (verdict == "inconclusive")
+    if verdict == "inconclusive":
+        shown = project.cli("fork", bundle, "--at", 0, "--hint", "Less.").stdout
+        assert ("1 of 1 passed" in shown, "not counted: it rests on a made-up answer" in shown) == (False, True)
+
+
+@pytest.mark.parametrize("feature", [FORK, FEATURES["repair"]], ids=["fork", "repair"])
+def test_nothing_is_spent_where_the_forks_cannot_be_written(project, words):
+    project.write("", ".symrepl/bundles/forks")
+    ran = project.cli(*words)
+    assert (ran.returncode, "Cannot write a fork's bundle" in ran.stderr, project.server.requests) == (2, True, [])
