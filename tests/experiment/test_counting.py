@@ -32,7 +32,7 @@ class Feature:
 FEATURES = {
     "repair": Feature("repair RUN --trials 4", 8, lambda out: out["treated"]["trials"] + out["control"]["trials"]),
     "counterfactual": Feature(
-        "diagnose RUN --method counterfactual", 0, lambda out: sum(each["trials"] for each in out["lock_in"]["probed"])
+        "diagnose RUN --method counterfactual", 54, lambda out: sum(each["trials"] for each in out["lock_in"]["probed"])
     ),
     "eval repair": Feature(
         "eval repair RUN --strategy last-step --attempts 4", 4, lambda out: out["runs"][0]["attempts"]

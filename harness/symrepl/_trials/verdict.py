@@ -88,8 +88,8 @@ def confirm(
         ]
         return ended, len(ended) == number * len(arms)
 
-    rows, complete = run(min(each, _GIVE_UP_AFTER))
-    if complete and (passed_before or any(trial.outcome == "passed" for *_, trial in rows)):
+    rows, complete = run(each if passed_before else min(each, _GIVE_UP_AFTER))
+    if complete and any(trial.outcome == "passed" for *_, trial in rows):
         rows, complete = run(each)
     treated, control = (Tally.of_trials(trial for _, side, trial in rows if side == wanted) for wanted in (0, 1))
     simulated = any(trial.simulated for *_, trial in rows)
