@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import symrepl
-from support.model_server import Call
 from support.programs import plain
 from symrepl._bundle.frames import MAGIC
 
@@ -170,21 +169,6 @@ def test_recording_and_help_load_nothing_heavy(project):
     recording = f"import symrepl, sys; symrepl.record(len)(''); print(({unneeded}) & {{*sys.modules}})"
     assert project.python("-c", recording).stdout == "set()\n"
     assert project.python("-c", f"import symrepl._cli.app, sys; print({heavy} & {{*sys.modules}})").stdout == "set()\n"
-
-
-def test_a_tool_that_the_program_runs_without_the_decorator_is_warned_of(project):
-    body = """
-        body = {"model": "m", "messages": [{"role": "user", "content": "Mail it."}]}
-        post = lambda: client.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body).json()
-        message = post()["choices"][0]["message"]
-        result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": mail()}
-        body["messages"] += [message, result]
-        post()
-    """
-    project.server.script = lambda request: "Sent." if request.tool_results else Call("mail")
-    bundle = project.record(plain(body, 'def mail(): return "sent"'))
-    assert "mail ran without @symrepl.tool" in project.cli("fork", bundle, "--at", 1).stderr
-    assert symrepl.load(project.record(plain(body, '@symrepl.tool\ndef mail(): return "sent"'))).notes == ()
 
 
 def test_python_takes_a_run_by_id_or_as_loaded_and_an_output_as_data(project):

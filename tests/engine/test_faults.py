@@ -93,7 +93,7 @@ def test_a_process_killed_at_200_random_moments_keeps_each_finished_step(project
     """)
     counts = json.loads(project.run().stdout)
     for kill, count in enumerate(counts):
-        written = [bundle for bundle in (project.folder / str(kill)).glob("*") if bundle.stat().st_size]
+        written = [bundle for bundle in (project.folder / str(kill)).glob("*.symrepl") if bundle.stat().st_size]
         outputs = [step.output for bundle in written for step in symrepl.load(bundle).steps if step.finished]
         assert count <= len(outputs) <= count + 1
         assert outputs == [f"{number} " * 200 for number in range(len(outputs))]
@@ -122,15 +122,15 @@ def test_a_disk_that_takes_nothing_gives_a_warning_and_leaves_no_broken_bundle(p
 @pytest.mark.parametrize(
     "place",
     [
-        "_engine.hooks.install",
-        "_engine.decorators.entry_of",
-        "_engine.setting.capture",
-        "_engine.adapters.in_use",
-        "_engine.run.StoredArguments",
+        "_engine.hooks.installer.install",
+        "_engine.record.decorators.entry_of",
+        "_engine.record.setting.capture",
+        "_engine.hooks.adapters.in_use",
+        "_engine.record.run.StoredArguments",
         "_engine.gate.encode",
-        "_engine.effects.resolve",
-        "_engine.http.describe",
-        "_engine.http.encode_bytes",
+        "_engine.effects.declarations.resolve",
+        "_engine.effects.http.describe",
+        "_engine.effects.http.encode_bytes",
         "_bundle.secrets.Secrets.read_environment",
         "_bundle.secrets.Secrets.redact",
         "_bundle.parts.Packer.request",

@@ -42,11 +42,11 @@ def test_a_frozen_exception_reaches_the_caller(project, sample):
 @pytest.mark.parametrize(
     "place",
     [
-        "_engine.decorators.entry_of",
-        "_engine.effects.resolve",
+        "_engine.record.decorators.entry_of",
+        "_engine.effects.declarations.resolve",
         "_bundle.values._scalar",
         "_bundle.frames.FrameWriter.write",
-        "_engine.run.resolved",
+        "_engine.record.run.resolved",
     ],
 )
 def test_a_time_limit_that_strikes_inside_symrepl_reaches_the_program(project, monkeypatch, place):

@@ -114,6 +114,8 @@ class Result(Frozen):
     cancelled: bool = False
     instant: bool = False
     """An async call that ended without giving way to the event loop."""
+    timeouts: int = 0
+    """How many of the program's timed waits ran out before this answer came."""
 
 
 class End(Frozen):

@@ -1,7 +1,5 @@
 """From a bundle to a trace. Messages are parsed on reading, so a better parser helps old bundles."""
 
-import itertools
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -44,7 +42,7 @@ def to_trace(bundle: Bundle) -> Trace:
         entry=str(header.entry),
         commit=header.setting.commit,
         packages=about.packages,
-        notes=about.notes + _unfrozen_tools(bundle, steps) + _dry_runs(bundle),
+        notes=about.notes + _dry_runs(bundle),
         trace_id=header.trace_id,
         opinion=bundle.opinion,
     )
@@ -60,25 +58,6 @@ def last_answerable(bundle: Bundle) -> int:
         if call.end and call.begin.request.effect != "state" and has_opaque(call.end.result.output):
             return index
     return len(bundle.steps) - 1
-
-
-def _unfrozen_tools(bundle: Bundle, steps: Sequence[Step]) -> tuple[str, ...]:
-    """A note on the tools whose results reached the model with no step in between: nothing can hold those back."""
-    # A framework answers some calls itself, such as a handoff.
-    if any(not module.startswith(("httpx", "playwright")) for module in bundle.about.adapters):
-        return ()
-    names = {
-        call.name: None
-        for step, following in itertools.pairwise(steps)
-        for call in (step.reply.tool_calls if step.reply else ())
-        if any(message.role == "tool" and message.tool_call_id == call.id for message in following.new_messages)
-    }
-    if not names:
-        return ()
-    return (
-        f"{', '.join(names)} ran without @symrepl.tool, and so run for real in every replay and fork. "
-        "Put the decorator on each, and record again",
-    )
 
 
 def _dry_runs(bundle: Bundle) -> tuple[str, ...]:

@@ -109,6 +109,15 @@ class Sentry(Protocol):
     def admit(self, name: str, in_code: Effect | None) -> None: ...
 
 
+class ToolWatch(Protocol):
+    """What follows the tool calls that a run's models ask for, to know a plain function as a tool."""
+
+    def asked(self, passage: Passage, received: Callable[[], bytes]) -> None: ...
+    def answered(self, passage: Passage, result: Result) -> None: ...
+    def served(self, name: str) -> None: ...
+    def close(self) -> None: ...
+
+
 class Gate:
     """What the calls of one run share: its recorder, the declared effects, and the playback, if it has one."""
 
@@ -118,8 +127,11 @@ class Gate:
         self.effects = effects
         self.playback = playback
         self.guard: Sentry | None = None
+        self.tool_calls: ToolWatch | None = None
+        self.timeouts = 0
+        """How many of the program's timed waits have run out."""
         self.closed = False
-        self.arrivals = Arrivals(self._owns)
+        self.arrivals = Arrivals(_arrivals_of)
         self.bodies = Bodies()
         self.steps: Counter[Origin] = Counter()
         self.open_streams: dict[Passage, Callable[[], None]] = {}
@@ -158,11 +170,14 @@ class Gate:
     def close(self) -> None:
         for abandon in list(self.open_streams.values()):
             abandon()
-        self.closed = True
+        if self.tool_calls is not None:
+            self.tool_calls.close()
+        self.tool_calls, self.closed = None, True
 
-    def _owns(self, context: Context) -> bool:
-        scope = context.get(SCOPE)
-        return scope is not None and scope.gate is self
+
+def _arrivals_of(context: Context) -> Arrivals | None:
+    scope = context.get(SCOPE)
+    return None if scope is None else scope.gate.arrivals
 
 
 def no_run(guard: Sentry | None = None) -> Scope:
@@ -186,7 +201,13 @@ class Passage:
         self.route = Route()
         self.number = -1
         self._began = real_monotonic()
+        self._timeouts_before = self.gate.timeouts
         self._ended = False
+
+    @property
+    def timeouts(self) -> int:
+        """How many timed waits have run out while this call was open."""
+        return self.gate.timeouts - self._timeouts_before
 
     def open(self) -> Waits[Route]:
         self.gate.arrivals.step_aside()
@@ -222,9 +243,13 @@ class Passage:
         if self._ended:
             return
         self._ended = True
+        if self.timeouts and not result.cancelled:
+            result = replace(result, timeouts=self.timeouts)
         self.gate.recorder.end(self.number, result, self.route.origin, self.route.hint, tick)
         if self.gate.playback is not None:
             self.gate.playback.ended(self, result)
+        if self.request.kind == "model" and self.gate.tool_calls is not None:
+            self.gate.tool_calls.answered(self, result)
 
     def failure(self, error: BaseException) -> Result | None:
         """How a call that raised is stored. None where the process is ending: the call stays unfinished."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import inspect
 import json
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar, cast
 
 from symrepl._base.signals import raise_if_signalled
@@ -14,6 +14,7 @@ from symrepl._base.terms import Effect
 from symrepl._bundle.records import Request, Result
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.dry_runs import DRY_RUN, dry_run_object
+from symrepl._engine.effects.mutations import Snapshot
 from symrepl._engine.gate import Passage, Scope
 from symrepl._engine.playback import playback_of
 from symrepl._engine.record.sources import ToolSources
@@ -62,6 +63,10 @@ class Action(Generic[T]):
     """What the framework knows of the effect, such as an MCP tool's read-only mark."""
     save: Callable[[T], Answer] = Answer
     restore: Callable[[Answer], T] = _output
+    inputs: Mapping[str, object] = field(default_factory=dict)
+    """The objects that the function is given, by name. What it does to them is kept as the answer's `detail`."""
+    has_stand_in: bool = False
+    """`run` answers without harm where the call is held back."""
 
 
 def perform(action: Action[T], run: Callable[[], T]) -> T:
@@ -110,6 +115,10 @@ async def aperform(action: Action[T], run: Callable[[], Awaitable[T]]) -> T:
 
 class Decorated(Action[T]):
     """An action that `@tool` made, as against an adapter."""
+
+
+class Requested(Action[T]):
+    """An action of a plain function, which the program called because its model asked for it."""
 
 
 def _passage(action: Action[T]) -> _ActionPassage[T] | None:
@@ -162,8 +171,11 @@ class _ActionPassage(Passage, Generic[T]):
         )
         super().__init__(scope, request)
         self.action, self.function = action, action.function
-        self.has_stand_in = declarations.stand_in_of(action.function) is not None
+        self.has_stand_in = action.has_stand_in or declarations.stand_in_of(action.function) is not None
         self._lane = scope.lane.branch(action.name)
+        self._snapshot = Snapshot(action.inputs) if action.inputs else None
+        if scope.gate.tool_calls is not None and not isinstance(action, Requested):
+            scope.gate.tool_calls.served(action.name)
 
     def inside(self) -> Scope:
         if self.request.effect == "read":
@@ -184,6 +196,9 @@ class _ActionPassage(Passage, Generic[T]):
         """End a call that ran."""
         if result is None:
             return
+        if self._snapshot is not None:
+            with self.gate.shield():
+                result = self._with_changes(result, self._snapshot)
         if (playback := playback_of(self.gate)) and not result.cancelled:
             playback.check_rerun(self, result)
             yield from self.turn("end")
@@ -204,10 +219,17 @@ class _ActionPassage(Passage, Generic[T]):
         yield from self.turn("end")
         error = self.rebuild(result.raised)
         answer = Answer(self.rebuild(result.output), result.error, self.rebuild(result.detail))
+        if self._snapshot is not None and answer.detail:
+            self._snapshot.repeat(answer.detail)
         self.end(result)
         if isinstance(error, BaseException):
             raise error
         return self.action.restore(answer)
+
+    def _with_changes(self, result: Result, snapshot: Snapshot) -> Result:
+        what = f"what {self.action.name} put into its arguments"
+        changes = snapshot.changes(lambda: self.gate.recorder.note(f"{what} cannot be stored, so a replay lacks it"))
+        return replace(result, detail=self.gate.store(changes, what)) if changes else result
 
     def _stored(self, answer: Answer) -> Result:
         what = f"the result of {self.action.name}"

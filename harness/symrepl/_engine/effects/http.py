@@ -102,6 +102,9 @@ class Exchange:
         if self.live and (playback := playback_of(passage.gate)):
             self.request = playback.outgoing(passage, self.request)
         passage.gate.open_streams[passage] = self.close
+        if passage.request.kind == "model" and passage.gate.tool_calls is not None:
+            with passage.gate.shield():
+                passage.gate.tool_calls.asked(passage, lambda: b"".join(self._decompress(self._chunks)))
 
     @contextlib.contextmanager
     def sending(self) -> Iterator[None]:

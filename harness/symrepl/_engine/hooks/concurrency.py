@@ -1,4 +1,4 @@
-"""Carrying a run into the threads and tasks that it starts. Nothing else of the context is copied."""
+"""Carrying a run, and nothing else of the context, into its threads and tasks; and counting their timeouts."""
 
 import asyncio
 import threading
@@ -9,13 +9,21 @@ from typing import Any
 import wrapt
 
 from symrepl._engine.gate import Scope
+from symrepl._engine.hooks.stack import frames, is_own
 from symrepl._engine.scope import any_scope, current, entered, handed_over
+
+_ON_TIMEOUT = ("_on_timeout", "_handle_timeout", "_release_waiter")
+"""The timers of asyncio's `timeout`, `wait_for`, `wait` and `as_completed`."""
 
 
 def install() -> None:
     wrapt.wrap_function_wrapper(threading.Thread, "start", _start_thread)
     wrapt.wrap_function_wrapper(ThreadPoolExecutor, "submit", _submit)
     wrapt.wrap_function_wrapper(asyncio.BaseEventLoop, "create_task", _create_task)
+    # Futures, queues and events all wait on a condition.
+    wrapt.wrap_function_wrapper(threading.Condition, "wait", _wait)
+    wrapt.wrap_function_wrapper(threading.Thread, "join", _join)
+    wrapt.wrap_function_wrapper(asyncio.BaseEventLoop, "call_at", _call_at)
 
 
 def _label(work: object) -> str:
@@ -54,3 +62,36 @@ def _create_task(create_task: Callable[..., Any], loop: object, args: Any, kwarg
         return create_task(*args, **kwargs)
     with entered(scope.branch(_label(args[0]))):
         return create_task(*args, **kwargs)
+
+
+def _wait(wait: Callable[..., bool], condition: object, args: Any, kwargs: Any) -> bool:
+    if not (woken := wait(*args, **kwargs)):
+        _count_timeout()
+    return woken
+
+
+def _join(join: Callable[..., None], thread: threading.Thread, args: Any, kwargs: Any) -> None:
+    join(*args, **kwargs)
+    if thread.is_alive():
+        _count_timeout()
+
+
+def _count_timeout() -> None:
+    """Not where a library's background thread ticks: a replay holds answers back until each timeout has come again."""
+    if scope := current():
+        callers = (frame.f_globals for frame in frames())
+        names = next((each for each in callers if each.get("__name__") not in (__name__, "threading", "queue")), {})
+        if is_own(names) or str(names.get("__name__")).startswith("concurrent."):
+            scope.gate.timeouts += 1
+
+
+def _call_at(call_at: Callable[..., Any], loop: object, args: Any, kwargs: Any) -> Any:
+    scope = current() if len(args) > 1 and getattr(args[1], "__name__", None) in _ON_TIMEOUT else None
+    if scope is None:
+        return call_at(*args, **kwargs)
+
+    def expire(*given: Any) -> None:
+        scope.gate.timeouts += 1
+        args[1](*given)
+
+    return call_at(args[0], expire, *args[2:], **kwargs)

@@ -4,9 +4,10 @@ import gc
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from types import FrameType
+from typing import Any
 
 from symrepl._project.files import is_library
 
@@ -26,6 +27,27 @@ def frames() -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def is_own(names: Mapping[str, Any], package: str = "") -> bool:
+    """Whether these are the globals of the user's own code. The recorded `package` is, also where it is installed."""
+    top, file = str(names.get("__name__")).partition(".")[0], names.get("__file__")
+    if top in ("symrepl", "symrepl_adapters"):
+        return False
+    return top == package or (not is_library(file) if isinstance(file, str) else top == "__main__")
+
+
+def is_own_class(cls: type, package: str = "") -> bool:
+    return is_own(attributes(sys.modules.get(str(cls.__module__))), package)
+
+
+def attributes(value: object) -> dict[str, Any]:
+    """As `vars`, but no proxy is asked."""
+    try:
+        found = object.__getattribute__(value, "__dict__")
+    except (AttributeError, TypeError):
+        return {}
+    return found if type(found) is dict else {}
 
 
 def module_being_run() -> FrameType | None:

@@ -17,6 +17,7 @@ Event = tuple[Call, Moment]
 
 _WATCHER = "symrepl-order"
 _SETTLE_SECONDS = 0.25
+_POLL_SECONDS = 0.05
 _SETTLE_ROUNDS = 200
 _IDLE_PATIENCE = 2.0
 _BUSY_PATIENCE = 30.0
@@ -28,6 +29,8 @@ class _Waiter:
     """None: it waits to be cancelled, as it was when recorded."""
     call: Call | None
     patience: float = 0.0
+    ready: Callable[[], bool] | None = None
+    """In place of a position: it waits until this holds."""
     thread: int = field(default_factory=threading.get_ident)
     task: object = field(default_factory=lambda: running_loop() and asyncio.current_task())
     future: Future[None] = field(default_factory=Future)
@@ -91,6 +94,18 @@ class Order:
 
     def end(self, waiting: Call | None = None) -> Future[None]:
         return self._wait(_Waiter(len(self._events), waiting))
+
+    def until(self, holds: Callable[[], bool], waiting: Call, seconds: float) -> Future[None]:
+        """Done soon after `holds()` does, or else when a call that took `seconds` would surely have ended."""
+        deadline = real_monotonic() + seconds + _SETTLE_SECONDS
+
+        def ready() -> bool:
+            nonlocal deadline
+            if holds():  # Whoever timed out may look again at once.
+                deadline = min(deadline, real_monotonic() + _POLL_SECONDS)
+            return real_monotonic() >= deadline
+
+        return self._wait(_Waiter(None, waiting, seconds, ready))
 
     def never(self, waiting: Call, patience: float) -> Future[None]:
         return self._wait(_Waiter(None, waiting, patience))
@@ -161,6 +176,7 @@ class Order:
         waiters, self._waiters = self._waiters, []
         for waiter in waiters:
             due = waiter.position is not None and waiter.position <= self._cursor and self._released is None
+            due = due or (waiter.ready is not None and waiter.ready())
             if not (due or self._error or waiter.future.cancelled()):
                 self._waiters.append(waiter)
             elif waiter.future.set_running_or_notify_cancel():
@@ -171,7 +187,7 @@ class Order:
     def _watch(self) -> None:
         with self._changed:
             while self._error is None:
-                self._changed.wait(0.001 if self._released and self._waiters else 0.05)
+                self._changed.wait(0.001 if self._released and self._waiters else _POLL_SECONDS)
                 released, now = self._released, real_monotonic()
                 if released and (
                     now - released.since > _SETTLE_SECONDS or is_waiting(released.thread, released.task is not None)

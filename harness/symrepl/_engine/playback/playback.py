@@ -26,6 +26,7 @@ from symrepl._engine.playback.matcher import Matcher
 from symrepl._engine.playback.order import Order, events_of
 from symrepl._engine.playback.prefix import Prefix
 from symrepl._engine.playback.routes import Routes
+from symrepl._engine.playback.stepless import SteplessCalls
 from symrepl._engine.playback.world import World
 from symrepl._engine.waits import Waits
 from symrepl._trace import Json, Parent
@@ -70,6 +71,15 @@ class Playback:
         self._divergences = Divergences(self.bundle, self.matcher)
         self.world = World(self.bundle, self.matcher)
         self._routes = Routes(self.plan, self._prefix, self.matcher, self.answers, self.live, self.world, self.halt)
+        self.stepless = SteplessCalls(
+            bundle=self.bundle,
+            plan=self.plan,
+            as_now=self.answers.as_now,
+            allows=self.live.allows,
+            waive=lambda call: self.order.done(*events_of(call)) if self.repeats(call) else None,
+            excuse=self.excuse,
+            halt=self.halt,
+        )
         if self.forks:
             self._aliases.add(gate.run_id, self.bundle.header.id, "a fork has its own run id")
             self._aliases.add(str(gate.recorder.path), str(self.bundle.path.absolute()), "a fork has its own bundle")
@@ -104,6 +114,10 @@ class Playback:
 
     def repeats(self, call: Call) -> bool:
         return call in self._prefix.calls
+
+    def froze(self, name: str) -> None:
+        """A plain function was answered from the bundle. A later divergence may come of that."""
+        self._divergences.plain_tools[name] = None
 
     def excuse(self, text: str) -> None:
         self.matcher.excused.add(text)
@@ -150,6 +164,8 @@ class Playback:
         if call is None or passage.route.origin != "replayed":
             return
         if moment == "head" or call.answered:
+            if call.end is not None and (timeouts := call.end.result.timeouts) and not passage.route.runs:
+                yield self.order.until(lambda: passage.timeouts >= timeouts, call, call.end.time - call.begin.time)
             yield self.order.before((call, moment))
         elif passage.route.runs:
             return

@@ -20,10 +20,10 @@ _LEAST_PATIENCE, _MOST_PATIENCE = 0.02, 0.25
 
 
 class Arrivals:
-    """The turns that a run's threads and tasks take. `is_of_run` tells the run's tasks from others on their loop."""
+    """The turns that a run's threads and tasks take. `arrivals_of` tells which run a task belongs to."""
 
-    def __init__(self, is_of_run: Callable[[Context], bool]) -> None:
-        self._is_of_run = is_of_run
+    def __init__(self, arrivals_of: Callable[[Context], object]) -> None:
+        self._arrivals_of = arrivals_of
         self._waiting: list[object] = []
         self._last: object = None
         self._acting: tuple[int, float] | None = None
@@ -65,6 +65,7 @@ class Arrivals:
 
     def _others_at_work(self, loop: asyncio.AbstractEventLoop) -> bool:
         return any(
-            self._is_of_run(handle._context) and getattr(handle._callback, "__self__", None) not in self._waiting
+            self._arrivals_of(handle._context) is self
+            and getattr(handle._callback, "__self__", None) not in self._waiting
             for handle in list(getattr(loop, "_ready", ()))
         )

@@ -238,7 +238,8 @@ def tool(
         def action(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Decorated[Any] | None:
             if not in_run():
                 return None
-            return Decorated("tool", name, _arguments(signature, args, kwargs), function=wrapper)
+            named = _arguments(signature, args, kwargs)
+            return Decorated("tool", name, named, function=wrapper, inputs=named)
 
         def answer(finish: Callable[[Any], Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
             if stand_in is None or not stands_in(stand_in):
@@ -261,7 +262,7 @@ def tool(
     return decorate if function is None else decorate(function)
 
 
-def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> object:
+def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, object]:
     """By name, so that `f(1)` and `f(x=1)` are one call."""
     try:
         named = dict(signature.bind(*args, **kwargs).arguments)

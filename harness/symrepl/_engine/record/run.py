@@ -19,6 +19,7 @@ from symrepl._base.terms import Effect, Json, Outcome
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.records import About, Entry, Finish, Header, Keep, Match
 from symrepl._bundle.values import TAG, encode
+from symrepl._engine.effects.plain_tools import ToolCalls
 from symrepl._engine.gate import Gate, Lane, Scope, no_run
 from symrepl._engine.hooks import adapters
 from symrepl._engine.hooks.entropy import real_time
@@ -118,6 +119,7 @@ class Execution:
         stem = re.sub(r"\W", "", (program.entry.function or program.entry.module).rpartition(".")[2])
         path = folder and folder.absolute() / (name or f"{stem}-{run_id}{SUFFIX}")
         self.gate = Gate(run_id, Recorder(path), effects, playback)
+        self.gate.tool_calls = ToolCalls(self.gate, program.entry.module, str(program.entry))
         self.scope = Scope(self.gate, Lane(), blocks=[])
         self.finish: Finish | None = None
         self.judgement: Judgement | None = None

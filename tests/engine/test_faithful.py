@@ -1,0 +1,143 @@
+"""A replay repeats more than a call's answer: what it did to its arguments, and how long it was waited for."""
+
+import pytest
+
+import symrepl
+from support.model_server import Call, Reply
+from support.programs import plain
+
+CHANGING = """
+import collections, dataclasses, sqlite3
+import pydantic
+
+@dataclasses.dataclass
+class Cart:
+    items: list
+    db: object
+    total: int = 0
+
+class Order(pydantic.BaseModel):
+    lines: list[dict] = []
+    note: str | None = None
+
+class Basket:
+    def __init__(self):
+        self.size = 0
+
+@symrepl.tool
+def change(numbers, table, tags, cart, order, basket, queue):
+    numbers.sort(key=str)
+    numbers[-1].append(os.urandom(4).hex())
+    table["inner"]["new"] = table.pop("old")
+    tags ^= {"a", "c"}
+    cart.items += ["pen"]
+    cart.total = 2
+    order.lines.append({"id": 1})
+    order.note = "late"
+    basket.size += 1
+    queue.rotate()
+    raise ValueError("after the changes")
+"""
+
+
+def test_what_a_tool_did_to_its_arguments_is_done_again(project):
+    body = """
+        inner = []
+        given = [[inner, 3, 1], {"old": 1, "inner": {}}, {"a", "b"}, Cart([], sqlite3.connect(":memory:")), Order()]
+        given += [Basket(), collections.deque("xy")]
+        try:
+            change(*given)
+        except ValueError:
+            numbers, table, tags, cart, order, basket, queue = given
+            seen = [numbers[:2], numbers[2] is inner, table, sorted(tags), cart.items, cart.total]
+            return [*seen, order.model_dump(exclude_unset=True), basket.size, "".join(queue), inner]
+    """
+    bundle = project.record(plain(body, CHANGING))
+    expected = [[1, 3], True, {"inner": {"new": 1}}, ["b", "c"], ["pen"], 2, {"note": "late"}, 1, "yx"]
+    assert symrepl.load(bundle).result[:-1] == expected
+    assert project.replay(bundle).status == "reproduced"
+
+
+def test_so_is_what_a_plain_function_did_to_an_argument_that_the_model_did_not_give(project):
+    project.server.script = lambda request: Call("add", item="pen")
+    body = 'cart = []\nask("Buy.")\nadd(cart, "pen")\nreturn cart'
+    bundle = project.record(plain(body, "def add(cart, item): cart.append(os.urandom(4).hex())"))
+    assert project.replay(bundle).status == "reproduced"
+
+
+SLOW = """
+import concurrent.futures, queue
+
+@symrepl.tool
+def slow():
+    time.sleep(0.5)
+    return "done"
+
+@symrepl.tool
+async def aslow():
+    await asyncio.sleep(0.5)
+    return "done"
+
+def timed_out(wait):
+    try:
+        return wait()
+    except (TimeoutError, queue.Empty):
+        return "timed out"
+
+async def atimed_out(wait):
+    try:
+        return await wait
+    except TimeoutError:
+        return "timed out"
+
+async def limited(wait):
+    async with asyncio.timeout(0.1):
+        return await wait
+"""
+WAITS = {
+    "future": "with ThreadPoolExecutor() as pool:\n    return timed_out(lambda: pool.submit(slow).result(0.1))",
+    "model": "with ThreadPoolExecutor() as pool:\n    return timed_out(lambda: pool.submit(ask, 'Hi').result(0.1))",
+    "wait": "with ThreadPoolExecutor() as pool:\n"
+    "    return concurrent.futures.wait([pool.submit(slow)], 0.1).not_done and 'timed out'",
+    "join": "thread = threading.Thread(target=slow)\nthread.start()\nthread.join(0.1)\nlate = thread.is_alive()\n"
+    "thread.join()\nreturn late and 'timed out'",
+    "queue": "box = queue.Queue()\nwith ThreadPoolExecutor() as pool:\n    pool.submit(lambda: box.put(slow()))\n"
+    "    return timed_out(lambda: box.get(timeout=0.1))",
+    "wait_for": "return await atimed_out(asyncio.wait_for(aslow(), 0.1))",
+    "wait_for a thread": "said = await atimed_out(asyncio.wait_for(asyncio.to_thread(slow), 0.1))\n"
+    "await asyncio.sleep(0.6)\nreturn said",
+    "timeout": "task = asyncio.create_task(aslow())\nsaid = await atimed_out(limited(asyncio.shield(task)))\n"
+    "await task\nreturn said",
+    "asyncio.wait": "task = asyncio.create_task(aslow())\ndone, _ = await asyncio.wait([task], timeout=0.1)\n"
+    "await task\nreturn done or 'timed out'",
+}
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_a_wait_that_timed_out_does_so_again(project, wait):
+    project.server.script = lambda request: Reply("Hello", delay=0.5)
+    bundle = project.record(plain(WAITS[wait], SLOW))
+    assert (symrepl.load(bundle).result, project.replay(bundle).status) == ("timed out", "reproduced")
+
+
+CACHES = {
+    "functools": "import functools\n@functools.cache\ndef policy(): return ask('Policy?')",
+    "method": "import functools\nclass Shop:\n    @functools.cached_property\n"
+    "    def policy(self): return ask('Policy?')\nshop = Shop()\npolicy = lambda: shop.policy",
+    "dict": "_cache = {}\ndef policy():\n    if not _cache: _cache[0] = ask('Policy?')\n    return _cache[0]",
+}
+
+
+@pytest.mark.parametrize("cache", CACHES)
+def test_a_divergence_names_the_cache_that_was_warm(project, cache):
+    project.write(plain("return ask(policy())", CACHES[cache] + "\n") + "    main()")
+    project.run()
+    first, second = map(project.replay, project.bundles)
+    assert first.status == "reproduced"
+    assert "policy, which may have been warm" in second.divergence.reason
+
+
+def test_a_tool_above_its_cache_replays_warm_or_cold(project):
+    project.write(plain("return ask(policy())", CACHES["functools"].replace("@", "@symrepl.tool\n@")) + "    main()")
+    project.run()
+    assert [project.replay(bundle).status for bundle in project.bundles] == ["reproduced"] * 2
