@@ -1,4 +1,6 @@
 import json
+import os
+import pty
 import shlex
 import signal
 import subprocess
@@ -52,7 +54,7 @@ def test_a_bundle_gets_a_story_whose_commands_work(project):
     bundle = project.record(PROGRAM)
     ran = project.cli("diagnose", bundle, "--model", PROVIDERS[0])
     assert ran.returncode == 0
-    for told in ("Suspect: adder, at step 0", f"“{MARK}”", "0 adder → 1 writer", "all-at-once, as the log is short"):
+    for told in ("Suspect: adder, at step 0", f"“{MARK}”", "0 adder → 1 writer", "weigh, as the log fits"):
         assert told in ran.stdout
     assert "1 model call" in ran.stderr
     assert f"symrepl fork {bundle.relative_to(project.folder)} --at 0" in ran.stdout
@@ -63,6 +65,51 @@ def test_a_bundle_gets_a_story_whose_commands_work(project):
     assert len(project.server.requests) == asked
 
 
+REFUNDS = """
+    import openai, symrepl
+
+    @symrepl.tool(effect="irreversible")
+    def pay(amount):
+        return "sent"
+
+    @symrepl.record(check=lambda result, task: (result, "the books do not balance"))
+    def main(task):
+        reply = openai.OpenAI().chat.completions.create(model="judge", messages=[{"role": "user", "content": task}])
+        amount = int(reply.choices[0].message.content)
+        pay(amount)
+        return amount == 8
+
+    if __name__ == "__main__":
+        main("Pay the order back.")
+"""
+
+
+def test_with_no_evidence_the_runs_model_is_offered_and_asked_only_on_a_yes_and_a_passing_neighbour_is_evidence(
+    project,
+):
+    verdict = json.dumps({"suspects": [{"reason": "Too much.", "step": 0, "quote": "9"}]})
+    project.server.script = lambda request: verdict if "<step" in request.text else "9"
+    bundle = project.record(REFUNDS)
+    said = project.cli("diagnose", bundle).stdout
+    for told in ("No suspect", "the books do not balance", "ruled out", "--model same", "tokens", "counterfactual"):
+        assert told in said
+    assert len(project.server.requests) == 1
+
+    for answer, requests in ((b"\n", 1), (b"y\n", 2)):
+        keyboard, terminal = pty.openpty()
+        os.write(keyboard, answer)
+        command = [sys.executable, "-m", "symrepl", "diagnose", bundle]
+        subprocess.run(command, stdin=terminal, stdout=terminal, stderr=subprocess.DEVNULL, check=True, timeout=120)
+        os.close(terminal)
+        os.close(keyboard)
+        assert len(project.server.requests) == requests
+
+    project.server.script = lambda request: "8"
+    project.record(REFUNDS)
+    assert "calls `pay` with amount=9" in project.cli("diagnose", bundle).stdout
+    assert symrepl.diagnose(bundle).suspects[0].tool == "pay"
+
+
 def test_counterfactual_proves_the_step_by_forks_guided_by_a_judge(project):
     project.server.script = team(41)
     bundle = project.record(PROGRAM)
@@ -71,12 +118,13 @@ def test_counterfactual_proves_the_step_by_forks_guided_by_a_judge(project):
     (found,) = ran.objects
     assert (ran.returncode, found["method"], found["lock_in"]["step"]) == (0, "counterfactual", 0)
     assert (found["suspects"][0]["agent"], found["suspects"][0]["quote"]) == ("adder", MARK)
-    assert found["cost"]["calls"] == len(project.server.requests) - 2 == found["lock_in"]["cost"]["calls"] + 1
+    assert found["cost"]["calls"] == len(project.server.requests) - 2 == found["lock_in"]["cost"]["calls"] + 2
 
 
 def test_an_imported_trace_has_no_program_to_fork(project):
     logs = write_logs(project, 1)
-    assert "no program to fork" in project.cli("diagnose", logs).stdout
+    project.server.script = judge
+    assert "no program to fork" in project.cli("diagnose", logs, "--model", PROVIDERS[1]).stdout
     with pytest.raises(symrepl.SymreplError, match="no program to fork"):
         symrepl.diagnose(logs, "counterfactual")
 
@@ -89,13 +137,13 @@ def test_many_traces_give_a_table_or_a_line_each_and_a_bad_one_is_named(project)
     assert "logs.jsonl, line 3" in table.stderr
     assert "2 runs: 2 by rules." in table.stdout
     assert [(found["id"], found["source"]) for found in lines.objects] == [("c0", str(logs)), ("c1", str(logs))]
-    assert lines.objects[0]["suspects"][0].keys() >= {"step", "agent", "score", "reason"}
+    assert lines.objects[0].keys() >= {"suspects", "reason", "contrast", "ruled_out"}
 
 
 def test_a_judge_with_no_model_is_bad_usage(project):
     ran = project.cli("diagnose", write_logs(project, 2), "--method", "continual")
     assert (ran.returncode, ran.stdout) == (2, "")
-    assert ran.stderr.count("--model anthropic:NAME") == 1
+    assert ran.stderr.count("--model same") == 1
 
 
 def test_labels_and_answers_reach_no_judge(project):

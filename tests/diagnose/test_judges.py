@@ -5,7 +5,7 @@ import pytest
 
 import symrepl
 from support.scripted_judge import JUDGES, MARK, PROVIDERS, faulty_log, in_turn, judge
-from support.trace_builder import FIND_ORDER, Recorded, message_log
+from support.trace_builder import FIND_ORDER, REFUND, Recorded, message_log
 from symrepl import SymreplError
 
 MODEL = PROVIDERS[1]
@@ -109,6 +109,32 @@ def test_a_judge_sees_what_each_model_step_was_told_once(server):
     assert [sent.count(text) for text in ("Never guess.", "In Oslo", "Look up an order.")] == [1, 1, 1]
 
 
+def test_a_judge_is_told_the_checks_reason_the_tools_the_contrast_and_who_said_what(server):
+    def run(amount, outcome):
+        paid = Recorded("Pay back order A-17.", tools=[REFUND]).say("How much?").brief("clerk", "All of it, please.")
+        paid.call("refund", {"amount": amount}, "sent").say(f"So {MARK}.")
+        return replace(paid.trace(outcome), id=outcome, task_id="7")
+
+    symrepl.diagnose(replace(run(777, "failed"), reason="too much was paid"), peers=[run(70, "passed")], model=MODEL)
+    sent = server.requests[0].last
+    for told in ("too much was paid", '"order_id"', "one has amount=70", '<step kind="user">\nAll of it'):
+        assert told in sent
+    assert 'kind="result of refund, asked at step 1">\nsent' in sent
+    assert sent.count('{"amount": 777}') == 1
+
+
+def test_weigh_puts_the_candidates_side_by_side_in_step_order_and_takes_the_second_answer(server):
+    def cite(*steps):
+        return json.dumps({"suspects": [{"reason": f"Claim {n}.", "step": n, "quote": f"Part {n}"} for n in steps]})
+
+    server.script = in_turn(cite(12, 99, 2), cite(2, 12))
+    found = symrepl.diagnose(faulty_log(steps=14, at=None, padding=60), "weigh", model=MODEL)
+    first, second = (request.last for request in server.requests)
+    assert [suspect.step for suspect in found.suspects] == [2, 12]
+    assert second.index("Claim 2.") < second.index("Claim 12.")
+    assert len(second) < 0.85 * len(first)
+
+
 def test_the_default_picks_by_model_outcome_and_length_and_says_why(server):
     def picked(trace, **options):
         found = symrepl.diagnose(trace, **options)
@@ -117,8 +143,8 @@ def test_the_default_picks_by_model_outcome_and_length_and_says_why(server):
     assert picked(faulty_log()) == "rules: no model is set"
     assert picked(replace(faulty_log(), outcome="passed"), model=MODEL).startswith("rules: the run passed")
     assert server.requests == []
-    assert picked(faulty_log(), model=MODEL).startswith("all-at-once: the log is short")
-    assert picked(faulty_log(padding=600), model=MODEL).startswith("continual: the log is long")
+    assert picked(faulty_log(), model=MODEL).startswith("weigh: the log fits")
+    assert picked(faulty_log(padding=60), model=MODEL, context_window=WINDOW).startswith("continual: ")
 
 
 @pytest.mark.parametrize("method", JUDGES)

@@ -26,6 +26,12 @@ def test_only_the_labelled_step_is_right_so_12_is_wrong_for_1(named, expected):
     assert hits(score("m", [Labelled(faulty_log(steps=14), Label(1, "adder"))], [named], k=1)) == expected
 
 
+def test_a_method_that_abstains_is_scored_on_how_often_it_answers_and_is_then_right():
+    scored = score("m", [Labelled(faulty_log(), Label(5, "adder"))] * 4, [[5], [1], [], []], k=0)
+    assert (scored.step.value, scored.answered.value, scored.right_when_answered.value) == (0.25, 0.5, 0.5)
+    assert scored.right_when_answered.interval == pytest.approx((0.0945, 0.9055), abs=1e-4)
+
+
 def test_an_agent_whose_name_only_holds_the_labels_is_wrong():
     log = Labelled(message_log("Add.", ("adder", "41"), ("adder_2", "41")), Label(1, "adder"))
     assert score("m", [log], [[2]], k=0).agent.hits == 0

@@ -7,7 +7,7 @@ from support.trace_builder import message_log
 
 MARK = "the total is 41"
 PROVIDERS = ("anthropic:judge", "openai:judge")
-JUDGES = ("all-at-once", "step-by-step", "binary-search", "continual")
+JUDGES = ("weigh", "all-at-once", "step-by-step", "binary-search", "continual")
 _STEP = re.compile(r'^<step n="(\d+)"[^\n]*>\n(.*?)^</step>', re.DOTALL | re.MULTILINE)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +11,13 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from rich.live import Live
+from rich.prompt import Confirm
 from rich.spinner import Spinner
 from rich.table import Column
 from typer import Option
 
 from symrepl._analyst import Model
+from symrepl._analyst.models import BYTES_PER_TOKEN, SAME
 from symrepl._base.defaults import MAX_CALLS
 from symrepl._base.errors import SymreplError
 from symrepl._cli.analyst import AnalystOptions
@@ -29,21 +32,25 @@ from symrepl._cli.options import (
 from symrepl._cli.output import Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import spent
-from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis, calls_for
+from symrepl._diagnose.contrast import Difference, Peers
+from symrepl._diagnose.diagnosis import COUNTERFACTUAL, Diagnoses, Diagnosis, calls_for, neighbours
+from symrepl._diagnose.judges.log import log_of
+from symrepl._diagnose.rules import THIN
 from symrepl._diagnose.suspect import Suspect
 from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits
 from symrepl._store.runs import bundles_in, conversations_in, path_of, traces_in
-from symrepl._trace import Trace
+from symrepl._trace import Trace, as_text
 from symrepl._trace.conversations import FORMAT as CONVERSATION
 from symrepl._trials.ledger import Tried
 
 _TEST_TRIALS = 10
+_QUESTION_TOKENS = 1500
 _MOST_SYMPTOMS = 5
 _LONGEST_PATH = 8
 
 
-Method = Literal["rules", "all-at-once", "step-by-step", "binary-search", "continual", "counterfactual"]
+Method = Literal["rules", "weigh", "all-at-once", "step-by-step", "binary-search", "continual", "counterfactual"]
 
 
 def diagnose(
@@ -51,7 +58,7 @@ def diagnose(
     *,
     method: Annotated[
         Method | None,
-        Option(help="By default: rules with no model, else a judge chosen by length. Only counterfactual forks."),
+        Option(help="By default: rules with no model, else weigh. Only counterfactual forks."),
     ] = None,
     conversation: WholeConversation = False,
     model: AnalystOptions,
@@ -67,31 +74,66 @@ def diagnose(
     if conversation and method == COUNTERFACTUAL:
         raise SymreplError("--method counterfactual searches one turn. Name its bundle, and leave --conversation out.")
     errors, paths = Errors(), [path_of(path) for path in paths]
-    traces = (each.as_run() for each in conversations_in(paths)) if conversation else errors.skip(traces_in(paths))
+    traces = list(
+        (each.as_run() for each in conversations_in(paths)) if conversation else errors.skip(traces_in(paths))
+    )
+    peers = Peers(itertools.chain(traces, neighbours(() if conversation else paths)))
     if method == COUNTERFACTUAL:
-        return _diagnose_by_forks(paths, list(traces), errors, model, limits, jobs, as_json)
-    first, found = list(itertools.islice(traces, 2)), list[Diagnosis]()
-    rows: list[list[Piece]] = []
-    with call_progress() as on_call, Diagnoses(model, limits, jobs, on_call) as diagnoses:
-        diagnoses.require(method)
-        for trace, result in diagnoses.each(itertools.chain(first, traces), method):
-            if isinstance(result, SymreplError):
-                errors.report(result)
-            elif as_json:
-                emit(result)
-            else:
-                found.append(result)
-                rows.append(_row(trace, result))
-    if found and len(first) == 1:
-        _tell(first[0], found[0])
+        return _diagnose_by_forks(paths, traces, peers, errors, model, limits, jobs, as_json)
+
+    def diagnosed(model: Model | None) -> list[tuple[Trace, Diagnosis]]:
+        found = []
+        with call_progress() as on_call, Diagnoses(model, limits, jobs, on_call) as diagnoses:
+            diagnoses.require(method)
+            diagnoses.peers = peers
+            for trace, result in diagnoses.each(traces, method):
+                if isinstance(result, SymreplError):
+                    errors.report(result)
+                elif as_json:
+                    emit(result)
+                else:
+                    found.append((trace, result))
+        return found
+
+    found = diagnosed(model)
+    if found and len(traces) > 1:
+        _list(found)
     elif found:
-        _list(rows, found)
+        _tell(*found[0])
+        own = _offer(*found[0]) if method is None and model is None else None
+        for pair in diagnosed(own) if own else ():
+            _tell(*pair)
     return errors.status()
+
+
+def _offer(trace: Trace, diagnosis: Diagnosis) -> Model | None:
+    """Where the evidence is thin, names the command that reads the run. On a terminal, offers the run's own model."""
+    if trace.outcome == "passed" or any(suspect.score >= THIN for suspect in diagnosis.suspects):
+        return None
+    named = [Path(trace.source), "--conversation"] if trace.format == CONVERSATION else [_name_of(trace)]
+    try:
+        own = Model(SAME, "").for_runs([trace])
+    except SymreplError:
+        say("To have a model read it: ", command("diagnose", *named, "--model"), " PROVIDER:NAME (or 'command:CMD')")
+        return None
+    tokens = round(2 * (log_of(trace, ()).size / BYTES_PER_TOKEN + _QUESTION_TOKENS), -2)
+    cost = f"{own}, up to about {tokens:,.0f} tokens"
+    say(f"To have the run's own model read it ({cost}): ", command("diagnose", *named, "--model", SAME))
+    is_attended = sys.stdin.isatty() and sys.stdout.isatty()
+    with contextlib.suppress(EOFError):
+        if is_attended and Confirm.ask("Ask it now?", default=False, console=err):
+            return own
+    return None
+
+
+def _name_of(trace: Trace) -> Path:
+    return Path(trace.source if trace.format == "bundle" else f"{trace.source}#{trace.id}")
 
 
 def _diagnose_by_forks(
     paths: list[Path],
     traces: list[Trace],
+    peers: Peers,
     errors: Errors,
     model: Model | None,
     limits: Limits,
@@ -113,6 +155,7 @@ def _diagnose_by_forks(
 
     with Diagnoses(model, limits, jobs, on_call, on_trial) as diagnoses:
         diagnoses.require(COUNTERFACTUAL)
+        diagnoses.peers = peers
         for trace in traces:
             with trial_progress() as report:
                 results = [result for _, result in diagnoses.each([trace], COUNTERFACTUAL)]
@@ -154,9 +197,14 @@ def call_progress() -> Iterator[Callable[[Trace, Cost], None]]:
 def _tell(trace: Trace, diagnosis: Diagnosis) -> None:
     say(safe(trace.id, "bold"), "  ", verdict(trace.outcome), f"  {one_line(trace.task, 160)}\n")
     if diagnosis.suspects:
-        _tell_suspects(trace, diagnosis.suspects, diagnosis.proven)
+        _tell_suspects(trace, diagnosis)
     else:
-        say("No rule found a fault in this run." if diagnosis.method == RULES else "No step was judged at fault.")
+        why = "the run passed" if trace.outcome == "passed" else "nothing in this run points to one step"
+        say(f"No suspect: {why}.", style="bold")
+    if diagnosis.reason:
+        fact("check", one_line(diagnosis.reason, 400))
+    for at, finding in enumerate(() if diagnosis.suspects else diagnosis.ruled_out):
+        fact("" if at else "ruled out", finding)
     for at, symptom in enumerate(diagnosis.symptoms[:_MOST_SYMPTOMS]):
         fact("" if at else "symptoms", f"step {symptom.step}, {symptom.category}: {one_line(symptom.evidence, 140)}")
     if more := diagnosis.symptoms[_MOST_SYMPTOMS:]:
@@ -168,19 +216,40 @@ def _tell(trace: Trace, diagnosis: Diagnosis) -> None:
 
         show_lock_in(diagnosis.lock_in)
         say()
-    elif diagnosis.suspects:
-        _tell_test(trace, diagnosis.suspects[0])
+    elif trace.outcome != "passed":
+        _tell_next(trace, diagnosis)
 
 
-def _tell_suspects(trace: Trace, suspects: Sequence[Suspect], proven: bool) -> None:
-    best, *others = suspects
+def _tell_next(trace: Trace, diagnosis: Diagnosis) -> None:
+    if diagnosis.suspects:
+        _tell_tests(trace, diagnosis.suspects)
+    elif not diagnosis.contrast.passing:
+        say("To contrast it with a passing run of the same task, give that run too.")
+    if trace.format == "bundle":
+        say("To let forks find the step: ", command("diagnose", Path(trace.source), "--method", COUNTERFACTUAL))
+
+
+def _tell_suspects(trace: Trace, diagnosis: Diagnosis) -> None:
+    (best, *others), proven = diagnosis.suspects, diagnosis.proven
     say("At fault: " if proven else "Suspect: ", _who(trace, best), style="bold")
     fact("why", "the forks below" if proven else one_line(best.reason, 600))
     if best.quote:
         fact("evidence", f"“{one_line(best.quote, 300)}”")
+    differences = (each for each in diagnosis.contrast.differences if each.step == best.step and each.kind == "changed")
+    if difference := next(differences, None):
+        _tell_arguments(difference)
     fact("reach", _reach(trace, best))
     for at, other in enumerate(others[:2]):
         fact("" if at else "or else", f"{_who(trace, other)}: {one_line(other.reason, 140)}")
+
+
+def _tell_arguments(difference: Difference) -> None:
+    columns = [f"{'':13}{one_line(difference.tool, 60)}", "this run", "a passing run"]
+    rows = ((each.name, as_text(each.here), as_text(each.passing)) for each in difference.arguments)
+    table(
+        columns,
+        ([f"{'':13}{one_line(name, 60)}", one_line(here, 400), one_line(there, 400)] for name, here, there in rows),
+    )
 
 
 def _who(trace: Trace, suspect: Suspect) -> str:
@@ -209,36 +278,44 @@ def _tell_method(diagnosis: Diagnosis) -> None:
         fact("record", command("replay", diagnosis.analysis))
 
 
-def _tell_test(trace: Trace, suspect: Suspect) -> None:
-    source = Path(trace.source)
-    if trace.format == CONVERSATION:
-        fork = command("fork", source, "--conversation", "--at", suspect.step, "--trials", _TEST_TRIALS)
-        say("This is a suspicion. To test it: ", fork)
-    elif trace.format != "bundle":
+def _tell_tests(trace: Trace, suspects: Sequence[Suspect]) -> None:
+    source, whole = Path(trace.source), ["--conversation"] * (trace.format == CONVERSATION)
+    steps = [suspect.step for suspect in suspects[:3] if whole or trace.steps[suspect.step].anchor]
+    if trace.format not in ("bundle", CONVERSATION):
         say("This is a suspicion. The trace was imported, so there is no program to fork; record one to test it.")
-    elif not trace.steps[suspect.step].anchor:
+    elif not steps:
         say("This is a suspicion, and no fork can start at that step: an earlier value could not be stored.")
     else:
-        say(
-            "This is a suspicion. To test it: ", command("fork", source, "--at", suspect.step, "--trials", _TEST_TRIALS)
-        )
-        say("To let forks find the step: ", command("diagnose", source, "--method", COUNTERFACTUAL))
+        say("This is a suspicion. To test it:")
+        for step in steps:
+            say("  ", command("fork", source, *whole, "--at", step, "--trials", _TEST_TRIALS))
 
 
 def _row(trace: Trace, diagnosis: Diagnosis) -> list[Piece]:
     cells: list[Piece] = [one_line(trace.id, 25), one_line(Path(trace.source).name), verdict(trace.outcome)]
     if not diagnosis.suspects:
-        return [*cells, "", "", "no suspect"]
+        return [
+            *cells,
+            "",
+            "",
+            one_line("; the check says: ".join(filter(None, ["no suspect", diagnosis.reason])), 120),
+        ]
     best = diagnosis.suspects[0]
     return [*cells, one_line(best.agent or "", 24), str(best.step), one_line(best.reason, 120)]
 
 
-def _list(rows: list[list[Piece]], found: Sequence[Diagnosis]) -> None:
+def _list(pairs: Sequence[tuple[Trace, Diagnosis]]) -> None:
+    rows, found = [_row(*pair) for pair in pairs], [diagnosis for _, diagnosis in pairs]
     run, file, step = Column("run", no_wrap=True), Column("file", max_width=20), Column("step", justify="right")
     table([run, file, "outcome", Column("agent", no_wrap=True), step, "why"], rows)
     methods = ", ".join(f"{count} by {name}" for name, count in Counter(each.method for each in found).most_common())
     cost = f" Spent: {_cost(found)}." if any(each.model for each in found) else ""
     say(f"\n{counted(len(rows), 'run')}: {methods}.{cost} For the evidence, name one run, or add --json.", style="dim")
+    if unexplained := sum(each.outcome != "passed" and not each.suspects and not each.model for each in found):
+        say(
+            f"{counted(unexplained, 'run')} with no evidence. To have a model read them, add --model {SAME}.",
+            style="dim",
+        )
 
 
 def _cost(found: Sequence[Diagnosis]) -> str:

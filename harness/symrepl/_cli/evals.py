@@ -16,9 +16,11 @@ from symrepl._cli.options import AsJson, Jobs
 from symrepl._cli.output import counted, emit, err, percent, say, table
 from symrepl._cli.repair_evals import eval_repair, eval_reproduction
 from symrepl._cli.reruns import spent
+from symrepl._diagnose.contrast import Peers
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, Diagnoses
-from symrepl._evals.attribution import Evaluation, Labelled, evaluate, labelled_in
+from symrepl._evals.attribution import Accuracy, Evaluation, Labelled, Share, evaluate, labelled_in
 from symrepl._fork.limits import Limits
+from symrepl._trace import Trace
 
 
 def attribution(
@@ -38,10 +40,12 @@ def attribution(
     if COUNTERFACTUAL in methods:
         raise SymreplError("counterfactual forks a program, and labelled logs have none. Choose another --method.")
     errors = Errors()
-    logs, wanted = _labelled(paths, errors), list[str | None](dict.fromkeys(methods)) or [None]
+    runs = list(errors.skip(labelled_in(paths)))
+    logs, wanted = _labelled(runs), list[str | None](dict.fromkeys(methods)) or [None]
     with call_progress() as on_call, Diagnoses(model, limits, workers, on_call) as diagnoses:
         for method in wanted:
             diagnoses.require(method)
+        diagnoses.peers = Peers(run for run in runs if isinstance(run, Trace))
         scored = [evaluate(method, logs, k, diagnoses) for method in wanted]
     for error in (error for each in scored for error in each.errors):
         say(error, to=err)
@@ -53,8 +57,7 @@ def attribution(
     return errors.status()
 
 
-def _labelled(paths: list[Path], errors: Errors) -> list[Labelled]:
-    runs = list(errors.skip(labelled_in(paths)))
+def _labelled(runs: Sequence[Labelled | Trace]) -> list[Labelled]:
     logs = [run for run in runs if isinstance(run, Labelled)]
     if not logs:
         raise SymreplError(
@@ -73,16 +76,17 @@ def _labelled(paths: list[Path], errors: Errors) -> list[Labelled]:
 def _show(scored: Sequence[Evaluation]) -> None:
     first = scored[0]
     table(
-        ["method", "agent", "step", f"within {first.k}", "top 3"],
-        (
-            [each.method, *(percent(s.value, s.interval) for s in (each.agent, each.step, each.within, each.top_3))]
-            for each in (*scored, *first.baselines)
-        ),
+        ["method", "agent", "step", f"within {first.k}", "top 3", "answers", "then right"],
+        ([each.method, *(percent(s.value, s.interval) for s in _shares(each))] for each in (*scored, *first.baselines)),
     )
     say(f"\n{counted(first.logs, 'labelled log')}, scored by equality, with 95% Wilson intervals.")
     for each in scored:
-        lost = f"; no answer on {counted(len(each.errors), 'log')}, counted as wrong" if each.errors else ""
+        lost = f"; an error on {counted(len(each.errors), 'log')}, counted as wrong" if each.errors else ""
         say(f"{each.method}: ", f"{spent(each.cost)} of {each.model}" if each.model else "no model call", lost, ".")
+
+
+def _shares(each: Accuracy) -> list[Share]:
+    return [each.agent, each.step, each.within, each.top_3, each.answered, each.right_when_answered]
 
 
 EVALS = {"attribution": attribution, "repair": eval_repair, "reproduction": eval_reproduction, "context": scores}

@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from symrepl._analyst import Listener, Model, NoAnswerError, UnreachableError
+from symrepl._analyst import HOW_TO_CHOOSE, Listener, Model, NoAnswerError, UnreachableError
 from symrepl._analyst.journal import Journal
 from symrepl._analyst.models import BYTES_PER_TOKEN
+from symrepl._analyst.recording import on_record
 from symrepl._base.defaults import CONTEXT_WINDOW, MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
+from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import read_bundle
 from symrepl._diagnose import rules
-from symrepl._diagnose.judges import JUDGES
+from symrepl._diagnose.contrast import Contrast, Peers
+from symrepl._diagnose.judges import JUDGES, judge
 from symrepl._diagnose.judges.log import log_of
-from symrepl._diagnose.judges.recorded import judge_on_record
-from symrepl._diagnose.suspect import Suspect
+from symrepl._diagnose.suspect import Suspect, placed
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks
 from symrepl._fork.limits import Limits
+from symrepl._runner.own_functions import own_entry
 from symrepl._runner.pool import Pool
-from symrepl._store.runs import RunName, load
+from symrepl._store.runs import RunName, file_of, load, load_all, path_of
 from symrepl._trace import Outcome, Trace
 from symrepl._trace.graph import dependencies
 
@@ -37,12 +43,13 @@ if TYPE_CHECKING:
 
 RULES, COUNTERFACTUAL = "rules", "counterfactual"
 METHODS = (RULES, *JUDGES, COUNTERFACTUAL)
-_LONG_LOG = 25_000
-"""Tokens. A judge settles early on a long log, and sending it back to a short one makes it worse."""
+_MOST_NEIGHBOURS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:
+    """What one method found in one run."""
+
     id: str
     source: str
     outcome: Outcome
@@ -50,8 +57,13 @@ class Diagnosis:
     chosen_because: str | None = None
     """Why the default took this method; None where it was asked for."""
     suspects: tuple[Suspect, ...]
-    """Best first."""
+    """Best first; empty where there is no evidence."""
     symptoms: tuple[Symptom, ...]
+    reason: str | None = None
+    """Why the check, or a person, failed the run."""
+    contrast: Contrast = field(default_factory=Contrast)
+    ruled_out: tuple[str, ...] = ()
+    """What the rules looked for and did not find."""
     model: str | None = None
     cost: Cost = Cost()
     """Of the whole diagnosis, over every time that it was resumed."""
@@ -73,6 +85,7 @@ def diagnose(
     run: RunName,
     method: str | None = None,
     *,
+    peers: Iterable[RunName] = (),
     model: str | None = None,
     context_window: int = CONTEXT_WINDOW,
     allow: Iterable[str] = (),
@@ -84,13 +97,29 @@ def diagnose(
 ) -> Diagnosis:
     """Name the steps likeliest to be at fault in one run: a bundle, another tool's trace, or a `Trace`.
 
-    With no `method`, it uses the rules or, where `model` or the settings name one, a judge that suits the run's
-    length. Only `"counterfactual"` runs the program; `allow`, `check`, `timeout` and `jobs` are for its forks.
+    With no `method`, it uses the rules or, where `model` or the settings name one, a judge. The run is contrasted with
+    passing runs of its task among `peers` and beside it. Only `"counterfactual"` runs the program; `allow`, `check`,
+    `timeout` and `jobs` are for its forks.
     """
     limits = Limits.of(allow, check, calls_for(method, max_calls), max_tokens, timeout)
     with Diagnoses(Model.chosen(model, context_window), limits, jobs) as diagnoses:
         diagnoses.require(method)
-        return diagnoses.of(load(run), method)
+        trace, named = load(run), [peers] if isinstance(peers, str | os.PathLike | Trace) else peers
+        given = (each for peer in named for each in ([peer] if isinstance(peer, Trace) else load_all(peer)))
+        diagnoses.peers = Peers(itertools.chain(given, neighbours([path_of(run)])))
+        return diagnoses.of(trace, method)
+
+
+def neighbours(named: Iterable[Path]) -> Iterator[Trace]:
+    """The other runs of a file of which one was named, and the newest bundles in the folder of a named bundle."""
+    files = [(path, file_of(path)) for path in named]
+    places = {file for path, file in files if file != path}
+    for folder in {file.parent for _, file in files if file.suffix == SUFFIX and file.is_file()}:
+        # A bundle's name begins with its function's, and goes on with its date.
+        for start in {file.name.partition("-")[0] for _, file in files if file.parent == folder}:
+            bundles = sorted(folder.glob(f"*{SUFFIX}"), key=lambda each: (each.name.startswith(start), each.name))
+            places.update(bundles[-_MOST_NEIGHBOURS:])
+    return load_all(*sorted(places - {path for path, _ in files}), on_error=lambda error: None)
 
 
 def calls_for(method: str | None, asked: int | None) -> int:
@@ -114,6 +143,8 @@ class Diagnoses:
     ) -> None:
         self._pool = Pool(workers)
         self.model = model
+        self.peers = Peers()
+        """The runs that each failure is contrasted with."""
         self.paid: list[Cost] = []
         """Each call of a judge, also those of a diagnosis that ended in an error."""
         self._limits = limits
@@ -140,10 +171,7 @@ class Diagnoses:
         if method not in (None, *METHODS):
             raise SymreplError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
         if method in JUDGES and self.model is None:
-            raise SymreplError(
-                f"--method {method} asks a model, and none is set. Add --model anthropic:NAME or --model "
-                "openai:NAME, or set SYMREPL_MODEL. --method rules needs no model."
-            )
+            raise SymreplError(f"--method {method} asks a model, and none is set. {HOW_TO_CHOOSE}")
         if self.model is not None and method != RULES:
             self.model.client_class()
 
@@ -160,7 +188,7 @@ class Diagnoses:
         yield from (future.result() for future in running)
 
     def of(self, trace: Trace, method: str | None) -> Diagnosis:
-        symptoms = find_symptoms(trace)
+        symptoms, contrast = find_symptoms(trace), self.peers.contrast(trace)
         found = Diagnosis(
             id=trace.id,
             source=trace.source,
@@ -168,6 +196,8 @@ class Diagnoses:
             method=RULES,
             suspects=(),
             symptoms=symptoms,
+            reason=trace.reason,
+            contrast=contrast,
             notes=trace.notes,
         )
         if method == COUNTERFACTUAL:
@@ -178,7 +208,8 @@ class Diagnoses:
             method, because = self._default(trace)
             found = replace(found, chosen_because=because)
         if method == RULES:
-            return replace(found, suspects=rules.suspects(trace, symptoms))
+            suspects = rules.suspects(trace, symptoms, contrast)
+            return replace(found, suspects=suspects, ruled_out=rules.ruled_out(trace, symptoms, contrast))
         return self._by_judge(trace, found, method)
 
     def _caught(self, trace: Trace, method: str | None) -> tuple[Trace, Diagnosis | SymreplError]:
@@ -203,9 +234,9 @@ class Diagnoses:
             return RULES, "the run passed, so no model was asked"
         size = log_of(trace, ()).size
         tokens = f"about {size / BYTES_PER_TOKEN:,.0f} tokens"
-        if size > min(_LONG_LOG * BYTES_PER_TOKEN, 0.8 * self.model.room):
-            return "continual", f"the log is long, {tokens}"
-        return "all-at-once", f"the log is short, {tokens}"
+        if size > 0.8 * self.model.room:
+            return "continual", f"the log nearly fills the window, with {tokens}"
+        return "weigh", f"the log fits the window, with {tokens}"
 
     def _by_judge(self, trace: Trace, found: Diagnosis, method: str) -> Diagnosis:
         assert self.model is not None
@@ -215,20 +246,17 @@ class Diagnoses:
             self.paid.append(cost)
             self._on_call(trace, cost)
 
-        listener = Listener(before_call=self._unless_stopping, on_call=on_call)
         journal = Journal(load_settings().dir / "unfinished", (trace.id, method, model))
         self._journals.append(journal)
-        log, budget = log_of(trace, found.symptoms), self._limits.budget
-        judged, bundle = judge_on_record(method, log, model, budget, journal, listener, about=trace.id)
-        graph = dependencies(trace)
-        answer = max((entry.index for entry in log.entries if entry.acts), default=0)
+        listener = Listener(before_call=self._unless_stopping, on_call=on_call, on_answer=journal.add)
+        # Earlier answers are among the run's arguments, so a resumed diagnosis replays on its own too.
+        arguments = (method, log_of(trace, found.symptoms, found.contrast), model, self._limits.budget, journal.read())
+        tags = (f"method={method}", f"trace={trace.id}")
+        judged, bundle = on_record(functools.partial(judge, listener=listener), own_entry("judge"), arguments, tags)
         return replace(
             found,
             method=method,
-            suspects=tuple(
-                replace(suspect, agent=trace.steps[suspect.step].agent, path=graph.path(suspect.step, answer))
-                for suspect in judged.suspects
-            ),
+            suspects=placed(judged.suspects, trace, dependencies(trace)),
             model=str(model),
             cost=judged.spent + judged.reused,
             reused=judged.reused,
@@ -251,7 +279,9 @@ class Diagnoses:
             except NoAnswerError as error:
                 found = replace(found, notes=(*found.notes, f"The rules alone guided the search. {error}"))
         guides = {suspect.step: suspect for suspect in found.suspects}
-        guides |= {each.step: each for each in rules.suspects(trace, found.symptoms) if each.step not in guides}
+        guides |= {
+            each.step: each for each in rules.suspects(trace, found.symptoms, found.contrast) if each.step not in guides
+        }
         limits = replace(self._limits, budget=self._limits.budget - found.cost + found.reused)
         forks = Forks(bundle, self._pool, limits, for_verdict=True)
         lock_in = locate(forks, trace, tuple(guides.values()), self._on_trial)

@@ -18,7 +18,7 @@ TOP = 3
 
 @dataclass(frozen=True)
 class Labelled:
-    """A method gets `trace` alone."""
+    """A log and its label. A method gets `trace` alone."""
 
     trace: Trace
     label: Label
@@ -36,6 +36,8 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Share:
+    """A share of the logs."""
+
     value: float
     hits: int | None = None
     interval: tuple[float, float] | None = None
@@ -44,6 +46,8 @@ class Share:
 
 @dataclass(frozen=True, kw_only=True)
 class Accuracy:
+    """How one method or baseline scores."""
+
     method: str
     logs: int
     agent: Share
@@ -52,10 +56,16 @@ class Accuracy:
     """The first step named is at most `k` from the label."""
     k: int
     top_3: Share
+    answered: Share
+    """The logs on which it names a suspect."""
+    right_when_answered: Share
+    """Of those, the logs on which the first is the labelled step."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Accuracy):
+    """A method's accuracy, with its cost and the baselines."""
+
     model: str | None
     cost: Cost
     errors: tuple[str, ...]
@@ -97,7 +107,9 @@ def labelled_in(paths: Iterable[Path]) -> Iterator[Labelled | Trace | SymreplErr
 def score(method: str, logs: Sequence[Labelled], named: Sequence[Sequence[int]], k: int) -> Accuracy:
     """`named` has each log's suspects, best first. Only equal is right, and naming nothing is wrong."""
     hits = [_hits(log, steps, k) for log, steps in zip(logs, named, strict=True)]
-    rates = (Rate(sum(column), len(logs)) for column in zip(*hits, strict=True))
+    answered = sum(map(bool, named))
+    rates = [Rate(sum(column), len(logs)) for column in zip(*hits, strict=True)]
+    rates += [Rate(answered, len(logs)), Rate(rates[1].passed, answered)]
     return _accuracy(method, len(logs), k, (Share(rate.value, rate.passed, rate.interval) for rate in rates))
 
 
@@ -145,10 +157,10 @@ def _by_chance(logs: Sequence[Labelled], k: int) -> Accuracy:
     for log in logs:
         hits = [_hits(log, [step.index], k) for step in log.trace.steps] or [_hits(log, [], k)]
         agent, step, within, _ = map(fmean, zip(*hits, strict=True))
-        means.append((agent, step, within, step * min(TOP, len(hits))))
+        means.append((agent, step, within, step * min(TOP, len(hits)), 1, step))
     return _accuracy("a random step", len(logs), k, (Share(fmean(column)) for column in zip(*means, strict=True)))
 
 
 def _accuracy(method: str, logs: int, k: int, shares: Iterable[Share]) -> Accuracy:
-    agent, step, within, top = shares
-    return Accuracy(method=method, logs=logs, agent=agent, step=step, within=within, k=k, top_3=top)
+    names = ("agent", "step", "within", "top_3", "answered", "right_when_answered")
+    return Accuracy(method=method, logs=logs, k=k, **dict(zip(names, shares, strict=True)))

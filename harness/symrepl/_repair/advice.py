@@ -8,7 +8,8 @@ from pydantic import Field
 
 from symrepl._analyst import Analyst, Listener, Model, NoAnswerError, Prompt, Shape, UnusableError
 from symrepl._analyst.prompts import fenced
-from symrepl._diagnose.judges.log import Log, fitted, within
+from symrepl._base.text import abridge
+from symrepl._diagnose.judges.log import Log, fitted
 from symrepl._engine.plan import Cost
 from symrepl._repair.hints import templates
 
@@ -48,7 +49,7 @@ def advise(role: Role, log: Log, steps: Sequence[int], model: Model, budget: Cos
     """The entry of an analysis bundle. `steps` can take a hint; a reflection or critique is for the first."""
     instructions = templates.render("adviser", role=role)
     question = templates.render("advise", role=role, symptoms=log.symptoms, steps=steps)
-    opening = fenced("task", within(log.task, model.room // 8))
+    opening = fenced("task", abridge(log.task, model.room // 8))
     room = model.room - Prompt(instructions, (opening,), (question,)).size
     prompt = Prompt(instructions, (opening, *fitted(log.entries, room)), (question,))
     with Analyst(model, budget, {}, Listener()) as analyst:

@@ -4,18 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from symrepl._analyst import Analyst, Answer, Listener, Model
-from symrepl._diagnose.judges.all_at_once import all_at_once
-from symrepl._diagnose.judges.binary_search import binary_search
 from symrepl._diagnose.judges.case import Case
 from symrepl._diagnose.judges.continual import continual
 from symrepl._diagnose.judges.log import Log
-from symrepl._diagnose.judges.step_by_step import step_by_step
+from symrepl._diagnose.judges.methods import all_at_once, binary_search, step_by_step, weigh
 from symrepl._diagnose.suspect import Suspect
 from symrepl._engine.plan import Cost
 
 __all__ = ["JUDGES", "Judgement", "judge"]
 
 JUDGES: Mapping[str, Callable[[Case], tuple[Suspect, ...]]] = {
+    "weigh": weigh,
     "all-at-once": all_at_once,
     "step-by-step": step_by_step,
     "binary-search": binary_search,
@@ -25,6 +24,8 @@ JUDGES: Mapping[str, Callable[[Case], tuple[Suspect, ...]]] = {
 
 @dataclass(frozen=True)
 class Judgement:
+    """What a judge found, and what that cost."""
+
     suspects: tuple[Suspect, ...]
     notes: tuple[str, ...]
     spent: Cost

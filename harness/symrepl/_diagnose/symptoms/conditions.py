@@ -1,18 +1,14 @@
 """Unresolved condition: an error, a timeout or an empty result that nothing made good."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from symrepl._diagnose.symptoms.events import CODE, Event, Result, Turn, signature
+from symrepl._diagnose.symptoms.events import CODE, Event, Heard, Result, Turn, signature
 from symrepl._diagnose.symptoms.next_call import Situation, situations
 from symrepl._diagnose.symptoms.symptom import Symptom
 from symrepl._diagnose.symptoms.text import quoted
 from symrepl._trace import as_text
 
-_ADMITTED = re.compile(
-    r"\b(?:no|not|unable|cannot|fail\w*|error|sorry|unfortunately|issue|unavailable)\b|n't\b", re.IGNORECASE
-)
 _RECOVERY = 12
 """Within how many events a success with other arguments counts as the failed call put right."""
 
@@ -54,18 +50,17 @@ def _wrong_calls(events: Sequence[Event]) -> Iterator[Symptom]:
 
 
 def _went_on(events: Sequence[Event]) -> Iterator[Symptom]:
-    for turn, situation, failure in passed_over(events):
-        admitted = admits_failure(turn)
-        if admitted and not turn.last:
-            continue  # It said so to someone who could still answer.
-        ignored = "ignored-error" if failure.error else "ignored-empty-result"
+    last_heard = max((event.step for event in events if isinstance(event, Heard) and event.agent is None), default=0)
+    for turn, situation, failure in _passed_over(events):
+        if not turn.acts and (turn.step < last_heard or not turn.last):
+            continue  # It spoke to someone who could still answer.
         yield Symptom(
             step=turn.step,
             category="unresolved-condition",
-            rule="gave-up" if admitted else ignored,
+            rule="ignored-error" if failure.error else "ignored-empty-result",
             evidence=f"{describe(failure)}, and the agent went on with {quoted(_said(turn), 80)}.",
             instruction=retry(failure, turn, situation),
-            confidence=(0.6 if turn.acts or admitted else 0.8) - (0 if failure.error else 0.25),
+            confidence=(0.6 if turn.acts else 0.7) - (0 if failure.error else 0.25),
         )
 
 
@@ -97,7 +92,7 @@ def unresolved(events: Sequence[Event]) -> list[Result]:
     return standing[::-1]
 
 
-def passed_over(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation, Result]]:
+def _passed_over(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation, Result]]:
     """For each standing failure, its agent's first turn after it that does not try again."""
     failures = unresolved(events)[::-1]
     waiting: defaultdict[str | None, dict[str, Result]] = defaultdict(dict)
@@ -112,10 +107,6 @@ def passed_over(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation, Resu
             # Another call on the way to a new try is not going on without the result.
             if not turn.calls or last_try.get((turn.agent, name), -1) <= turn.step:
                 yield turn, situation, waiting[turn.agent].pop(name)
-
-
-def admits_failure(turn: Turn) -> bool:
-    return not turn.acts and _ADMITTED.search(turn.text) is not None
 
 
 def describe(failure: Result) -> str:

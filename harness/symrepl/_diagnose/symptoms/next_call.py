@@ -36,6 +36,8 @@ _stems = lru_cache(maxsize=1024)(words)
 
 
 class Fit(NamedTuple):
+    """How well a tool suits what an agent was asked."""
+
     tool: ToolSpec
     asked: int
     """How many words the tool shares with the request, beyond those of tools that were already used."""
@@ -91,6 +93,11 @@ class Situation:
     def call_now(self, tool: ToolSpec) -> str:
         given = " and ".join(f'{name} "{value}"' for name, value in self.arguments(tool).items())
         return call_now(tool.name, given)
+
+    def fitting_call(self, tools: Sequence[ToolSpec]) -> str | None:
+        """The instruction to call an unused tool, if the request or a result leads to one."""
+        fit = self.best_unused(tools)
+        return self.call_now(fit.tool) if fit and (fit.asked or fit.led) else None
 
     def next_page(self) -> tuple[str, str, str] | None:
         """Tool, parameter and address of the latest page's one link that best fits the rest of the request."""

@@ -29,13 +29,8 @@ def repeated_calls(events: Sequence[Event]) -> Iterator[Symptom]:
         if turn.step in repeats:
             before, again = repeats[turn.step]
             call = next((str(call) for call in turn.calls if call.name == again.name), turn.text)
-            fit = situation.best_unused(turn.tools)
-            if again.error:
-                advance = "Change the arguments or use another tool."
-            elif fit and (fit.asked or fit.led):
-                advance = situation.call_now(fit.tool)
-            else:
-                advance = "Use the result that you already have."
+            advance = situation.fitting_call(turn.tools) or "Use the result that you already have."
+            advance = "Change the arguments or use another tool." if again.error else advance
             yield Symptom(
                 step=turn.step,
                 category="stalled-progress",

@@ -114,8 +114,8 @@ def _unsupported(turn: Turn, situation: Situation, call: ToolCall | None, value:
             instruction = situation.call_now(fit.tool)
         else:
             instruction = f"Call the tool `{call.name}` only with values copied from the task or a tool's result."
-    elif (fit := situation.best_unused(turn.tools)) and (fit.asked or fit.led):
-        instruction = situation.call_now(fit.tool)
+    elif fitting := situation.fitting_call(turn.tools):
+        instruction = fitting
     elif situation.results:
         instruction = f"Answer from the result of `{situation.results[-1].name}`. Copy its values exactly."
     where = f"The call to `{call.name}` has" if call else "The reply states"

@@ -29,5 +29,7 @@ class Symptom:
 
 
 class Detector(Protocol):
+    """A rule that finds one kind of symptom."""
+
     def __call__(self, events: Sequence[Event]) -> Iterator[Symptom]:
         """Yield symptoms in step order, from the run's events alone."""

@@ -2,6 +2,8 @@
 
 import re
 
+from symrepl._base.text import one_line, stem
+
 CODE_BLOCK = re.compile(r"```[ \t]*(\w*+)[^\n`]*\n(.*?)```", re.DOTALL)
 WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
 
@@ -18,7 +20,7 @@ _COMMON = frozenset(
 def words(text: str) -> set[str]:
     """The stems of the words that carry meaning; `getOrder` and `get_orders` both give "order"."""
     found = {word.lower() for word in WORD.findall(text)} - _COMMON
-    return {re.sub(r"(?<=\w{3})(?:ing|ed|es|e|s)$", "", word) for word in found if len(word) > 2}
+    return {stem(word) for word in found if len(word) > 2}
 
 
 def prose(text: str) -> str:
@@ -28,8 +30,7 @@ def prose(text: str) -> str:
 
 def quoted(text: str, limit: int = 120) -> str:
     """The text on one line between quotation marks, cut to a length that suits a sentence."""
-    line = " ".join(text[: limit * 4].split())
-    return f'"{line}"' if len(line) <= limit else f'"{line[:limit].rstrip()}…"'
+    return f'"{one_line(text, limit)}"'
 
 
 def with_one_stop(sentence: str) -> str:
