@@ -5,8 +5,7 @@ import random
 
 import pytest
 
-from symrepl._bundle.parts import Packer
-from symrepl._bundle.unpacking import Unpacker, whole
+from symrepl._bundle.parts import Packer, Unpacker, whole
 from symrepl._engine.record.bodies import Bodies
 
 
@@ -28,7 +27,7 @@ def test_any_sequence_of_bodies_is_parsed_and_stored_as_it_was_sent(key):
         body = bodies.parse(content)
         packed = packer.request(body)
         for part in packer.take_new():
-            unpacker.add(part, 0)
+            unpacker.add(json.loads(part)["value"], part)
         assert json.dumps(whole(unpacker.request(packed))) == json.dumps(json.loads(content))
         first, shared = body[key][0], shared + (body[key][0] is first)
     assert shared > 100

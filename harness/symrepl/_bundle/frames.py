@@ -31,19 +31,21 @@ def _length_check(length: int) -> int:
 
 
 class FrameWriter:
-    def __init__(self, file: BinaryIO, checksum: int = 0) -> None:
+    """Writes frames into a new file, or `after` those that a reader has gone through."""
+
+    def __init__(self, file: BinaryIO, after: "FrameReader | None" = None) -> None:
         self._file = file
-        self._checksum = checksum
+        self._checksum = after.checksum if after else 0
         self._stream = zstandard.ZstdCompressor(level=_LEVEL).compressobj()
         self._flag = _NEW_STREAM
-        self._total = 0
+        self._room = MAX_BUNDLE_BYTES - (after.total if after else _ROOM_FOR_LABELS)
         self._pending = b"" if file.tell() else MAGIC + bytes([VERSION])
 
     def write(self, content: bytes) -> None:
         if len(content) > MAX_FRAME_BYTES:
             raise ValueError(f"one step holds more than {MAX_FRAME_BYTES // 2**20} MiB")
-        self._total += len(content)
-        if self._total > MAX_BUNDLE_BYTES - _ROOM_FOR_LABELS:
+        self._room -= len(content)
+        if self._room < 0:
             raise ValueError(f"the run holds more than {MAX_BUNDLE_BYTES // 2**30} GiB")
         payload = self._stream.compress(content) + self._stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
         length = len(payload) | self._flag
@@ -63,10 +65,10 @@ class FrameReader:
         self._path = path
         self._check_signature(file.read(len(MAGIC) + 1))
         self.end = file.tell()
-        self.checksum = 0
+        self.checksum = self.total = 0
 
     def __iter__(self) -> Iterator[bytes]:
-        stream, total = zstandard.ZstdDecompressor().decompressobj(), 0
+        stream = zstandard.ZstdDecompressor().decompressobj()
         while len(head := self._file.read(_HEAD.size)) == _HEAD.size:
             length, length_check, checksum = _HEAD.unpack(head)
             size = length & ~_NEW_STREAM
@@ -78,8 +80,8 @@ class FrameReader:
                 raise self.corrupt("a checksum does not match")
             if length & _NEW_STREAM:
                 stream = zstandard.ZstdDecompressor().decompressobj()
-            content = self._decompress(stream, payload, min(MAX_FRAME_BYTES, MAX_BUNDLE_BYTES - total))
-            total += len(content)
+            content = self._decompress(stream, payload, min(MAX_FRAME_BYTES, MAX_BUNDLE_BYTES - self.total))
+            self.total += len(content)
             yield content
             self.end, self.checksum = self._file.tell(), checksum
 

@@ -27,7 +27,7 @@ def matches(text: str, patterns: Patterns) -> Iterator[Match]:
     if re.fullmatch(_INLINE_FILE, text):
         return
     position = 0
-    for start, end in [(0, len(text))] if _is_json(text) else _json_lines(text):
+    for start, end in json_spans(text):
         yield from _in_prose(text, position, start, patterns)
         for string in re.compile(_STRING).finditer(text, start, end):
             yield from _moved(in_escaped(string[1], patterns), string.start(1))
@@ -44,7 +44,10 @@ def in_escaped(text: str, patterns: Patterns) -> list[Match]:
     return [(places[start], places[end], name, said) for start, end, name, said in found]
 
 
-def _json_lines(text: str) -> list[tuple[int, int]]:
+def json_spans(text: str) -> list[tuple[int, int]]:
+    """Where a text is JSON: all of it, or its lines and events that are."""
+    if _is_json(text):
+        return [(0, len(text))]
     return [line.span(1) for line in re.finditer(_JSON_LINE, text) if _is_json(line[1])]
 
 

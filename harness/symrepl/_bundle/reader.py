@@ -14,7 +14,8 @@ from typing import Any, BinaryIO
 from pydantic import TypeAdapter, ValidationError
 
 from symrepl._base.errors import SymreplError
-from symrepl._bundle.frames import MAX_BUNDLE_BYTES, FrameReader, newer, too_large
+from symrepl._bundle.frames import FrameReader, newer, too_large
+from symrepl._bundle.parts import TooLargeError, Unpacker, whole
 from symrepl._bundle.records import (
     RECORD_TYPES,
     About,
@@ -27,18 +28,15 @@ from symrepl._bundle.records import (
     Record,
     Request,
     Traffic,
+    check_limits,
     is_step,
 )
 from symrepl._bundle.secrets import Secrets
-from symrepl._bundle.unpacking import Unpacker, check_nesting, whole
 from symrepl._bundle.writer import BundleWriter, lock
 from symrepl._trace import Json, Outcome
 
 validator: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 Sieve = Callable[[Iterable[bytes]], Iterable[bytes]]
-_MAX_REPEATED_BYTES = 4 * MAX_BUNDLE_BYTES
-_EARLIEST, _LATEST = -1e10, 1e11
-"""Seconds that any calendar library can show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +91,15 @@ class Bundle:
         checked = self.finish.reason if self.finish and self.finish.outcome == self.outcome else None
         return (self.label and self.label.reason) or checked
 
+    def records(self) -> Iterator[Record]:
+        """In an order in which they can be written again."""
+        yield from (self.header, self.about)
+        for call in self.calls:
+            yield from filter(None, (replace(call.begin, request=call.request), call.end))
+        for each in self.traffic:
+            yield replace(each, request=replace(each.request, body=whole(each.request.body)))
+        yield from filter(None, (*self.draws, self.finish, self.label))
+
     def enclosing(self, call: Call) -> Iterator[Call]:
         """The tools inside which a call was made, innermost first."""
         while call.begin.within is not None:
@@ -114,8 +121,24 @@ def append_label(path: Path, label: Label) -> Bundle:
         bundle = _assemble(path, frames)
         file.seek(frames.end)
         file.truncate()  # Only ever the half frame of a killed process.
-        BundleWriter(file, Secrets(), frames.checksum).write(label)
+        BundleWriter(file, Secrets(), after=frames).write(label)
     return replace(bundle, label=label)
+
+
+def redacted(bundle: Bundle, secrets: Secrets) -> Bundle:
+    """The bundle as it would have been written with these secrets known."""
+    writer = BundleWriter(file := io.BytesIO(), secrets)
+    for record in bundle.records():
+        writer.write(record)
+    file.seek(0)
+    return _assemble(bundle.path, FrameReader(file, bundle.path))
+
+
+def write_copy(bundle: Bundle, path: Path) -> None:
+    """No file may be at `path`. Earlier labels, and records that this version does not know, are not copied."""
+    with contextlib.closing(BundleWriter.create(path, Secrets())) as writer:
+        for record in bundle.records():
+            writer.write(record)
 
 
 @contextlib.contextmanager
@@ -158,25 +181,23 @@ def _assemble(path: Path, frames: FrameReader, sieve: Sieve = iter) -> Bundle:
 
 
 def _records(path: Path, frames: FrameReader, sieve: Sieve) -> Iterator[Record]:
-    parts, repeated = Unpacker(), 0
+    parts = Unpacker()
     for content in sieve(frames):
         try:
             for line in io.BytesIO(content):  # One at a time: a list of a frame's lines can be many times its size.
                 fields = json.loads(line.decode(errors="surrogatepass"))
                 name = fields["type"]
                 if name == "part":
-                    parts.add(fields["value"], len(line))
+                    parts.add(fields["value"], line)
                 elif name in RECORD_TYPES:
                     record = validator(RECORD_TYPES[name]).validate_python(_unpacked(name, fields, parts))
-                    _check(record)
-                    referred = parts.take_referred()
-                    # A model's messages are parsed once, however many requests repeat them.
-                    repeated += 0 if isinstance(record, Begin) and record.request.kind == "model" else referred
-                    if referred > MAX_BUNDLE_BYTES or repeated > _MAX_REPEATED_BYTES:
-                        raise too_large(path)
+                    check_limits(record)
+                    parts.end_record(isinstance(record, Begin) and record.request.kind == "model")
                     yield record
                 elif fields.get("skippable") is not True:
                     raise newer(path, f"it needs a record of the type {str(name)[:40]!r}")
+        except TooLargeError:
+            raise too_large(path) from None
         except ValidationError as error:
             place = ".".join(map(str, error.errors()[0]["loc"]))
             if error.errors()[0]["type"] == "literal_error":
@@ -195,20 +216,3 @@ def _unpacked(name: str, fields: dict[str, Json], parts: Unpacker) -> Json:
     elif name == "finish":
         fields["result"] = parts.value(fields.get("result"))
     return fields
-
-
-def _check(record: Record) -> None:
-    """What the fields' types leave open. The nesting of packed values is checked as they are unpacked."""
-    seconds = [getattr(record, "time", 0)]
-    match record:
-        case Header():
-            check_nesting([record.args, record.kwargs, record.expected])
-            seconds += [record.started, record.setting.clock]
-            if not 0 <= (record.setting.hash_seed or 0) < 2**32:
-                raise ValueError("the hash seed is out of range")
-        case End() | Traffic():
-            check_nesting(record.result.raised)
-        case Finish():
-            check_nesting(record.raised)
-    if not all(_EARLIEST < each < _LATEST for each in seconds):
-        raise ValueError("a time is out of range")

@@ -1,14 +1,18 @@
 """The records of a bundle. On disk each is a line of JSON, without the fields that have their default."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import field
 from typing import Literal
 
 from symrepl._base.frozen import Frozen
 from symrepl._base.terms import Effect, Json, Origin, Outcome, Parent
+from symrepl._bundle.parts import check_nesting
 
 CallKind = Literal["model", "tool", "code", "human", "http", "internal", "browser"]
 Keep = Literal["all", "failures"]
+_EARLIEST, _LATEST = -1e10, 1e11
+"""Seconds that any calendar library can show."""
 Match = Literal["exact", "contains"]
 Source = tuple[str, str, str]
 """A `read` tool's name, a file that it depends on (empty for its own code), and that one's digest."""
@@ -202,3 +206,20 @@ RECORD_TYPES: dict[str, type[Record]] = {
 def is_step(request: Request, within: int | None) -> bool:
     """Effects inside a tool belong to that tool, but a person's answer is worth a step wherever it was asked for."""
     return request.kind == "human" or (within is None and request.kind in ("model", "tool", "code"))
+
+
+def check_limits(record: Record) -> None:
+    """What the fields' types leave open, for writer and reader alike. Packed values are checked as they are packed."""
+    seconds = [getattr(record, "time", 0)]
+    match record:
+        case Header():
+            check_nesting([record.args, record.kwargs, record.expected])
+            seconds += [record.started, record.setting.clock]
+            if not 0 <= (record.setting.hash_seed or 0) < 2**32:
+                raise ValueError("the hash seed is out of range")
+        case End() | Traffic() if record.result.raised:
+            check_nesting(record.result.raised)
+        case Finish():
+            check_nesting(record.raised)
+    if not _EARLIEST < min(seconds) <= max(seconds) < _LATEST or math.isnan(sum(seconds)):
+        raise ValueError("a time is out of range")

@@ -5,62 +5,58 @@ import bisect
 import contextlib
 import functools
 import hashlib
+import itertools
 import json
 import re
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from symrepl._base.settings import load_settings
 from symrepl._base.terms import Json
-from symrepl._bundle import patterns, shapes
-from symrepl._bundle.environment import MADE_UP_NAME, Environment
+from symrepl._bundle import patterns
+from symrepl._bundle.credentials import (
+    SESSION_COOKIE,
+    SHORT_TEXT,
+    Credential,
+    credentials_in,
+    gunzipped,
+    stored_binary,
+    unescaped,
+)
+from symrepl._bundle.credentials import is_credential as is_credential
+from symrepl._bundle.environment import MADE_UP_NAME, WEBHOOK_NAME, Environment
 from symrepl._bundle.patterns import PLACEHOLDER as PLACEHOLDER
 from symrepl._bundle.values import TAG
 
 MIN_LENGTH = 8
-"""A shorter value would match ordinary words."""
+"""A shorter value could be part of an ordinary word."""
+BASE64 = re.compile(r"(?:(?<=\\[nrt])|(?<![\w+/\\-]))[\w+/-]{12,}={0,2}", re.ASCII)
 
-# For fields and parameters, where `sort_key` or `token` is mostly no secret.
-_CREDENTIAL = (
-    r"(?i:(?:api|secret|secret[_-]?access|private)[_-]?key|passw(?:or)?d"
-    r"|(?:client[_-]?)?secret|(?:access|refresh|id|auth|api|session)[_-]?token)"
-)
-_CREDENTIAL_NAME = re.compile(rf"(?:.*[_-])?{_CREDENTIAL}")
-_CREDENTIAL_CUES = (
-    *("assw", "ecret", "ASSW", "ECRET", "KEY", "TOKEN"),
-    *(end + after for end in ("key", "Key", "oken") for after in '"\\='),
-)
-# A name and its value, in a query and in JSON, which may itself stand in a JSON string.
-_FIELDS_IN_TEXT = (
-    re.compile(r'(?:^|[?&])([\w-]{1,60})=(?=([^&\s"\\]{1,4096}))'),
-    re.compile(r'"([\w-]{1,60})\\?"\s*:\s*(?=\\?"([^"\\\s]+)\\?")'),
-)
-_FIELD_IN_REPR = re.compile(r"\b(\w{1,60})='([^'\s]+)'")
+_UNNAMED = "SYMREPL"
+_NOWHERE = "https://redacted.invalid/"
+_TO_FILL = re.compile(rf"({re.escape(_NOWHERE)})?{PLACEHOLDER.pattern}")
+# As passwords they are hidden only where they stand as one: everywhere, they would take the run's own words with them.
+_ORDINARY = re.compile(r"(?i)[^\W\d]{1,7}|\d{1,7}|.{1,4}|password|postgres|changeme|database|assistant|function")
 # A provider signs these, and refuses the request if one byte differs.
 _SIGNED = ("signature", "encrypted_content")
-_CUES = (*shapes.CUES, *_CREDENTIAL_CUES, *_SIGNED)
-_ANY_CUE = re.compile("|".join(map(re.escape, _CUES)))
-_SHORT_TEXT = 120
-"""Below this, one search for all cues is faster than one for each."""
-_UNNAMED = "SYMREPL"
+_SIGNED_TEXT = re.compile(rf'("(?:{"|".join(_SIGNED)})": ?"[^"]*")')
 # What a class reads back from these would no longer fit it.
 _NO_PROSE = ("datetime", "date", "time", "int", "enum", "text")
-_SIGNED_TEXT = re.compile(rf'("(?:{"|".join(_SIGNED)})": ?"[^"]*")')
-_STREAMED_TEXT = re.compile(r'"(?:content|text|delta|arguments|partial_json|thinking)": ?"((?:[^"\\]|\\.)*)"')
+_PIECE = re.compile(
+    r'"(?!(?:id|object|model|type|role|obfuscation|signature)")(\w+)": ?"((?:[^"\\]++|\\.)*+)"|\ndata: ?+([^{\r\n].*)'
+)
 
 
 def placeholder(name: str) -> str:
-    return f"__redacted_{name}__"
+    """A webhook's is an address, since a replay gives it to an HTTP client."""
+    return f"{_NOWHERE if WEBHOOK_NAME.fullmatch(name) else ''}__redacted_{name}__"
 
 
 def unnamed(text: str) -> str:
     """The text with all placeholders alike, for a comparison that does not tell secrets apart."""
     return PLACEHOLDER.sub("__redacted__", text)
-
-
-@functools.lru_cache(maxsize=4096)
-def is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL_NAME.fullmatch(name))
 
 
 def map_text(value: Json, change: Callable[[str], str]) -> Json:
@@ -71,35 +67,24 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
         return [map_text(item, change) for item in value]
     if not isinstance(value, dict):
         return value
-    if (content := _binary(value)) is not None:
+    if (content := stored_binary(value)) is not None:
         return _changed_binary(content, change)
     signed = _signed_fields(value)
     return {change(key): item if key in signed else map_text(item, change) for key, item in value.items()}
 
 
-def _binary(value: Mapping[str, Json]) -> bytes | None:
-    if value.get(TAG) == "base64" and len(value) == 2:
-        with contextlib.suppress(KeyError, TypeError, ValueError):  # Another tool's data may only look like ours.
-            return base64.b64decode(value["value"], validate=True)
-    return None
-
-
-def _changed_binary(content: bytes, change: Callable[[str], str]) -> Json:
-    text = change(content.decode("latin-1"))
-    return {TAG: "base64", "value": base64.b64encode(text.encode("latin-1", "replace")).decode()}
-
-
-def _signed_fields(fields: Mapping[str, Json]) -> tuple[str, ...]:
-    return _SIGNED if fields.get("type") in ("thinking", "reasoning") else ()
-
-
 class Secrets:
-    """The secrets that one run knows of."""
+    """The secrets that one run knows of: from its variables, and from all that it has been shown so far."""
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
+        """By each spelling of a secret."""
         self._values: dict[str, str] = {}
         self._longest_first: list[str] = []
+        self._in_base64: list[str] = []
+        self._in_place: set[tuple[str, str]] = set()
+        self._dispensable: set[str] = set()
+        """Cookies that no fork waits for, such as a load balancer's."""
         self._let_by: set[str] = set()
         self._clean: set[str] = set()
         """Short texts that hold none of the secrets known so far."""
@@ -113,7 +98,7 @@ class Secrets:
         self.read_environment()
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._names) + len(self._in_place)
 
     def read_environment(self) -> None:
         if (environment := Environment.now()) is self._environment:
@@ -122,110 +107,176 @@ class Secrets:
         for name, value in environment.secrets.items():
             if self._values.get(name) != value:
                 self.learn(value, name)
-                if MADE_UP_NAME.fullmatch(name) and any(each.fullmatch(value) for each in self._patterns.values()):
-                    self._values[name] = value  # However short it is: the pattern will hide it again.
+                if MADE_UP_NAME.fullmatch(name):
+                    self._values[name] = value  # However short it is: what hid the first value will hide this one.
+                elif WEBHOOK_NAME.fullmatch(name):  # A request's name and a server's errors quote the path alone.
+                    for part in re.findall(r"(?<=/)(?=[^?]*\d|[^?]{16})[^?]+", value.partition("://")[2]):
+                        self.learn(part)
+        for value in environment.embedded:
+            self.learn(value)
 
     def learn(self, value: str, name: str | None = None) -> None:
-        if len(value) < MIN_LENGTH or value in self._names or PLACEHOLDER.search(value):
-            return
-        name = _spelt(name) if name else self._name_for(value, _UNNAMED)
-        self._values[name] = value
-        self._clean.clear()
-        for spelling in (value, json.dumps(value)[1:-1], quote(value, safe="", errors="replace")):
-            if spelling not in self._names:
-                self._names[spelling] = name
-                bisect.insort(self._longest_first, spelling, key=lambda secret: -len(secret))
+        """Hide this value from now on, wherever it stands."""
+        if len(value) >= MIN_LENGTH:
+            self._add(value, name)
+
+    def notice(self, value: Json) -> None:
+        """Learn the credentials in a value."""
+        for found in credentials_in(value):
+            self._consider(found)
 
     def redact(self, value: Json) -> Json:
         return self._hide_matches(self.hide_credentials(value))
 
     def hide_credentials(self, value: Json) -> Json:
         """`redact` without the user's patterns, which could match a version or a commit."""
-        if isinstance(value, str):
-            return self._without_credentials(value)
-        for secret in _in_credential_fields(value):
-            self._suspect(secret)
-        return map_text(value, self._without_credentials)
+        if isinstance(value, str) and value in self._clean:
+            return value
+        streams = isinstance(value, dict) and value.get(TAG) == "bytes"
+        if isinstance(text := value.get("value") if streams else value, str) and text.startswith(("data:", "event:")):
+            value = value | {"value": self.redact_stream(text)} if streams else self.redact_stream(text)
+        self.notice(value)
+        return self._hide_in_place(map_text(value, self._hide_for_good))
 
     def hide_known(self, value: Json) -> Json:
         """Like `redact`, but learns nothing."""
-        return self._hide_matches(map_text(value, lambda text: _around_signatures(text, self._hide)))
+        return self._hide_matches(self._hide_in_place(map_text(value, self._hide_unsigned)))
+
+    def redact_stream(self, events: str) -> str:
+        """Catch a secret that a model wrote a token at a time, which no one event holds."""
+        for pieces in _channels(events):
+            said = "".join(events[start:end] for start, end in pieces)
+            self.notice(unescaped(said))
+        return self._hide_in_pieces(events)
+
+    def hide_in_chunks(self, chunks: list[Json]) -> list[Json]:
+        """For what a generator gave: a known secret may run on from one chunk to the next."""
+        text = json.dumps(chunks)
+        return chunks if (hidden := self._hide_in_pieces(text, known_only=True)) is text else json.loads(hidden)
+
+    def fill(self, text: str, names: Collection[str]) -> str:
+        """Put back those of the named secrets that are known here."""
+
+        def known(found: re.Match[str]) -> str:
+            return self._values.get(found[2], found[0]) if found[2] in names else found[0]
+
+        if any(map(text.__contains__, _base64_cores("__redacted_"))):
+            text = _within_base64(text, functools.partial(_TO_FILL.sub, known))
+        return _TO_FILL.sub(known, text) if "__redacted_" in text else text
 
     def missing_patterns(self, names: Iterable[str]) -> list[str]:
         """The patterns that made these placeholders, and are not set here."""
         kinds = {name.rpartition("_SECRET_")[0] for name in names if MADE_UP_NAME.fullmatch(name)}
-        return sorted(kind.lower() for kind in kinds - {_UNNAMED, *map(_kind_of, self._patterns)})
+        missing = kinds - {*map(_kind_of, self._patterns)}
+        return sorted(kind.lower() for kind in missing if not kind.startswith(_UNNAMED))
 
     def may_be_in(self, document: str) -> bool:
         """A quick look at a whole file of JSON, which spares most files a walk through their values."""
-        return bool(self._patterns) or self._replace(document) != document
+        return bool(self._patterns) or any(credentials_in(document)) or self._hide(document) != document
 
-    def _suspect(self, value: str) -> None:
-        """A password that the task itself gave is on the disk already, and hiding it now would only block forks."""
-        if value not in self._names and not any(value in text for text in self._let_by):
-            self.learn(value)
+    def _consider(self, found: Credential) -> None:
+        name, value, is_cookie = found
+        if value in self._names or "__redacted_" in value or (name and self._holds_a_secret(value)):
+            return
+        if (len(value) < MIN_LENGTH and not name) or _ORDINARY.fullmatch(value):
+            self._in_place.add((name, value))
+            self._clean.clear()
+        elif is_cookie:
+            self._add(value, self._name_for(value, f"{_UNNAMED}_COOKIE_{_kind_of(name)}"))
+            if not SESSION_COOKIE.search(name):
+                self._dispensable.add(self._names[value])
+        elif not (name and self._is_on_disk(value)):
+            self._add(value, None)
 
-    def redact_stream(self, events: str) -> str:
-        """Catch a secret that a model wrote a token at a time, which no one event holds."""
-        pieces = list(_STREAMED_TEXT.finditer(events))
-        said = "".join(piece[1] for piece in pieces)
-        for secret in shapes.shaped(said):
-            self.learn(secret)
-        matches = patterns.in_escaped(said, self._patterns) if self._patterns else []
-        if self._hide(said) == said and not matches:
-            return events
-        letters = list(said)
-        for secret in self._longest_first:
-            for found in re.finditer(re.escape(secret), said):
-                if all(len(letter) == 1 for letter in letters[found.start() : found.end()]):
-                    letters[found.start() : found.end()] = [self._mark(secret)] + [""] * (len(secret) - 1)
-        for start, end, pattern, match in matches:
-            if all(len(letter) == 1 for letter in letters[start:end]):
-                letters[start:end] = [self._mark_match(pattern, match)] + [""] * (end - start - 1)
-        rewritten, position, start = [], 0, 0
-        for piece in pieces:
-            rewritten += [events[position : piece.start(1)], *letters[start : start + len(piece[1])]]
-            position, start = piece.end(1), start + len(piece[1])
-        return "".join(rewritten) + events[position:]
+    def _holds_a_secret(self, value: str) -> bool:
+        """Such as `X-Amz-Credential`, which is a key's id and a date."""
+        return any(secret in value for secret in self._longest_first if len(secret) >= MIN_LENGTH)
 
-    def fill(self, text: str, names: Collection[str]) -> str:
-        """Put back those of the named secrets that are known here."""
-        if "__redacted_" not in text:
+    def _is_on_disk(self, value: str) -> bool:
+        """A password that the task gave in passing is stored already, and hiding it now would only block forks."""
+        return any(value in text for text in self._let_by)
+
+    def _add(self, value: str, name: str | None) -> None:
+        if value in self._names or PLACEHOLDER.search(value):
+            return
+        name = _spelt(name) if name else self._name_for(value, _UNNAMED)
+        self._values[name] = value
+        self._clean.clear()
+        self._in_base64 += _base64_cores(value) if len(value) >= MIN_LENGTH else ()
+        for spelling in _spellings(value):
+            if spelling not in self._names:
+                self._names[spelling] = name
+                bisect.insort(self._longest_first, spelling, key=lambda secret: -len(secret))
+
+    def _hide_for_good(self, text: str) -> str:
+        if text in self._clean:
             return text
-        known: Mapping[str, str] = {name: value for name, value in self._values.items() if name in names}
-        return PLACEHOLDER.sub(lambda found: known.get(found[1], found[0]), text)
+        self._let_by.add(hidden := self._hide_unsigned(text))
+        if hidden == text and len(text) < SHORT_TEXT and not self._in_place:
+            self._clean.add(text)
+        return hidden
 
-    def _without_credentials(self, text: str) -> str:
-        if len(text) < MIN_LENGTH or text in self._clean:
-            return text
-        if not (_ANY_CUE.search(text) if len(text) < _SHORT_TEXT else any(map(text.__contains__, _CUES))):
-            self._let_by.add(text := self._hide(text))
-            if len(text) < _SHORT_TEXT:
-                self._clean.add(text)
-            return text
-        return _around_signatures(text, self._replace)
-
-    def _replace(self, text: str) -> str:
-        for secret in shapes.shaped(text):
-            if len(secret) < MIN_LENGTH:  # A short password in a URL: hide it there alone.
-                text = text.replace(f":{secret}@", f":{placeholder('URL_PASSWORD')}@")
-            self.learn(secret)
-        if any(cue in text for cue in _CREDENTIAL_CUES):
-            for form in _FIELDS_IN_TEXT:
-                for secret in _credentials_among(form.findall(text)):
-                    self._suspect(secret)
-        self._let_by.add(text := self._hide(text))
-        return text
+    def _hide_unsigned(self, text: str) -> str:
+        if 'signature"' not in text and 'encrypted_content"' not in text:
+            return self._hide(text)
+        pieces = _SIGNED_TEXT.split(text)
+        pieces[::2] = map(self._hide, pieces[::2])
+        return "".join(pieces)
 
     def _hide(self, text: str) -> str:
         for secret in self._longest_first:
             if secret in text:
-                text = text.replace(secret, self._mark(secret))
+                text = re.sub(_occurrence(secret), lambda found: self._mark(self._names[found[0]]), text)
+        if any(map(text.__contains__, self._in_base64)):
+            return _within_base64(text, self._hide)
         return text
 
-    def _mark(self, secret: str) -> str:
-        name = self._names[secret]
-        self.redacted[name] = None
+    def _hide_in_place(self, value: Json, name: object = None) -> Json:
+        if not self._in_place:
+            return value
+        if isinstance(value, list):
+            return [self._hide_in_place(item, before) for before, item in itertools.pairwise([None, *value])]
+        if isinstance(value, dict):
+            return {key: self._hide_in_place(item, key) for key, item in value.items()}
+        if not isinstance(value, str):
+            return value
+        for field, secret in sorted(each for each in self._in_place if each[1] in value):
+            mark = self._name_for(secret, _UNNAMED) if field else "URL_PASSWORD"
+            self._values.setdefault(mark, secret)
+            before, after = (re.escape(field) + r"""[\\"' :=,>]*""", r"(?!\w)") if field else (":", "(?=@)")
+            place = rf"({before}){re.escape(secret)}{after}"
+            if (name, value) == (field, secret):
+                return self._mark(mark)
+            if re.search(place, value):
+                value = re.sub(place, rf"\g<1>{self._mark(mark) if field else placeholder(mark)}", value)
+        return value
+
+    def _hide_in_pieces(self, events: str, known_only: bool = False) -> str:
+        """The piece in which a secret begins gets its placeholder, and the others lose their share."""
+        edits: dict[int, str] = {}
+        for pieces in _channels(events):
+            said = "".join(events[start:end] for start, end in pieces)
+            found = [*self._known_in(said), *(() if known_only else self._matches_in(said))]
+            places = [at for piece in pieces for at in range(*piece)] if found else []
+            for start, end, name in found:
+                if edits.keys().isdisjoint(places[start:end]):
+                    edits |= dict.fromkeys(places[start:end], "") | {places[start]: self._mark(name)}
+        return "".join(edits.get(at, letter) for at, letter in enumerate(events)) if edits else events
+
+    def _known_in(self, said: str) -> Iterator[tuple[int, int, str]]:
+        for secret in filter(said.__contains__, self._longest_first):
+            yield from ((*found.span(), self._names[secret]) for found in re.finditer(_occurrence(secret), said))
+        for field, secret in self._in_place:
+            for found in re.finditer(rf"""{re.escape(field)}[\\"' :=]+({re.escape(secret)})(?!\w)""", said):
+                yield *found.span(1), self._name_for(secret, _UNNAMED) if field else "URL_PASSWORD"
+
+    def _matches_in(self, said: str) -> Iterator[tuple[int, int, str]]:
+        for start, end, pattern, match in patterns.in_escaped(said, self._patterns) if self._patterns else ():
+            yield start, end, self._name_of_match(pattern, match)
+
+    def _mark(self, name: str) -> str:
+        if name not in self._dispensable:
+            self.redacted[name] = None
         return placeholder(name)
 
     def _hide_matches(self, value: Json) -> Json:
@@ -238,11 +289,11 @@ class Secrets:
         if not isinstance(value, dict):
             return value
         tag = value.get(TAG)
-        if (content := _binary(value)) is not None:  # A picture would match by chance.
+        if (content := stored_binary(value)) is not None:  # A picture would match by chance.
             return _changed_binary(content, lambda text: text if "\0" in text else self._without_matches(text))
         if tag in _NO_PROSE and "Path" not in str(value.get("class")):
             return value
-        kept = (TAG, "class", "classes", *_signed_fields(value)) if tag else _signed_fields(value)
+        kept = (TAG, "class", "classes", "codec", *_signed_fields(value)) if tag else _signed_fields(value)
         return {
             (key if key in kept else self._hide_matches(key)): item if key in kept else self._hide_matches(item)
             for key, item in value.items()
@@ -253,16 +304,15 @@ class Secrets:
         signed = [field.span() for field in _SIGNED_TEXT.finditer(text)]
         for start, end, pattern, match in patterns.matches(text, self._patterns):
             if not any(first <= start < last for first, last in signed):
-                pieces += [text[position:start], self._mark_match(pattern, match)]
+                pieces += [text[position:start], self._mark(self._name_of_match(pattern, match))]
                 position = end
         return "".join(pieces) + text[position:]
 
-    def _mark_match(self, pattern: str, match: str) -> str:
+    def _name_of_match(self, pattern: str, match: str) -> str:
         name = self._name_for(match, _kind_of(pattern))
         if not re.search(r'["\\\x00-\x1f]', match):  # It is filled into JSON text as it stands.
             self._values.setdefault(name, match)
-        self.redacted[name] = None
-        return placeholder(name)
+        return name
 
     def _name_for(self, value: str, kind: str) -> str:
         """With as much of a hash as tells this run's secrets apart, which is too little to find one by."""
@@ -284,46 +334,69 @@ def _kind_of(pattern: str) -> str:
     return _spelt(pattern).upper() or _UNNAMED
 
 
-def _around_signatures(text: str, change: Callable[[str], str]) -> str:
-    if len(text) < MIN_LENGTH:
-        return text
-    if not any(field in text for field in _SIGNED):
-        return change(text)
-    pieces = _SIGNED_TEXT.split(text)
-    pieces[::2] = map(change, pieces[::2])
-    return "".join(pieces)
+@functools.lru_cache(maxsize=256)
+def _spellings(value: str) -> list[str]:
+    """As it is, in JSON once and twice, in a `repr`, in an address and a form, and in hex."""
+    in_json = [json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)]
+    escaped = [*in_json, *(json.dumps(each)[1:-1] for each in in_json), in_json[0].replace("/", "\\/")]
+    quoted = [spell(value, safe=safe, errors="replace") for spell in (quote, quote_plus) for safe in ("", "/")]
+    return list(dict.fromkeys([value, repr(value)[1:-1], *escaped, *quoted, value.encode(errors="replace").hex()]))
 
 
-def _credentials_among(fields: Iterable[tuple[str, str]]) -> Iterator[str]:
-    return (value for name, value in fields if _is_surely_credential(name, value))
+def _occurrence(secret: str) -> str:
+    """A short secret counts only as a whole word, and a number not where JSON has it as a number."""
+    if secret.isdigit():
+        return rf'(?<!\d)(?<!":)(?<!": ){secret}(?!\d)'
+    whole_word = rf"(?:(?<![A-Za-z0-9_])|(?<=\\[nrt])|(?<=-p)){re.escape(secret)}(?![A-Za-z0-9_])"
+    return whole_word if len(secret) < MIN_LENGTH else re.escape(secret)
 
 
-def _is_surely_credential(name: str, value: str) -> bool:
-    """After a prefix the value must look like one too: `"resetPassword": "required"` holds no secret."""
-    if (prefix := _before_credential(name)) is None:
-        return False
-    return not prefix or (any(map(str.isdigit, value)) and not value.startswith(("/", "http://", "https://")))
+@functools.lru_cache(maxsize=256)
+def _base64_cores(value: str) -> list[str]:
+    """Base64 text that holds the value holds one of these, whatever stands around it."""
+    content = value.encode(errors="replace")
+    return [base64.b64encode(content[skip:][: (len(content) - skip) // 3 * 3]).decode() for skip in range(3)]
 
 
-@functools.lru_cache(maxsize=4096)
-def _before_credential(name: str) -> str | None:
-    found = re.fullmatch(rf"(|.*?[_-]|.*?[a-z](?=[A-Z])){_CREDENTIAL}", name)
-    return found[1] if found else None
+def from_base64(token: str) -> str:
+    """Empty where it is not base64 of text."""
+    try:
+        return base64.urlsafe_b64decode(token + "==").decode()
+    except ValueError:
+        return ""
 
 
-def _in_credential_fields(value: Json) -> Iterator[str]:
-    if isinstance(value, dict):
-        if value.get(TAG) == "opaque":
-            yield from _credentials_among(_FIELD_IN_REPR.findall(str(value.get("value"))))
-        for key, item in value.items():
-            if isinstance(item, dict) and item.get(TAG) == "bytes":
-                item = item.get("value")
-            if not isinstance(item, str):
-                yield from _in_credential_fields(item)
-            elif " " not in item and (is_credential(key) or _is_surely_credential(key, item)):
-                yield item  # With spaces, it mostly describes the field.
-            elif item.startswith("Basic ") and key.lower() == "authorization":
-                yield item.removeprefix("Basic ")
-    elif isinstance(value, list):
-        for item in value:
-            yield from _in_credential_fields(item)
+def _within_base64(text: str, change: Callable[[str], str]) -> str:
+    """It stays base64, so that a program which decodes it, or encodes the placeholder, still replays."""
+
+    def changed(token: re.Match[str]) -> str:
+        inner = from_base64(token[0])
+        return token[0] if (new := change(inner)) == inner else base64.b64encode(new.encode(errors="replace")).decode()
+
+    return BASE64.sub(changed, text)
+
+
+def _channels(events: str) -> Iterator[list[tuple[int, int]]]:
+    """For each field of a stream's events, where its pieces stand."""
+    fields = defaultdict[str, list[tuple[int, int]]](list)
+    last: dict[str, str] = {}
+    for found in _PIECE.finditer("\n" + events):
+        field, (start, end) = found[1] or "", found.span(found.lastindex or 0)
+        piece = events[start - 1 : end - 1]
+        if piece != "[DONE]" and (len(piece) < MIN_LENGTH or piece != last.get(field)):  # Events repeat whole texts.
+            fields[field].append((start - 1, end - 1))
+        last[field] = piece
+    return (pieces for pieces in fields.values() if len(pieces) > 1)
+
+
+def _changed_binary(content: bytes, change: Callable[[str], str]) -> Json:
+    inner = gunzipped(content)
+    old = (content if inner is None else inner).decode(errors="surrogateescape")
+    if (text := change(old)) != old:
+        content = text.encode(errors="surrogateescape")
+        content = content if inner is None else zlib.compress(content, wbits=31)
+    return {TAG: "base64", "value": base64.b64encode(content).decode()}
+
+
+def _signed_fields(fields: Mapping[str, Json]) -> tuple[str, ...]:
+    return _SIGNED if fields.get("type") in ("thinking", "reasoning") else ()

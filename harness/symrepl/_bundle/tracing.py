@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import cast
 
 from symrepl._bundle.browser_lines import browser_lines
+from symrepl._bundle.parts import Chain, whole
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Result
-from symrepl._bundle.unpacking import Chain, whole
 from symrepl._bundle.values import has_opaque, plain
 from symrepl._providers import WIRES, Reply, Wire
 from symrepl._trace import History, Json, Kind, Message, Prompts, Step, ToolSpec, Trace, as_text

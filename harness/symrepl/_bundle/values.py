@@ -1,4 +1,4 @@
-"""Python values as JSON, and back. Nothing is imported or evaluated on the way back."""
+"""Python values as JSON, and back. Nothing is evaluated on the way back, and no class of the program is called."""
 
 import base64
 import contextlib
@@ -10,15 +10,17 @@ import math
 import re
 import sys
 import zlib
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 from symrepl._base.signals import raise_if_signalled
 from symrepl._base.terms import Json
-from symrepl._bundle.classes import class_name, find_class, module_name
+from symrepl._bundle import libraries
+from symrepl._bundle.classes import class_name, find_class, is_users, module_name, set_state, state_of
 from symrepl._bundle.exceptions import rebuild_exception, take_apart
 from symrepl._project.files import is_library
 
@@ -35,6 +37,13 @@ _MOMENTS: dict[str, type[datetime.date | datetime.time]] = {
     "date": datetime.date,
     "time": datetime.time,
 }
+_SCALARS = (str, bytes, bytearray, int, float)
+_BASES: tuple[Any, ...] = (OrderedDict, defaultdict, dict, list, *_COLLECTIONS.values(), *_SCALARS)
+_AS_THEY_ARE = {dict, list, bytes, int, float, *_COLLECTIONS.values()}
+# Classes that are nothing but their attributes.
+_HOLDERS = {"types:SimpleNamespace", "argparse:Namespace"}
+_HOLDERS |= {f"collections:{name}" for name in ("UserDict", "UserList", "UserString", "ChainMap")}
+_FACTORIES: dict[str, Any] = {cls.__name__: cls for cls in (*_BASES, Counter, bool)}
 
 
 class NotRebuildableError(Exception):
@@ -53,6 +62,9 @@ class _Encoder:
         self._met: dict[int, object] = {}
         self._repeats = 0
         self._has_cycle = False
+        self._in_library = False
+        self._exceptions = 0
+        """How many are being stored. Any of the program's objects in one is kept, as it is never compared."""
 
     def encode(self, value: Any) -> Json:
         kind = type(value)
@@ -65,7 +77,8 @@ class _Encoder:
             return self._opaque(value, "<circular or too deep>")
         self._open.add(id(value))
         try:
-            for attempt in (_scalar, self._instance, self._container):
+            attempts = (self._library, self._instance, self._subclass, _scalar, self._container, self._object)
+            for attempt in (self._container,) if kind is dict or kind is list else attempts:
                 if (encoded := attempt(value)) is not None:
                     return encoded
             return self._opaque(value, _description(value))
@@ -107,8 +120,52 @@ class _Encoder:
         for tag, kind in _COLLECTIONS.items():
             if isinstance(value, kind):
                 items = [self.encode(item) for item in value]  # type: ignore[attr-defined]
-                return {TAG: tag, "value": sorted(items, key=json.dumps) if "set" in tag else items}
+                limit = {"maxlen": value.maxlen} if isinstance(value, deque) and value.maxlen is not None else {}
+                return {TAG: tag, "value": sorted(items, key=json.dumps) if "set" in tag else items, **limit}
         return None
+
+    def _library(self, value: object) -> Json:
+        if (codec := libraries.codec_name(type(value))) is None:
+            return None
+        is_part, self._in_library = self._in_library, True
+        try:
+            parts = [self.encode(part) for part in libraries.take_apart(codec, value)]
+        finally:
+            self._in_library = is_part
+        preview = None if is_part else libraries.preview(codec, value)
+        shown = _description(value) if preview is None and not is_part else plain(encode(preview))
+        return {TAG: "library", "class": class_name(type(value)), "codec": codec, "parts": parts, "value": shown}
+
+    def _subclass(self, value: Any) -> Json:
+        """Of a built-in: the built-in's own form, with the class and its attributes around it."""
+        cls = type(value)
+        if cls in _AS_THEY_ARE or not isinstance(value, _BASES):
+            return None
+        if isinstance(value, int | float):
+            bare = self.encode(int.__int__(value) if isinstance(value, int) else float.__float__(value))
+        else:
+            bare = _scalar(value) if isinstance(value, str | bytes | bytearray) else self._container(value)
+        state = {name: held for name, held in state_of(value).items() if name != "default_factory"}
+        stored = {TAG: "subclass", "class": class_name(cls), "value": bare, "state": self._storable(state)}
+        return stored | (self._factory(value.default_factory) if isinstance(value, defaultdict) else {})
+
+    def _factory(self, factory: Any) -> dict[str, Json]:
+        """A function is called for a sample only if it names nothing but built-in containers, and so does nothing."""
+        if factory is None or _FACTORIES.get(getattr(factory, "__name__", "")) is factory:
+            return {"factory": factory and factory.__name__}
+        code = getattr(factory, "__code__", None)
+        if code and not (code.co_argcount or code.co_freevars) and {*code.co_names} <= {*_FACTORIES, "collections"}:
+            return {"default": self.encode(factory())}
+        return {}
+
+    def _object(self, value: object) -> Json:
+        """One that compares by its attributes. Any other stands for something, such as a connection."""
+        cls = type(value)
+        if not _is_its_attributes(cls) or (cls.__eq__ is object.__eq__ and not self._exceptions):
+            return None
+        if len(fields := self._storable(state := state_of(value))) < len(state) and not self._exceptions:
+            return None
+        return {TAG: "object", "class": class_name(cls), "value": fields}
 
     def _instance(self, value: Any) -> Json:
         cls = type(value)
@@ -116,7 +173,9 @@ class _Encoder:
             return {TAG: "enum", "class": class_name(cls), "value": self.encode(value.value)}
         if isinstance(value, BaseException):
             parts = take_apart(value)
+            self._exceptions += 1
             state = {key: self._storable(parts.pop(key)) for key in ("arguments", "attributes")}
+            self._exceptions -= 1
             return {TAG: "exception", **parts, **state}
         if _is_model(cls):
             return {
@@ -194,10 +253,20 @@ def _is_named_tuple(cls: type) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
+def _is_its_attributes(cls: type) -> bool:
+    """A finaliser is code that a bundle must not run, and a library's class may hold more than its attributes."""
+    bases = (base for base in cls.__mro__ if base.__module__ not in ("abc", "collections.abc", "typing"))
+    known = (base is object or is_users(base) or class_name(base) in _HOLDERS for base in bases)
+    return cls is not object and not hasattr(cls, "__del__") and (class_name(cls) in _HOLDERS or all(known))
+
+
 def decode(encoded: Json) -> Any:
     try:
         return _decode(encoded)
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+    except NotRebuildableError:
+        raise
+    except Exception as error:  # Each library has its own.
+        raise_if_signalled(error)
         raise NotRebuildableError(f"a stored value no longer fits its class ({error})") from error
 
 
@@ -210,7 +279,11 @@ def _decode(encoded: Json) -> Any:
         return _decode_fields(encoded)
     tag, value = encoded[TAG], encoded["value"]
     if tag in _COLLECTIONS:
-        return _COLLECTIONS[tag](_decode(value))
+        return deque(_decode(value), encoded.get("maxlen")) if tag == "deque" else _COLLECTIONS[tag](_decode(value))
+    if tag == "library":
+        return libraries.put_together(encoded["codec"], _decode(encoded["parts"]))
+    if tag == "subclass":
+        return _subclass(encoded, _decode(value))
     if tag in _MOMENTS:
         return _moment(encoded)
     if tag in _PLAIN:
@@ -254,11 +327,42 @@ def _moment(encoded: Json) -> object:
     return moment
 
 
+def _subclass(encoded: Json, bare: Any) -> object:
+    """Built by its built-in base alone. With a class that only the tool would have imported, it stays that base."""
+    cls: Any = find_class(encoded["class"])
+    if cls is None or hasattr(cls, "__del__"):
+        return bare
+    base = next(base for base in _BASES if issubclass(cls, base))
+    if base is tuple and "n_fields" in vars(cls):  # One that is written in C, such as `time.struct_time`.
+        return cls(bare, _decode_optional(encoded["state"]))
+    value = base.__new__(cls, bare) if base.__hash__ else base.__new__(cls)
+    if issubclass(base, dict):
+        for key, item in bare.items():
+            base.__setitem__(value, key, item)
+    elif not base.__hash__:
+        base.__init__(value, *((bare, bare.maxlen) if base is deque else (bare,)))
+    set_state(value, _decode_optional(encoded["state"]))
+    if base is defaultdict:
+        set_state(value, {"default_factory": _factory(encoded)})
+    return value
+
+
+def _factory(encoded: Json) -> Callable[[], object] | None:
+    def default() -> object:
+        if "default" not in encoded:
+            raise NotRebuildableError("this defaultdict's factory is a function, which could not be stored")
+        return decode(encoded["default"])
+
+    return _FACTORIES.get(encoded["factory"]) if "factory" in encoded else default
+
+
 def _instance(tag: str, encoded: Json) -> object:
     name, value = encoded["class"], encoded["value"]
     if tag == "opaque":
         raise NotRebuildableError(f"a value of the class {name} could not be stored when the run was recorded")
     cls: Any = find_class(name)
+    if cls is None and tag == "namedtuple":  # The tool itself made the class, as a database's row factory does.
+        cls = namedtuple(re.split("[:.]", name)[-1], value, rename=True)  # type: ignore[misc]
     if cls is None:
         raise NotRebuildableError(f"the class {name} has not been imported; import it at the top of the program")
     if tag == "text" and (name in _FROM_TEXT or issubclass(cls, PurePath)):
@@ -271,12 +375,20 @@ def _instance(tag: str, encoded: Json) -> object:
         return cls._make(_decode_fields(value)[field] for field in cls._fields)
     if tag == "model" and _is_model(cls):
         return _model(cls, _decode_fields(value), set(encoded["set"]), _decode_optional(encoded["private"]))
-    if tag == "dataclass" and dataclasses.is_dataclass(cls):
+    return _filled(tag, cls, value)
+
+
+def _filled(tag: str, cls: Any, fields: Json) -> object:
+    if tag == "object" and _is_its_attributes(cls):
+        instance = cls() if cls is SimpleNamespace else object.__new__(cls)
+        set_state(instance, _decode_optional(fields))
+    elif tag == "dataclass" and dataclasses.is_dataclass(cls):
         instance = object.__new__(cls)  # type: ignore[arg-type]
         for field in dataclasses.fields(cls):
-            object.__setattr__(instance, field.name, _decode(value[field.name]))
-        return instance
-    raise NotRebuildableError(f"{name} is not the kind of class that the bundle says ({tag})")
+            object.__setattr__(instance, field.name, _decode(fields[field.name]))
+    else:
+        raise NotRebuildableError(f"{class_name(cls)} is not the kind of class that the bundle says ({tag})")
+    return instance
 
 
 def _model(cls: Any, fields: dict[str, Any], given: set[str], private: dict[str, Any]) -> object:
@@ -304,6 +416,23 @@ def has_opaque(encoded: Json) -> bool:
     if isinstance(encoded, dict):
         return encoded.get(TAG) == "opaque" or any(map(has_opaque, encoded.values()))
     return isinstance(encoded, list) and any(map(has_opaque, encoded))
+
+
+def untyped(encoded: Json) -> Json:
+    """As a bundle holds it that kept no subclass and no library's value, for comparing with one of those."""
+    if isinstance(encoded, list):
+        return [untyped(item) for item in encoded]
+    if not isinstance(encoded, dict):
+        return encoded
+    match encoded:
+        case {"$type": "subclass", "value": value}:
+            return untyped(value)
+        case {"$type": "library" | "object", "class": name}:
+            with contextlib.suppress(NotRebuildableError):
+                return _scalar(value := decode(encoded)) or {TAG: "opaque", "class": name, "value": _description(value)}
+        case {"$type": "exception"}:
+            return encoded | {"attributes": {}}
+    return {key: untyped(item) for key, item in encoded.items() if key != "maxlen" or TAG not in encoded}
 
 
 def plain(encoded: Json) -> Json:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import json
 import os
 import sys
 import weakref
@@ -12,9 +11,9 @@ from typing import Any, BinaryIO, Literal
 
 from symrepl._base.files import make_private
 from symrepl._base.terms import Json
-from symrepl._bundle.frames import FrameWriter
-from symrepl._bundle.parts import Packer
-from symrepl._bundle.records import About, Draws, Finish, Header, Record, Request, Result, Setting
+from symrepl._bundle.frames import FrameReader, FrameWriter
+from symrepl._bundle.parts import Packer, line_of
+from symrepl._bundle.records import About, Begin, Draws, Finish, Header, Record, Request, Result, Setting, check_limits
 from symrepl._bundle.secrets import Secrets
 
 _Treatment = Literal["own", "plain", "text", "packed", "body", "name"]
@@ -40,15 +39,14 @@ _FREE_TEXT = frozenset(
 )
 _NUMBERS = (int, float, bool)
 _open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
-_dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
 
 class BundleWriter:
-    """Not safe for threads: its owner takes a lock."""
+    """The writing end of a bundle. It raises ValueError for what a reader would refuse. Its owner takes a lock."""
 
-    def __init__(self, file: BinaryIO, secrets: Secrets, checksum: int = 0) -> None:
+    def __init__(self, file: BinaryIO, secrets: Secrets, after: FrameReader | None = None) -> None:
         self._file = file
-        self._frames = FrameWriter(file, checksum)
+        self._frames = FrameWriter(file, after)
         self._secrets = secrets
         self._packer = Packer(secrets.redact)
         self._announced = 0
@@ -67,26 +65,35 @@ class BundleWriter:
         """Write one frame: a reader sees all of these records or none."""
         lines = [line for record in records for line in self._lines(record)]
         if len(self._secrets.redacted) > self._announced:
-            lines += self._lines(About(redacted=tuple(self._secrets.redacted)[self._announced :]))
-            self._announced += len(lines[-1]["redacted"])
-        self._frames.write("\n".join(map(_dumps, lines)).encode(errors="surrogatepass"))
+            names = tuple(self._secrets.redacted)[self._announced :]
+            lines += self._lines(About(redacted=names))
+            self._announced += len(names)
+        self._frames.write(b"\n".join(lines))
 
     def close(self) -> None:
         with self._file:
             _unlock(self._file)
 
-    def _lines(self, record: Record) -> list[Json]:
+    def _lines(self, record: Record) -> list[bytes]:
         """The record, after the parts that it is the first to use."""
-        line = {"type": type(record).__name__.lower(), **self._fields(record)}
-        return [*({"type": "part", "value": part} for part in self._packer.take_new()), line]
+        check_limits(record)
+        if isinstance(record, Header):  # An argument may quote what only a later one shows to be a secret.
+            self._secrets.notice([record.args, record.kwargs])
+        elif isinstance(record, Finish) and isinstance(record.result, list):
+            record = dataclasses.replace(record, result=self._secrets.hide_in_chunks(record.result))
+        line = line_of({"type": type(record).__name__.lower(), **self._fields(record)})
+        self._packer.end_record(isinstance(record, Begin) and record.request.kind == "model")
+        return [*self._packer.take_new(), line]
 
     def _fields(self, record: Any) -> dict[str, Json]:
         cls: type = type(record)
         fields = {}
-        for name, default, treatment in _layout(cls):
+        for name, default, treatment, is_text in _layout(cls):
             value = getattr(record, name)
             if value is default or (type(value) is type(default) and value == default):
                 continue
+            if is_text and not isinstance(value, str):  # A caller may give a number as an id.
+                value = str(value)
             if treatment == "packed":
                 value = self._packer.value(value)
             elif treatment == "own" or type(value) in _NUMBERS:
@@ -104,13 +111,14 @@ class BundleWriter:
 
 
 @functools.cache
-def _layout(cls: Any) -> list[tuple[str, object, _Treatment]]:
-    """Each field's name, default and treatment."""
+def _layout(cls: Any) -> list[tuple[str, object, _Treatment, bool]]:
+    """Each field's name, default and treatment, and whether it must be text."""
     return [
         (
             field.name,
             field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
             _TREATMENTS.get((cls, field.name), "text" if field.name in _FREE_TEXT else "plain"),
+            field.type in (str, str | None),
         )
         for field in dataclasses.fields(cls)
     ]

@@ -13,8 +13,7 @@ from pathlib import Path
 
 from symrepl._analyst import NoAnswerError
 from symrepl._base.errors import SymreplError
-from symrepl._bundle.copying import write_copy
-from symrepl._bundle.reader import Bundle, read_bundle
+from symrepl._bundle.reader import Bundle, read_bundle, write_copy
 from symrepl._bundle.tracing import to_trace
 from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost, Plan

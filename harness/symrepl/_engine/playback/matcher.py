@@ -13,6 +13,7 @@ from symrepl._bundle.parts import begins_with_the_very, fingerprint
 from symrepl._bundle.reader import Call
 from symrepl._bundle.records import Request
 from symrepl._bundle.secrets import Secrets, map_text, unnamed
+from symrepl._bundle.values import untyped
 from symrepl._engine.effects.requests import reads_at_provider
 from symrepl._engine.hooks import adapters
 from symrepl._engine.playback.aliases import Aliases
@@ -23,6 +24,7 @@ from symrepl._trace import Json
 _PROVIDER_PATH = re.compile(r"/(?:deployments|models?)/.*|/[^/]*$")
 _OTHER_SERVER = "the model's address differs from the recorded one"
 _OTHER_SECRET = "a secret differs from the recorded one"
+_OTHER_CLASS = "a value's class differs from the recorded one, or was not recorded"
 
 
 def content(request: Request) -> dict[str, Json]:
@@ -54,6 +56,7 @@ def _any_secret(value: Json) -> Json:
 def _excuses() -> Mapping[str, Callable[[Json], Json]]:
     """Each takes the content of a request."""
     given = {text: excuse for adapter in adapters.active.values() for text, excuse in adapter.excuses.items()}
+    given[_OTHER_CLASS] = untyped
     return {text: functools.partial(_in_body, excuse) for text, excuse in given.items()} | {_OTHER_SECRET: _any_secret}
 
 
@@ -114,7 +117,7 @@ class Matcher:
 
     def same(self, recorded: Json, value: Json) -> bool:
         used: set[str] = set()
-        forms = (self._secrets.redact(value), self.as_recorded(value, used))
+        forms = (self._secrets.redact(value), self.as_recorded(value, used), self.as_recorded(untyped(value), used))
         if _digest(_any_secret(self._secrets.redact(recorded))) not in (_digest(_any_secret(form)) for form in forms):
             return False
         self.excused |= used

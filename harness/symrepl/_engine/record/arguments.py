@@ -7,7 +7,7 @@ from typing import Any
 
 from symrepl._base.terms import Json
 from symrepl._bundle.classes import class_name
-from symrepl._bundle.secrets import Secrets, is_credential
+from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.values import TAG, encode, has_opaque
 
 LEFT_OUT = "left-out"
@@ -47,8 +47,8 @@ class StoredArguments:
         self.kwargs = {name: self._store(name, value) for name, value in kwargs.items()}
 
     def _store(self, name: str, value: object) -> Json:
-        if isinstance(value, str) and is_credential(name):
-            self._secrets.learn(value)
+        if isinstance(value, str | bytes):
+            self._secrets.notice({name: encode(value)})
         if name in self._left_out:
             return _marker(name)
         lost: list[str] = []

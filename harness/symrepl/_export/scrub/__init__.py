@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
-from symrepl._bundle.copying import write_copy
 from symrepl._bundle.frames import SUFFIX
-from symrepl._bundle.reader import Bundle, read_bundle
+from symrepl._bundle.reader import Bundle, read_bundle, write_copy
 from symrepl._engine.plan import Divergence, Plan
 from symrepl._export.scrub.finding import Finder, Replaced
 from symrepl._export.scrub.records import Scrubber

@@ -13,9 +13,9 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from symrepl._bundle.frames import MAX_FRAME_BYTES
+from symrepl._bundle.parts import whole
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import About, Draws, Request, Response, Result, Target
-from symrepl._bundle.unpacking import whole
 from symrepl._bundle.values import TAG, decode, decode_bytes, encode_bytes
 from symrepl._export.scrub.finding import Finder
 from symrepl._export.scrub.spelling import Channel, edited, strings_in
