@@ -85,5 +85,5 @@ def _hide_from_git(folder: Path) -> None:
     with contextlib.suppress(OSError):
         is_ours = folder.name == _OWN_FOLDER or all(any(map(entry.match, _OWN_ENTRIES)) for entry in folder.iterdir())
         rules = ["*"] if is_ours else [f"/{entry}" for entry in _OWN_ENTRIES]
-        with file.open("x") as ignore:
+        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as ignore:
             ignore.write("\n".join(["# Written by symrepl: these files quote recorded runs.", *rules, ""]))
