@@ -19,12 +19,12 @@ from rich.console import Console
 from rich.table import Table
 
 import symrepl
-from symrepl._batch.task_runs import run_tasks
 from symrepl._bundle.reader import read_bundle
 from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._formats.tasks import Task
 from symrepl._runner.pool import Pool
+from symrepl._trials.tasks import Tasks
 
 ROOT = Path(__file__).resolve().parents[1]
 RECORDED = ("crewai/help_desk", "ag2_classic/parcel", "magentic_one/stock", "demo/failure")
@@ -61,7 +61,8 @@ def timed(forks: Forks, step: int) -> float:
 
 def trial_times(rounds: int, warm_each_round: int) -> Table:
     with Pool(warm=False) as cold_pool, Pool() as warm_pool:
-        (run,) = run_tasks("crew:help_desk", [Task("emma", "Emma")], cold_pool, Limits(), Path("runs"))
+        task = Task("emma", "Emma")
+        run = Tasks("crew:help_desk", [task], cold_pool, Limits()).arm(task, Path("runs")).run(Limits().budget)
         bundle = read_bundle(run.bundle)
         cold, warm = (Forks(bundle, pool, Limits(), for_verdict=True) for pool in (cold_pool, warm_pool))
         seconds = {"cold": [], "warm, the first": [timed(warm, 2)], "warm": []}

@@ -6,7 +6,9 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from pathlib import Path
 
+import pytest
 from typer.testing import CliRunner
 
 from support.model_server import Reply
@@ -118,3 +120,56 @@ def test_an_edited_task_starts_a_new_batch_and_leaves_the_finished_one_whole(pro
         ["failed"],
         ["passed"],
     ]
+
+
+def test_no_near_miss_passes_and_a_result_that_only_holds_the_answer_stops_the_command(project):
+    pairs = [
+        ("-$20", "20"),
+        ("A-", "A+"),
+        ("€50", "$50"),
+        ("not Lima", "Lima"),
+        ("Yes, no doubt", "no"),
+        (" LIMA.", "Lima"),
+    ]
+    lines = (json.dumps({"input": result, "expected": expected}) for result, expected in pairs)
+    project.write("\n".join(lines), "tasks.jsonl")
+    project.write(plain("ask('Go'); return question", parameters="question"))
+    stopped = project.cli(*COMMAND)
+    assert (stopped.returncode, len(project.server.requests)) == (2, 4)
+    assert all(word in stopped.stderr for word in ("ambiguous", "Lima", "--match"))
+
+    exact, contains = run("--match", "exact"), run("--match", "contains")
+    assert (exact["passed"], contains["passed"]) == (1, 3)
+    forks = [project.fork(Path(batch["results"][3]["bundle"]), 0)[0] for batch in (exact, contains)]
+    assert [trial.outcome for trial in forks] == ["failed", "passed"]
+
+
+def test_runs_on_which_the_check_raises_stay_in_the_rate_and_the_error_is_shown(project):
+    check = "check=lambda reply, question: 'Porto' in reply"
+    project.write(plain("return 'Porto' if question == 'a' else None", parameters="question", record=check))
+    project.write("\n".join(json.dumps({"input": name}) for name in "abcd"), "tasks.jsonl")
+    result = run()
+    assert (result["pass_rate"], result["no_verdict"], result["status"]) == (0.25, 3, 1)
+    shown = " ".join(project.cli(*COMMAND).stdout.split())
+    assert ("1 of 4 runs passed" in shown, "3 runs, not passed: the check raised TypeError" in shown) == (True, True)
+
+
+@pytest.mark.parametrize("trouble", ["no credit", "hangs"])
+def test_a_server_that_refuses_or_hangs_fails_no_task_and_the_runs_are_made_again(project, trouble):
+    project.write(plain("return ask(question)", parameters="question"))
+    write_tasks(project, "a")
+    back = threading.Event()
+
+    def script(request):
+        if trouble == "no credit" and not back.is_set():
+            return Reply("Your credit balance is too low", status=400)
+        back.wait(60)
+        return "good"
+
+    project.server.script = script
+    first = run("--timeout", "4")
+    back.set()
+    assert (first["pass_rate"], first["failed"], first["status"]) == (None, 0, 1)
+    assert trouble == "hangs" or "credit balance" in first["results"][0]["problem"]
+    second = run("--timeout", "4")
+    assert (second["dir"], second["pass_rate"]) == (first["dir"], 1)

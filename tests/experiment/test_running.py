@@ -4,12 +4,13 @@ from pathlib import Path
 import pytest
 
 from support.programs import plain, program
+from support.project import run_tasks
 from symrepl._base.errors import SymreplError
-from symrepl._batch.task_runs import Target, run_tasks
 from symrepl._fork.limits import Limits
 from symrepl._formats.tasks import Task
 from symrepl._runner.pool import Pool
 from symrepl._store.runs import load
+from symrepl._trials.tasks import Tasks
 
 TOOLS = """
 @symrepl.tool
@@ -37,7 +38,7 @@ def pool(project):
 
 
 def run(tasks, pool, **options):
-    return list(run_tasks("app:main", tasks, pool, Limits(), Path("out"), **options))
+    return list(run_tasks("app:main", tasks, pool, Limits(match="contains"), Path("out"), **options))
 
 
 def test_each_run_is_a_bundle_that_replays_and_whose_forks_are_judged_by_the_answer(project, pool):
@@ -89,7 +90,7 @@ def test_tasks_that_do_not_fit_are_refused_by_line_before_anything_is_spent(proj
         Task("unjudged", "q", line=4),
     ]
     with pytest.raises(SymreplError) as refusal:
-        Target("app:main", tasks, pool, Limits(), source="t.jsonl")
+        Tasks("app:main", tasks, pool, Limits(), source="t.jsonl")
     typo, kind, unjudged = str(refusal.value).splitlines()
     assert typo.startswith("t.jsonl, line 2:")
     assert "Did you mean 'question'?" in typo

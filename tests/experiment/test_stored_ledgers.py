@@ -51,7 +51,7 @@ def test_a_batch_goes_on_from_its_stored_runs(ledger):
 
 
 def test_a_batch_of_a_newer_release_is_left_alone(ledger):
-    ledger.write_text(ledger.read_text().replace('"version": 1', '"version": 2'))
+    ledger.write_text(ledger.read_text().replace('"version": 1', '"version": 3'))
     with pytest.raises(SymreplError, match="A newer symrepl"), open_batch("app:main", TASKS, 1, Limits(), out=None):
         pass
 

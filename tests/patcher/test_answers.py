@@ -1,7 +1,7 @@
 import pytest
 
 from symrepl._formats.tasks import Task
-from symrepl._patcher.answers import Answers, hedges
+from symrepl._patcher.guards import Answers, hedges
 
 PAIRS = [
     ("Which city is order 4714 in?", "Leeds"),

@@ -7,10 +7,9 @@ import pytest
 from symrepl._base.errors import SymreplError
 from symrepl._formats.tasks import Task
 from symrepl._patcher.bench import Run
-from symrepl._patcher.gate import REPEATS, Votes, gains_needed, is_harmless_gain, level
+from symrepl._patcher.gate import REPEATS, Standing, Votes, gains_needed, is_harmless_gain, level, look, passes
 from symrepl._patcher.results import Screening
 from symrepl._patcher.split import split
-from symrepl._patcher.trial import Standing, look, passes
 
 LOOPS = 20_000
 

@@ -16,12 +16,11 @@ from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits
 from symrepl._formats.tasks import Task
 from symrepl._patcher.bench import Run
-from symrepl._patcher.patching import Progress, _require_portable_check, patch
-from symrepl._patcher.proposers.command import CommandProposer
-from symrepl._patcher.proposers.verified import VerifiedProposer
+from symrepl._patcher.gate import require_single_answers
+from symrepl._patcher.patch import Progress, _require_portable_check, patch
+from symrepl._patcher.proposers import CommandProposer, VerifiedProposer
 from symrepl._patcher.results import RejectedError
 from symrepl._patcher.split import split
-from symrepl._patcher.trial import require_single_answers
 from symrepl._runner.remote.sandbox import Sandbox
 
 # Each loop starts a dozen processes, which takes minutes on a busy machine.
@@ -111,7 +110,11 @@ def test_a_verified_hint_goes_into_the_prompt_though_the_budget_ends_and_ctrl_c_
     (tmp_path / "outside.json").write_text(json.dumps(TASKS))
     options = options_for(repo, tasks=tmp_path / "outside.json", repairs=1)
 
-    short = patch(replace(options, limits=Limits(budget=Cost(calls=5, tokens=10**6))), VerifiedProposer(), Progress())
+    short = patch(
+        replace(options, limits=replace(options.limits, budget=Cost(calls=5, tokens=10**6))),
+        VerifiedProposer(),
+        Progress(),
+    )
     assert (short.finished, short.branch, short.cost.calls) == (False, None, 5)
     assert "budget" in short.stopped_because
     with pytest.raises(KeyboardInterrupt):
@@ -157,7 +160,7 @@ def test_an_edit_that_makes_results_list_all_candidates_is_rejected(project):
 
 
 def test_a_check_that_raises_wherever_it_runs_fails_the_run_and_one_that_raises_only_apart_is_refused():
-    raised = Run(task="a", passed=False, problem="the check raised ValueError")
+    raised = Run(task="a", passed=False, unjudged=True, problem="the check raised ValueError")
     _require_portable_check([raised])
     with pytest.raises(SymreplError, match="on its own: the check raised ValueError"):
         _require_portable_check([replace(raised, was_checked=True)])
@@ -195,3 +198,56 @@ def test_a_missing_daemon_is_named(project, tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     with pytest.raises(SymreplError, match="No Docker daemon answers"):
         patch(options_for(scaffold(project.folder), sandbox=Sandbox()), VerifiedProposer(), Progress())
+
+
+PAYING = """
+import symrepl
+
+AMOUNT = 5
+
+@symrepl.tool(effect="irreversible")
+def refund(amount):
+    return "Error: declined"
+
+def by_text(result, order):
+    return "accepted" in result
+
+def by_call(result, trace):
+    return [step.arguments for step in trace.steps] == [{"amount": 10}]
+
+@symrepl.record(check=CHECK)
+def main(order):
+    return refund(AMOUNT) if AMOUNT > 5 else "Too little."
+"""
+
+
+@pytest.mark.parametrize(("check", "accepted"), [("by_text", False), ("by_call", True)])
+def test_a_made_up_answer_gets_an_edit_accepted_only_by_a_check_that_takes_the_trace(
+    project, tmp_path, check, accepted
+):
+    agent = PAYING.replace("CHECK", check)
+    tasks = [{"id": name, "input": name} for name in "abcdefghij"]
+    repo = scaffold(project.folder, {"app.py": agent}, tasks=tasks)
+    command = proposer(tmp_path, [("app.py", "AMOUNT = 5", "AMOUNT = 10")])
+    result = patch(options_for(repo, rounds=1), CommandProposer(command, 60), Progress())
+    assert (bool(result.branch), result.finished) == (accepted, True)
+    assert accepted or "made-up answers" in result.rejected[0].reason
+
+
+def test_an_ambiguous_result_stops_the_patch(project):
+    repo = scaffold(project.folder, {"app.py": UNCHECKED.replace(*FIX[1:])})
+    with pytest.raises(SymreplError, match=r"is ambiguous.*--match contains"):
+        patch(options_for(repo, limits=Limits()), VerifiedProposer(), Progress())
+
+
+def test_a_provider_without_credit_pauses_the_patch_and_a_new_commit_starts_it_afresh(project):
+    repo, answered = scaffold(project.folder), 2
+    refusal = Reply("Your credit balance is too low", status=400)
+    project.server.script = lambda request: refusal if len(project.server.requests) > answered else "lamp"
+    paused = patch(options_for(repo), VerifiedProposer(), Progress())
+    assert (paused.finished, paused.held_out.before, paused.deciding_before) == (False, None, None)
+    assert "credit balance is too low" in paused.stopped_because
+
+    project.edit("Name the product", "Name the article")
+    git(repo, "commit", "-qam", "Reword")
+    assert patch(options_for(repo), VerifiedProposer(), Progress()).summary.parent != paused.summary.parent

@@ -8,14 +8,9 @@ from support.scaffolds import FIX, scaffold
 from symrepl._analyst import Model
 from symrepl._base.errors import SymreplError
 from symrepl._engine.plan import Cost
-from symrepl._patcher.brief import Brief
-from symrepl._patcher.budget import Budget
-from symrepl._patcher.evidence import ContextChange, Evidence, general
-from symrepl._patcher.ledger import Ledger
-from symrepl._patcher.proposers import NothingLeftError, title_of
-from symrepl._patcher.proposers.analyst import AnalystProposer
-from symrepl._patcher.proposers.command import CommandProposer
-from symrepl._patcher.proposers.verified import VerifiedProposer
+from symrepl._fork.arms import Budget
+from symrepl._patcher.brief import Brief, ContextChange, Evidence, general
+from symrepl._patcher.proposers import AnalystProposer, CommandProposer, NothingLeftError, VerifiedProposer, title_of
 from symrepl._patcher.results import RejectedError, Round
 
 
@@ -28,7 +23,7 @@ def brief(tmp_path):
 
 @pytest.fixture
 def budget(tmp_path):
-    return Budget(Cost(calls=50, tokens=10**6), Ledger(tmp_path / "ledger"))
+    return Budget(Cost(calls=50, tokens=10**6))
 
 
 def test_a_command_that_hangs_is_ended_with_its_children(brief, budget, tmp_path):
@@ -62,7 +57,7 @@ def test_the_analyst_reads_searches_and_edits_only_the_checkout(project, brief, 
     assert FIX[2] in (checkout / "app.py").read_text()
     told = ("failed 2 of 3 runs", "outside the checkout", "app.py:", "PROMPT =", "in the file once", "Edited")
     assert [text for text, request in zip(told, requests, strict=True) if text not in request.last] == []
-    assert budget.total.calls == len(actions)
+    assert budget.spent.calls == len(actions)
 
 
 def test_a_hint_loses_the_values_of_its_task():

@@ -61,7 +61,7 @@ def test_the_checkout_has_no_task_answer_check_or_way_back(workspace):
         "What is the price",
         "secret-of-the-check",
         "old.symrepl",
-        str(workspace.store.repository.git_folder),
+        str(workspace.store.repository.folder.parent / ".git"),
     ):
         assert secret not in everything
 

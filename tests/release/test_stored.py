@@ -17,12 +17,13 @@ from support.scaffolds import git
 from symrepl._engine.record.setting import BASE_URL_VARIABLES
 from symrepl._fork.limits import Limits
 from symrepl._insights import insights
-from symrepl._patcher import bench, evidence, loop, patching
-from symrepl._patcher.ledger import Ledger
-from symrepl._patcher.proposers.command import CommandProposer
+from symrepl._patcher import bench, brief
+from symrepl._patcher import patch as patching
+from symrepl._patcher.proposers import CommandProposer
 from symrepl._patcher.results import Options
 from symrepl._repair.reports import read_report
 from symrepl._store.reports import jsonable
+from symrepl._trials.ledger import Ledger
 from symrepl._viewer.documents import open_documents
 
 STORED = Path(__file__).with_name("stored")
@@ -74,7 +75,6 @@ def test_repair_takes_its_leads_from_a_kept_report(kind, field):
 
 
 def test_an_unfinished_patch_goes_on_and_repeats_no_run(state, monkeypatch):
-    """It is found by a hash of its options as `ascii` writes them, from which a new field must be left out."""
     design, tasks = patching._design, "tasks.jsonl"
     monkeypatch.setattr(
         patching, "_design", lambda given, *rest: design(replace(given, repo=MADE_IN, tasks=MADE_IN / tasks), *rest)
@@ -98,7 +98,7 @@ def test_an_unfinished_patch_goes_on_and_repeats_no_run(state, monkeypatch):
 
 
 def test_what_only_an_unfinished_round_would_read_is_still_read_whole(state):
-    kinds = {"evidence": evidence.Evidence, "proposal": loop._Proposal, "replay": bench._Replayed}
+    kinds = {"evidence": brief.Evidence, "proposal": patching.Proposal, "replay": bench.Replayed}
     lines = map(json.loads, (state / "unfinished.jsonl").read_text().split("\n")[1:])
     entries = {key: value for line in lines for key, value in line.items() if key.partition("/")[0] in kinds}
     ledger = Ledger(state / "unfinished.jsonl")

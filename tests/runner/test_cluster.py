@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import plain
-from symrepl._batch.task_runs import run_tasks
+from support.project import run_tasks
 from symrepl._bundle.reader import read_bundle
 from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
@@ -30,7 +30,7 @@ def test_runs_and_forks_work_on_a_copy_of_the_project_and_their_bundles_come_bac
     project.write("OTHER_TOKEN=stays-at-home", ".env")
     with Pool(2, ray=address) as pool:
         tasks = [Task("a", "lima", "lima"), Task("b", "oslo", "lima")]
-        runs = {run.task_id: run for run in run_tasks("app:main", tasks, pool, Limits(), Path("out"))}
+        runs = dict(zip("ab", run_tasks("app:main", tasks, pool, Limits(match="contains"), Path("out")), strict=True))
         (trial,) = Forks(read_bundle(runs["b"].bundle), pool, Limits()).run([Intervention(step=0, hint="lima")])
     assert (runs["a"].outcome, runs["b"].outcome, trial.outcome) == ("passed", "failed", "passed")
     assert runs["a"].result == ["You said: say lima", ["app.py", "effects.log", "prompt.md"]]

@@ -13,15 +13,15 @@ import pytest
 
 from support import docker_daemon
 from support.programs import plain
+from support.project import run_tasks
 from support.scaffolds import FIX, TASKS, UNCHECKED, last_word, options_for, proposer, scaffold
 from symrepl._base.errors import SymreplError
-from symrepl._batch.task_runs import Target
 from symrepl._bundle.reader import read_bundle
 from symrepl._fork.limits import Limits
 from symrepl._fork.replay import replay_all
 from symrepl._formats.tasks import Task
-from symrepl._patcher.patching import Progress, patch
-from symrepl._patcher.proposers.command import CommandProposer
+from symrepl._patcher.patch import Progress, patch
+from symrepl._patcher.proposers import CommandProposer
 from symrepl._runner.pool import Pool
 from symrepl._runner.remote.containers import run_command
 from symrepl._runner.remote.sandbox import Sandbox
@@ -81,10 +81,8 @@ def test_a_run_is_confined_and_reaches_only_its_model(project, sandbox):
     project.write("OTHER_TOKEN=stays-at-home", ".env")
     tasks = [Task(what, what, "lima") for what in ("lima", "limits", "upload", "memory")]
     with Pool(sandbox=sandbox) as pool:
-        target = Target("app:main", tasks, pool, Limits())
-        asked, limits, upload = target.run(((task, 0) for task in tasks[:3]), Path("out"))
+        asked, limits, upload, memory = run_tasks("app:main", tasks, pool, Limits(match="contains"), Path("out"))
         (replay,) = replay_all([read_bundle(asked.bundle)], "stop", Limits(), pool)
-        (memory,) = target.run([(tasks[3], 0)], Path("out"))
     assert (asked.outcome, asked.bundle.parent, replay.status) == ("passed", project.folder / "out", "reproduced")
     (request,) = project.server.requests
     assert request.headers["authorization"] == f"Bearer {project.server.env['OPENAI_API_KEY']}"

@@ -18,6 +18,7 @@ from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._fork.replay import replay_all
 from symrepl._runner.pool import Pool
+from symrepl._trials.tasks import Tasks
 
 SLOW_IMPORTS = {
     "openai": ["openai", "openai.resources.chat.completions"],
@@ -155,6 +156,12 @@ class Project:
     def offline(self):
         """For `env`: no key and no server."""
         return dict.fromkeys(self.server.env)
+
+
+def run_tasks(name, tasks, pool, limits, out, **options):
+    """One trial of each task, in order."""
+    target = Tasks(name, tasks, pool, limits, **options)
+    return [target.arm(task, out).run(limits.budget) for task in tasks]
 
 
 def _limits(allow=(), check=None, max_calls=500, max_tokens=10**6, timeout=90):

@@ -43,7 +43,9 @@ FIX = ("app.py", "def price_of(name):\n", "def price_of(name):\n    name = name.
 
 
 def options_for(repo, **changes):
-    given = Options(repo=repo, target="app:main", tasks=repo / "tasks.jsonl", limits=Limits(), trials=1, repairs=0)
+    given = Options(
+        repo=repo, target="app:main", tasks=repo / "tasks.jsonl", limits=Limits(match="contains"), trials=1, repairs=0
+    )
     return replace(given, **changes)
 
 

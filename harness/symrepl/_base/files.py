@@ -67,6 +67,22 @@ def make_private(folder: Path) -> None:
         _hide_from_git(folder)
 
 
+@contextlib.contextmanager
+def claimed(lock: Path, when_taken: str) -> Iterator[None]:
+    """Make the lock's folder, as `make_private` does, and keep other commands out of it."""
+    from filelock import FileLock, Timeout  # Recording has no use for it.
+
+    try:
+        make_private(lock.parent)
+        held = FileLock(lock, mode=0o600).acquire(blocking=False)
+    except Timeout:
+        raise SymreplError(when_taken) from None
+    except OSError as error:
+        raise SymreplError(f"Cannot keep runs in {lock.parent}: {error.strerror}. Name another folder.") from None
+    with held:
+        yield
+
+
 def _make(folder: Path) -> bool:
     """Whether it was missing."""
     if folder.is_dir():

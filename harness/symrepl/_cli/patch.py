@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from symrepl._analyst import Model
+from symrepl._analyst.models import SAME
 from symrepl._base.defaults import CONTEXT_WINDOW
 from symrepl._base.errors import SymreplError
 from symrepl._cli.analyst import ContextWindow, ModelName
@@ -26,11 +27,8 @@ from symrepl._cli.output import command, counted, emit, err, fact, safe, say, sh
 from symrepl._cli.reruns import show_held_back, spent
 from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits
-from symrepl._patcher import patching
-from symrepl._patcher.proposers import Proposer
-from symrepl._patcher.proposers.analyst import AnalystProposer
-from symrepl._patcher.proposers.command import CommandProposer
-from symrepl._patcher.proposers.verified import VerifiedProposer
+from symrepl._patcher import patch as patching
+from symrepl._patcher.proposers import AnalystProposer, CommandProposer, Proposer, VerifiedProposer
 from symrepl._patcher.results import Options, Patch, Round
 from symrepl._patcher.summary import rate_text
 from symrepl._runner.remote.sandbox import IMAGE, Sandbox
@@ -52,7 +50,7 @@ def choose_proposer(
     context_window: ContextWindow = CONTEXT_WINDOW,
 ) -> Proposer:
     if given is None:
-        if chosen := Model.chosen(model, context_window):
+        if (chosen := Model.chosen(model, context_window)) and chosen.provider != SAME:
             chosen.client_class()(chosen.name).close()  # A missing SDK or key, before anything is spent.
         return AnalystProposer(chosen) if chosen else VerifiedProposer()
     if model is not None:

@@ -1,17 +1,82 @@
 """What a proposer is told. It is made from the shown runs alone, and holds no expected answer."""
 
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symrepl._analyst.prompts import Templates
-from symrepl._patcher.evidence import Evidence
-from symrepl._patcher.results import Round
+from symrepl._base.errors import SymreplError
+from symrepl._base.text import one_line
+from symrepl._bundle.reader import read_bundle
+from symrepl._context import recommend
+from symrepl._diagnose.rules import suspects
+from symrepl._diagnose.symptoms import find_symptoms
+from symrepl._fork.fork import Forks
+from symrepl._insights import insights
+from symrepl._patcher.bench import Bench
+from symrepl._patcher.gate import Standing
+from symrepl._patcher.results import Options, Round
+from symrepl._repair.search import search
+from symrepl._store.runs import load
+from symrepl._trace import Step, Trace, as_text
 
+_MAX_FAILURES = 12
+_MAX_STEPS = 12
+_MAX_FINDINGS = 8
+_REPAIR_TRIALS = 6
 _templates = Templates(__package__)
 
 
 @dataclass(frozen=True, kw_only=True)
+class Failure:
+    """A failed run, in short."""
+
+    task: str
+    steps: tuple[str, ...]
+    ending: str
+    diagnosis: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hint:
+    """Guidance that repair verified on one failed run."""
+
+    guidance: str
+    task: str
+    counts: str
+    texts: tuple[str, ...]
+    """The prompts that the hinted step read, in the order in which the guidance might be added to them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextChange:
+    """A fault in a prompt or knowledge file, with the edit that would mend it."""
+
+    path: str
+    reason: str
+    diff: str
+    runs: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What the shown runs of one version say."""
+
+    runs: int
+    failed: int
+    findings: tuple[str, ...]
+    failures: tuple[Failure, ...]
+    context: tuple[ContextChange, ...]
+    hints: tuple[Hint, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Brief:
+    """A proposer's instructions for one round."""
+
     target: str
     evidence: Evidence
     accepted: tuple[Round, ...]
@@ -21,6 +86,8 @@ class Brief:
     protect: tuple[str, ...]
     file: Path
     """Where a copy is kept."""
+    bundles: tuple[Path, ...] = ()
+    """The shown runs, which name the model for `--model same`. The text does not tell of them."""
 
     @property
     def text(self) -> str:
@@ -32,3 +99,113 @@ class Brief:
         while len(brief.text) > size and len(brief.evidence.failures) > 1:
             brief = replace(brief, evidence=replace(brief.evidence, failures=brief.evidence.failures[:-1]))
         return brief.text[:size]
+
+
+def gather(version: Standing, bench: Bench, options: Options, checkout: Path, folder: Path) -> Evidence:
+    """`checkout` is the proposer's, so that nothing withheld is quoted. What the analyses keep goes under `folder`."""
+    runs = [run for run in version.shown if not run.in_doubt]
+    # A check's reason may quote the expected answer.
+    loaded = [(run, replace(load(run.bundle), reason=None, opinion=None)) for run in runs if run.bundle]
+    traces = [trace for _, trace in loaded]
+    varied = _varied(list({run.task: trace for run, trace in loaded if not run.passed}.values()))
+    with _bundles_folder(folder):
+        return Evidence(
+            runs=len(runs),
+            failed=sum(not run.passed for run in runs),
+            findings=_findings(traces),
+            failures=tuple(map(_failure, varied[:_MAX_FAILURES])),
+            context=_context(traces, checkout),
+            hints=tuple(
+                filter(None, (_hint(trace, version.tree, bench, options) for trace in varied[: options.repairs]))
+            ),
+        )
+
+
+@contextlib.contextmanager
+def _bundles_folder(folder: Path) -> Iterator[None]:
+    """Forks and caches would otherwise appear among the user's own bundles."""
+    before = os.environ.get("SYMREPL_DIR", "")
+    os.environ["SYMREPL_DIR"] = str(folder)
+    try:
+        yield
+    finally:
+        os.environ["SYMREPL_DIR"] = before
+        if not before:
+            del os.environ["SYMREPL_DIR"]
+
+
+def _varied(traces: Sequence[Trace]) -> list[Trace]:
+    """One failure of each kind, the commonest kind first, before a second of any."""
+    kinds = [frozenset(symptom.rule for symptom in find_symptoms(trace)) for trace in traces]
+    order = sorted(range(len(traces)), key=lambda at: (kinds[:at].count(kinds[at]), -kinds.count(kinds[at])))
+    return [traces[at] for at in order]
+
+
+def _findings(traces: Sequence[Trace]) -> tuple[str, ...]:
+    found = insights([trace.source for trace in traces]).findings if traces else ()
+    return tuple(
+        f"{'Confirmed' if each.verdict == 'confirmed' else 'A lead'}: {each.title} (failed: {each.matching.failed} of "
+        f"{each.matching.runs} such runs, {each.others.failed} of {each.others.runs} others)."
+        for each in found
+        if each.verdict != "refuted"
+    )[:_MAX_FINDINGS]
+
+
+def _context(traces: Sequence[Trace], checkout: Path) -> tuple[ContextChange, ...]:
+    return tuple(
+        ContextChange(path=each.path, reason=each.reason, diff=each.diff, runs=each.traces)
+        for each in recommend(traces, checkout)
+        if each.path is not None
+    )[:_MAX_FINDINGS]
+
+
+def _failure(trace: Trace) -> Failure:
+    symptoms = find_symptoms(trace)
+    found = suspects(trace, symptoms)[:2]
+    half = _MAX_STEPS // 2
+    wanted = {*range(half), *range(len(trace.steps) - half, len(trace.steps)), *(each.step for each in found)}
+    reasons = [f"Step {each.step} is a suspect: {each.reason}" for each in found]
+    others = [each for each in symptoms if not any(each.evidence in reason for reason in reasons)]
+    ending = one_line(f"raised {trace.error}" if trace.error else f"returned {as_text(trace.result)}", 300)
+    return Failure(
+        task=one_line(trace.task, 600),
+        steps=tuple(_step(step) for step in trace.steps if step.index in wanted),
+        ending="did not end: it crashed, or ran out of time or calls" if trace.outcome == "incomplete" else ending,
+        diagnosis=tuple(reasons + [f"Step {each.step}, {each.category}: {each.evidence}" for each in others[:3]]),
+    )
+
+
+def _step(step: Step) -> str:
+    what = "model" if step.kind == "model" else f"{step.kind} {step.name}({one_line(as_text(step.arguments), 300)})"
+    return f"{step.index}. {f'{step.agent}, ' if step.agent else ''}{what}: {one_line(step.text, 300)}"
+
+
+def general(guidance: str, task: str) -> str:
+    """Without the values that it quotes from this one task, as a prompt serves them all."""
+    return re.sub(r'"([^"]+)"', lambda quoted: "from the request" if quoted[1] in task else quoted[0], guidance)
+
+
+def _hint(trace: Trace, tree: str, bench: Bench, options: Options) -> Hint | None:
+    bench.require_budget()
+    # A quarter at most, so that the edit can still be tried.
+    limits = replace(options.limits, budget=bench.budget.left // 4)
+    forks = Forks(read_bundle(Path(trace.source)), bench.open(tree).pool, limits, for_verdict=True, version=tree)
+    try:
+        repair = search(forks, _REPAIR_TRIALS)
+    except SymreplError:  # This run cannot be forked; its diagnosis still stands in the brief.
+        return None
+    finally:
+        bench.budget.spend(forks.budget.spent)
+    if repair.verdict != "verified" or not repair.guidance:
+        return None
+    step, treated, control = trace.steps[repair.step], repair.treated, repair.control
+    messages = list(step.prompt or ())
+    system = [message.text for message in messages if message.role == "system"]
+    tools = [tool.description for tool in step.tools if tool.name in repair.guidance]
+    asked = [message.text for message in messages if message.role == "user"][:1]
+    return Hint(
+        guidance=general(repair.guidance, trace.task),
+        task=one_line(trace.task, 300),
+        counts=f"{treated.passed} of {treated.trials} passed with it, {control.passed} of {control.trials} without",
+        texts=(*system, *tools, *([] if system else asked)),
+    )

@@ -11,87 +11,82 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
-from symrepl._batch.task_runs import entry_of
-from symrepl._bundle.reader import read_bundle
+from symrepl._bundle.reader import Bundle, read_bundle
+from symrepl._bundle.records import Match
 from symrepl._bundle.tracing import to_trace
-from symrepl._bundle.values import NotRebuildableError, decode
+from symrepl._bundle.values import NotRebuildableError, decode, plain
 from symrepl._engine.record.checks import Grader, Judgement
 from symrepl._engine.record.run import Program
 from symrepl._formats.tasks import Task
+from symrepl._patcher.results import Options
+from symrepl._patcher.workspace import Workspace
 from symrepl._runner.jobs import dump, load
 from symrepl._runner.program.arguments import TaskArguments
 from symrepl._runner.program.driver import Work, drive
 from symrepl._runner.program.import_redirect import shadow
 from symrepl._runner.program.loader import load_program
 from symrepl._runner.program.parameters import Parameters
+from symrepl._trials.tasks import entry_of
 
 
 @dataclass(frozen=True)
 class _Question:
+    """A run for the judge's process to look at."""
+
     task: Task
     bundle: Path
+    match: Match | None
 
 
-@dataclass(frozen=True)
-class Verdict:
-    passed: bool
-    problem: str | None = None
-    """Why the check could not tell."""
+class Judge(contextlib.ExitStack):
+    """The starting commit's check. Its process starts when first needed, and again after it has hung or ended."""
 
-
-class Judge:
-    """`folder` holds the original code, and stands in for the checkout `instead_of`."""
-
-    def __init__(
-        self, target: str, check: str | None, folder: Path, instead_of: Path, env: Mapping[str, str], timeout: float
-    ) -> None:
-        self._command = [sys.executable, "-B", "-P", "-m", __name__, target, check or "", str(instead_of)]
-        self._folder = folder
+    def __init__(self, workspace: Workspace, options: Options, env: Mapping[str, str]) -> None:
+        super().__init__()
+        self._workspace, self._options = workspace, options
         self._env = {**os.environ, **env, "SYMREPL_DISABLE": "1"}
-        self._timeout = max(timeout, 120)
         self._process: subprocess.Popen[str] | None = None
 
-    def verdict(self, task: Task, bundle: Path) -> Verdict:
-        if self._process is None:
-            pipe = subprocess.PIPE
-            self._process = subprocess.Popen(
-                self._command, cwd=self._folder, env=self._env, stdin=pipe, stdout=pipe, text=True, process_group=0
-            )
-        process = self._process
-        assert process.stdin is not None
+    def judge(self, task: Task, bundle: Bundle) -> Judgement:
+        limits = self._options.limits
+        if not self._workspace.code.may_have_check and task.expected is not None and bundle.finish:
+            return Grader(check=None, expected=task.expected, match=limits.match).compare(plain(bundle.finish.result))
+        process = self._process = self._process or self._start()
         assert process.stdout is not None
-        alarm = threading.Timer(self._timeout, process.kill)
+        alarm = threading.Timer(max(limits.timeout, 120), process.kill)
         alarm.start()
         try:
             with contextlib.suppress(BrokenPipeError):
-                print(dump(_Question(task, bundle)), file=process.stdin, flush=True)
+                print(dump(_Question(task, bundle.path, limits.match)), file=process.stdin, flush=True)
             answer = process.stdout.readline()
         finally:
             alarm.cancel()
         if answer:
-            return load(Verdict, answer)
+            return load(Judgement, answer)
         self.close()
-        return Verdict(False, "the check hung, or its process ended")
+        self._process = None
+        return Judgement(outcome="unknown", reason="the check hung, or its process ended")
 
-    def close(self) -> None:
-        if self._process is not None:
-            with contextlib.suppress(BrokenPipeError), self._process:
-                self._process.kill()
-            self._process = None
-
-
-def _verdict(program: Program, question: _Question) -> Verdict:
-    try:
-        said = drive(_checked(program, question))
-    except NotRebuildableError as error:
-        return Verdict(False, f"the result cannot be rebuilt: {error}")
-    return Verdict(bool(said), said.reason if said.outcome == "unknown" else None)
+    def _start(self) -> subprocess.Popen[str]:
+        options, pipe = self._options, subprocess.PIPE
+        folder = self.enter_context(self._workspace.copy(self._workspace.base))
+        command = [sys.executable, "-B", "-P", "-m", __name__, options.target, options.limits.check or "", options.repo]
+        process = subprocess.Popen(
+            command, cwd=folder, env=self._env, stdin=pipe, stdout=pipe, text=True, process_group=0
+        )
+        self.callback(_end, process)
+        return process
 
 
-def _checked(program: Program, question: _Question) -> Work[Judgement]:
+def _end(process: subprocess.Popen[str]) -> None:
+    with contextlib.suppress(BrokenPipeError), process:
+        process.kill()
+
+
+def _judged(program: Program, question: _Question) -> Work[Judgement]:
     bundle, task = read_bundle(question.bundle), question.task
     assert bundle.finish is not None
-    grader = Grader(check=program.check, function=program.function, expected=task.expected, match="contains")
+    grader = Grader(check=program.check, function=program.function, expected=task.expected, match=question.match)
     arguments = TaskArguments(program, *Parameters(program.function, program.supply).bind(task))
     try:
         args, kwargs = yield from arguments.make()
@@ -107,15 +102,16 @@ def _serve(target: str, check: str, instead_of: str) -> None:
     for descriptor in (0, 1, 2):
         os.dup2(nowhere, descriptor)
     shadow(Path(instead_of), ())
-    program: Program | SymreplError
-    try:
-        program = load_program(entry_of(target), check or None)
-    except SymreplError as error:
-        program = error
+    program = None
     for line in questions:
-        question = load(_Question, line)
-        verdict = _verdict(program, question) if isinstance(program, Program) else Verdict(False, str(program))
-        print(dump(verdict), file=answers, flush=True)
+        try:
+            program = program or load_program(entry_of(target), check or None)
+            said = drive(_judged(program, load(_Question, line)))
+        except NotRebuildableError as error:
+            said = Judgement(outcome="unknown", reason=f"the result cannot be rebuilt: {error}")
+        except SymreplError as error:
+            said = Judgement(outcome="unknown", reason=str(error))
+        print(dump(said), file=answers, flush=True)
 
 
 if __name__ == "__main__":

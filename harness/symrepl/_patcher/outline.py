@@ -14,7 +14,7 @@ _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 
 @dataclass(frozen=True)
 class Outline:
-    """Paths are relative to the program's folder."""
+    """The code of a program and of its check, told apart. Paths are relative to the program's folder."""
 
     check: tuple[Path, ast.expr] | None
     """What follows `check=`."""
@@ -83,6 +83,8 @@ def _effects(tree: ast.Module) -> Iterator[tuple[str, str]]:
 
 
 class _Module:
+    """The top-level names and imports of one source file."""
+
     def __init__(self, file: Path, tree: ast.Module) -> None:
         self.tree = tree
         self.definitions = defaultdict[str, list[ast.stmt]](list)
@@ -130,6 +132,8 @@ def defined_by(statement: ast.stmt) -> list[str]:
 
 
 class _Code:
+    """A folder's modules, read as they are needed."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.syntax_errors = set[str]()

@@ -4,63 +4,25 @@ Trees and commits that are being tried go into a store of their own. Only `publi
 """
 
 import os
-import shutil
-import subprocess
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
+from symrepl._project.git import GitError, GitMissingError, git, git_line, git_names
+from symrepl._project.scratch import check_out, git_in_copy
 
-_SETTINGS = (
-    f"core.hooksPath={os.devnull}",
-    "core.fsmonitor=false",
-    "core.splitIndex=false",
-    "core.sparseCheckout=false",
-    "core.quotePath=false",
-    "core.safecrlf=false",
-)
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _IDENTITY = {"NAME": "symrepl", "EMAIL": "symrepl@localhost"}
 OWN_IDENTITY = {f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in _IDENTITY.items()}
-BRANCH = "symrepl-patch"
-
-
-class GitError(SymreplError):
-    pass
-
-
-def environment() -> dict[str, str]:
-    """Without what would point git at another repository, as it does inside a hook."""
-    return {name: value for name, value in os.environ.items() if name not in _LOCATING}
-
-
-def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
-    if shutil.which("git") is None:
-        raise SymreplError("patch needs git, which is not on the PATH. Install it.")
-    command = ["git", "--no-optional-locks", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
-    ran = subprocess.run(command, cwd=folder, input=stdin, capture_output=True, env=environment() | dict(env or {}))
-    if ran.returncode:
-        raise GitError(f"git {arguments[0]} failed in {folder}: {ran.stderr.decode(errors='replace').strip()}")
-    return ran.stdout
-
-
-def _line(output: bytes) -> str:
-    return os.fsdecode(output).rstrip("\r\n")
-
-
-def _paths(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
 
 
 @dataclass(frozen=True)
 class Repository:
+    """The program's folder in a git repository, and the commit that it is at."""
+
     folder: Path
-    """Where the program is: the repository's top, or a folder in it."""
     prefix: str
-    """From the top to `folder`."""
-    git_folder: Path
+    """From the repository's top to `folder`."""
     head: str
 
     @classmethod
@@ -71,24 +33,28 @@ class Repository:
         try:
             git(folder, "rev-parse", "--show-toplevel")
         except GitError as error:
-            if "dubious" in str(error):
+            if isinstance(error, GitMissingError) or "safe.directory" in str(error):
                 raise
             raise SymreplError(f"{folder} is not in a git repository, and patch leaves a branch. {start}") from None
-        prefix = _line(git(folder, "rev-parse", "--show-prefix"))
-        try:
-            head = _line(git(folder, "rev-parse", "--verify", "HEAD"))
-            git(folder, "rev-parse", "--verify", f"HEAD:{prefix}")
-        except GitError:
-            raise SymreplError(f"Nothing in {folder} is committed to git. {start}") from None
-        return cls(folder.resolve(), prefix, Path(_line(git(folder, "rev-parse", "--absolute-git-dir"))), head)
+        prefix, head = git_line(folder, "rev-parse", "--show-prefix"), git_line(folder, "rev-parse", "--verify", "HEAD")
+        if not head or not git_line(folder, "rev-parse", "--verify", f"HEAD:{prefix}"):
+            raise SymreplError(f"Nothing in {folder} is committed to git. {start}")
+        return cls(folder.resolve(), prefix or "", head)
 
-    def changed(self) -> list[str]:
-        """Tracked files in the folder that differ from the commit."""
-        listed = git(self.folder, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--", ".")
-        return [entry[3:].removeprefix(self.prefix) for entry in _paths(listed)]
-
-    def untracked(self) -> list[str]:
-        return _paths(git(self.folder, "ls-files", "-z", "--others", "--exclude-standard"))
+    def require_clean(self, proposer: str) -> None:
+        """Code that is not committed would be missing from what is measured. The proposer's own script may be."""
+        listed = git_names(
+            self.folder, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--", "."
+        )
+        others = git_names(self.folder, "ls-files", "-z", "--others", "--exclude-standard")
+        dirty = [entry[3:].removeprefix(self.prefix) for entry in listed]
+        dirty += [f"{path} (untracked)" for path in others if path.endswith(".py") and Path(path).name not in proposer]
+        if dirty:
+            named = ", ".join(dirty[:5]) + (f" and {len(dirty) - 5} more" if len(dirty) > 5 else "")
+            raise SymreplError(
+                f"{self.folder} has uncommitted changes: {named}. patch starts from the last commit, so commit "
+                "them, or put them aside with `git stash -u`."
+            )
 
 
 class Store:
@@ -96,47 +62,43 @@ class Store:
 
     def __init__(self, repository: Repository, objects: Path) -> None:
         self.repository = repository
-        theirs = repository.folder / _line(git(repository.folder, "rev-parse", "--git-path", "objects"))
+        theirs = repository.folder / str(git_line(repository.folder, "rev-parse", "--git-path", "objects"))
         (objects / "info").mkdir(parents=True, exist_ok=True)
         (objects / "info" / "alternates").write_bytes(os.fsencode(theirs.resolve()) + b"\n")
         self._env = {"GIT_OBJECT_DIRECTORY": str(objects)}
 
     def tree_of(self, commit: str) -> str:
-        return _line(self._git("rev-parse", f"{commit}^{{tree}}"))
+        return self._git("rev-parse", f"{commit}^{{tree}}").decode().strip()
 
     def export(self, tree: str, top: Path) -> Path:
         """Plain files, with no link to the repository. Returns the program's folder among them."""
-        top.mkdir(parents=True)
-        self._with_index(tree, top, ("checkout-index", "--all"))
-        return top / self.repository.prefix
+        return check_out(self.repository.folder, tree, top, self._env) / self.repository.prefix
 
     def snapshot(self, tree: str, top: Path) -> str:
         """The tree of an export that has been edited since. What git ignores is left out."""
-        return _line(self._with_index(tree, top, ("add", "--all"), ("write-tree",)))
+        written = git_in_copy(self.repository.folder, tree, top, ("add", "--all"), ("write-tree",), env=self._env)
+        return written.decode().strip()
 
     def diff(self, old: str, new: str) -> str:
         return self._git("diff-tree", "-r", "--patch", "--relative", old, new).decode(errors="replace")
 
     def changed(self, old: str, new: str) -> list[str]:
         """Relative to the program's folder."""
-        return _paths(self._git("diff-tree", "-r", "-z", "--name-only", "--relative", old, new))
+        return os.fsdecode(self._git("diff-tree", "-r", "-z", "--name-only", "--relative", old, new)).split("\0")[:-1]
 
     def commit(self, tree: str, parent: str, message: str) -> str:
-        try:
-            for role in ("AUTHOR", "COMMITTER"):
-                self._git("-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT")
-            identity = {}
-        except GitError:
-            identity = OWN_IDENTITY
+        asked = (("-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT") for role in ("AUTHOR", "COMMITTER"))
+        identity = {} if all(git_line(self.repository.folder, *query) for query in asked) else OWN_IDENTITY
         text = message.replace("\0", "").encode(errors="replace")
-        return _line(self._git("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=text, env=identity))
+        return self._git("commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=text, env=identity).decode().strip()
 
     def publish(self, commit: str) -> str:
         """Copy the commits into the repository under a new branch, and return its name."""
         folder, wanted = self.repository.folder, f"{commit}\n^{self.repository.head}\n"
-        pack = self._git("pack-objects", "--revs", "--stdout", stdin=wanted.encode())
-        git(folder, "unpack-objects", "-q", stdin=pack)
-        branch = f"{BRANCH}-{commit[:8]}"
+        git(
+            folder, "unpack-objects", "-q", stdin=self._git("pack-objects", "--revs", "--stdout", stdin=wanted.encode())
+        )
+        branch = f"symrepl-patch-{commit[:8]}"
         if not git(folder, "for-each-ref", f"--contains={commit}", f"refs/heads/{branch}"):
             # The empty old value makes git refuse a branch that exists.
             git(folder, "update-ref", f"refs/heads/{branch}", commit, "", env=OWN_IDENTITY)
@@ -144,9 +106,3 @@ class Store:
 
     def _git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         return git(self.repository.folder, *arguments, stdin=stdin, env=self._env | dict(env or {}))
-
-    def _with_index(self, tree: str, top: Path, *commands: tuple[str, ...]) -> bytes:
-        with tempfile.TemporaryDirectory(dir=top.parent) as scratch:
-            places = {"GIT_DIR": self.repository.git_folder, "GIT_WORK_TREE": top, "GIT_INDEX_FILE": Path(scratch, "i")}
-            env = self._env | {name: str(place) for name, place in places.items()}
-            return [git(top, *command, env=env) for command in (("read-tree", tree), *commands)][-1]

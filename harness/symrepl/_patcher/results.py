@@ -9,6 +9,7 @@ from symrepl._fork.limits import Limits
 from symrepl._runner.remote.sandbox import Sandbox
 
 Stage = Literal["proposer", "guards", "screening", "tests", "gate"]
+SPENT = "the budget of --max-calls and --max-tokens ran out"
 
 
 class RejectedError(Exception):
@@ -21,6 +22,8 @@ class StoppedError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """What one `patch` command is asked to do."""
+
     repo: Path
     target: str
     tasks: Path
@@ -70,6 +73,8 @@ class Look:
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
+    """One edit, and how far it got."""
+
     round: int
     brief: Path
     title: str = "No edit"
@@ -85,7 +90,7 @@ class Round:
 
 @dataclass(frozen=True, kw_only=True)
 class HeldOut:
-    """A rate is None where the command stopped before it was scored."""
+    """The held-out tasks at the start and the end. A rate is None where the command stopped before it was scored."""
 
     tasks: int
     before: float | None = None
@@ -99,6 +104,8 @@ class HeldOut:
 
 @dataclass(frozen=True, kw_only=True)
 class Patch:
+    """The result of the command. docs/patcher.md explains each field."""
+
     repo: Path
     target: str
     proposer: str

@@ -16,6 +16,8 @@ MIN_DECIDING = 5
 
 @dataclass(frozen=True)
 class Split:
+    """The tasks, by their part in a patch."""
+
     shown: tuple[Task, ...]
     deciding: tuple[Task, ...]
     held_out: tuple[Task, ...]

@@ -3,6 +3,7 @@
 import re
 
 from symrepl._analyst.prompts import Templates
+from symrepl._base.files import write_whole
 from symrepl._base.stats import Rate
 from symrepl._patcher.results import Patch, Round
 
@@ -23,11 +24,11 @@ def short_name(proposer: str) -> str:
 
 def write_summary(patch: Patch) -> None:
     text = _templates.render("summary", patch=patch, rate=rate_text, plain=_plain, fence=_fence)
-    patch.summary.write_text(text + "\n", "utf-8", "replace")
+    write_whole(patch.summary, text + "\n")
     if patch.plot is not None:
         from symrepl._base.plots import rates_plot  # Matplotlib is slow to import.
 
-        patch.plot.write_text(rates_plot("Tasks passed, by round", _rows(patch)), "utf-8")
+        write_whole(patch.plot, rates_plot("Tasks passed, by round", _rows(patch)))
 
 
 def rate_text(rate: float | None, interval: tuple[float, float] | None) -> str:

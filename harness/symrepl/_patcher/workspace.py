@@ -1,26 +1,35 @@
-"""Scratch copies of the repository: to run, to test, and for a proposer to edit."""
+"""Scratch copies of the repository: to run, to test, and for a proposer to edit, less the tasks and the check."""
 
+import ast
 import contextlib
 import hashlib
+import itertools
 import os
 import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
+from symrepl._bundle.frames import SUFFIX
 from symrepl._formats.tasks import Task
 from symrepl._patcher import guards
-from symrepl._patcher.answers import Answers
-from symrepl._patcher.outline import outline
-from symrepl._patcher.repository import OWN_IDENTITY, Store, git
+from symrepl._patcher.outline import Outline, defined_by, outline
+from symrepl._patcher.repository import OWN_IDENTITY, Store
 from symrepl._patcher.results import Options, RejectedError
-from symrepl._patcher.withholding import Masks, files_under, find_withheld, mask, unmask
+from symrepl._project.git import git, git_environment
+from symrepl._project.shell import Ended, run_shell
+from symrepl._runner.remote.containers import run_command
 
 _SCRATCH = (".log", ".bak", ".orig", ".rej", ".swp")
 """A new file with such an ending is left over from the proposer's work."""
+_LITTER = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", "node_modules", ".DS_Store")
+_HIDDEN_CHECK = b"lambda *withheld, **by_symrepl: None"
+Masks = Mapping[Path, Mapping[bytes, bytes]]
+"""By file, each placeholder and the code that it stands for."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Draft:
 
 
 class Workspace:
-    """Every copy is a temporary folder whose name begins with `label`, so that those of a crash can be found."""
+    """The versions of a program as folders. Their names begin with `label`, so that those of a crash can be found."""
 
     def __init__(self, store: Store, options: Options, tasks: Sequence[Task], label: str) -> None:
         self.store = store
@@ -43,7 +52,7 @@ class Workspace:
         self._label = f"symrepl-patch-{label}-"
         for leftover in Path(tempfile.gettempdir()).glob(f"{self._label}*"):
             shutil.rmtree(leftover, ignore_errors=True)
-        self._answers = Answers(tasks)
+        self._answers = guards.Answers(tasks)
         with self.copy(self.base) as folder:
             self.code = outline(folder, options.target, options.limits.check)
             self.withheld = find_withheld(folder, self.code, self._answers, options.tasks.read_bytes())
@@ -119,10 +128,42 @@ class Workspace:
             edited = outline(folder, self._options.target, self._options.limits.check)
         guards.guard_code(self.code, edited, changed)
 
+    def try_tests(self, env: Mapping[str, str]) -> str | None:
+        """Tests that fail already can reject no edit. Returns a note where those that were found are dropped."""
+        if (ended := self._test(self.base, env)).status == 0:
+            return None
+        problem = f"`{self.test_command}` {_how(ended)} before any edit ({ended.last_words(1) or 'with no output'})"
+        if self._options.test is not None:
+            raise SymreplError(f"{problem}. Mend that, or give another --test.")
+        self.test_command = ""
+        return f"{problem}, so edits are not tested with it; name a command with --test"
+
+    def require_tests(self, tree: str, env: Mapping[str, str]) -> None:
+        if (ended := self._test(tree, env)).status != 0:
+            may_hold_answers = any(map(guards.is_test, self.withheld.files))
+            said = "" if may_hold_answers or not ended.last_words(3) else f": {ended.last_words(3)}"
+            raise RejectedError(f"it breaks the repository's tests: the test command {_how(ended)}{said}")
+
+    def _test(self, tree: str, env: Mapping[str, str]) -> Ended:
+        command, sandbox, timeout = self.test_command, self._options.sandbox, self._options.limits.timeout
+        if not command:
+            return Ended(0, "")
+        with self.copy(tree) as folder:
+            if sandbox is not None:
+                return Ended(**vars(run_command(sandbox, folder, command, timeout)))
+            # First on the path, or an editable install would lead to the user's checkout.
+            places = [str(folder), str(folder / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]
+            own = {"PYTHONPATH": os.pathsep.join(places), "SYMREPL_DIR": str(folder / ".symrepl" / "bundles")}
+            return run_shell(command, folder, timeout, {**git_environment(), **env, **own})
+
     @contextlib.contextmanager
     def _scratch(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=self._label, ignore_cleanup_errors=True) as name:
             yield Path(name).resolve()
+
+
+def _how(ended: Ended) -> str:
+    return "runs past --timeout" if ended.status is None else f"fails with exit status {ended.status}"
 
 
 def _digests(folder: Path) -> dict[Path, str]:
@@ -133,3 +174,97 @@ def _digests(folder: Path) -> dict[Path, str]:
 
     files = (path for path in files_under(folder) if (folder / path).is_file() or (folder / path).is_symlink())
     return {path: digest(folder / path) for path in files}
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """What a proposer's checkout leaves out: the tasks, and whatever repeats their answers."""
+
+    files: frozenset[Path]
+    unused: frozenset[Path]
+    """Those of `files` that a run can do without: the task file, unless the code names it."""
+    exposed: frozenset[str]
+    """The ids of tasks whose answers stand in the program's own files, which cannot be withheld."""
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Relative paths of files and links, without what tools leave lying about."""
+    for parent, folders, names in os.walk(folder):
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        folders[:] = [name for name in folders if name not in _LITTER]
+        yield from (Path(parent, name).relative_to(folder) for name in names + links if name not in _LITTER)
+
+
+def find_withheld(folder: Path, code: Outline, answers: guards.Answers, task_file: bytes) -> Withheld:
+    files, unused, exposed = set[Path](), set[Path](), set[str]()
+    for path in files_under(folder):
+        file = folder / path
+        if file.is_symlink():
+            if not file.resolve().is_relative_to(folder.resolve()):
+                files.add(path)
+            continue
+        content = file.read_bytes()
+        of_program = path in code.program_files or _is_named(path, code.program_strings)
+        of_check = _is_named(path, code.check_strings)
+        given_away = answers.given_away_by(_masked(path, content, code)[0].decode(errors="replace"), of_program)
+        is_run = path.suffix == SUFFIX or ".symrepl" in path.parts
+        is_tasks = content.split() == task_file.split()
+        if is_tasks or is_run or (not of_program and (of_check or given_away)):
+            files.add(path)
+            unused |= {path} if is_tasks and not (of_program or of_check) else set()
+        else:
+            exposed |= given_away
+    return Withheld(frozenset(files), frozenset(unused), frozenset(exposed))
+
+
+def _is_named(path: Path, strings: Collection[str]) -> bool:
+    return bool(path.suffix) and any(text == path.name or text.endswith(f"/{path.name}") for text in strings)
+
+
+def mask(folder: Path, code: Outline) -> Masks:
+    """Put placeholders where the check's own code stands."""
+    masks = {}
+    for path in {file for file, _ in code.check_only} | ({code.check[0]} if code.check else set()):
+        if (file := folder / path).is_file():
+            masked, masks[path] = _masked(path, file.read_bytes(), code)
+            file.write_bytes(masked)
+    return masks
+
+
+def unmask(path: Path, content: bytes | None, masks: Masks) -> bytes | None:
+    """An edited file with the check's code back in its place. None is a deleted file.
+
+    A proposer may write a whole file anew. Whether its check is still the same is then for the guards to say.
+    """
+    for placeholder, original in masks.get(path, {}).items():
+        if content is None:
+            raise RejectedError(f"it touches the check, in {path}")
+        content = content.replace(placeholder, original)
+    return content
+
+
+def _masked(path: Path, source: bytes, code: Outline) -> tuple[bytes, dict[bytes, bytes]]:
+    statements = {each for (file, _), found in code.check_only.items() if file == path for each in found}
+    written = code.check[1] if code.check and code.check[0] == path else None
+    if not statements and written is None:
+        return source, {}
+    starts = [0, 0, *itertools.accumulate(map(len, source.splitlines(keepends=True)))]
+
+    def span(node: ast.stmt | ast.expr) -> tuple[int, int]:
+        decorators = getattr(node, "decorator_list", ())
+        start = starts[decorators[0].lineno] if decorators else starts[node.lineno] + node.col_offset
+        return start, starts[node.end_lineno or 0] + (node.end_col_offset or 0)
+
+    spans = dict[tuple[int, int], bytes]()
+    for number, statement in enumerate(sorted(statements, key=span), 1):
+        # A name that the statement only fills is bound by another, and None does no harm there.
+        spans[span(statement)] = (
+            f"{' = '.join(defined_by(statement))} = None  # Withheld by symrepl ({number}).".encode()
+        )
+    if written is not None and not isinstance(written, ast.Name | ast.Attribute):
+        spans[span(written)] = _HIDDEN_CHECK
+    originals = {}
+    for (start, end), placeholder in sorted(spans.items(), reverse=True):
+        originals[placeholder] = source[start:end]
+        source = source[:start] + placeholder + source[end:]
+    return source, originals

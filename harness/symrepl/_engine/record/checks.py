@@ -55,7 +55,7 @@ class Grader(Frozen):
     ) -> Judgement | Awaitable[Judgement]:
         """Awaitable where the check is async. What the check raises becomes a judgement too."""
         try:
-            compared = self._compare(result)
+            compared = self.compare(result)
             if self.check is None or compared.outcome == "failed":
                 return compared
             answer = self._ask(self.check, [result, *args], dict(kwargs), trace)
@@ -75,7 +75,8 @@ class Grader(Frozen):
         read = answer if isinstance(answer, Judgement) else replace(_read(answer), by_trace=self._takes_trace())
         return compared if read and compared.ambiguous else read
 
-    def _compare(self, result: object) -> Judgement:
+    def compare(self, result: object) -> Judgement:
+        """With the expected answer alone."""
         if self.expected is None or self._takes("expected"):
             return Judgement(outcome="passed")
         from symrepl._engine.record.expected import equals, gives  # Production has no tasks, so it never loads this.

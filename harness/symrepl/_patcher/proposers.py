@@ -1,0 +1,220 @@
+"""What turns a brief into an edit: a command, the analyst, or the verified hints alone."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Protocol
+
+from symrepl._analyst import Analyst, Listener, Model, NoAnswerError, Prompt, Shape
+from symrepl._analyst.analyst import ATTEMPTS
+from symrepl._analyst.journal import Journal
+from symrepl._analyst.prompts import Templates, fenced
+from symrepl._base.errors import SymreplError
+from symrepl._base.text import shorten
+from symrepl._fork.arms import Budget
+from symrepl._patcher.brief import Brief, Hint
+from symrepl._patcher.results import SPENT, RejectedError, StoppedError
+from symrepl._patcher.workspace import files_under
+from symrepl._project.git import git, git_environment
+from symrepl._project.shell import run_shell
+from symrepl._project.sources import Sources, add_sentence
+from symrepl._store.runs import load
+
+_MAX_TITLE = 72
+_NOT_FOUND = (126, 127)
+_LEAD_BACK = ("OLDPWD", "SYMREPL_DIR")
+"""Variables that would show the way to the user's checkout, and so to the answers."""
+_MAX_TURNS = 40
+_MAX_MATCHES = 40
+_MAX_LISTED = 300
+_templates = Templates("symrepl._patcher")
+
+
+class NothingLeftError(Exception):
+    """Why the proposer has no edit to offer, now or in a later round."""
+
+
+class Proposer(Protocol):
+    """Whoever writes the edits."""
+
+    @property
+    def name(self) -> str: ...
+
+    def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
+        """Edit files in the checkout, and return a title for the edit if there is one.
+
+        Raises `RejectedError` where this attempt failed, and `NothingLeftError` where none would do better.
+        """
+
+
+def title_of(text: str) -> str:
+    """One line that is fit to be a commit's subject."""
+    return shorten(" ".join("".join(letter if letter.isprintable() else " " for letter in text).split()), _MAX_TITLE)
+
+
+@dataclass(frozen=True)
+class CommandProposer:
+    """Any shell command, such as a coding agent. Its `name` is the command."""
+
+    name: str
+    timeout: float
+
+    def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
+        env = {name: value for name, value in git_environment().items() if name not in _LEAD_BACK}
+        ended = run_shell(self.name, checkout, self.timeout, env | {"PWD": str(checkout)}, brief.text)
+        if ended.status is None:
+            raise RejectedError(f"the proposer was stopped after {self.timeout:g} s, the limit of --proposer-timeout")
+        said = f": {words}" if (words := ended.last_words(3)) else ""
+        if ended.status in _NOT_FOUND:
+            raise SymreplError(
+                f"Cannot start the proposer{said}. It runs in a scratch checkout, so give a script that is not "
+                "committed by its full path."
+            )
+        if ended.status:
+            raise RejectedError(f"the proposer failed with exit status {ended.status}{said}")
+        titles = [line.removeprefix("Title:") for line in ended.output.splitlines() if line.startswith("Title:")]
+        return titles[-1] if titles else None
+
+
+class VerifiedProposer:
+    """With no model: it writes a verified hint, or an edit of the context, into the file where that text stands."""
+
+    name = "verified hints"
+
+    def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
+        tried = {earlier.title for earlier in brief.rejected}
+        for title, diff in _offers(brief, Sources(checkout)):
+            if title not in tried:
+                with contextlib.suppress(SymreplError):
+                    git(checkout, "apply", stdin=diff.encode())
+                    return title
+        raise NothingLeftError(
+            "no verified hint or context edit is left to write into a file; for other edits, give --model or --proposer"
+        )
+
+
+def _offers(brief: Brief, sources: Sources) -> Iterator[tuple[str, str]]:
+    """Each edit's title and diff. The title is the one that its round will have, so that none is offered twice."""
+    for hint in brief.evidence.hints:
+        yield from _places(hint, sources)
+    for change in brief.evidence.context:
+        if change.diff:
+            yield title_of(f"Mend {change.path} as run {change.runs[0][-8:]} calls for"), change.diff
+
+
+def _places(hint: Hint, sources: Sources) -> Iterator[tuple[str, str]]:
+    for text in hint.texts:
+        if hint.guidance not in text and (found := sources.locate(text)):
+            location = found[0]
+            with contextlib.suppress(SymreplError):  # It cannot be put there safely.
+                edit = add_sentence(sources.files[location.path], location.start, location.end, hint.guidance)
+                yield title_of(f"In {location.path}:{location.first_line}, add: {hint.guidance}"), edit.diff
+
+
+class Action(Shape):
+    """One step of the analyst in the checkout."""
+
+    thought: str
+    tool: Literal["read", "search", "edit", "done"]
+    path: str
+    line: int
+    text: str
+    new_text: str
+
+
+class _ToolError(Exception):
+    """What the analyst is told of an action that failed."""
+
+
+@dataclass(frozen=True)
+class AnalystProposer:
+    """The analyst, with tools to read, search and edit the checkout and nothing else."""
+
+    model: Model
+
+    @property
+    def name(self) -> str:
+        return str(self.model)
+
+    def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
+        model = self.model.for_runs(map(load, brief.bundles))
+        journal, room = Journal(brief.file.parent, brief.file.name), model.room
+        files = _Files(checkout, room // 6)
+        material = (brief.within(room // 3), fenced("given", files.listing()))
+        prompt = Prompt(_templates.render("analyst", turns=_MAX_TURNS), material, ("Take your first action.",))
+        listener = Listener(on_call=budget.spend, on_answer=journal.add)
+        with Analyst(model, budget.left, journal.read(), listener) as analyst:
+            for _ in range(_MAX_TURNS):
+                calls = analyst.spent.calls
+                try:
+                    action = analyst.ask(prompt, Action, lambda action: action)
+                except NoAnswerError as error:
+                    if analyst.spent.calls - calls < ATTEMPTS:  # The budget allowed no further attempt.
+                        raise StoppedError(SPENT) from None
+                    raise RejectedError(f"the proposer failed: {error}") from None
+                if action.tool == "done":
+                    return action.text
+                prompt = prompt.then(action.model_dump_json(), fenced("result", files.act(action)))
+                while prompt.size > room and len(prompt.turns) > 3:
+                    prompt = replace(prompt, turns=prompt.turns[:1] + prompt.turns[3:])
+        return None
+
+
+@dataclass(frozen=True)
+class _Files:
+    """The checkout, as the analyst's tools reach it."""
+
+    folder: Path
+    room: int
+    """Characters for one result."""
+
+    def listing(self) -> str:
+        paths = sorted(files_under(self.folder), key=lambda path: (len(path.parts), path))
+        return "\n".join(path.as_posix() for path in paths[:_MAX_LISTED])[: self.room]
+
+    def act(self, action: Action) -> str:
+        try:
+            return {"read": self._read, "search": self._search, "edit": self._edit}[action.tool](action)
+        except _ToolError as error:
+            return f"Error: {error}."
+        except OSError as error:
+            return f"Error: {error.strerror}."
+        except ValueError:
+            return "Error: that is no UTF-8 text file."
+
+    def _file(self, path: str) -> Path:
+        file = (self.folder / path).resolve()
+        if not file.is_relative_to(self.folder) or ".git" in file.relative_to(self.folder).parts:
+            raise _ToolError("that path is outside the checkout")
+        return file
+
+    def _read(self, action: Action) -> str:
+        first = max(1, action.line)
+        rest = "\n".join(self._file(action.path).read_text("utf-8").split("\n")[first - 1 :])
+        if len(rest) <= self.room:
+            return rest
+        return f"{rest[: self.room]}\n(Cut. Read on from line {first + max(1, rest[: self.room].count(chr(10)))}.)"
+
+    def _search(self, action: Action) -> str:
+        files = (path for path in sorted(files_under(self.folder)) if not (self.folder / path).is_symlink())
+        matches = (
+            f"{path.as_posix()}:{number}: {line.strip()[:200]}"
+            for path in files
+            for number, line in enumerate((self.folder / path).read_text("utf-8", "replace").split("\n"), 1)
+            if action.text.casefold() in line.casefold()
+        )
+        return "\n".join(itertools.islice(matches, _MAX_MATCHES))[: self.room] or "No line holds that text."
+
+    def _edit(self, action: Action) -> str:
+        file = self._file(action.path)
+        content = file.read_bytes().decode() if file.exists() else ""
+        ending = "\r\n" if "\r\n" in content else "\n"
+        old, new = (text.replace("\r\n", "\n").replace("\n", ending) for text in (action.text, action.new_text))
+        if content.count(old) != 1:
+            raise _ToolError(f"`text` must stand in the file once, and stands there {content.count(old)} times")
+        edited = content.replace(old, new).encode()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(edited)
+        return "Edited."
