@@ -95,6 +95,7 @@ def survives(pid):
 
 def test_a_named_folder_is_extended_until_a_file_that_the_runs_read_changes(project):
     project.write(plain("log('ran'); return ask(Path('prompt.md').read_text())", parameters="question"))
+    project.server.script = lambda request: request.last
     project.write("good", "prompt.md")
     write_tasks(project, "a")
     assert run("--out", "out")["passed"] == 1

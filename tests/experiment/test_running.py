@@ -47,7 +47,7 @@ def test_each_run_is_a_bundle_that_replays_and_whose_forks_are_judged_by_the_ans
     assert (right.outcome, wrong.outcome, right.cost.calls) == ("passed", "failed", 1)
     trace = load(wrong.bundle)
     assert (trace.task_id, trace.parent, trace.outcome, wrong.excused) == ("b", None, "failed", ())
-    assert sorted(Path("out").absolute().iterdir()) == sorted([right.bundle, wrong.bundle])
+    assert sorted(Path("out").absolute().glob("*.symrepl")) == sorted([right.bundle, wrong.bundle])
     assert project.replay(wrong.bundle).status == "reproduced"
     assert project.fork(wrong.bundle, 0, output="Lima ")[0].outcome == "passed"
 

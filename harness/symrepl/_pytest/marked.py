@@ -19,6 +19,7 @@ from symrepl._base.settings import load_settings
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._engine.hooks import installer
+from symrepl._engine.plan import Plan
 from symrepl._project.files import TEST_BUNDLES_FOLDER
 from symrepl._pytest.bundle_tests import fail, named, record_command, told
 from symrepl._runner.in_process import Ended, Replaying, arerun_here, record_here, rerun_here
@@ -104,7 +105,9 @@ class _MarkedTest:
     def _replaying(self, given: Mapping[str, object]) -> Replaying | None:
         if self._problem is not None:
             fail(self._problem)
-        return None if self.bundle is None else Replaying(bundle=self.bundle, function=self._function, given=given)
+        allowed = [mark.kwargs.get("allow", ()) for mark in self._item.iter_markers("symrepl")]
+        plan = Plan(allow=tuple(name for each in allowed for name in ([each] if isinstance(each, str) else each)))
+        return self.bundle and Replaying(bundle=self.bundle, function=self._function, given=given, plan=plan)
 
     @contextlib.contextmanager
     def _recording(self) -> Iterator[Path]:

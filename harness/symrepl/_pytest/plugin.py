@@ -28,7 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "symrepl: record this test's model and tool calls once, then replay them.")
+    config.addinivalue_line("markers", "symrepl(allow=()): record this test's calls once, then replay them.")
     if config.option.symrepl_record and config.option.symrepl_ci:
         raise pytest.UsageError("--symrepl-record goes live and --symrepl-ci forbids that. Give one of them.")
     for folder in _folders(config):
