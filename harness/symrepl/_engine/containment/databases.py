@@ -22,6 +22,10 @@ _LOCKED_SECONDS = 10
 _POSITIONAL = ("timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements", "uri")
 # Every change of a schema also writes to SQLite's own table.
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+_led: weakref.WeakKeyDictionary[sqlite3.Connection, tuple[str, str | None, dict[str, Any]]] = (
+    weakref.WeakKeyDictionary()
+)
+"""Each connection that was led to a copy: its real file, the query of its URI, and its options."""
 
 
 class Connection(sqlite3.Connection):
@@ -49,17 +53,14 @@ def _connect(containment: Containment, real: Callable[..., Any], database: Any, 
                 place = path if is_real(overlay, reach, path, creates=True) else _copy(overlay, path)
         except OSError as error:
             raise sqlite3.OperationalError("unable to open database file") from error
-        if place == path:
-            place = database
-        elif address:
-            place = f"file:{quote(place)}?{address.query}"
+        place = database if place == path else _address(place, address.query if address else None)
     with containment.working():
         connection = real(place, **options)
     if reach == "scratch":
         connection.set_authorizer(_refuse_other_files)
-    if not containment.closed:
-        again = None if place is database else database if address else path
-        containment.afterwards.callback(_hand_back, weakref.ref(connection), again, options)
+    if place is not database and not containment.closed:
+        _led[connection] = (path, address.query if address else None, options)
+        containment.afterwards.callback(_hand_back, weakref.ref(connection))
     return connection
 
 
@@ -101,43 +102,72 @@ def _refuse_other_files(action: int, name: str | None, *details: object) -> int:
     return sqlite3.SQLITE_OK
 
 
-def _hand_back(reference: Callable[[], Any], database: Any, options: dict[str, Any]) -> None:
+def _address(path: str, query: str | None) -> str:
+    return path if query is None else f"file:{quote(path)}?{query}"
+
+
+def _hand_back(reference: Callable[[], Any]) -> None:
     """A connection that outlives the run, as in a pool, must not take the user's later writes to a deleted copy."""
-    if (connection := reference()) is None or database is None:
-        return
-    try:
-        kept = {name: getattr(connection, name) for name in ("row_factory", "text_factory", "isolation_level")}
-        options = {name: value for name, value in options.items() if name != "factory"} | {"check_same_thread": False}
-        if str(database).startswith("file:") or os.path.exists(database):
-            sqlite3.Connection.__init__(connection, database, **options)
-            for name, value in kept.items():
-                setattr(connection, name, value)
-        else:
-            connection.close()
-    except sqlite3.Error:  # It is closed already.
-        return
+    if (connection := reference()) is not None:
+        with contextlib.suppress(sqlite3.Error):  # It is closed already.
+            if os.path.exists(path := _led[connection][0]):
+                _reopen(connection, path)
+            else:
+                connection.close()
+
+
+def _reopen(connection: sqlite3.Connection, path: str) -> None:
+    """The same object, on another file."""
+    _, query, options = _led[connection]
+    _ = connection.total_changes  # It raises if the connection is closed, which it must stay.
+    kept = {name: getattr(connection, name) for name in ("row_factory", "text_factory", "isolation_level")}
+    keys_hold = 0
+    with contextlib.suppress(sqlite3.ProgrammingError):  # Only another thread may use it.
+        keys_hold = _pragma(connection, "foreign_keys")[0]
+    options = {name: value for name, value in options.items() if name != "factory"} | {"check_same_thread": False}
+    sqlite3.Connection.__init__(connection, _address(path, query), **options)
+    _pragma(connection, f"foreign_keys = {keys_hold}")
+    for name, value in kept.items():
+        setattr(connection, name, value)
+
+
+def _pragma(connection: sqlite3.Connection, text: str) -> Any:
+    cursor = sqlite3.Cursor(connection)
+    cursor.row_factory = None
+    return next(iter(cursor.execute(f"PRAGMA {text}").fetchall()), None)
 
 
 def watch_open_connections(containment: Containment) -> None:
-    """Refuse the run's writes through connections that the user's process opened before it.
+    """For connections that the user's process opened before the run. One from an earlier replay is led to a copy again.
 
-    A database in the temporary folder, and outside the project, is a test's fixture and stays writable.
+    Through any other the run may not write, unless its database is a test's: temporary, and outside the project.
     """
     kinds = [sqlite3.Connection]
     for kind in kinds:
         kinds += kind.__subclasses__()
-    for connection in gc.get_referrers(*kinds):
-        if issubclass(type(connection), sqlite3.Connection):
-            with contextlib.suppress(sqlite3.Error):  # It is closed, or only another thread may use it.
-                cursor = sqlite3.Cursor(connection)
-                cursor.row_factory = None
-                file = Path(os.fsdecode(cursor.execute("PRAGMA database_list").fetchall()[0][2]))
-                is_fixture = file.is_relative_to(Path(tempfile.gettempdir()).resolve()) and not file.is_relative_to(
-                    Path.cwd()
-                )
-                if file.name and not is_fixture:
-                    connection.set_authorizer(functools.partial(_refuse_writes, file))
-                    containment.afterwards.callback(_stop_watching, connection)
+    for connection in (each for each in gc.get_referrers(*kinds) if issubclass(type(each), sqlite3.Connection)):
+        with contextlib.suppress(sqlite3.Error), containment.working() as overlay:  # Closed, or another thread's.
+            file = Path(os.fsdecode(_pragma(connection, "database_list")[2]))
+            if (
+                file.name
+                and type(connection) is not sqlite3.Connection
+                and connection in _led
+                and not connection.in_transaction
+            ):
+                _reopen(connection, _copy(overlay, _led[connection][0]))
+                connection.set_authorizer(_refuse_others)
+                containment.afterwards.callback(_hand_back, weakref.ref(connection))
+            elif file.name and (
+                file.is_relative_to(Path.cwd()) or not file.is_relative_to(os.path.realpath(tempfile.gettempdir()))
+            ):
+                connection.set_authorizer(functools.partial(_refuse_writes, file))
+                containment.afterwards.callback(_stop_watching, connection)
+
+
+def _refuse_others(action: int, *details: Any) -> int:
+    """While it leads to a copy, a write from outside the run would be lost."""
+    is_lost = action in _WRITES and containment_here() is None
+    return sqlite3.SQLITE_DENY if is_lost else _refuse_other_files(action, *details)
 
 
 def _refuse_writes(file: Path, action: int, table: object, column: object, schema: str | None, *_: object) -> int:
