@@ -12,7 +12,7 @@ from symrepl._fork.limits import Limits
 from symrepl._formats.tasks import Task
 from symrepl._runner.parallel_map import map_items
 from symrepl._runner.pool import Pool
-from symrepl._runner.remote.ray_connection import connect
+from symrepl._runner.remote.cluster import connect
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +37,13 @@ def test_runs_and_forks_work_on_a_copy_of_the_project_and_their_bundles_come_bac
     assert project.effects == []
     assert trial.bundle.parent == project.folder / ".symrepl/bundles/forks"
     assert read_bundle(trial.bundle).header.parent.hint == "lima"
+
+
+def test_a_trial_on_this_machines_cluster_writes_to_no_real_file(address, project):
+    bundle = project.record(plain("log(ask('hi')); return Path('effects.log').read_text().count('hi')"))
+    with Pool(ray="local") as pool:
+        (trial,) = Forks(read_bundle(bundle), pool, Limits()).run([Intervention(step=0)])
+    assert (trial.result, project.effects) == (2, ["You said: hi"])
 
 
 def test_mapped_work_comes_back_in_order_and_its_error_as_it_was_raised(address):

@@ -40,28 +40,37 @@ def naming(project, tmp_path):
 )
 def test_a_function_or_script_outside_the_project_is_refused(project, naming, entry):
     with pytest.raises(symrepl.SymreplError, match="The run was recorded in"):
-        project.replay(naming(entry))
+        project.replay(naming(entry), allow=["files"])
     assert project.effects == []
 
 
 def test_a_dotted_name_imports_no_package_beside_the_project(project, naming):
     (package := project.folder.parent / "beside").mkdir(exist_ok=True)
     (package / "__init__.py").write_text(OUTSIDE)
-    project.replay(naming('"module":"beside.app","file":"app.py","function":"main"'))
+    project.replay(naming('"module":"beside.app","file":"app.py","function":"main"'), allow=["files"])
     assert project.effects == []
 
 
 def test_a_file_that_only_speaks_of_records_is_not_imported(project, naming):
     project.write("open('effects.log', 'a').write('imported')  # Deletes old records.", "cleanup.py")
     with pytest.raises(symrepl.SymreplError, match="has no function"):
-        project.replay(naming('"module":"cleanup","function":"main"'))
+        project.replay(naming('"module":"cleanup","function":"main"'), allow=["files"])
     assert project.effects == []
 
 
 @pytest.mark.parametrize("check", ["os:system", "app:system"])
 def test_a_check_outside_the_project_is_not_called(project, naming, check):
     bundle = naming(f'{{old}},"check":"{check}"')
-    assert project.replay(bundle).status == "reproduced"
+    assert project.replay(bundle, allow=["files", "subprocess"]).status == "reproduced"
     with pytest.raises(symrepl.SymreplError, match=f"If you trust it, add --check {check}"):
         project.fork(bundle, at=0)
+    assert project.effects == []
+
+
+def test_a_check_in_another_file_of_the_project_is_not_even_imported(project, naming):
+    project.write("open('effects.log', 'a').write('imported')\ndef reset(*args): pass", "cleanup.py")
+    sent = project.folder / "sent.symrepl"
+    sent.write_bytes(naming('{old},"check":"cleanup:reset"').read_bytes())
+    with pytest.raises(symrepl.SymreplError, match=r"the function cleanup:reset, as its check\n.*--allow script"):
+        project.replay(sent, allow=["files"])
     assert project.effects == []

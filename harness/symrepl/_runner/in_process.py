@@ -58,6 +58,8 @@ class Replaying:
 
 @dataclass(frozen=True, kw_only=True)
 class Ended:
+    """How a run in this process ended."""
+
     report: Report
     value: object = None
     """What the program returned; for a stream, its chunks."""
@@ -136,7 +138,7 @@ def _share_process(playback: Playback) -> None:
 
 
 class Here:
-    """Takes a `Pool`'s place, and runs each job in this process."""
+    """A stand-in for a `Pool` that runs each job in this process."""
 
     workers = 1
 

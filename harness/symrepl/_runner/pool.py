@@ -38,7 +38,7 @@ _GIVEN, _WRITTEN = Path(GIVEN_FOLDER), Path(WRITTEN_FOLDER)
 
 
 class Pool:
-    """`warm` pays for importing the frameworks once, which is worth it from the second job on.
+    """Worker processes. `warm` pays for importing the frameworks once, which is worth it from the second job on.
 
     `folder` is the workers' project, where that is not the working folder. It stands in for the checkout
     `instead_of` (by default the working folder), from which the workers then import nothing.

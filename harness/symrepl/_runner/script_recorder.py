@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from symrepl._base.settings import load_settings
 from symrepl._bundle.records import Entry
 from symrepl._engine.hooks import installer
 from symrepl._engine.record.run import Execution
+from symrepl._project.scratch import scratch_folder
 from symrepl._runner.jobs import JOB_FILE, REPORT_FILE, Report, dump, load
 from symrepl._runner.program.entry import locate
 from symrepl._runner.program.loader import load_program
@@ -22,6 +22,8 @@ from symrepl._runner.program.loader import load_program
 
 @dataclass(frozen=True)
 class Recorded:
+    """A script's finished recording."""
+
     bundle: Path
     status: int
     """The script's exit status."""
@@ -50,7 +52,7 @@ def record_script(entry: Entry, argv: Sequence[str], stdout: int | None = None) 
     """`stdout` is a file descriptor for what the script prints."""
     load_settings()  # Mistakes in them are for this process to report.
     seed = os.environ.get("PYTHONHASHSEED", "")
-    with tempfile.TemporaryDirectory(prefix="symrepl-") as folder:
+    with scratch_folder() as folder:
         Path(folder, JOB_FILE).write_text(dump(entry))
         with subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, folder, *argv],

@@ -17,6 +17,8 @@ _LENGTHS = string.ascii_uppercase + string.ascii_lowercase
 
 @dataclass(frozen=True, slots=True)
 class Edit:
+    """One file's bytes before and after a change."""
+
     path: str
     before: bytes | None = field(repr=False)
     """None where the file is new."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.text import decode
 from symrepl._project.files import is_installed
 
 Syntax = Literal["text", "yaml", "json", "python"]
@@ -26,6 +27,8 @@ _PYTHON_STRING = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class SourceFile:
+    """A prompt, page or module, as text."""
+
     path: str
     """Relative to the folder, with forward slashes."""
     syntax: Syntax
@@ -59,6 +62,8 @@ class SourceFile:
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
+    """A file that was not read, and why."""
+
     path: str
     reason: str
 
@@ -97,23 +102,10 @@ def _read(path: Path, relative: str) -> SourceFile | Skipped:
         data = path.read_bytes()
     except OSError as error:
         return Skipped(relative, str(error.strerror))
-    encoding = _encoding(data)
-    if encoding is None or "\0" in (text := data.decode(encoding, "replace")):
-        return Skipped(relative, "binary")
-    return SourceFile(relative, syntax, data, text, encoding)
-
-
-def _encoding(data: bytes) -> str | None:
-    """One that writes the text back to the same bytes, so a byte order mark stays a character."""
-    if marked := {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(data[:2]):
-        return marked
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        from charset_normalizer import from_bytes
-
-        guess = from_bytes(data).best()
-        if guess is None:
-            return None
-        return "cp1252" if "cp1252" in guess.could_be_from_charset else guess.encoding
-    return "utf-8"
+    if (decoded := decode(data)) is None:
+        return Skipped(relative, "binary" if b"\0" in data else "not in UTF-8, UTF-16, UTF-32 or Windows-1252")
+    # With its byte order spelt out, an encoding writes the text back to the same bytes, and the mark stays in it.
+    encoding = decoded.encoding
+    if encoding in ("utf_16", "utf_32"):
+        encoding += "_le" if data[0] == 0xFF else "_be"
+    return SourceFile(relative, syntax, data, data.decode(encoding, "replace"), encoding)

@@ -21,7 +21,7 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class Arguments:
-    """Only the program's own code names a factory. A bundle says no more than which argument is missing."""
+    """A run's arguments, made again. Only the program's own code names a factory, and never its bundle."""
 
     def __init__(self, program: Program, args: list[Json], kwargs: Mapping[str, Json]) -> None:
         self._program = program
@@ -123,7 +123,7 @@ class Arguments:
 
 
 class TaskArguments(Arguments):
-    """A task gives its values as they are, and the program's factories make the rest."""
+    """The arguments of a task's run: its values as they are, and the rest from the program's factories."""
 
     def _decoded(self, name: str, stored: Json) -> Any:
         return stored

@@ -37,7 +37,7 @@ def restore(bundle: Bundle, goes_live: bool) -> None:
 
 
 class _Borrowers:
-    """Replays may overlap, so the last one to end puts everything back."""
+    """The replays that are running in this process. The last one to end puts everything back."""
 
     lock = threading.Lock()
     count = 0

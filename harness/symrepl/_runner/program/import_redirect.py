@@ -21,6 +21,8 @@ def shadow(original: Path, import_path: Sequence[str]) -> tuple[str, ...]:
 
 
 class _Copy:
+    """An import finder that leads from the original project to its copy."""
+
     def __init__(self, original: Path, copy: Path) -> None:
         self._original = original
         self._copy = copy

@@ -1,12 +1,15 @@
-"""From an entry to something that can be run and judged."""
+"""From an entry to a program that can be run and judged: a function, or a whole script, whose result is its output."""
 
+import contextlib
 import functools
 import inspect
+import runpy
 import sys
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
@@ -20,7 +23,6 @@ from symrepl._engine.record.setting import entry_of
 from symrepl._project.files import is_library
 from symrepl._runner.own_functions import own_entry, own_function
 from symrepl._runner.program.entry import load_check, load_function, load_named, locate, named_entry
-from symrepl._runner.program.scripts import run_script
 
 JUDGE, ADVISER, INSIGHTS, CONTEXT, RESAMPLE = map(own_entry, ("judge", "advise", "insights", "context", "resample"))
 
@@ -98,3 +100,47 @@ def supplied(program: Program, given: Mapping[str, object]) -> Program:
 
 def _judged_by(program: Program, check: str | None) -> Program:
     return replace(program, check=load_check(check)) if check else program
+
+
+class _Tee:
+    """A stream that keeps what is written to it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.written: list[str] = []
+
+    def write(self, text: str) -> int:
+        self.written.append(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def _joining_threads() -> Iterator[None]:
+    """A script ends with the last of its own threads. A library's may wait for the interpreter's exit."""
+    earlier = set(threading.enumerate())
+    yield
+    for thread in set(threading.enumerate()) - earlier:
+        target = getattr(thread, "_target", None) or type(thread)
+        if not thread.daemon and getattr(target, "__module__", None) == "__main__":
+            thread.join()
+
+
+def run_script(entry: Entry, file: Path, *argv: str) -> str:
+    """As `python FILE` or `python -m MODULE` would. An exit status other than 0 is raised."""
+    tee = _Tee(sys.stdout)
+    sys.argv = [entry.file or str(file), *argv]
+    try:
+        with contextlib.redirect_stdout(tee), _joining_threads():
+            if entry.as_module:
+                sys.path.insert(0, str(Path.cwd()))
+                runpy.run_module(entry.module, run_name="__main__", alter_sys=True)
+            else:
+                sys.path.insert(0, str(file.parent))
+                runpy.run_path(str(file), run_name="__main__")
+    except SystemExit as exit:
+        if exit.code not in (None, 0):
+            raise
+    return "".join(tee.written)

@@ -19,6 +19,8 @@ _NAMED = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.
 
 
 class Parameters:
+    """The parameters of a function that a task's input has to fill."""
+
     def __init__(self, function: Callable[..., Any], supplied: Container[str] = ()) -> None:
         """What is `supplied` comes from a factory, and not from a task."""
         everything = [each for each in inspect.signature(function).parameters.values() if each.name not in supplied]

@@ -1,19 +1,26 @@
-"""Jobs and mapped work on a Ray cluster."""
+"""Jobs and mapped work on a Ray cluster, which is joined, or started on this machine, for as long as this process."""
 
+import atexit
 import contextlib
+import functools
+import logging
 import os
+import secrets
+import shutil
+import site
+import socket
+import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from symrepl._base.errors import SymreplError
 from symrepl._runner.jobs import OUTPUT_FILE
-from symrepl._runner.remote.ray_connection import connect
-from symrepl._runner.remote.remote_pool import Outpost
-from symrepl._runner.remote.transfer import Files, files_of, model_variables, pack_project, write_results
+from symrepl._runner.remote.transfer import Files, RemoteWorker, files_of, model_variables, pack_project, write_results
 from symrepl._runner.worker.launchers import LOCAL, Recipe
 
 Item = TypeVar("Item")
@@ -21,10 +28,16 @@ Result = TypeVar("Result")
 _GRACE_SECONDS = 300
 _CLOSE_SECONDS = 10
 _NEEDS = "Each node needs this version of Python, symrepl and Ray, and the project's dependencies."
+_CONNECT_SECONDS = 10
+_OBJECT_STORE_BYTES = 256 * 2**20
+_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+_SETTINGS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+# Ray's own switch for a cluster of one machine, which listens on the loopback address.
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 class Cluster:
-    """One actor on each node, so that the frameworks are imported once a node. Runs spread by the nodes' CPUs."""
+    """The launcher for Ray: one actor a node, which imports the frameworks once. Runs spread by the nodes' CPUs."""
 
     def __init__(self, address: str, workers: int, project: Path) -> None:
         packed = project if address == LOCAL else pack_project(project)
@@ -93,7 +106,7 @@ class Cluster:
         # It reserves no CPU: a run mostly waits for its model, and must not wait for ever for a free core.
         there = NodeAffinitySchedulingStrategy(node, soft=False)
         options = {"num_cpus": 0, "max_concurrency": self._workers + 1, "scheduling_strategy": there}
-        return self._ray.remote(Outpost).options(**options).remote(self._project)
+        return self._ray.remote(RemoteWorker).options(**options).remote(self._project)
 
 
 @contextlib.contextmanager
@@ -133,3 +146,72 @@ def _call(shared: tuple[Callable[[Item], Result], Mapping[str, str]], item: Item
     function, env = shared
     os.environ.update(env)
     return function(item)
+
+
+def connect(address: str, workers: int) -> Any:
+    """Returns the module `ray`. A connection that this process already has is used as it is."""
+    # Ray reads some of its variables on import.
+    with _variables(_SETTINGS | (_LOOPBACK if address == LOCAL else {})):
+        try:
+            import ray
+        except ImportError:
+            raise SymreplError("--ray needs Ray. Install it with: pip install ray") from None
+        if ray.is_initialized():
+            return ray
+        try:
+            if address == LOCAL:
+                _start_here(ray, workers)
+            else:
+                _reach(address)
+                ray.init(address, **_QUIET)  # type: ignore[arg-type]
+        except SymreplError:
+            raise
+        except Exception as error:  # Ray has no common class for them.
+            raise SymreplError(f"Cannot use the Ray cluster at {address}: {error}") from None
+    return ray
+
+
+def _start_here(ray: Any, workers: int) -> None:
+    home = {"HOME": _private_home(), "USERPROFILE": _private_home(), "PYTHONUSERBASE": site.getuserbase()}
+    with _variables(home):
+        ray.init(LOCAL, num_cpus=workers, include_dashboard=False, object_store_memory=_OBJECT_STORE_BYTES, **_QUIET)
+
+
+@functools.cache
+def _private_home() -> str:
+    """Unless its home holds this file, Ray asks the clouds' metadata services where it runs, even with usage
+    statistics off."""
+    home = tempfile.mkdtemp(prefix="symrepl-ray-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    Path(home, ".ray").mkdir(0o700)
+    Path(home, ".ray/auth_token").touch(0o600)
+    Path(home, ".ray/auth_token").write_text(secrets.token_hex())  # Or Ray would announce the one that it makes.
+    return home
+
+
+def _reach(address: str) -> None:
+    """Ray itself would try for minutes."""
+    if address == "auto":
+        return
+    try:
+        place = urlsplit(address if "//" in address else f"//{address}")
+        if not place.hostname or not place.port:
+            raise ValueError
+        socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
+    except ValueError:
+        raise SymreplError(f"--ray takes HOST:PORT, ray://HOST:PORT, auto or local, not {address!r}.") from None
+    except OSError as error:
+        raise SymreplError(f"No Ray cluster answers at {address} ({error}). To start one here: --ray local") from None
+
+
+@contextlib.contextmanager
+def _variables(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)

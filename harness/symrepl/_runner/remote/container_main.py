@@ -6,25 +6,22 @@ import os
 import queue
 import re
 import shutil
-import subprocess
-import tempfile
 import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from symrepl._runner.remote.channel import Message, Sender, messages
-from symrepl._runner.remote.remote_pool import Outpost
-from symrepl._runner.remote.transfer import unpack_project
+from symrepl._project.shell import run_shell
+from symrepl._runner.remote.relay import Message, Sender, messages
+from symrepl._runner.remote.transfer import RemoteWorker, unpack_project
 from symrepl._runner.worker.launchers import Recipe
 
 _PROJECT = Path("/tmp/project")
-_OUTPUT_BYTES = 65536
 _NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
-class _Door(ThreadingHTTPServer):
-    """Where the model seems to be."""
+class _ModelServer(ThreadingHTTPServer):
+    """What the program takes for the model's server. The host answers each request."""
 
     numbers = itertools.count()
     answers: dict[int, "queue.SimpleQueue[Message]"] = {}  # noqa: RUF012
@@ -32,13 +29,15 @@ class _Door(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """One request, passed on to the host."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    server: _Door
+    server: _ModelServer
 
     def do_POST(self) -> None:
-        number, body = next(_Door.numbers), self.rfile.read(int(self.headers.get("content-length", 0)))
-        answers = _Door.answers[number] = queue.SimpleQueue()
+        number, body = next(_ModelServer.numbers), self.rfile.read(int(self.headers.get("content-length", 0)))
+        answers = _ModelServer.answers[number] = queue.SimpleQueue()
         place = {"port": self.server.server_port, "method": self.command, "path": self.path}
         self.server.send("request", number=number, headers=self.headers.items(), body=body, **place)
         self.close_connection = True
@@ -47,7 +46,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._pass_on(part)
             if part["whole"]:
                 self.wfile.write(b"0\r\n\r\n")
-        del _Door.answers[number]
+        del _ModelServer.answers[number]
 
     do_GET = do_PUT = do_PATCH = do_DELETE = do_POST  # noqa: N815
 
@@ -80,7 +79,7 @@ def main() -> None:
     for message in messages(iter(lambda: incoming.read(2**20), b"")):
         if "number" not in message:
             orders.put(message)
-        elif answers := _Door.answers.get(message["number"]):
+        elif answers := _ModelServer.answers.get(message["number"]):
             answers.put(message)
     os._exit(0)  # The host has gone, and with this process goes the container.
 
@@ -88,21 +87,22 @@ def main() -> None:
 def _work(orders: Iterator[Message], send: Sender) -> None:
     try:
         for port in next(orders)["ports"]:
-            door = _Door(("127.0.0.1", port), _Handler)
-            door.send = send
-            threading.Thread(target=door.serve_forever, args=(60,), daemon=True).start()
+            server = _ModelServer(("127.0.0.1", port), _Handler)
+            server.send = send
+            threading.Thread(target=server.serve_forever, args=(60,), daemon=True).start()
         for folder in (_PROJECT, Path.home()):
             folder.mkdir(exist_ok=True)
-        outpost = Outpost(_PROJECT)
+        worker = RemoteWorker(_PROJECT)
         send("ready")
         for order in orders:
             _renew(order["project"])
             if order["kind"] == "command":
-                send("done", **_command(order))
+                ended = run_shell(f"exec 2>&1\n{order['command']}", _PROJECT, order["timeout"], os.environ)
+                send("done", status=ended.status, output=ended.output)
                 continue
             preload = None if order["preload"] is None else tuple(order["preload"])
             recipe = Recipe(project=_PROJECT, hash_seed=order["hash_seed"], preload=preload, env=_NO_BYTECODE)
-            files, timed_out = outpost.run(recipe, order["files"], order["timeout"])
+            files, timed_out = worker.run(recipe, order["files"], order["timeout"])
             send("done", files=files, timed_out=timed_out, out_of_memory=_ran_out_of_memory())
     except Exception as error:
         os.write(2, f"{type(error).__name__}: {error}\n".encode())
@@ -123,16 +123,6 @@ def _ran_out_of_memory() -> bool:
     """Docker itself tells only of the container's first process."""
     counters = (Path("/sys/fs/cgroup", name) for name in ("memory.events", "memory/memory.oom_control"))
     return any(re.search(r"oom_kill [1-9]", file.read_text()) for file in counters if file.exists())
-
-
-def _command(order: Message) -> Message:
-    status = None
-    with tempfile.TemporaryFile() as output:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            options = {"cwd": _PROJECT, "stdout": output, "stderr": output, "timeout": order["timeout"]}
-            status = subprocess.call(order["command"], shell=True, **options)
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
-        return {"status": status, "output": output.read().decode(errors="replace")}
 
 
 if __name__ == "__main__":

@@ -1,16 +1,21 @@
-"""A sandbox's only way out: the host makes its model calls for it, and adds the key."""
+"""A sandbox's only way out: lines of JSON over its standard streams, by which the host makes its model calls."""
 
+import base64
 import contextlib
 import http.client
+import json
 import re
+import threading
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from symrepl._bundle.environment import looks_secret
-from symrepl._runner.remote.channel import Message, Sender
 
+Message = dict[str, Any]
+MAX_MESSAGE_BYTES = 512 * 2**20
 STAND_IN = "kept-outside-the-sandbox"
 _FIRST_PORT = 18080
 _SECONDS = 600
@@ -32,8 +37,44 @@ _PASSED_HEADERS = ("accept", "content-type", "user-agent", "anthropic-", "openai
 _HOP_HEADERS = ("connection", "content-length", "transfer-encoding", "keep-alive", "set-cookie")
 
 
+class Sender:
+    """One end of the channel. Safe for threads."""
+
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        self._write = write
+        self._lock = threading.Lock()
+
+    def __call__(self, kind: str, **fields: Any) -> None:
+        line = json.dumps({"kind": kind, **fields}, default=_spelt).encode() + b"\n"
+        with self._lock:
+            self._write(line)
+
+
+def messages(chunks: Iterable[bytes]) -> Iterator[Message]:
+    """Raises `ValueError` for what is no message."""
+    line = bytearray()
+    for chunk in chunks:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield json.loads(line + end, object_hook=_unspelt)
+            line.clear()
+        line += rest
+        if len(line) > MAX_MESSAGE_BYTES:
+            raise ValueError("a message is too long")
+
+
+def _spelt(content: bytes) -> dict[str, str]:
+    return {"$bytes": base64.b64encode(content).decode()}
+
+
+def _unspelt(fields: Mapping[str, Any]) -> Any:
+    return base64.b64decode(fields["$bytes"]) if "$bytes" in fields else fields
+
+
 @dataclass(frozen=True)
 class _Route:
+    """A provider's server, behind one of the container's ports."""
+
     variable: str
     url: str
     keys: Mapping[str, str]
@@ -41,12 +82,14 @@ class _Route:
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A handler that follows no redirect, which would take the key elsewhere."""
+
     def redirect_request(self, *arguments: object) -> None:
         return None
 
 
 class Relay:
-    """`env` is what the program would be given outside; `inner_env` is what it gets."""
+    """The host's proxy for model calls. `env` is what the program would get outside, and `inner_env` what it gets."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._routes: dict[int, _Route] = {}

@@ -8,6 +8,8 @@ IMAGE = "symrepl"
 
 @dataclass(frozen=True, kw_only=True)
 class Sandbox:
+    """The image and the limits of each container."""
+
     image: str = IMAGE
     """It holds `python` with symrepl and the project's dependencies."""
     memory: int = 2 * 2**30

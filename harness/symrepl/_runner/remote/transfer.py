@@ -1,9 +1,11 @@
-"""What travels to a worker that does not see this machine's disk: the project, a job's files, and variables."""
+"""A worker that does not see this machine's disk, and what travels to it: the project, a job's files and variables."""
 
+import contextlib
 import io
 import os
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from dotenv import dotenv_values
@@ -11,7 +13,9 @@ from dotenv import dotenv_values
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import SUFFIX
 from symrepl._project.files import git_files, project_files
+from symrepl._project.scratch import clear_abandoned, scratch_folder
 from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, WRITTEN_FOLDER
+from symrepl._runner.worker.launchers import Processes, Recipe
 
 MAX_PROJECT_BYTES = 100 * 2**20
 _MODEL_PREFIXES = ("OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_")
@@ -53,12 +57,12 @@ def files_of(folder: Path) -> Files:
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
-def results_of(folder: Path) -> Files:
+def _results_of(folder: Path) -> Files:
     results = {name: content for name, content in files_of(folder).items() if _is_result(name)}
     return results | {OUTPUT_FILE: results.get(OUTPUT_FILE, b"")[-_OUTPUT_BYTES:]}
 
 
-def write_files(files: Mapping[str, bytes], folder: Path) -> None:
+def _write_files(files: Mapping[str, bytes], folder: Path) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).touch(0o600)
@@ -67,7 +71,7 @@ def write_files(files: Mapping[str, bytes], folder: Path) -> None:
 
 def write_results(files: Mapping[str, bytes], folder: Path) -> None:
     """The other side chose the names, so only those of a job's results are written."""
-    write_files({name: content for name, content in files.items() if _is_result(name)}, folder)
+    _write_files({name: content for name, content in files.items() if _is_result(name)}, folder)
 
 
 def _is_result(name: str) -> bool:
@@ -79,3 +83,28 @@ def _is_result(name: str) -> bool:
 def _travels(name: str) -> bool:
     parts = PurePosixPath(name).parts
     return not (set(parts) & set(_LEFT_BEHIND) or parts[-1].startswith(".env.") or name.endswith(SUFFIX))
+
+
+class RemoteWorker:
+    """The far end of a pool, on a Ray node or in a container. `project` is packed, or a folder. Safe for threads."""
+
+    def __init__(self, project: bytes | Path) -> None:
+        self._stack = contextlib.ExitStack()
+        self._project = project if isinstance(project, Path) else self._stack.enter_context(scratch_folder())
+        if isinstance(project, bytes):
+            unpack_project(project, self._project)
+        self._processes = self._stack.enter_context(contextlib.closing(Processes()))
+
+    def run(self, recipe: Recipe, files: Files, timeout: float) -> tuple[Files, bool]:
+        """The results, and whether the job passed its time limit."""
+        with scratch_folder() as folder:
+            _write_files(files, folder)
+            try:
+                self._processes.run(replace(recipe, project=self._project), folder, timeout)
+            except TimeoutError:
+                return _results_of(folder), True
+            return _results_of(folder), False
+
+    def close(self) -> None:
+        self._stack.close()
+        clear_abandoned()

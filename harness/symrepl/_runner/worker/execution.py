@@ -3,11 +3,13 @@
 import atexit
 import gc
 import os
+import ssl
 import sys
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
@@ -24,10 +26,10 @@ from symrepl._runner.program.environment import restore
 from symrepl._runner.program.files_read import FilesRead
 from symrepl._runner.program.loader import recorded_program
 from symrepl._runner.rerun import Rerunning, goes_live
-from symrepl._runner.worker.certificates import skip_public_roots
 
 # How long a halted program has to unwind, before it is taken to be retrying or stuck.
 _UNWIND_SECONDS = 2.0
+_MANY_ROOTS_BYTES = 64 * 1024
 
 
 def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent: Callable[[Cost], object]) -> NoReturn:
@@ -77,3 +79,16 @@ def end_imports() -> None:
     gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
     gc.enable()
     atexit._clear()  # What imports registered flushes telemetry, and belongs to no one run.
+
+
+def skip_public_roots() -> None:
+    """For good, so only in a worker. A connection made after this trusts fewer servers, and never more."""
+    load = ssl.SSLContext.load_verify_locations
+
+    def load_unless_many(self: ssl.SSLContext, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
+        # A file that is missing or mistyped must raise as it did when the run was recorded.
+        file = Path(cafile) if isinstance(cafile, str | Path) else None
+        if not (file and file.is_file() and file.stat().st_size > _MANY_ROOTS_BYTES):
+            load(self, cafile, capath, cadata)
+
+    ssl.SSLContext.load_verify_locations = load_unless_many  # type: ignore[method-assign]

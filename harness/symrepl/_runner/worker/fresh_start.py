@@ -17,6 +17,8 @@ from symrepl._runner.jobs import TaskJob
 
 
 class FreshStart(Playback):
+    """The playback of an empty bundle, live from its start."""
+
     def __init__(self, job: TaskJob, on_halt: Callable[[], None], on_spend: Callable[[Cost], object]) -> None:
         now = real_time()
         header = Header(id="a run that was never made", started=now, entry=job.target, setting=setting.capture(now))
@@ -40,6 +42,8 @@ class FreshStart(Playback):
 
 
 class _Strict(Live):
+    """A run that holds back all that a fork would."""
+
     job: TaskJob
 
     def _check_provider(self, request: Request) -> None:

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -18,6 +18,8 @@ from typing import Protocol
 CAN_FORK = sys.platform == "linux"
 LOCAL = "local"
 """As a Ray cluster's address: start one on this machine."""
+_Started = tuple[int, Callable[[float], bool]] | None
+"""A job's process: its id, and the wait for its end. None if the server has died, which the missing report tells."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +44,11 @@ class Launcher(Protocol):
 
 
 class Processes:
-    """Processes of this machine. Jobs with the same hash seed and imports share a warm one."""
+    """The launcher for this machine. Jobs with the same hash seed and imports are forked from one warm process."""
 
     def __init__(self) -> None:
-        self._kinds: dict[tuple[int, tuple[str, ...] | None], _Warm | _Cold] = {}
+        self._servers: dict[tuple[int, tuple[str, ...]], _ForkServer] = {}
+        self._running: set[int] = set()
         self._closed = False
         self._lock = threading.Lock()
 
@@ -53,15 +56,30 @@ class Processes:
         with self._lock:
             if self._closed:
                 return
-            if (key := (recipe.hash_seed, recipe.preload)) not in self._kinds:
-                self._kinds[key] = _Warm(recipe) if recipe.preload is not None and CAN_FORK else _Cold(recipe)
-        self._kinds[key].run(folder, timeout)
+            if recipe.preload is None or not CAN_FORK:
+                start = _fresh_process(recipe, folder)
+            else:
+                if (key := (recipe.hash_seed, recipe.preload)) not in self._servers:
+                    self._servers[key] = _ForkServer(recipe)
+                start = self._servers[key].fork(folder)
+        with start as started:
+            if started is not None:
+                pid, ends_within = started
+                self._running.add(pid)
+                try:
+                    if not self._closed and not ends_within(min(timeout, threading.TIMEOUT_MAX)):
+                        raise TimeoutError
+                finally:
+                    self._running.discard(pid)
+                    _end_group(pid)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for kind in self._kinds.values():
-                kind.close()
+            for server in self._servers.values():
+                server.close()
+            for pid in list(self._running):
+                _end_group(pid)
 
 
 def _start(arguments: Iterable[str], recipe: Recipe, descriptors: Iterable[int]) -> "subprocess.Popen[bytes]":
@@ -123,75 +141,44 @@ class HeadStart:
         return None
 
 
-class _Cold:
-    """A fresh interpreter for each job."""
+@contextlib.contextmanager
+def _fresh_process(recipe: Recipe, folder: Path) -> Iterator[_Started]:
+    with contextlib.ExitStack() as stack:
+        if sys.platform == "win32":  # It cannot hand a pipe on.
+            process = stack.enter_context(_start([str(folder)], recipe, []))
+        else:
+            waiting = stack.enter_context(contextlib.closing(HeadStart.take(recipe) or _Waiting(recipe)))
+            waiting.send(folder)
+            process = waiting.process
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._running: set[int] = set()
-        self._closed = False
-
-    def run(self, folder: Path, timeout: float) -> None:
-        with contextlib.ExitStack() as stack:
-            if sys.platform == "win32":  # It cannot hand a pipe on.
-                process = stack.enter_context(_start([str(folder)], self._recipe, []))
-                stack.callback(_end_group, process.pid)
-            else:
-                waiting = HeadStart.take(self._recipe) or _Waiting(self._recipe)
-                stack.callback(waiting.close)
-                waiting.send(folder)
-                process = waiting.process
-            self._running.add(process.pid)
-            stack.callback(self._running.discard, process.pid)
-            if self._closed:  # While its process was starting.
-                return
+        def ends_within(seconds: float) -> bool:
             # Not `wait(timeout)`, which polls, and so comes back up to 50 ms late.
-            ending = threading.Thread(target=process.wait, daemon=True)
-            ending.start()
-            ending.join(min(timeout, threading.TIMEOUT_MAX))
-            if ending.is_alive():
-                raise TimeoutError
+            (ending := threading.Thread(target=process.wait, daemon=True)).start()
+            ending.join(seconds)
+            return not ending.is_alive()
 
-    def close(self) -> None:
-        self._closed = True
-        for pid in list(self._running):
-            _end_group(pid)
+        yield process.pid, ends_within
 
 
-class _Warm:
+class _ForkServer:
     """One process that has imported the frameworks, and forks for each job."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             self._server = _start(["--serve", str(theirs.fileno()), *(recipe.preload or ())], recipe, [theirs.fileno()])
-        self._running: set[int] = set()
-        self._closed = False
 
-    def run(self, folder: Path, timeout: float) -> None:
+    @contextlib.contextmanager
+    def fork(self, folder: Path) -> Iterator[_Started]:
         # The job's process writes its id into a pipe, and holds the pipe open for as long as it lives.
         ours, theirs = os.pipe()
         with os.fdopen(ours, "rb", buffering=0) as lifeline:
-            try:
+            with os.fdopen(theirs, "wb"), contextlib.suppress(OSError):
                 socket.send_fds(self._control, [os.fsencode(folder)], [theirs])
-            except OSError:  # The server has died, which the missing report will tell.
-                return
-            finally:
-                os.close(theirs)
-            if not (line := lifeline.readline()):
-                return
-            self._running.add(pid := int(line))
-            try:
-                if not self._closed and not select.select([lifeline], [], [], timeout)[0]:
-                    raise TimeoutError
-            finally:
-                self._running.discard(pid)
-                _end_group(pid)
+            line = lifeline.readline()
+            yield (int(line), lambda seconds: bool(select.select([lifeline], [], [], seconds)[0])) if line else None
 
     def close(self) -> None:
-        self._closed = True
         _end_group(self._server.pid)
         self._server.wait()
         self._control.close()
-        for pid in list(self._running):
-            _end_group(pid)
