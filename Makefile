@@ -26,7 +26,7 @@ lint: .venv/installed .venv-classic/installed  ## ruff, mypy --strict and import
 	$(NEW)/ruff format --check .
 	$(NEW)/lint-imports --no-cache --no-logo
 	scripts/side_by_side.sh \
-	  "$(NEW)/mypy -p symrepl -m symrepl_adapters.httpx -m symrepl_adapters.ag2 -p converters -m suite.ag2_team" \
+	  "$(NEW)/mypy -p symrepl -p symrepl_adapters.http -m symrepl_adapters.ag2 -p converters -m suite.ag2_team" \
 	  "$(CLASSIC)/mypy --cache-dir .mypy_classic_cache -p symrepl_adapters -m suite.crewai_team -m suite.magentic_one_team --exclude '/ag2\.py'"
 
 check-install: | $(UV)  ## Install from the wheel and from a git URL, and run the demo

@@ -1,12 +1,11 @@
-"""AG2 1.x: who is speaking, its tools, those of MCP servers, and questions to a person."""
+"""AG2 1.x: who is speaking, its tools, and questions to a person."""
 
-import contextlib
+import functools
 import json
 import re
 import sys
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
-from types import SimpleNamespace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ag2 import Agent
@@ -33,14 +32,16 @@ from symrepl.adapter import (
     Action,
     Adapter,
     Answer,
+    Original,
     agent,
-    aperform,
+    freeze,
     in_run,
     recalled,
     remember,
+    require_parameter,
     when_imported,
+    wrap,
 )
-from symrepl_adapters.patching import Original, require_parameter, wrap
 
 # The tools that AG2 makes for handing work to another agent: the steps inside them are the steps.
 _DELEGATIONS = ("ag2.tools.subagents.", "ag2.tools.dynamic.", "ag2.agent._build_subtask_toolkit.")
@@ -49,8 +50,6 @@ _MEDIA: dict[str, Callable[..., Input]] = {kind.__name__: kind for kind in (Bina
 _MCP = "ag2.tools.toolkits.mcp_server.toolkit"
 _SANDBOX = re.compile(r"[^\s\"]*ag2_sandbox_\w+")
 
-_listed: ContextVar[list[Any] | None] = ContextVar("symrepl_ag2_listed", default=None)
-"""The tools that stand in for an MCP server's own list."""
 _delivered_early: set[str] = set()
 """The reports of background tasks that a replay has handed over before they came. Each holds its task's id."""
 
@@ -72,23 +71,15 @@ def _turn_scope(original: Original, speaker: Any, args: Any, kwargs: Any) -> Any
     return original(*args, **kwargs)
 
 
-async def _call_tool(original: Original, tool: Any, args: Any, kwargs: Any) -> Any:
+def _tool_call(tool: Any, /, event: ToolCallEvent, *_: Any, **__: Any) -> Action[Any] | None:
     """Below all middleware, so that the user's logging, retries and approvals run in a replay too."""
     function = tool.model.call if isinstance(tool, FunctionTool) else None
     origin = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', '')}"
-    if not in_run() or origin.startswith(_DELEGATIONS):
-        return await original(*args, **kwargs)
-    call: ToolCallEvent = args[0] if args else kwargs["event"]
-    action = Action(
-        "code" if origin.startswith(_CODE_RUNNERS) or isinstance(tool, AnthropicBashTool) else "tool",
-        call.name,
-        _arguments(call),
-        function=function,
-        effect="read" if _is_read_only(tool) else None,
-        save=_save,
-        restore=lambda answer: _restore(call, answer),
-    )
-    return await aperform(action, lambda: original(*args, **kwargs))
+    if origin.startswith(_DELEGATIONS):
+        return None
+    runs_code = origin.startswith(_CODE_RUNNERS) or isinstance(tool, AnthropicBashTool)
+    action = Action[Any]("code" if runs_code else "tool", event.name, _arguments(event), function)
+    return replace(action, save=_save, restore=functools.partial(_restore, event))
 
 
 def _arguments(call: ToolCallEvent) -> object:
@@ -137,11 +128,6 @@ def _restore(call: ToolCallEvent, answer: Answer) -> ToolResultEvent:
     return ToolResultEvent.from_call(call, ToolResult(parts=parts, final=detail["final"], metadata=detail["metadata"]))
 
 
-async def _ask(original: Callable[..., Awaitable[str]], _: object, args: Any, kwargs: Any) -> str:
-    request = args[0] if args else kwargs["request"]
-    return await aperform(Action("human", HUMAN, request.content), lambda: original(*args, **kwargs))
-
-
 def _report(request: ModelRequest) -> str | None:
     first = request.parts[0] if request.parts else None
     return first.content if isinstance(first, TextInput) and first.content.startswith("Background task ") else None
@@ -167,54 +153,6 @@ def _drain_inbox(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     return merged
 
 
-def _is_read_only(tool: object) -> bool:
-    listing = getattr(tool, "_symrepl_listing", None)
-    return bool(listing and listing.annotations and listing.annotations.read_only_hint)
-
-
-def _keep_listing(original: Callable[..., None], proxy: Any, args: Any, kwargs: Any) -> None:
-    original(*args, **kwargs)
-    proxy._symrepl_listing = args[1] if len(args) > 1 else kwargs["raw_tool"]
-
-
-async def _discover(original: Callable[..., Awaitable[None]], toolkit: Any, args: Any, kwargs: Any) -> None:
-    """Recorded even where the toolkit has its tools from an earlier run, since a replay has no earlier run."""
-    from mcp.types import Tool
-
-    async def list_tools() -> list[dict[str, Any]]:
-        await original(*args, **kwargs)
-        listings = (getattr(tool, "_symrepl_listing", None) for tool in toolkit._tools.values())
-        return [listing.model_dump(mode="json", by_alias=True, exclude_none=True) for listing in listings if listing]
-
-    if not in_run():
-        return await original(*args, **kwargs)
-    listings = await aperform(Action("internal", "list_tools", toolkit.name), list_tools)
-    token = _listed.set([Tool.model_validate(listing) for listing in listings])
-    try:
-        return await original(*args, **kwargs)  # It does nothing if it has just run.
-    finally:
-        _listed.reset(token)
-
-
-def _mcp_session(original: Original, _: object, args: Any, kwargs: Any) -> Any:
-    async def list_tools() -> SimpleNamespace:
-        return SimpleNamespace(tools=tools, next_cursor=None)
-
-    tools = _listed.get()
-    if tools is None:
-        return original(*args, **kwargs)
-    return contextlib.nullcontext(SimpleNamespace(list_tools=list_tools))
-
-
-def _install_mcp() -> None:
-    from ag2.tools.toolkits.mcp_server import toolkit
-
-    wrap(toolkit._MCPProxyTool, "__init__", _keep_listing)
-    wrap(toolkit._MCPProxyTool, "__call__", _call_tool)
-    wrap(toolkit.MCPToolkit, "_discover_tools", _discover)
-    wrap(toolkit, "_mcp_session", _mcp_session)
-
-
 def _without_sandbox_folder(body: Any) -> Any:
     """A shell tool that was made on import names its temporary folder in its description."""
     if not isinstance(body, dict) or "tools" not in body:
@@ -224,10 +162,11 @@ def _without_sandbox_folder(body: Any) -> Any:
 
 def _install() -> None:
     # Tools first: if a later seam has moved, they are frozen all the same.
-    wrap(FunctionTool, "__call__", _call_tool)
-    wrap(AnthropicBashTool, "__call__", _call_tool)
-    when_imported(_MCP, _install_mcp)
-    wrap(ConversationContext, "ask", _ask)
+    freeze(FunctionTool, "__call__", _tool_call)
+    freeze(AnthropicBashTool, "__call__", _tool_call)
+    # Here an MCP tool has the name that the model sees, prefix and all.
+    when_imported(_MCP, lambda: freeze(sys.modules[_MCP]._MCPProxyTool, "__call__", _tool_call))
+    freeze(ConversationContext, "ask", lambda _, /, request, *__, **___: Action("human", HUMAN, request.content))
     require_parameter(Agent._turn_scope, "additional_middleware")
     wrap(Agent, "_turn_scope", _turn_scope)
     wrap(sys.modules["ag2.agent"], "_drain_pending", _drain_inbox)

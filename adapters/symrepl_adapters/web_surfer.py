@@ -10,9 +10,8 @@ from typing import Any
 import wrapt
 from autogen_ext.agents.web_surfer import MultimodalWebSurfer, _multimodal_web_surfer, playwright_controller
 
-from symrepl.adapter import Action, Adapter, Answer, agent, aperform, in_run, reading
+from symrepl.adapter import Action, Adapter, Answer, Original, agent, freeze, reading, within, wrap
 from symrepl.adapter.browser import browsing
-from symrepl_adapters.patching import Original, within, wrap
 
 # Subscriptable for type checkers only, in some versions of wrapt.
 _Proxy: Any = wrapt.ObjectProxy
@@ -20,13 +19,11 @@ _Proxy: Any = wrapt.ObjectProxy
 _QUESTIONS = ("answer_question", "summarize_page")
 
 
-async def _act(original: Original, _: object, args: Any, kwargs: Any) -> Any:
+def _action(_: object, /, message: Any, *__: Any, **___: Any) -> Action[Any] | None:
     """A `state` tool: it changes only the browser, whose requests are held back on their own."""
-    call = (args[0] if args else kwargs["message"])[0]
-    if not in_run() or call.name in _QUESTIONS:
-        return await original(*args, **kwargs)
+    call = message[0]
     action = Action("tool", call.name, _arguments(call.arguments), effect="state", save=_without_screenshot)
-    return await aperform(action, lambda: original(*args, **kwargs))
+    return None if call.name in _QUESTIONS else action
 
 
 def _arguments(text: str) -> object:
@@ -73,7 +70,7 @@ async def _pause(seconds: float) -> None:
 
 def _install() -> None:
     within(MultimodalWebSurfer, "_generate_reply", lambda surfer, *_, **__: agent(surfer.name))
-    wrap(MultimodalWebSurfer, "_execute_tool", _act)
+    freeze(MultimodalWebSurfer, "_execute_tool", _action)
     wrap(MultimodalWebSurfer, "_format_target_list", _list_targets)
     wrap(MultimodalWebSurfer, "_summarize_page", _summarize)
     vars(playwright_controller)["asyncio"] = SimpleNamespace(**vars(asyncio) | {"sleep": _pause})

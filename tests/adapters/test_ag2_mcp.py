@@ -114,14 +114,15 @@ def shop(project):
     server.wait()
 
 
-def test_a_fork_runs_only_the_tools_marked_read_only_and_a_second_run_replays_with_the_server_off(project, shop):
+def test_a_read_only_mark_is_only_advice_and_a_second_run_replays_with_the_server_off(project, shop):
     calls = Call("price", item="tea"), Call("pay", item="tea")
     bundle = record(project, f"tools=[MCPToolkit({shop.url!r})]", *calls, runs=2)
     tools = {step.name: step for step in symrepl.load(bundle).steps if step.kind == "tool"}
-    assert (tools["price"].effect, tools["pay"].effect) == ("read", None)
+    assert (tools["price"].effect, tools["pay"].effect) == (None, None)
     assert "pay" in tools["pay"].error
 
-    (trial,) = project.fork(bundle, at=0)
+    (trial,) = project.fork(bundle, at=0, allow=["price"])
+    assert any("price as read-only" in text for text in trial.excused)
     assert ([held.name for held in trial.held_back], trial.result) == (["pay"], symrepl.load(bundle).result)
     assert (project.effects.count("price"), project.effects.count("pay")) == (3, 2)
 

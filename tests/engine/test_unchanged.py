@@ -10,7 +10,7 @@ import pytest
 import symrepl
 from support.stored import text_of
 from symrepl._engine.effects import http
-from symrepl_adapters import httpx as httpx_adapter
+from symrepl_adapters.http import httpx as httpx_adapter
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +88,7 @@ def test_an_async_tool_needs_no_loop_of_asyncios(project):
 
 def test_the_limit_on_a_response_counts_its_decompressed_bytes(project, monkeypatch):
     for module in (http, httpx_adapter):
-        monkeypatch.setattr(module, "_MAX_BODY", 2**20)
+        monkeypatch.setattr(module, "MAX_BODY", 2**20)
     project.server.site = lambda *_: (200, {"Content-Encoding": "gzip"}, gzip.compress(b"0" * 30 * 2**20))
     download = symrepl.record(lambda: len(httpx.get(project.server.env["ANTHROPIC_BASE_URL"], verify=False).content))
     with pytest.warns(symrepl.RecordingWarning) as warned:

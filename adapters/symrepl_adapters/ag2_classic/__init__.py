@@ -1,12 +1,12 @@
 """Classic AG2 (`import autogen`)."""
 
 from symrepl.adapter import Adapter
-from symrepl_adapters.ag2_classic import cache, code, functions, people, speakers
+from symrepl_adapters.ag2_classic import agents, code, functions
 
 
 def _install() -> None:
     # Tools first: if a later seam has moved, they are frozen all the same.
-    for part in (functions, code, people, speakers, cache):
+    for part in (functions, code, agents):
         part.install()
 
 

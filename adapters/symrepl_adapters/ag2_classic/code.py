@@ -10,9 +10,7 @@ from autogen import code_utils
 from autogen.coding import DockerCommandLineCodeExecutor, LocalCommandLineCodeExecutor
 from autogen.coding.base import CommandLineCodeResult
 
-from symrepl.adapter import Action, Answer, muted, perform, replaying, when_imported
-from symrepl_adapters.ag2_classic.freezing import freeze
-from symrepl_adapters.patching import Original, wrap
+from symrepl.adapter import Action, Answer, Original, freeze, muted, perform, replaying, when_imported, wrap
 
 _CODE = "run_code"
 
@@ -40,11 +38,6 @@ def _script(_: object, code: str, *__: Any, **options: Any) -> Action[Any]:
 
 def _failure(exit_code: int) -> str | None:
     return f"exit code {exit_code}" if exit_code else None
-
-
-def _docker_check(original: Original, _: object, args: Any, kwargs: Any) -> Any:
-    """Made for each agent with the legacy configuration, even one that is not to use Docker."""
-    return perform(Action("internal", "is_docker_running", None), lambda: original(*args, **kwargs))
 
 
 def _start_container(original: Original, executor: Any, args: Any, kwargs: Any) -> None:
@@ -94,11 +87,8 @@ def _install_patches() -> None:
     def restore(answer: Answer) -> Any:
         return answer.output if isinstance(answer.output, dict) else {"status": "completed", "output": answer.output}
 
-    for method in ("create_file", "update_file", "delete_file"):
-        for name in (method, f"a_{method}"):
-            freeze(
-                WorkspaceEditor, name, lambda _, operation: Action("tool", "apply_patch", operation, restore=restore)
-            )
+    edits = [f"{prefix}{verb}_file" for prefix in ("", "a_") for verb in ("create", "update", "delete")]
+    freeze(WorkspaceEditor, edits, lambda _, operation: Action("tool", "apply_patch", operation, restore=restore))
 
 
 def freeze_agent(speaker: Any) -> None:
@@ -114,6 +104,7 @@ def install() -> None:
         wrap(DockerCommandLineCodeExecutor, method, _tend_container)
     for executor in (LocalCommandLineCodeExecutor, DockerCommandLineCodeExecutor):
         freeze(executor, "execute_code_blocks", _code_blocks)
-    wrap(code_utils, "is_docker_running", _docker_check)
+    # Asked for each agent with the legacy configuration, even one that is not to use Docker.
+    freeze(code_utils, "is_docker_running", lambda _: Action("internal", "is_docker_running", None))
     when_imported("autogen.tools.experimental.shell.shell_tool", _install_shell)
     when_imported("autogen.tools.experimental.apply_patch.apply_patch_tool", _install_patches)

@@ -15,16 +15,8 @@ from autogen import ConversableAgent
 from autogen.agentchat.group import ContextVariables, ReplyResult
 from autogen.agentchat.group.group_tool_executor import GroupToolExecutor
 
-from symrepl.adapter import (
-    Action,
-    Answer,
-    agent,
-    aperform,
-    perform,
-    when_imported,
-)
-from symrepl_adapters.ag2_classic import speakers
-from symrepl_adapters.patching import Original, within, wrap
+from symrepl.adapter import Action, Answer, Original, agent, aperform, freeze, perform, when_imported, within, wrap
+from symrepl_adapters.ag2_classic import agents
 
 _BETA_TOOLS = "autogen.beta.tools.final.function_tool"
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -51,6 +43,8 @@ class _Outcome:
 
 
 class _FunctionCall:
+    """One call of a function that an agent executes."""
+
     def __init__(self, executor: Any, name: str, function: Original, arguments: dict[str, Any]) -> None:
         self._run = functools.partial(function, **arguments)
         self._executor = executor
@@ -147,7 +141,7 @@ def _execution(awaits: bool, executor: Any, func_call: dict[str, Any], *_: Any, 
         executor._function_map[name] = wrapt.FunctionWrapper(function, _call)
     token = _executing.set((executor, name, awaits) if is_tool else None)
     try:
-        with agent(speakers.behind(executor)):
+        with agent(agents.behind(executor)):
             yield
     finally:
         _executing.reset(token)
@@ -160,7 +154,7 @@ def _with_context_variables(original: Original, _: object, args: Any, kwargs: An
     return wrapper
 
 
-async def _call_beta_tool(original: Original, _: object, args: Any, kwargs: Any) -> Any:
+def _beta_call(_: object, /, event: Any, *__: Any, **___: Any) -> Action[Any]:
     """`autogen.beta` previews AG2 1.x. A result that is not text cannot be stored, so a replay stops at it."""
     from autogen.beta.events import TextInput, ToolErrorEvent, ToolResultEvent
 
@@ -169,19 +163,14 @@ async def _call_beta_tool(original: Original, _: object, args: Any, kwargs: Any)
         is_text = len(parts) == 1 and isinstance(parts[0], TextInput) and not event.result.final
         return Answer(parts[0].content if is_text else event)
 
-    call = args[0] if args else kwargs["event"]
-    action = Action(
-        "tool",
-        call.name,
-        call.arguments,
-        save=save,
-        restore=lambda answer: ToolResultEvent.from_call(call, answer.output),
-    )
-    return await aperform(action, lambda: original(*args, **kwargs))
+    def restore(answer: Answer) -> Any:
+        return ToolResultEvent.from_call(event, answer.output)
+
+    return Action("tool", event.name, event.arguments, save=save, restore=restore)
 
 
 def install() -> None:
     within(ConversableAgent, "execute_function", functools.partial(_execution, False))
     within(ConversableAgent, "a_execute_function", functools.partial(_execution, True))
     wrap(GroupToolExecutor, "_modify_context_variables_param", _with_context_variables)
-    when_imported(_BETA_TOOLS, lambda: wrap(sys.modules[_BETA_TOOLS].FunctionTool, "__call__", _call_beta_tool))
+    when_imported(_BETA_TOOLS, lambda: freeze(sys.modules[_BETA_TOOLS].FunctionTool, "__call__", _beta_call))

@@ -9,7 +9,6 @@ from symrepl.adapter import Adapter, when_imported
 _EXTRAS = {
     "autogen_ext.agents.file_surfer": "files",
     "autogen_ext.code_executors": "docker",
-    "autogen_ext.tools.mcp": "mcp",
 }
 
 
@@ -19,8 +18,7 @@ def _install_part(name: str) -> None:
 
 def _install() -> None:
     # Tools first: if a later seam has moved, they are frozen all the same.
-    for name in ("tools", "code"):
-        _install_part(name)
+    _install_part("tools")
     for module, name in _EXTRAS.items():
         when_imported(module, functools.partial(_install_part, name))
     _install_part("speakers")

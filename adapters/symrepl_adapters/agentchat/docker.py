@@ -4,14 +4,12 @@ import asyncio
 import functools
 import secrets
 import tempfile
-from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from autogen_ext import code_executors
 
-from symrepl.adapter import Action, Answer, aperform, in_run, muted, perform, replaying
-from symrepl_adapters.patching import Original, wrap
+from symrepl.adapter import Action, Answer, Original, aperform, freeze, in_run, muted, replaying, within, wrap
 
 
 class _Owed:
@@ -23,12 +21,6 @@ class _Owed:
 
 
 _owed: WeakKeyDictionary[object, _Owed] = WeakKeyDictionary()
-
-
-def _create(original: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:
-    # Starting removes any container of the same name, so trials must not draw the recorded one.
-    with muted():
-        original(*args, **kwargs)
 
 
 async def _start(original: Original, executor: Any, args: Any, kwargs: Any) -> None:
@@ -72,15 +64,12 @@ async def _execute(original: Original, executor: Any, args: Any, kwargs: Any) ->
     return await original(*args, **kwargs)
 
 
-def _is_available(original: Callable[..., bool], _: object, args: Any, kwargs: Any) -> bool:
-    return perform(Action("internal", "look for Docker", None), lambda: original(*args, **kwargs))
-
-
 def install() -> None:
-    wrap(code_executors, "_is_docker_available", _is_available)
+    freeze(code_executors, "_is_docker_available", lambda _: Action("internal", "look for Docker", None))
     executor = vars(code_executors)["DockerCommandLineCodeExecutor"]
     if executor is not None:  # None without the `docker` extra.
-        wrap(executor, "__init__", _create)
+        # Starting removes any container of the same name, so trials must not draw the recorded one.
+        within(executor, "__init__", lambda *_, **__: muted())
         wrap(executor, "start", _start)
         wrap(executor, "restart", _restart)
         wrap(executor, "stop", _stop)

@@ -5,7 +5,6 @@ import itertools
 import os
 import sys
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,8 +12,7 @@ from typing import Any
 from autogen_ext.agents.file_surfer import _file_surfer
 from autogen_ext.agents.file_surfer._markdown_file_browser import MarkdownFileBrowser
 
-from symrepl.adapter import Action, Answer, in_run, muted, perform
-from symrepl_adapters.patching import Original, wrap
+from symrepl.adapter import Action, Answer, Original, freeze, in_run, muted, perform, wrap
 
 # The viewer's methods, each with the tool and the parameter that the model knows it by.
 _MOVES = {
@@ -90,16 +88,15 @@ def _move(tool: str, parameter: str, original: Original, viewer: Any, args: Any,
     return perform(Action("tool", tool, arguments, effect="read", save=save, restore=restore), run)
 
 
-def _set_path(original: Callable[..., None], viewer: Any, args: Any, kwargs: Any) -> None:
+def _first_listing(viewer: Any, /, *_: Any, **__: Any) -> Action[None]:
     """A new viewer lists its folder, with sizes and dates."""
-    action: Action[None] = Action(
+    return Action(
         "internal",
         "list FileSurfer's folder",
         None,
         save=lambda _: Answer(None, detail=_state(viewer, opened=True)),
         restore=lambda answer: _put_back(viewer, answer.detail),
     )
-    perform(action, lambda: original(*args, **kwargs))
 
 
 def _format_exc() -> str:
@@ -111,5 +108,5 @@ def _format_exc() -> str:
 def install() -> None:
     for method, (tool, parameter) in _MOVES.items():
         wrap(MarkdownFileBrowser, method, functools.partial(_move, tool, parameter))
-    wrap(MarkdownFileBrowser, "set_path", _set_path)
+    freeze(MarkdownFileBrowser, "set_path", _first_listing)
     vars(_file_surfer)["traceback"] = SimpleNamespace(format_exc=_format_exc)

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,9 +14,20 @@ from autogen_agentchat.teams._group_chat._events import SerializableException
 from autogen_agentchat.teams._group_chat._magentic_one._magentic_one_orchestrator import MagenticOneOrchestrator
 from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
 
-from symrepl.adapter import HUMAN, Action, agent, aperform, describe_task, in_run, perform, purpose
-from symrepl_adapters.agentchat.subclasses import wrap_everywhere
-from symrepl_adapters.patching import Block, Original, within, wrap
+from symrepl.adapter import (
+    HUMAN,
+    Action,
+    Block,
+    Original,
+    agent,
+    describe_task,
+    freeze,
+    in_run,
+    perform,
+    purpose,
+    within,
+    wrap,
+)
 
 _FACTS = "task ledger: facts"
 # One method of the orchestrator makes several model calls, and writes the prompt of each just before it.
@@ -30,28 +41,6 @@ _PROMPTS = {
 }
 _turn: ContextVar[contextlib.ExitStack | None] = ContextVar("symrepl_agentchat_turn", default=None)
 """Ends when the team's manager has handled its message."""
-
-
-async def _reply(original: Original, speaker: Any, args: Any, kwargs: Any) -> Any:
-    with agent(speaker.name):
-        return await original(*args, **kwargs)
-
-
-def _stream_reply(original: Original, speaker: Any, args: Any, kwargs: Any) -> Any:
-    stream = original(*args, **kwargs)
-    return _spoken_by(speaker.name, stream) if in_run() else stream
-
-
-async def _spoken_by(name: str, stream: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
-    """A generator shares its reader's context, so the name must not be held across a yield."""
-    async with contextlib.aclosing(stream):
-        while True:
-            with agent(name):
-                try:
-                    message = await anext(stream)
-                except StopAsyncIteration:
-                    return
-            yield message
 
 
 def _taking_part(container: Any, *_: Any, **__: Any) -> Block:
@@ -74,11 +63,6 @@ def _write_prompt(label: str, original: Original, orchestrator: Any, args: Any, 
     return original(*args, **kwargs)
 
 
-async def _ask(original: Callable[..., Awaitable[str]], _: object, args: Any, kwargs: Any) -> str:
-    prompt = args[0] if args else kwargs["prompt"]
-    return await aperform(Action("human", HUMAN, prompt), lambda: original(*args, **kwargs))
-
-
 def _describe_failure(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     """A team raises an agent's error with its traceback as text, which a replay could not make again."""
     failure = original(*args, **kwargs)
@@ -94,13 +78,13 @@ def _start_nodes(original: Callable[..., Set[str]], graph: Any, args: Any, kwarg
 
 
 def install() -> None:
-    wrap_everywhere(BaseChatAgent, "on_messages", _reply)
-    wrap_everywhere(BaseChatAgent, "on_messages_stream", _stream_reply)
+    replies = ("on_messages", "on_messages_stream")
+    within(BaseChatAgent, replies, lambda speaker, /, *_, **__: agent(speaker.name), subclasses=True)
     within(ChatAgentContainer, "on_message_impl", _taking_part)
     within(BaseGroupChatManager, "on_message_impl", _managing)
-    wrap(UserProxyAgent, "_get_input", _ask)
+    freeze(UserProxyAgent, "_get_input", lambda _, /, prompt, *__, **___: Action("human", HUMAN, prompt))
     within(SelectorGroupChatManager, "select_speaker", lambda *_, **__: purpose("next speaker"))
     wrap(SerializableException, "from_exception", _describe_failure)
     wrap(DiGraph, "get_start_nodes", _start_nodes)
     for method, label in _PROMPTS.items():
-        wrap_everywhere(MagenticOneOrchestrator, method, functools.partial(_write_prompt, label))
+        wrap(MagenticOneOrchestrator, method, functools.partial(_write_prompt, label), subclasses=True)

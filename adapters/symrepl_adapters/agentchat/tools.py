@@ -1,17 +1,17 @@
-"""Tools, whether a workbench calls them or an agent's own code does.
+"""Code executors and tools, whether a workbench calls them or an agent's own code does.
 
 A workbench hands on only a tool's text, so that is what is frozen there: any value replays, storable or not.
 """
 
-import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 from autogen_core import Image
+from autogen_core.code_executor import CodeExecutor, CodeResult
 from autogen_core.tools import (
     BaseStreamTool,
     BaseTool,
@@ -23,9 +23,7 @@ from autogen_core.tools import (
     Workbench,
 )
 
-from symrepl.adapter import Action, Answer, aperform, in_run
-from symrepl_adapters.agentchat.subclasses import wrap_everywhere
-from symrepl_adapters.patching import Original
+from symrepl.adapter import Action, Answer, freeze, within
 
 # These only pass the work on, to an agent, a team or a code executor: the steps inside them are the steps.
 _DELEGATIONS = ("autogen_agentchat.tools.", "autogen_agentchat.base._handoff", "autogen_ext.tools.code_execution.")
@@ -34,46 +32,31 @@ _raised: ContextVar[list[Exception] | None] = ContextVar("symrepl_agentchat_rais
 """What the tool raised, of which its workbench keeps only the message."""
 
 
-@functools.singledispatch
-def action_of(owner: object, name: str, arguments: object) -> Action[Any] | None:
-    """The step that calling a tool, or a workbench's tool, makes. None where it makes none.
-
-    `arguments` is whatever JSON the model wrote. The tool is the one to complain if that is no object.
-    """
-    return Action("tool", name, arguments)
-
-
-@action_of.register
-def _(tool: BaseTool, name: str, arguments: object) -> Action[Any] | None:  # type: ignore[type-arg]
-    function = tool._func if isinstance(tool, FunctionTool) else tool.run
+def _tool_action(tool: Any, name: str, arguments: object) -> Action[Any] | None:
+    """`arguments` is whatever JSON the model wrote. The tool is the one to complain if that is no object."""
+    function = tool._func if isinstance(tool, FunctionTool) else tool.run if isinstance(tool, BaseTool) else None
     while isinstance(function, functools.partial):
         function = function.func
     module = getattr(function, "__module__", None) or ""
     if module.startswith(_DELEGATIONS):
         return None
-    return Action("tool", name, arguments, function, "state" if module.startswith(_IN_MEMORY) else None)
+    plain = dict(arguments) if isinstance(arguments, Mapping) else arguments or {}
+    return Action("tool", name, plain, function, "state" if module.startswith(_IN_MEMORY) else None)
 
 
-@action_of.register
-def _(workbench: StaticWorkbench, name: str, arguments: object) -> Action[Any] | None:
-    own_name = workbench._override_name_to_original.get(name, name)
-    tool = next((tool for tool in workbench._tools if tool.name == own_name), None)
-    if tool is None and type(workbench).__module__ == StaticWorkbench.__module__:
-        return None  # Nothing runs, and a dry run must not say otherwise.
-    return action_of(tool, name, arguments)
+def _direct_call(tool: Any, /, args: Any, *_: Any, **__: Any) -> Action[Any] | None:
+    return _tool_action(tool, tool.name, args)
 
 
-def _plain(arguments: object) -> object:
-    return dict(arguments) if isinstance(arguments, Mapping) else arguments or {}
-
-
-def _workbench_action(workbench: object, name: str, arguments: Any = None, *_: Any, **__: Any) -> Action[Any] | None:
-    action = action_of(workbench, name, _plain(arguments)) if in_run() else None
+def _workbench_call(workbench: Any, /, name: str, arguments: Any = None, *_: Any, **__: Any) -> Action[Any] | None:
+    tool = None
+    if isinstance(workbench, StaticWorkbench):
+        own_name = workbench._override_name_to_original.get(name, name)
+        tool = next((tool for tool in workbench._tools if tool.name == own_name), None)
+        if tool is None and type(workbench).__module__ == StaticWorkbench.__module__:
+            return None  # Nothing runs, and a dry run must not say otherwise.
+    action = _tool_action(tool, name, arguments)
     return action and replace(action, save=_save, restore=functools.partial(_restore, name))
-
-
-def _tool_action(tool: Any, args: Any, *_: Any, **__: Any) -> Action[Any] | None:
-    return action_of(tool, tool.name, _plain(args)) if in_run() else None
 
 
 def _save(result: ToolResult) -> Answer:
@@ -101,74 +84,42 @@ def _restore(name: str, answer: Answer) -> ToolResult:
     return ToolResult(name=name, result=parts, is_error=answer.error is not None)
 
 
-async def _perform(action: Action[Any], run: Callable[[], Awaitable[Any]]) -> Any:
+@contextlib.contextmanager
+def _collecting_errors(*_: Any, **__: Any) -> Iterator[None]:
     token = _raised.set([])
     try:
-        return await aperform(action, run)
+        yield
     finally:
         with contextlib.suppress(ValueError):  # An abandoned coroutine is closed from another context.
             _raised.reset(token)
 
 
-async def _call_tool(original: Original, workbench: object, args: Any, kwargs: Any) -> Any:
-    run = functools.partial(original, *args, **kwargs)
-    action = _workbench_action(workbench, *args, **kwargs)
-    return await (_perform(action, run) if action else run())
-
-
-async def _run_json(original: Original, tool: object, args: Any, kwargs: Any) -> Any:
-    run = functools.partial(original, *args, **kwargs)
-    action = _tool_action(tool, *args, **kwargs)
+@contextlib.contextmanager
+def _reporting_error(*_: Any, **__: Any) -> Iterator[None]:
     try:
-        return await (aperform(action, run) if action else run())
+        yield
     except Exception as error:
         if (raised := _raised.get()) is not None:
             raised.append(error)
         raise
 
 
-def _stream(
-    describe: Callable[..., Action[Any] | None], original: Original, owner: object, args: Any, kwargs: Any
-) -> Any:
-    action, stream = describe(owner, *args, **kwargs), original(*args, **kwargs)
-    return _frozen(action, stream) if action else stream
+def _code_run(_: object, /, code_blocks: list[Any], *__: Any, **___: Any) -> Action[CodeResult]:
+    def save(result: CodeResult) -> Answer:
+        error = f"exit code {result.exit_code}" if result.exit_code else None
+        return Answer(result.output, error, replace(result, output=""))
 
+    def restore(answer: Answer) -> CodeResult:
+        return replace(answer.detail or CodeResult(exit_code=0, output=""), output=answer.output)
 
-async def _frozen(action: Action[Any], stream: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
-    """One step, whose answer is the stream's last item. While it runs, the items are passed on as they come."""
-    ready: asyncio.Queue[Any] = asyncio.Queue()
-    finished = object()
-
-    async def run() -> list[Any]:
-        items = []
-        async for item in stream:
-            items.append(item)
-            ready.put_nowait(item)
-        return items
-
-    def save(items: list[Any]) -> Answer:
-        answer = action.save(items[-1])
-        return replace(answer, detail={"before": items[:-1], "last": answer.detail})
-
-    def restore(answer: Answer) -> list[Any]:
-        detail = answer.detail or {"before": [], "last": None}
-        return [*detail["before"], action.restore(replace(answer, detail=detail["last"]))]
-
-    step = asyncio.ensure_future(_perform(replace(action, save=save, restore=restore), run))
-    step.add_done_callback(lambda _: ready.put_nowait(finished))
-    try:
-        passed_on = 0
-        while (item := await ready.get()) is not finished:
-            passed_on += 1
-            yield item
-        for item in step.result()[passed_on:]:
-            yield item
-    finally:
-        step.cancel()
+    blocks = [{"language": block.language, "code": block.code} for block in code_blocks]
+    return Action("code", "execute_code", blocks, save=save, restore=restore)
 
 
 def install() -> None:
-    wrap_everywhere(Workbench, "call_tool", _call_tool)
-    wrap_everywhere(Workbench, "call_tool_stream", functools.partial(_stream, _workbench_action))
-    wrap_everywhere(BaseTool, "run_json", _run_json)
-    wrap_everywhere(BaseStreamTool, "run_json_stream", functools.partial(_stream, _tool_action))
+    freeze(Workbench, ("call_tool", "call_tool_stream"), _workbench_call, subclasses=True)
+    within(Workbench, ("call_tool", "call_tool_stream"), _collecting_errors, subclasses=True)
+    freeze(BaseTool, "run_json", _direct_call, subclasses=True)
+    within(BaseTool, "run_json", _reporting_error, subclasses=True)
+    freeze(BaseStreamTool, "run_json_stream", _direct_call, subclasses=True)
+    freeze(CodeExecutor, "execute_code_blocks", _code_run, subclasses=True)

@@ -3,24 +3,15 @@
 import importlib
 from typing import Any
 
-from symrepl.adapter import Adapter, when_imported
-from symrepl_adapters.crewai import stores
+from symrepl.adapter import Adapter
 
 _STOP_WORDS = ("stop", "stop_sequences")
 
 
-def _install_part(name: str) -> None:
-    importlib.import_module(f"{__name__}.{name}").install()
-
-
 def _install() -> None:
     # Tools first: if a later seam has moved, they are frozen all the same.
-    _install_part("tools")
-    when_imported("crewai.mcp.tool_resolver", lambda: _install_part("mcp_servers"))
-    when_imported("crewai.memory.unified_memory", stores.install_memory)
-    when_imported("crewai.knowledge.knowledge", stores.install_knowledge)
-    for name in ("speakers", "people", "rate_limit", "housekeeping"):
-        _install_part(name)
+    for part in ("tools", "crews", "people"):
+        importlib.import_module(f"{__name__}.{part}").install()
 
 
 def _with_sorted_stop_words(body: Any) -> Any:

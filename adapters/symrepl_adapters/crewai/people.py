@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import itertools
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
@@ -14,20 +14,29 @@ from crewai.flow.human_feedback import HumanFeedbackResult
 from crewai.flow.input_provider import InputResponse
 from crewai.flow.runtime import Flow
 
-from symrepl.adapter import HUMAN, Action, Answer, aperform, in_run, perform
-from symrepl_adapters.patching import Original, require_parameter, within, wrap
+from symrepl.adapter import (
+    HUMAN,
+    Action,
+    Answer,
+    Original,
+    aperform,
+    freeze,
+    in_run,
+    perform,
+    require_parameter,
+    within,
+    wrap,
+)
 
 _questions: ContextVar[Iterator[str] | None] = ContextVar("symrepl_questions", default=None)
 
 
 def install() -> None:
-    within(SyncHumanInputProvider, "handle_feedback", _reviewing)
-    within(SyncHumanInputProvider, "handle_feedback_async", _reviewing)
-    wrap(SyncHumanInputProvider, "_prompt_input", _prompt)
-    wrap(SyncHumanInputProvider, "_prompt_input_async", _aprompt)
+    within(SyncHumanInputProvider, ("handle_feedback", "handle_feedback_async"), _reviewing)
+    freeze(SyncHumanInputProvider, ("_prompt_input", "_prompt_input_async"), _feedback)
     wrap(Flow, "_resolve_input_provider", _provider)
     wrap(Flow, "_resolve_feedback_provider", _provider)
-    wrap(Flow, "_request_human_feedback", _ask_at_console)
+    freeze(Flow, "_request_human_feedback", lambda _, /, message, *__, **___: Action("human", HUMAN, message))
     require_parameter(HumanFeedbackResult, "timestamp")
     wrap(HumanFeedbackResult, "__init__", _stamp)
 
@@ -43,15 +52,7 @@ def _reviewing(_: object, formatted_answer: object, context: Any, *__: Any, **__
         _questions.reset(token)
 
 
-def _prompt(original: Callable[..., str], _: object, args: Any, kwargs: Any) -> str:
-    return perform(_feedback(), lambda: original(*args, **kwargs))
-
-
-async def _aprompt(original: Callable[..., Awaitable[str]], _: object, args: Any, kwargs: Any) -> str:
-    return await aperform(_feedback(), lambda: original(*args, **kwargs))
-
-
-def _feedback() -> Action[str]:
+def _feedback(*_: Any, **__: Any) -> Action[str]:
     questions = _questions.get()
     return Action("human", HUMAN, next(questions) if questions else "Feedback", restore=_accept_if_absent)
 
@@ -62,6 +63,8 @@ def _accept_if_absent(answer: Answer) -> str:
 
 
 class _FrozenProvider:
+    """A Flow's way of asking a person, with each question made a step."""
+
     def __init__(self, provider: Any) -> None:
         self._provider = provider
 
@@ -86,10 +89,6 @@ def _restore_reply(answer: Answer) -> object:
 def _provider(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     provider = original(*args, **kwargs)
     return _FrozenProvider(provider) if provider is not None and in_run() else provider
-
-
-def _ask_at_console(original: Callable[..., str], _: object, args: Any, kwargs: Any) -> str:
-    return perform(Action("human", HUMAN, args[0] if args else kwargs["message"]), lambda: original(*args, **kwargs))
 
 
 def _stamp(original: Callable[..., None], _: object, args: Any, kwargs: Any) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any, Literal
 
+import wrapt
 from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
 from crewai.tools.base_tool import BaseTool, Tool
 from crewai.tools.structured_tool import CrewStructuredTool
@@ -17,12 +18,7 @@ from crewai.tools.tool_failure import ToolFailure
 from crewai.utilities import tool_result_artifacts
 from crewai.utilities.string_utils import sanitize_tool_name
 
-from symrepl import adapter
-from symrepl.adapter import Action, Answer, aperform, in_run, perform
-from symrepl_adapters.patching import Original, wrap
-
-READ_ONLY = "_symrepl_read_only"
-"""An attribute that is true on a tool which its MCP server marked as read-only."""
+from symrepl.adapter import Action, Answer, Original, aperform, freeze, in_run, perform, wrap
 
 _FROZEN = "__symrepl_frozen__"
 _BUILT_IN_READERS = {
@@ -40,10 +36,10 @@ def install() -> None:
     for cls in _descendants(BaseTool):
         _freeze(cls)
     wrap(BaseTool, "__init_subclass__", _subclassed)
-    adapter.wrap(Tool, "run", _run_through_body)  # It runs the tool by another way than `original`.
-    wrap(CrewStructuredTool, "invoke", _invoke)
-    wrap(CrewStructuredTool, "ainvoke", _ainvoke)
-    wrap(tool_result_artifacts, "token_urlsafe", _name_long_result)
+    wrapt.wrap_function_wrapper(Tool, "run", _run_through_body)  # It runs the tool by another way than `original`.
+    freeze(CrewStructuredTool, ("invoke", "ainvoke"), _standalone)
+    # A result too long for the prompt goes into a file, whose random name the model is told.
+    freeze(tool_result_artifacts, "token_urlsafe", lambda *_, **__: Action("internal", "name_long_result", None))
 
 
 def _descendants(cls: type[object]) -> Iterator[type[object]]:
@@ -127,26 +123,9 @@ def _run_through_body(original: Original, tool: Any, args: Any, kwargs: Any) -> 
     return BaseTool.run(tool, *args, **kwargs) if in_run() else original(*args, **kwargs)
 
 
-def _invoke(original: Original, tool: Any, args: Any, kwargs: Any) -> Any:
-    run = functools.partial(original, *args, **kwargs)
-    return perform(action, run) if (action := _standalone(tool, args, kwargs)) else run()
-
-
-async def _ainvoke(original: Original, tool: Any, args: Any, kwargs: Any) -> Any:
-    run = functools.partial(original, *args, **kwargs)
-    return await (aperform(action, run) if (action := _standalone(tool, args, kwargs)) else run())
-
-
-def _standalone(tool: Any, args: Any, kwargs: Any) -> Action[Any] | None:
+def _standalone(tool: Any, /, input: object = None, *_: Any, **__: Any) -> Action[Any] | None:
     """A structured tool that was made from a `BaseTool` calls that one's body, which is frozen already."""
-    if not in_run() or isinstance(getattr(tool.func, "__self__", None), BaseTool):
-        return None
-    return _action(tool, tool.func, args[0] if args else kwargs.get("input"))
-
-
-def _name_long_result(original: Callable[..., str], _: object, args: Any, kwargs: Any) -> str:
-    """A result too long for the prompt goes into a file, whose random name the model is told."""
-    return perform(Action("internal", "name_long_result", None), lambda: original(*args, **kwargs))
+    return None if isinstance(getattr(tool.func, "__self__", None), BaseTool) else _action(tool, tool.func, input)
 
 
 def _named(tool: Any, args: tuple[Any, ...]) -> dict[str, Any]:
@@ -162,7 +141,7 @@ def _action(tool: Any, function: Callable[..., Any], arguments: object) -> Actio
 
 def _effect(tool: object) -> Literal["read"] | None:
     built_in = type(tool).__module__.startswith("crewai.") and type(tool).__name__ in _BUILT_IN_READERS
-    return "read" if built_in or getattr(tool, READ_ONLY, False) else None
+    return "read" if built_in else None
 
 
 def _save(result: object) -> Answer:

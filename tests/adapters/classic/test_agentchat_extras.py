@@ -104,7 +104,7 @@ def each_tool_in_turn(request, item="nail"):
 
 
 @pytest.mark.parametrize(("body", "lookup"), [(WORKBENCH, "cost"), (ADAPTERS, "price")], ids=["workbench", "tools"])
-def test_mcp_replays_with_no_server_and_a_fork_runs_only_what_is_read_only(project, body, lookup):
+def test_mcp_replays_with_no_server_and_a_fork_runs_only_what_is_allowed(project, body, lookup):
     project.server.script = each_tool_in_turn
     project.write(MCP_SERVER, "server.py")
     bundle = project.record(program(body, MCP))
@@ -113,7 +113,7 @@ def test_mcp_replays_with_no_server_and_a_fork_runs_only_what_is_read_only(proje
     assert_replays(project, bundle)
 
     (project.folder / "effects.log").unlink()
-    trial = assert_forks_at(project, bundle, 1)
+    (trial,) = project.fork(bundle, at=1, allow=[lookup])
     assert (trial.result, [held.name for held in trial.held_back]) == (symrepl.load(bundle).result, ["order"])
     assert project.effects == ["started", "price"]
 
@@ -125,21 +125,6 @@ def test_a_model_call_that_an_mcp_server_asks_for_belongs_to_its_tool(project):
     inner = [call for call in read_bundle(bundle).calls if call.request.kind == "model" and call.begin.within]
     assert (steps_of(bundle).count("clerk: model"), len(inner), len(project.server.requests)) == (3, 2, 5)
     assert_replays(project, bundle)
-
-
-def test_tools_do_not_run_again_in_an_mcp_session_of_the_user_s_own(project):
-    project.write(MCP_SERVER, "server.py")
-    body = """
-    async with create_mcp_server_session(server) as session:
-        await session.initialize()
-        return (await session.call_tool("order", {"item": "nail"})).content[0].text
-"""
-    replay = project.replay(project.record(program(body, MCP)))
-    assert (replay.status, replay.result, project.effects) == (
-        "reproduced",
-        "order: 3",
-        ["started", "order", "started"],
-    )
 
 
 def terminal_program(executor):

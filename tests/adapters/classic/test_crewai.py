@@ -422,16 +422,16 @@ from crewai.mcp import MCPServerHTTP, MCPServerStdio, MCPToolResolver
     ],
     ids=["configured", "by_url"],
 )
-def test_an_mcp_server_is_not_reached_in_a_replay_and_its_read_only_mark_counts(project, clerk):
+def test_an_mcp_server_is_not_reached_in_a_replay_and_a_fork_runs_only_what_is_allowed(project, clerk):
     project.server.site = mcp_site
     result = f"crew_of(task({clerk % (project.server.url + '/mcp')})).kickoff().raw"
     bundle, trace = recorded(project, result, MCP, each_tool_then_done)
     assert [(step.name.rpartition("_")[2], step.effect) for step in tool_steps(trace)] == [
-        ("note", "read"),
+        ("note", None),
         ("send", None),
     ]
     project.server.other.clear()
-    trial = forked(project, bundle, 0)
+    (trial,) = project.fork(bundle, at=0, allow=[tool_steps(trace)[0].name])
     called = [json.loads(body)["params"]["name"] for *_, body in project.server.other if b"tools/call" in body]
     assert ([name[:4] for name in called], len(trial.held_back)) == (["find"], 1)
 

@@ -15,13 +15,14 @@ from symrepl._bundle.values import decode_bytes, encode_bytes
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.requests import describe
 from symrepl._engine.gate import Passage, Scope
+from symrepl._engine.hooks import adapters
 from symrepl._engine.playback import playback_of
 from symrepl._engine.scope import current, entered
 from symrepl._engine.waits import Waits, block, suspend
 
 _T = TypeVar("_T")
-_MAX_BODY = 64 * 2**20
-_TOO_LONG = f"only the first {_MAX_BODY // 2**20} MiB of a response are stored"
+MAX_BODY = 64 * 2**20
+_TOO_LONG = f"only the first {MAX_BODY // 2**20} MiB of a response are stored"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ def _exchange_in(scope: Scope, request: HttpRequest) -> Exchange | None:
         if playback := playback_of(scope.gate):
             playback.require_secrets(request)
         return None
+    for adapter in list(adapters.active.values()) if described.kind == "model" else ():
+        if adapter.on_model_call is not None:
+            adapter.on_model_call(request.body)
     return Exchange(scope, request, described)
 
 
@@ -236,7 +240,7 @@ class Exchange:
 
     def _keep(self, chunk: bytes) -> bytes:
         self._size += len(chunk)
-        if self._size <= _MAX_BODY:
+        if self._size <= MAX_BODY:
             self._chunks.append(chunk)
         else:
             self._passage.gate.recorder.note(_TOO_LONG)
@@ -267,7 +271,7 @@ class Exchange:
     def _with_body(self, result: Result, response: Response) -> Result:
         passage, chunks = self._passage, self._decompress(self._chunks)
         body = b"".join(chunks)
-        if len(body) > _MAX_BODY:
+        if len(body) > MAX_BODY:
             passage.gate.recorder.note(_TOO_LONG)
             response = replace(response, complete=False)
         if passage.request.kind == "model" and not body.startswith(b"{"):

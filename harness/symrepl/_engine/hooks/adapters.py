@@ -33,6 +33,8 @@ class Adapter:
     excuses: Mapping[str, Callable[[Json], Json]] = field(default_factory=dict)
     """For the framework's known variation between runs: a description, and a function from a request's body to
     one without it. It is applied to both sides of a comparison that failed, and listed where it helped."""
+    on_model_call: Callable[[bytes], None] | None = None
+    """Told of the body of each model request of a run, before it passes the gate."""
 
 
 # Each by the module that it waits for.

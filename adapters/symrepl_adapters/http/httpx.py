@@ -3,75 +3,93 @@
 import contextlib
 import functools
 import importlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from symrepl.adapter import (
+    MAX_BODY,
     Adapter,
     Exchange,
     HttpHead,
     HttpRequest,
+    Original,
     aopen_exchange,
     in_run,
     open_exchange,
     wrap,
 )
 
-_MAX_BODY = 64 * 2**20
 _BITE = 4096
 """So much is decompressed at a time, as a small body can hold a vast one."""
 _STREAMED = b"(a streamed body, not stored)"
 
 
+class _Body:
+    """A response's chunks, sync or async, which end the exchange when the program closes them."""
+
+    def __init__(self, exchange: Exchange, chunks: Any, connection: Any = None) -> None:
+        self._exchange, self._chunks, self._connection = exchange, chunks, connection
+
+    def __iter__(self) -> Any:
+        return self._chunks
+
+    __aiter__ = __iter__
+
+    def close(self) -> None:
+        self._exchange.close()
+        if self._connection is not None:
+            self._connection.close()
+
+    async def aclose(self) -> None:
+        self._exchange.close()
+        if self._connection is not None:
+            await self._connection.aclose()
+
+
 class _Client:
-    """The two packages have one interface, but each has its own classes."""
+    """One of the two packages, which have one interface but each its own classes."""
 
     def __init__(self, package: str) -> None:
         self._httpx: Any = importlib.import_module(package)
-        self._sync_stream = type("Stream", (_SyncStream, self._httpx.SyncByteStream), {})
-        self._async_stream = type("AsyncStream", (_AsyncStream, self._httpx.AsyncByteStream), {})
+        self._body = type("Stream", (_Body, self._httpx.SyncByteStream), {})
+        self._async_body = type("AsyncStream", (_Body, self._httpx.AsyncByteStream), {})
 
     def install(self) -> None:
         wrap(self._httpx.HTTPTransport, "handle_request", self._handle)
         wrap(self._httpx.AsyncHTTPTransport, "handle_async_request", self._ahandle)
 
-    def _handle(self, send: Callable[[Any], Any], _: object, args: Any, kwargs: Any) -> Any:
+    def _handle(self, send: Original, _: object, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
-        if not in_run():
-            return send(request)
-        exchange = open_exchange(_described(request, request.read() if _is_small(request) else _STREAMED))
-        if exchange is None:
-            return send(request)
+        plain = in_run() and _plain(request, request.read() if _is_small(request) else _STREAMED)
+        if not (plain and (exchange := open_exchange(plain))):
+            return send(*args, **kwargs)
         if not exchange.live:
-            return self._recorded(exchange.head(), self._sync_stream(exchange, exchange.chunks()))
+            return self._recorded(exchange.head(), self._body(exchange, exchange.chunks()))
         with exchange.sending():
-            response = send(self._outgoing(request, exchange))
+            response = send(request if exchange.request is plain else self._changed(request, exchange.request))
         self._report(exchange, response)
-        response.stream = self._sync_stream(exchange, exchange.relay(iter(response.stream)), response.stream)
+        response.stream = self._body(exchange, exchange.relay(iter(response.stream)), response.stream)
         return response
 
-    async def _ahandle(self, send: Callable[[Any], Awaitable[Any]], _: object, args: Any, kwargs: Any) -> Any:
+    async def _ahandle(self, send: Original, _: object, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
-        if not in_run():
-            return await send(request)
-        exchange = await aopen_exchange(_described(request, await request.aread() if _is_small(request) else _STREAMED))
-        if exchange is None:
-            return await send(request)
+        plain = in_run() and _plain(request, await request.aread() if _is_small(request) else _STREAMED)
+        if not (plain and (exchange := await aopen_exchange(plain))):
+            return await send(*args, **kwargs)
         if not exchange.live:
-            return self._recorded(await exchange.ahead(), self._async_stream(exchange, exchange.achunks()))
+            return self._recorded(await exchange.ahead(), self._async_body(exchange, exchange.achunks()))
         with exchange.sending():
-            response = await send(self._outgoing(request, exchange))
+            response = await send(request if exchange.request is plain else self._changed(request, exchange.request))
         self._report(exchange, response)
-        response.stream = self._async_stream(exchange, exchange.arelay(aiter(response.stream)), response.stream)
+        response.stream = self._async_body(exchange, exchange.arelay(aiter(response.stream)), response.stream)
         return response
 
-    def _outgoing(self, request: Any, exchange: Exchange) -> Any:
-        if exchange.body is _STREAMED or exchange.body is request.content:
+    def _changed(self, request: Any, changed: HttpRequest) -> Any:
+        if changed.body is _STREAMED:
             return request
-        method, url, headers, body = exchange.request
-        raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
-        raw = [header for header in raw if header[0].lower() != b"content-length"]
-        return self._httpx.Request(method, url, headers=raw, content=body, extensions=request.extensions)
+        headers = [header for header in _raw(changed.headers) if header[0].lower() != b"content-length"]
+        options = {"headers": headers, "content": changed.body, "extensions": request.extensions}
+        return self._httpx.Request(changed.method, changed.url, **options)
 
     def _report(self, exchange: Exchange, response: Any) -> None:
         version = response.extensions.get("http_version", b"HTTP/1.1").decode("latin-1")
@@ -92,7 +110,7 @@ class _Client:
             response = self._httpx.Response(200, headers={"content-encoding": encoding}, content=bites())
             for piece in response.iter_bytes():
                 decoded[-1] += piece
-                if (size := size + len(piece)) > _MAX_BODY:
+                if (size := size + len(piece)) > MAX_BODY:
                     break
         return [bytes(chunk) for chunk in decoded if chunk]
 
@@ -100,49 +118,25 @@ class _Client:
         response = self._httpx.Response(head.status, stream=stream, extensions={"http_version": head.version.encode()})
         # The body is stored decoded. The decoder is chosen once, so choose it before the headers name an encoding.
         response._get_content_decoder()
-        response.headers = self._httpx.Headers(
-            [(name.encode("latin-1"), value.encode("latin-1", "replace")) for name, value in head.headers]
-        )
+        response.headers = self._httpx.Headers(_raw(head.headers))
         return response
-
-
-class _SyncStream:
-    def __init__(self, exchange: Exchange, chunks: Iterator[bytes], connection: Any = None) -> None:
-        self._exchange, self._chunks, self._connection = exchange, chunks, connection
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self._chunks
-
-    def close(self) -> None:
-        self._exchange.close()
-        if self._connection is not None:
-            self._connection.close()
-
-
-class _AsyncStream:
-    def __init__(self, exchange: Exchange, chunks: AsyncIterator[bytes], connection: Any = None) -> None:
-        self._exchange, self._chunks, self._connection = exchange, chunks, connection
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._chunks
-
-    async def aclose(self) -> None:
-        self._exchange.close()
-        if self._connection is not None:
-            await self._connection.aclose()
 
 
 def _is_small(request: Any) -> bool:
     """Reading an upload first would fill the memory or, where it waits for the response, never end."""
-    return "transfer-encoding" not in request.headers and int(request.headers.get("content-length", 0)) <= _MAX_BODY
+    return "transfer-encoding" not in request.headers and int(request.headers.get("content-length", 0)) <= MAX_BODY
 
 
-def _described(request: Any, body: bytes) -> HttpRequest:
+def _plain(request: Any, body: bytes) -> HttpRequest:
     return HttpRequest(request.method, str(request.url), _text(request.headers), body)
 
 
 def _text(headers: Any) -> list[tuple[str, str]]:
     return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.raw]
+
+
+def _raw(headers: Sequence[tuple[str, str]]) -> list[tuple[bytes, bytes]]:
+    return [(name.encode("latin-1"), value.encode("latin-1", "replace")) for name, value in headers]
 
 
 def _adapter(package: str, core: str, tested: tuple[str, ...]) -> Adapter:

@@ -1,0 +1,1 @@
+"""HTTP clients, a module for each."""
