@@ -11,7 +11,7 @@ def ask(**tools):
 
 @symrepl.record
 def main():
-    by_url = MCPToolResolver(None, None)._resolve_external("SHOP")
+    by_url = MCPToolResolver(None, None)._resolve_external("http://127.0.0.1:60783/mcp")
     return [ask(mcps=[MCPServerStdio(command="python3", args=["shop.py"])]), ask(tools=by_url)]
 
 

@@ -8,7 +8,10 @@ import symrepl
 
 @symrepl.record
 async def main():
-    async with streamable_http_client("SHOP") as (read, write), ClientSession(read, write) as session:
+    async with (
+        streamable_http_client("http://127.0.0.1:56825/mcp") as (read, write),
+        ClientSession(read, write) as session,
+    ):
         await session.initialize()
         return (await session.call_tool("order", {"item": "nail"})).content[0].text
 
