@@ -1,16 +1,20 @@
-"""One call on one of Playwright's objects, and how it is made again."""
+"""Calls on Playwright's objects, and how each is made again: a launch cut off, and away from the user's profile."""
 
 import contextlib
 import inspect
+import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from symrepl.adapter.browser import BrowserCall
-from symrepl_adapters.playwright.driving import api, done, kind, until
-from symrepl_adapters.playwright.launching import CONNECTIONS, LAUNCHES
+from symrepl.adapter.browser import BrowserCall, Browsing
+from symrepl_adapters.playwright.apis import api, done, kind, until
 from symrepl_adapters.playwright.references import UNKEPT, Names, UnknownObjectError, enclosing, member
 
+LAUNCHES = ("launch", "launch_persistent_context")
+CONNECTIONS = ("connect", "connect_over_cdp")
 CREATIONS = (*LAUNCHES, *CONNECTIONS, "new_context", "new_page")
 ENDINGS = ("close", "stop", "dispose")
 _CREDENTIALS = ("http_credentials", "proxy", "storage_state", "client_certificates", "extra_http_headers", "headers")
@@ -25,8 +29,40 @@ _PATIENCE_SECONDS = 10
 _OUTLINE = "[location.pathname, document.readyState, document.all.length, document.body?.innerText.length].join()"
 
 
+# Closes what passes no interception too, such as a connection opened ahead of need. A fork must be able to go live.
+_NO_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND"
+_LEFT_BEHIND = shutil.ignore_patterns("Singleton*", "*Cache")
+
+
+def unfrozen(browser_type: Any, method: str) -> str | None:
+    """What kind of browser this starts, if it is one whose traffic symrepl cannot see."""
+    if method in CONNECTIONS:
+        return f"a browser reached through {method}"
+    return None if browser_type.name == "chromium" else f"a {browser_type.name} browser"
+
+
+async def launch(run: Browsing | None, method: str, start: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if run is not None and not run.forks:
+        kwargs = kwargs | {"args": [*(kwargs.get("args") or ()), _NO_HOSTS]}
+    if method == "launch":
+        return await done(start(*args, **kwargs))
+    kwargs = dict(kwargs)
+    profile, copy = args[0] if args else kwargs.pop("user_data_dir"), tempfile.mkdtemp(prefix="symrepl-profile-")
+    try:
+        if profile and Path(profile).is_dir():
+            shutil.copytree(profile, copy, symlinks=True, ignore=_LEFT_BEHIND, dirs_exist_ok=True)
+        context = await done(start(copy, **kwargs))
+    except BaseException:  # The copy holds the user's cookies.
+        shutil.rmtree(copy, ignore_errors=True)
+        raise
+    context.browser.on("disconnected", lambda _: shutil.rmtree(copy, ignore_errors=True))
+    return context
+
+
 @dataclass(frozen=True)
 class Invocation:
+    """One call of a method, with its arguments."""
+
     target: Any
     method: str
     function: Callable[..., Any]

@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from symrepl_adapters.playwright.driving import api, done
+from symrepl_adapters.playwright.apis import api, done
 
 Cookies = dict[str, dict[str, Any]]
 _DELETED = 1
@@ -19,6 +19,8 @@ _DELETED = 1
 
 @dataclass
 class _Jar:
+    """One context's cookies: those that it was given, and the changes since."""
+
     context: Any
     given: Cookies
     changes: Cookies = field(default_factory=dict)
@@ -31,6 +33,8 @@ class _Jar:
 
 
 class Jars:
+    """The cookies of all of one browser's contexts."""
+
     def __init__(self) -> None:
         self._jars: dict[str, _Jar] = {}
         self._version = 0

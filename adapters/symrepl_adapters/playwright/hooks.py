@@ -1,5 +1,6 @@
 """Wrapping the public classes of one of Playwright's APIs."""
 
+import asyncio
 import functools
 import importlib
 import inspect
@@ -7,12 +8,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from symrepl.adapter import muted, reading, wrap
+from symrepl.adapter import Original, in_run, muted, reading, recalled, remember, wrap
 from symrepl.adapter.browser import Browsing, Observed, browsing
-from symrepl_adapters.playwright import launching, outside
+from symrepl_adapters.playwright import calls, outside
+from symrepl_adapters.playwright.apis import api, aside, done, drive, is_aside, is_sync
 from symrepl_adapters.playwright.calls import Invocation
-from symrepl_adapters.playwright.driving import api, aside, done, drive, is_aside, is_sync
-from symrepl_adapters.playwright.expecting import expect
 from symrepl_adapters.playwright.network import Network, Use
 from symrepl_adapters.playwright.references import UNKEPT, derive, enclosing
 from symrepl_adapters.playwright.session import Session, earlier_browsers, rerun_session, session_of
@@ -21,7 +21,6 @@ from symrepl_adapters.playwright.session import Session, earlier_browsers, rerun
 _CLASSES = """APIRequest APIRequestContext Browser BrowserContext BrowserType CDPSession Clock ElementHandle FileChooser
     Frame FrameLocator JSHandle Keyboard Locator Mouse Page Touchscreen WebStorage""".split()  # noqa: SIM905
 _DERIVED = re.compile(r"APIRequestContext|Clock|FrameLocator|Keyboard|Locator|Mouse|Touchscreen|WebStorage")
-Original = Callable[..., Any]
 
 
 def install(module: str) -> None:
@@ -36,7 +35,7 @@ def install(module: str) -> None:
             if inspect.iscoroutinefunction(getattr(getattr(reference, class_name), name, None)):
                 wrap(cls, name, functools.partial(_call, name))
             elif name.startswith("expect_"):
-                wrap(cls, name, functools.partial(expect, name))
+                wrap(cls, name, functools.partial(_expect, name))
             else:
                 _wrap_if_deriving(cls, name)
     _wrap_property(classes.Page, "url", _address)
@@ -90,7 +89,7 @@ def _call(method: str, original: Original, target: Any, args: Any, kwargs: Any) 
     session, call = _session(), Invocation(target, method, original, args, kwargs)
     if session is not None:
         return drive(target, session.call(call))
-    if Browsing.offline and not is_aside() and method in (*launching.LAUNCHES, *launching.CONNECTIONS, "goto"):
+    if Browsing.offline and not is_aside() and method in (*calls.LAUNCHES, *calls.CONNECTIONS, "goto"):
         return drive(target, _call_outside_run(call))
     return original(*args, **kwargs)
 
@@ -107,9 +106,9 @@ async def _call_outside_run(call: Invocation) -> Any:
                 if network.refused and not network.uses:
                     raise ConnectionRefusedError(refusal.format(f"a visit to {network.refused}")) from None
                 raise
-        if what := launching.unfrozen(call.target, call.method):
+        if what := calls.unfrozen(call.target, call.method):
             raise ConnectionRefusedError(refusal.format(what))
-        started = await launching.launch(None, call.method, call.function, call.args, call.kwargs)
+        started = await calls.launch(None, call.method, call.function, call.args, call.kwargs)
         earlier_browsers.append(enclosing(started, "Browser"))
         await Network.of(earlier_browsers[-1]).watch()
         return started
@@ -128,6 +127,37 @@ def _listing(get: Original, owner: object) -> Any:
     session.before_reading(owner)
     session.keepers.looked_up(found := get())
     return found
+
+
+_PATIENCE_MILLISECONDS = 30_000
+_CAME = ""
+
+
+def _expect(method: str, original: Original, target: Any, args: Any, kwargs: Any) -> Any:
+    """`expect_popup` and the like: whether the event came in time is a race, so it is recorded."""
+    if is_aside() or not in_run():
+        return original(*args, **kwargs)
+    name, timeout_error = f"outcome of {method}", api(target).TimeoutError
+
+    def note(event: asyncio.Future[Any]) -> None:
+        error = None if event.cancelled() else event.exception()
+        remember(name, str(error) if isinstance(error, timeout_error) else _CAME)
+
+    recorded = recalled(name)
+    if recorded == _CAME:
+        given = kwargs.get("timeout")
+        kwargs = kwargs | {"timeout": _PATIENCE_MILLISECONDS + (given if isinstance(given, int | float) else 0)}
+    waiting = original(*args, **kwargs)
+    if recorded:
+        # After its first step: a task cancelled before that never awaits what it holds, and Python warns.
+        target._loop.call_soon(waiting._event._future.cancel)
+        waiting._event._future = target._loop.create_future()
+        waiting._event._future.set_exception(timeout_error(recorded))
+    if recorded is None:
+        waiting._event._future.add_done_callback(note)
+    else:
+        remember(name, recorded)
+    return waiting
 
 
 def _listen(listen: Original, _: object, args: Any, kwargs: Any) -> Any:

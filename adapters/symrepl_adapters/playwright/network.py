@@ -13,8 +13,8 @@ from typing import Any
 
 from symrepl.adapter import HttpRequest
 from symrepl.adapter.browser import REFUSED, Browsing, WebExchange, WebReply
+from symrepl_adapters.playwright.apis import api, done, drive, pause, until
 from symrepl_adapters.playwright.cookies import Jars
-from symrepl_adapters.playwright.driving import api, done, drive, pause, until
 
 _QUIET_SECONDS = 0.1
 _MAX_CATCH_UP_SECONDS = 2.0
@@ -45,6 +45,8 @@ class Use:
 
 
 class Network:
+    """One browser's requests, each paused until the runs that use it have stored or answered it."""
+
     def __init__(self, browser: Any) -> None:
         self.browser = browser
         self.uses: list[Use] = []

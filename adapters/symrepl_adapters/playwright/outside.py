@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from symrepl.adapter import HttpRequest
 from symrepl.adapter.browser import REFUSED, WebReply
-from symrepl_adapters.playwright.driving import api, done, drive, kind
+from symrepl_adapters.playwright.apis import api, done, drive, kind
 from symrepl_adapters.playwright.network import Use
 
 SENDERS = ("fetch", "get", "head", "post", "put", "patch", "delete")

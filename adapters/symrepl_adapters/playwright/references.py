@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from symrepl_adapters.playwright.driving import kind
+from symrepl_adapters.playwright.apis import kind
 
 OBJECT = "$object"
 """Marks a path or, with None, a value that a bundle does not keep."""
@@ -21,7 +21,7 @@ _LISTED = {"BrowserContext": ("browser", "contexts"), "Page": ("context", "pages
 
 
 class UnknownObjectError(LookupError):
-    pass
+    """A recorded call involves something that a replay cannot find or make."""
 
 
 def derive(child: Any, parent: object, step: object) -> None:
@@ -44,6 +44,8 @@ def enclosing(thing: Any, wanted: str) -> Any:
 
 
 class Names:
+    """The objects that calls have returned, by the names that a bundle knows them by."""
+
     def __init__(self) -> None:
         self._objects: dict[str, Any] = {}
         self._names: dict[int, str] = {}

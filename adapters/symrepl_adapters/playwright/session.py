@@ -11,10 +11,10 @@ from typing import Any
 
 from symrepl.adapter import muted
 from symrepl.adapter.browser import BrowserCall, Browsing, Observed, ServedTool
-from symrepl_adapters.playwright import launching, outside
+from symrepl_adapters.playwright import calls, outside
+from symrepl_adapters.playwright.apis import api, aside, done, drive, is_sync, kind, until
 from symrepl_adapters.playwright.calls import CREATIONS, ENDINGS, GIVE_CREDENTIALS, SET_COOKIES, Invocation
-from symrepl_adapters.playwright.driving import api, aside, done, drive, is_sync, kind, until
-from symrepl_adapters.playwright.keeping import Keepers, why_not_repeatable
+from symrepl_adapters.playwright.keepers import Keepers, why_not_repeatable
 from symrepl_adapters.playwright.network import Network, Use
 from symrepl_adapters.playwright.references import OBJECT, UNKEPT, Names, enclosing, holds_object
 
@@ -41,6 +41,8 @@ def tool_served(run: Browsing, tool: ServedTool) -> Future[None] | None:
 
 
 class Session:
+    """One run's browsers, and the calls that are still to be repeated on them."""
+
     def __init__(self, run: Browsing) -> None:
         self.run = run
         self.names = Names()
@@ -225,14 +227,14 @@ class Session:
             self.run.excuse(self._lost)
 
     async def _start(self, call: Invocation) -> Any:
-        if what := launching.unfrozen(call.target, call.method):
+        if what := calls.unfrozen(call.target, call.method):
             self.run.note(f"the traffic of {what} is not stored, so a replay refuses to start it")
             if not self.run.allows("network"):
                 self.run.stop(f"symrepl cannot freeze {what}. Launch Chromium, or let it through with --allow network")
             return await call.make()
         if self.run.recording:
             return await call.make()
-        return await launching.launch(self.run, call.method, call.function, call.args, call.kwargs)
+        return await calls.launch(self.run, call.method, call.function, call.args, call.kwargs)
 
     async def _take_in(self, call: Invocation, result: Any, ticks: range | None = None) -> None:
         """Keep up with the browser, context or cookies that a call made."""
@@ -243,7 +245,7 @@ class Session:
         browser = enclosing(result, "Browser") if call.method in CREATIONS else None
         if browser is None:
             return
-        if call.method in launching.LAUNCHES and not launching.unfrozen(call.target, call.method):
+        if call.method in calls.LAUNCHES and not calls.unfrozen(call.target, call.method):
             if not self.names.of(browser):
                 self.names.add(f"browser of {self.names.of(result)}", browser)
             await self._watch(browser, ticks)

@@ -121,9 +121,14 @@ class Provider:
 
     def side_effects(self, body: Document) -> dict[str, str]:
         """What this call does beyond answering, under the name with which `--allow` lets it."""
-        if body.get("mcp_servers") or any(kind(tool) == "mcp" for tool in mappings(body.get("tools"))):
-            return {"hosted-mcp": "lets the provider call MCP tools, which symrepl cannot hold back"}
-        return {}
+        items = mappings(body.get(self.conversation_key))
+        tools = [tool for holder in (body, *items) for tool in mappings(holder.get("tools"))]
+        hosts_mcp = body.get("mcp_servers") or any(kind(tool) == "mcp" for tool in tools)
+        effects = {
+            "conversation": body.get("conversation") and "would add to a conversation that the provider stores",
+            "hosted-mcp": hosts_mcp and "lets the provider call MCP tools, which symrepl cannot hold back",
+        }
+        return content.given(**effects)
 
     # Reading a response
 

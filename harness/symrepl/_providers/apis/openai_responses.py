@@ -47,10 +47,6 @@ class OpenAIResponses(Provider):
     def keeps_history(self, body: Document) -> bool:
         return bool(body.get("previous_response_id") or body.get("conversation"))
 
-    def side_effects(self, body: Document) -> dict[str, str]:
-        stores = body.get("conversation") and "would add to a conversation that the provider stores"
-        return content.given(conversation=stores) | super().side_effects(body)
-
     def read_system(self, body: Document) -> tuple[Message, ...]:
         return content.system_of(body.get("instructions"))
 

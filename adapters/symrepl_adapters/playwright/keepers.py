@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from symrepl.adapter.browser import Browsing, ServedTool
-from symrepl_adapters.playwright.calls import CREATIONS, ENDINGS, Invocation
-from symrepl_adapters.playwright.driving import kind
-from symrepl_adapters.playwright.launching import CONNECTIONS, LAUNCHES
+from symrepl_adapters.playwright.apis import kind
+from symrepl_adapters.playwright.calls import CONNECTIONS, CREATIONS, ENDINGS, LAUNCHES, Invocation
 
 _Tool = tuple[int, str] | None
 
