@@ -57,7 +57,7 @@ def record(project, transport=STDIO, item="nail"):
 
 def assert_replays(project, bundle):
     project.server.other.clear()
-    effects, replay = project.effects, project.replay(bundle)
+    effects, replay = project.effects, project.replay(bundle, allow=["files", "subprocess"])
     assert (replay.divergence, replay.result) == (None, symrepl.load(bundle).result)
     assert (project.effects, project.server.other) == (effects, [])
 

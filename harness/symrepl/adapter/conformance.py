@@ -12,6 +12,9 @@ import pytest
 
 import symrepl
 
+_FILES = ("files",)
+"""Allowed, or a tool that an adapter failed to freeze would write its line to a scratch copy."""
+
 
 class Bench:
     """A folder in which the kit records, replays and forks one program."""
@@ -28,8 +31,8 @@ class Bench:
         assert len(bundles) == 1, ran.stderr
         return bundles[0]
 
-    def fork(self, bundle: Path, at: int, hint: str | None = None) -> list[Any]:
-        return list(symrepl.fork(bundle, at, hint=hint).trials)
+    def fork(self, bundle: Path, at: int, **options: Any) -> list[Any]:
+        return list(symrepl.fork(bundle, at, **options).trials)
 
 
 class Conformance:
@@ -75,7 +78,7 @@ class Conformance:
     ) -> None:
         requests, recorded = len(model), symrepl.load(bundle)
         for _ in range(self.repeats or (20 if self.concurrent else 3)):
-            replay = bench.replay(bundle)
+            replay = bench.replay(bundle, allow=_FILES)
             _same((replay.divergence, replay.outcome, replay.result), (None, "failed", recorded.result))
             _same((replay.replayed, replay.live), (len(self.steps), 0))
         _same((len(model), _tool_runs()), (requests, self.tool_runs))
@@ -86,7 +89,7 @@ class Conformance:
         recorded = symrepl.load(bundle)
         for step in recorded.steps:
             model.clear()
-            (trial,) = bench.fork(bundle, at=step.index)
+            (trial,) = bench.fork(bundle, at=step.index, allow=_FILES)
             _same((trial.divergence, trial.problem, trial.result), (None, None, recorded.result))
             _same((trial.replayed, trial.live), (step.index, len(self.steps) - step.index))
             _same(len(model), sum(later.kind == "model" for later in recorded.steps[step.index :]))
@@ -100,7 +103,7 @@ class Conformance:
         model.clear()
         program = Path("app.py")
         program.write_text(program.read_text().replace(self.prompt, f"{self.prompt} Be quick."))
-        divergence = bench.replay(bundle).divergence
+        divergence = bench.replay(bundle, allow=_FILES).divergence
         assert "Be quick." in str(divergence and divergence.diff), divergence
         _same((model, _tool_runs()), ([], self.tool_runs))
 

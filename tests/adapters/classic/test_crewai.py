@@ -382,7 +382,7 @@ def test_feedback_is_a_step_and_a_fork_never_waits_for_more(project, start):
     bundle, trace = recorded(project, result, script=revising, stdin="Shorter\n\n")
     assert speakers(trace) == [("model", "Clerk"), ("human", "Clerk")] * 2
     assert (trace.steps[1].input, trace.steps[1].output) == ("Feedback, round 1, on the task: Save a note.", "Shorter")
-    trial = forked(project, bundle, 3, output="Again")
+    (trial,) = project.fork(bundle, at=3, output="Again")
     assert (trial.result, trial.cost.calls, trial.simulated) == ("Again.", 1, True)
 
 
