@@ -60,7 +60,7 @@ class Action(Generic[T]):
     function: Callable[..., Any] | None = None
     """The user's own function, where the framework has one: `@symrepl.tool` declared its effect there."""
     effect: Effect | None = None
-    """What the framework knows of the effect, such as an MCP tool's read-only mark."""
+    """What the framework knows of the effect, such as that of a built-in reader."""
     save: Callable[[T], Answer] = Answer
     restore: Callable[[Answer], T] = _output
     inputs: Mapping[str, object] = field(default_factory=dict)
