@@ -9,7 +9,7 @@ from symrepl._cli.options import (
     AsJson,
 )
 from symrepl._cli.output import emit, one_line, say, say_diff, verdict
-from symrepl._engine.playback import differences
+from symrepl._engine.playback import divergences
 from symrepl._store import runs
 from symrepl._trace import as_text
 from symrepl._trace.comparison import Diff, StepPair
@@ -51,4 +51,4 @@ def _show_pair(result: Diff, pair: StepPair) -> None:
     if pair.status != "changed":
         say_diff(f"  {'-' if pair.b is None else '+'} {one_line(step.text)}")
     for change in pair.changes:
-        say_diff(differences.diff(*({change.field: text} if text else {} for text in (change.a, change.b))))
+        say_diff(divergences.diff(*({change.field: text} if text else {} for text in (change.a, change.b))))

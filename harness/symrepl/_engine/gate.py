@@ -17,10 +17,9 @@ from symrepl._base.frozen import Frozen
 from symrepl._base.terms import Effect, Json, Origin
 from symrepl._bundle.records import Request, Result, is_step
 from symrepl._bundle.values import NotRebuildableError, decode, encode
-from symrepl._engine.record.answer_order import Arrivals
 from symrepl._engine.record.bodies import Bodies
 from symrepl._engine.record.recorder import Recorder
-from symrepl._engine.waits import Waits
+from symrepl._engine.waits import Arrivals, Waits
 
 if TYPE_CHECKING:
     from symrepl._bundle.reader import Call

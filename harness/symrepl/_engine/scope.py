@@ -2,14 +2,51 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any, ParamSpec, TypeVar, cast
 
-from symrepl._engine.blocks import around
 from symrepl._engine.gate import SCOPE, Lane, Scope, Sentry
 from symrepl._engine.hooks.stack import importing_library
+
+_Parameters = ParamSpec("_Parameters")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Block:
+    """A `with` block, or a decorator, that runs a generator up to its `yield` and on to its end however it ends.
+
+    `contextlib.contextmanager` assigns to the traceback of what passes through it, which a frozen exception refuses.
+    """
+
+    def __init__(self, steps: Callable[[], Iterator[None]]) -> None:
+        self._steps = steps
+
+    def __enter__(self) -> None:
+        self._running = self._steps()
+        next(self._running)
+
+    def __exit__(self, *raised: object) -> None:
+        next(self._running, None)
+
+    def __call__(self, function: _Function) -> _Function:
+        @functools.wraps(function)
+        def inside(*args: Any, **kwargs: Any) -> Any:
+            with Block(self._steps):
+                return function(*args, **kwargs)
+
+        return cast(_Function, inside)
+
+
+def around(steps: Callable[_Parameters, Iterator[None]]) -> Callable[_Parameters, Block]:
+    @functools.wraps(steps)
+    def block(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> Block:
+        return Block(functools.partial(steps, *args, **kwargs))
+
+    return block
 
 
 class _Handover(threading.local):
@@ -20,7 +57,7 @@ class _Handover(threading.local):
 
 
 class Outside:
-    """While this process replays or forks, the last of `guards` is asked about what belongs to no run."""
+    """What belongs to no run. While this process replays or forks, the last of `guards` is asked about it."""
 
     guards: list[Sentry] = []  # noqa: RUF012
     muted: Scope | None = None

@@ -162,6 +162,8 @@ def _innermost(function: Callable[..., Any]) -> object:
 
 
 class _ActionPassage(Passage, Generic[T]):
+    """An action on its way through the gate."""
+
     def __init__(self, scope: Scope, action: Action[T]) -> None:
         request = Request(
             kind=action.kind,

@@ -11,7 +11,7 @@ from symrepl._bundle.secrets import map_text
 from symrepl._bundle.values import NotRebuildableError, decode, encode_bytes, has_opaque
 from symrepl._engine.effects.dry_runs import dry_run_object
 from symrepl._engine.gate import Gate, Passage
-from symrepl._engine.playback.aliases import Aliases
+from symrepl._engine.playback.draws import Aliases
 from symrepl._providers import ModelRequest, provider_named
 from symrepl._trace import Json, Origin
 

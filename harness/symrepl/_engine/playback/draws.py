@@ -1,5 +1,6 @@
 """Serving the recorded clock, random numbers and temporary paths."""
 
+import re
 from collections import defaultdict, deque
 from pathlib import PurePath
 from typing import cast
@@ -7,14 +8,45 @@ from typing import cast
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.gate import Value
 from symrepl._engine.hooks.entropy import real_time
-from symrepl._engine.playback.aliases import Aliases
 
 _TEMPORARY_PATH = "a temporary path differs from the recorded one"
 _CLOCKS = ("time", "monotonic", "perf_counter")
 
 
+class Aliases:
+    """Texts that are bound to differ in a replay, each paired with its recorded form. Nothing is masked by pattern."""
+
+    def __init__(self) -> None:
+        self._aliases: list[tuple[str, str, str]] = []
+
+    def add(self, real: str, recorded: str, excuse: str) -> None:
+        if real != recorded and min(len(real), len(recorded)) > 1:
+            self._aliases.append((real, recorded, excuse))
+
+    def to_recorded(self, text: str, used: set[str]) -> str:
+        """`used` gains the excuse of each alias that the text held."""
+        return _exchange(text, {real: (recorded, excuse) for real, recorded, excuse in self._aliases}, used)
+
+    def to_real(self, text: str) -> str:
+        return _exchange(text, {recorded: (real, excuse) for real, recorded, excuse in self._aliases}, set())
+
+
+def _exchange(text: str, table: dict[str, tuple[str, str]], used: set[str]) -> str:
+    present = sorted((old for old in table if old in text), key=len, reverse=True)
+    if not present:
+        return text
+
+    def replacement(found: re.Match[str]) -> str:
+        new, excuse = table[found[0]]
+        used.add(excuse)
+        return new
+
+    # Whole names only: the folder /app is not in https://example.com/app or /application.
+    return re.sub(rf"(?:(?<!\w)|(?<=\\n))(?:{'|'.join(map(re.escape, present))})(?![\w-])", replacement, text)
+
+
 class RecordedDraws:
-    """A clock with no recorded reading left runs on from its last one, so a fork stays on the recorded day."""
+    """A bundle's readings. A clock with none left runs on from its last, so a fork stays on the recorded day."""
 
     def __init__(self, bundle: Bundle, aliases: Aliases) -> None:
         self._aliases = aliases

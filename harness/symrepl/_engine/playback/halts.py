@@ -10,10 +10,12 @@ QUIT = "The replay was ended in the debugger."
 
 
 class Halt(BaseException):
-    pass
+    """A reason to stop a replay or fork."""
 
 
 class Diverged(Halt):
+    """The program no longer does what it did when recorded."""
+
     def __init__(self, divergence: Divergence) -> None:
         super().__init__(f"Replay diverged at step {divergence.step}: {divergence.reason}")
         self.divergence = divergence
@@ -24,7 +26,7 @@ class RecordingEnded(Halt):
 
 
 class OverBudget(Halt):
-    pass
+    """The fork has spent all that it may."""
 
 
 class CannotGoLive(Halt):

@@ -16,7 +16,7 @@ from symrepl._bundle.secrets import Secrets, map_text, unnamed
 from symrepl._bundle.values import untyped
 from symrepl._engine.effects.requests import reads_at_provider
 from symrepl._engine.hooks import adapters
-from symrepl._engine.playback.aliases import Aliases
+from symrepl._engine.playback.draws import Aliases
 from symrepl._engine.record.bodies import conversation_key
 from symrepl._trace import Json
 
@@ -71,6 +71,8 @@ def _excused(value: dict[str, Json], excuses: Iterable[Callable[[Json], Json]]) 
 
 
 class Matcher:
+    """The recorded calls, indexed by content, and those that the program has not yet asked for."""
+
     def __init__(self, calls: Iterable[Call], secrets: Secrets, aliases: Aliases) -> None:
         self._calls = tuple(calls)
         self._secrets = secrets

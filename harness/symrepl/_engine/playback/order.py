@@ -1,12 +1,15 @@
-"""Releasing answers in the order in which they arrived when recorded."""
+"""Which recorded calls a replay or fork serves, and releasing their answers in the recorded order."""
+
+from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from symrepl._bundle.reader import Call
+from symrepl._bundle.reader import Bundle, Call
 from symrepl._engine.gate import Moment
 from symrepl._engine.hooks.entropy import real_monotonic
 from symrepl._engine.hooks.stack import is_waiting
@@ -25,6 +28,8 @@ _BUSY_PATIENCE = 30.0
 
 @dataclass
 class _Waiter:
+    """A thread or task that waits for its turn."""
+
     position: int | None
     """None: it waits to be cancelled, as it was when recorded."""
     call: Call | None
@@ -46,7 +51,7 @@ class _Released:
 
 
 class Order:
-    """`stalled(due, waiting)` is called when a wait cannot end: it must `fail` or `dissolve` this order."""
+    """The recorded sequence of events. If a wait cannot end, `stalled(due, waiting)` must `fail` or `dissolve` it."""
 
     def __init__(self, events: Iterable[Event], stalled: Callable[[Call | None, list[Call]], None]) -> None:
         self._events = sorted(events, key=lambda event: _stamp(event)[0])
@@ -226,3 +231,51 @@ def _stamp(event: Event) -> tuple[int, float]:
         return call.begin.tick, call.begin.time
     response = call.end.result.response
     return (response.tick if moment == "head" and response else call.end.tick), call.end.time
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """The recorded calls that are served: all of them, or those before a fork's anchor."""
+
+    calls: frozenset[Call]
+    anchor: Call | None
+    around: tuple[Call, ...]
+    """The tools that the anchor is inside of, innermost first. They have to run again."""
+    _inner: Mapping[Call, Sequence[Call]]
+
+    @classmethod
+    def of(cls, bundle: Bundle, step: int | None) -> Prefix:
+        inner = defaultdict[Call, list[Call]](list)
+        for call in bundle.calls:
+            for tool in bundle.enclosing(call):
+                inner[tool].append(call)
+        if step is None:
+            return cls(frozenset(bundle.calls), None, (), inner)
+        anchor = bundle.steps[step]
+        around = tuple(bundle.enclosing(anchor))
+        before = [call for call in bundle.calls[: anchor.begin.call] if call not in around and _over(call, anchor)]
+        return cls(frozenset(before).union(*(inner.get(call, ()) for call in before)), anchor, around, inner)
+
+    @property
+    def threshold(self) -> Call | None:
+        """The call at which a fork goes live."""
+        return self.around[-1] if self.around else self.anchor
+
+    def inside(self, tool: Call) -> Sequence[Call]:
+        return self._inner.get(tool, ())
+
+    def awaits(self, unclaimed: Container[Call]) -> bool:
+        """Whether a fork that is live has yet to meet its anchor, or a call of its prefix."""
+        return self.anchor in unclaimed or any(call in unclaimed for call in self.calls)
+
+    def events(self) -> list[Event]:
+        if self.threshold is None:
+            return [event for call in self.calls for event in events_of(call)]
+        # A tool that runs again is live, and what it does inside cannot be waited for.
+        ordered = self.calls.difference(self.inside(self.threshold))
+        return [(self.threshold, "begin"), *(event for call in ordered for event in events_of(call))]
+
+
+def _over(call: Call, anchor: Call) -> bool:
+    """Whether the record has the last word on a call: it was answered, or given up on before the anchor began."""
+    return call.answered or (call.end is not None and call.end.tick < anchor.begin.tick)

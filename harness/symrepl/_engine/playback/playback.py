@@ -15,16 +15,13 @@ from symrepl._engine.gate import Gate, Moment, Passage, Route, Scope, Value
 from symrepl._engine.hooks import adapters
 from symrepl._engine.interventions import parent_of
 from symrepl._engine.plan import Cost, Divergence, Plan
-from symrepl._engine.playback.aliases import Aliases
 from symrepl._engine.playback.answers import Answers
-from symrepl._engine.playback.differences import comparable, ending
-from symrepl._engine.playback.divergences import Divergences
-from symrepl._engine.playback.draws import RecordedDraws
+from symrepl._engine.playback.divergences import Divergences, comparable, ending
+from symrepl._engine.playback.draws import Aliases, RecordedDraws
 from symrepl._engine.playback.halts import CannotGoLive, Diverged, Halt, OverBudget, RecordingEnded
 from symrepl._engine.playback.live import Live
 from symrepl._engine.playback.matcher import Matcher
-from symrepl._engine.playback.order import Order, events_of
-from symrepl._engine.playback.prefix import Prefix
+from symrepl._engine.playback.order import Order, Prefix, events_of
 from symrepl._engine.playback.routes import Routes
 from symrepl._engine.playback.stepless import SteplessCalls
 from symrepl._engine.playback.world import World
@@ -39,7 +36,7 @@ _BROKEN_ADAPTER = (
 
 
 class Playback:
-    """`on_halt` is called once, from any thread, when the run must stop."""
+    """What answers a program from its bundle. `on_halt` is called once, from any thread, when the run must stop."""
 
     def __init__(
         self, bundle: Bundle, plan: Plan, on_halt: Callable[[], None], on_spend: Callable[[Cost], object]

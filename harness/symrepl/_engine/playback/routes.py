@@ -13,7 +13,7 @@ from symrepl._engine.playback.answers import Answers
 from symrepl._engine.playback.halts import CannotGoLive, Halt
 from symrepl._engine.playback.live import Live
 from symrepl._engine.playback.matcher import Matcher
-from symrepl._engine.playback.prefix import Prefix
+from symrepl._engine.playback.order import Prefix
 from symrepl._engine.playback.world import World
 
 # A tool that got such an answer did not run, so running it now would not rebuild the same state.

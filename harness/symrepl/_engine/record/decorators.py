@@ -6,10 +6,10 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_args, overload
+from typing import Any, TypedDict, TypeVar, Unpack, cast, get_args, overload
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.frozen import Frozen
@@ -20,15 +20,16 @@ from symrepl._bundle.classes import module_name
 from symrepl._bundle.records import Entry, Keep
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.actions import Decorated, aperform, perform, stands_in
+from symrepl._engine.gate import Scope, no_run
 from symrepl._engine.hooks import installer
 from symrepl._engine.hooks.stack import module_being_run
 from symrepl._engine.record.arguments import signature_of
 from symrepl._engine.record.checks import Check
 from symrepl._engine.record.recorder import warn
-from symrepl._engine.record.run import Execution, Program, Run, Tags, tags_of
+from symrepl._engine.record.run import Execution, Program, Run, Tags, Unrecorded, tags_of
 from symrepl._engine.record.setting import entry_of
-from symrepl._engine.record.wrappers import Started, Unrecorded, is_async, of_same_kind
-from symrepl._engine.scope import any_scope, in_run
+from symrepl._engine.record.streams import Stream, async_relay, relay
+from symrepl._engine.scope import any_scope, entered, in_run
 from symrepl._engine.waits import awaited, resolved
 from symrepl._project.files import is_library
 
@@ -43,6 +44,8 @@ class ImportStopped(BaseException):
 
 
 class Recordable(Frozen):
+    """A function that has `@record`, with its options."""
+
     program: Program
     module: str
     dir: Path | None
@@ -50,6 +53,8 @@ class Recordable(Frozen):
 
 
 class Registry:
+    """The recorded functions of this process."""
+
     functions: dict[tuple[str, str], Recordable] = {}  # noqa: RUF012
     """All that has `@record`, by module and name: a replay starts nothing else."""
     importing = False
@@ -60,30 +65,22 @@ def stop_import(what: str) -> None:
         raise ImportStopped(what)
 
 
+class _Options(TypedDict, total=False):
+    """The options of `record`."""
+
+    check: Check | None
+    keep: Keep
+    dir: str | os.PathLike[str] | None
+    tags: Tags | None
+    supply: Supply | None
+    on_finish: Callable[[Run], object] | None
+    sample: float | None
+
+
 @overload
-def record(
-    function: Function,
-    /,
-    *,
-    check: Check | None = ...,
-    keep: Keep = ...,
-    dir: str | os.PathLike[str] | None = ...,
-    tags: Tags | None = ...,
-    supply: Supply | None = ...,
-    on_finish: Callable[[Run], object] | None = ...,
-    sample: float | None = ...,
-) -> Function: ...
+def record(function: Function, /, **options: Unpack[_Options]) -> Function: ...
 @overload
-def record(
-    *,
-    check: Check | None = ...,
-    keep: Keep = ...,
-    dir: str | os.PathLike[str] | None = ...,
-    tags: Tags | None = ...,
-    supply: Supply | None = ...,
-    on_finish: Callable[[Run], object] | None = ...,
-    sample: float | None = ...,
-) -> Callable[[Function], Function]: ...
+def record(**options: Unpack[_Options]) -> Callable[[Function], Function]: ...
 def record(
     function: Function | None = None,
     /,
@@ -161,7 +158,8 @@ def _out_of_reach(module: str, name: str) -> tuple[str, ...]:
     return ()
 
 
-def _start(recordable: Recordable) -> Started:
+def _start(recordable: Recordable) -> Unrecorded | Scope:
+    """A new run, or the scope of the one to join."""
     if outer := any_scope():
         return outer
     program = recordable.program
@@ -175,7 +173,7 @@ def _start(recordable: Recordable) -> Started:
     except Exception as error:  # Mostly, the working folder is gone.
         raise_if_signalled(error)
         warn(f"this run is not recorded: {error}.")
-    return Unrecorded(program.function)
+    return Unrecorded(program.function, no_run())
 
 
 def _is_drawn(share: float) -> bool:
@@ -301,3 +299,38 @@ def _require_supply(function: Callable[..., Any], supply: Supply) -> None:
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         for name in supply.keys() - parameters.keys():
             raise SymreplError(f"supply names {name!r}, but {_name(function)} takes only: {', '.join(parameters)}.")
+
+
+def of_same_kind(function: Callable[..., Any], start: Callable[[], Unrecorded | Scope]) -> Callable[..., Any]:
+    """What takes a recorded function's place. It is async, or a generator, if that is: frameworks look."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        started = start()
+        if not isinstance(started, Scope):
+            return started.call(args, kwargs)
+        with entered(started):
+            return function(*args, **kwargs)
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        started = start()
+        if not isinstance(started, Scope):
+            return await started.call(args, kwargs)
+        with entered(started):
+            return await function(*args, **kwargs)
+
+    def stream(*args: Any, **kwargs: Any) -> Stream:
+        started = start()
+        if not isinstance(started, Scope):
+            return Stream(started.begin(args, kwargs), started.scope, started)
+        return Stream(function(*args, **kwargs))
+
+    def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from relay(stream(*args, **kwargs)))
+
+    if inspect.isasyncgenfunction(function):
+        return async_relay(stream)
+    return generate if inspect.isgeneratorfunction(function) else acall if is_async(function) else call
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -32,7 +32,7 @@ def warn(message: str) -> None:
 
 
 class Recorder:
-    """With no path it numbers the calls and writes nothing."""
+    """What writes one run's records into its bundle. With no path it numbers the calls and writes nothing."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path

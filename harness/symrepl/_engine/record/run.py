@@ -101,32 +101,12 @@ class Program(Frozen):
     notes: tuple[str, ...] = ()
 
 
-class Execution:
-    """With no `folder`, nothing is written. `name` is the bundle's file name, where the caller chooses it."""
+class Unrecorded:
+    """A run that is followed to its end and not written down, as one that is not sampled. What it calls joins it."""
 
-    def __init__(
-        self,
-        program: Program,
-        folder: Path | None,
-        effects: Mapping[str, Effect],
-        playback: Playback | None = None,
-        name: str | None = None,
-    ) -> None:
-        self.program = program
-        self.playback = playback
-        self._started = real_time()
-        run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(self._started))}-{os.urandom(4).hex()}"
-        stem = re.sub(r"\W", "", (program.entry.function or program.entry.module).rpartition(".")[2])
-        path = folder and folder.absolute() / (name or f"{stem}-{run_id}{SUFFIX}")
-        self.gate = Gate(run_id, Recorder(path), effects, playback)
-        self.gate.tool_calls = ToolCalls(self.gate, program.entry.module, str(program.entry))
-        self.scope = Scope(self.gate, Lane(), blocks=[])
-        self.finish: Finish | None = None
-        self.judgement: Judgement | None = None
-        self._args: Sequence[Any] = ()
-        self._kwargs: Mapping[str, Any] = {}
-        if playback is not None:
-            playback.attach(self.gate)
+    def __init__(self, function: Callable[..., Any], scope: Scope) -> None:
+        self._function = function
+        self.scope = scope
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Where the function gives a coroutine or a stream, so does this, and the run goes on until that ends."""
@@ -140,12 +120,9 @@ class Execution:
 
     def begin(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Call the function. Unless that raises, the run is the caller's to end."""
-        self._args, self._kwargs = args, kwargs
-        with self.gate.shield():
-            self._write_header()
         try:
             with entered(self.scope):
-                return self.program.function(*args, **kwargs)
+                return self._function(*args, **kwargs)
         except BaseException as error:
             self.end(Ending(error=error))
             raise
@@ -164,6 +141,52 @@ class Execution:
             return follow(result, self.scope, self)
         await self.aend(self._returned(result))
         return result
+
+    def end(self, ending: Ending) -> None:
+        self.scope.gate.close()  # Or a thread that it left running would never be recorded again.
+
+    async def aend(self, ending: Ending) -> None:
+        self.end(ending)
+
+    def _streams(self, result: object) -> bool:
+        return chunks_of(result) is not None
+
+    def _returned(self, result: object) -> Ending:
+        return Ending()
+
+
+class Execution(Unrecorded):
+    """A run that passes the gate, and is judged. Its bundle goes into `folder`, under `name` if that is given."""
+
+    def __init__(
+        self,
+        program: Program,
+        folder: Path | None,
+        effects: Mapping[str, Effect],
+        playback: Playback | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.program = program
+        self.playback = playback
+        self._started = real_time()
+        run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(self._started))}-{os.urandom(4).hex()}"
+        stem = re.sub(r"\W", "", (program.entry.function or program.entry.module).rpartition(".")[2])
+        path = folder and folder.absolute() / (name or f"{stem}-{run_id}{SUFFIX}")
+        self.gate = Gate(run_id, Recorder(path), effects, playback)
+        self.gate.tool_calls = ToolCalls(self.gate, program.entry.module, str(program.entry))
+        super().__init__(program.function, Scope(self.gate, Lane(), blocks=[]))
+        self.finish: Finish | None = None
+        self.judgement: Judgement | None = None
+        self._args: Sequence[Any] = ()
+        self._kwargs: Mapping[str, Any] = {}
+        if playback is not None:
+            playback.attach(self.gate)
+
+    def begin(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        self._args, self._kwargs = args, kwargs
+        with self.gate.shield():
+            self._write_header()
+        return super().begin(args, kwargs)
 
     def _streams(self, result: object) -> bool:
         """An older bundle ends where its function returned the stream, and so does its replay."""

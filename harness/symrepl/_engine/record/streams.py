@@ -39,12 +39,14 @@ class Ending(Frozen):
 
 
 class Ends(Protocol):
+    """A run, as its stream sees it."""
+
     def end(self, ending: Ending) -> None: ...
     async def aend(self, ending: Ending) -> None: ...
 
 
 class Stream:
-    """With no `run`, nothing is kept. With no `scope` either, the chunks just pass."""
+    """The chunks of a run that yields. With no `run`, nothing is kept; with no `scope` either, they just pass."""
 
     def __init__(self, chunks: Any, scope: Scope | None = None, run: Ends | None = None, is_body: bool = False) -> None:
         self.chunks = chunks

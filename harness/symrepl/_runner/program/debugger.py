@@ -12,7 +12,7 @@ from typing import Any
 
 from symrepl._engine.hooks.stack import frames
 from symrepl._engine.plan import Stops
-from symrepl._engine.playback.differences import called
+from symrepl._engine.playback.divergences import called
 from symrepl._engine.playback.halts import QUIT, CannotGoLive, Diverged
 from symrepl._engine.playback.playback import Playback
 from symrepl._engine.waits import running_loop
