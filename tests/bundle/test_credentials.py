@@ -43,6 +43,8 @@ def refusal():
         f"export GITLAB_TOKEN={X}\n",
         {"token": X},
         {"pwd": X},
+        {"db_pw": X},
+        f"Server=db; Password=my {X}; Uid=ann",
         {"SessionToken": X},
         {"auth": ("ann", X)},
         {"cookies": {"sid": X}},
@@ -88,7 +90,7 @@ def test_a_credential_is_hidden_wherever_it_stands(value):
     assert Secrets().redact(stored) == stored
 
 
-@pytest.mark.parametrize("secret", [SPACED, "hunter2", "admin", "1234", 'p"a\\ss wörd'])
+@pytest.mark.parametrize("secret", [SPACED, "hunter2", "admin", "letmein", "1234", 'p"a\\ss wörd'])
 def test_a_password_is_hidden_whatever_it_looks_like(secret):
     def places(password, quoted, in_url):
         in_json = json.dumps({"password": password})

@@ -1,3 +1,4 @@
+import collections
 import json
 import random
 import time
@@ -179,3 +180,27 @@ def test_every_shipped_bundle_opens_whole():
 )
 def test_ordinary_text_and_signatures_are_not_redacted(text):
     assert Secrets().redact(text) == text
+
+
+def test_recording_stops_before_repeats_make_the_bundle_too_large_to_read(project, monkeypatch):
+    monkeypatch.setattr(frames, "MAX_BUNDLE_BYTES", 2**21)
+    with pytest.warns(symrepl.RecordingWarning) as warned:
+        symrepl.record(lambda: [len(echo(["x" * 300_000] * 2)) for _ in range(20)])()
+    assert any("written out, the run holds more than" in str(warning.message) for warning in warned)
+    assert 3 < len(symrepl.load(project.bundles[0]).steps) < 20
+
+
+@pytest.mark.filterwarnings("ignore::symrepl.RecordingWarning")
+def test_the_deepest_values_leave_a_bundle_that_opens(project):
+    nested, error = None, ValueError()
+    for _ in range(300):
+        nested, error = collections.OrderedDict({1: nested}), ValueError(error)
+
+    @symrepl.record
+    def run(value):
+        echo(value)
+        raise error
+
+    with pytest.raises(ValueError):  # noqa: PT011
+        run(nested)
+    assert symrepl.load(project.bundles[0]).outcome == "failed"

@@ -37,6 +37,8 @@ def test_git_stages_the_users_files_and_no_bundle(tmp_path, monkeypatch, store):
     for name in ("old", "mixed"):
         (tmp_path / name).mkdir()
     (tmp_path / "mixed/notes.md").touch()
+    make_private(tmp_path / store / "unfinished")
+    (tmp_path / store / "unfinished/a.trials").touch()
     for folder in (tmp_path / store / "forks", tmp_path / store, tmp_path / "results"):
         make_private(folder)
         (folder / "run.symrepl").touch()

@@ -131,3 +131,46 @@ def test_ordinary_data_near_a_credentials_name_is_left_alone(monkeypatch):
     monkeypatch.setenv("CACHE_KEY", "20261225")
     data = [{"resetPassword": "required"}, '{"forgot_password": "https://shop.test/v2", "day": 20261225}']
     assert Secrets().redact(data) == data
+
+
+def test_credentials_of_every_kind_reach_neither_the_bundle_nor_its_copy_and_both_replay(project):
+    project.server.site = lambda method, path, *rest: (200, {"Set-Cookie": "sid=Pl4nted0cookie; Path=/"}, f"at {path}")
+    setup = """
+        @symrepl.tool(effect="read")
+        def account(token):
+            return {"dsn": "host=db password=Pl4nted-dsn", "pwd": "Pl4nted with spaces", "token": "A17"}
+
+        @symrepl.tool
+        def connect(command):
+            raise OSError("login failed: pwd=Pl4nt3")
+    """
+    body = """
+        found = account(token)
+        signed = {"X-Amz-Signature": "Pl4nted0signature0123"}
+        page = client.get(os.environ["ANTHROPIC_BASE_URL"], params=signed, headers={"X-Auth-Token": "Pl4nted0header"})
+        sent = client.post(os.environ["SLACK_WEBHOOK_URL"], json={"text": found["pwd"]})
+        try:
+            connect(["psql", "--password", "Pl4nted-flag"])
+        except OSError as error:
+            return ask(f"{error} {found} {page.text} {page.cookies['sid']} {sent.text}")
+    """
+    source = plain(body, setup, parameters="token", arguments="sys.argv[1]")
+    hook = {"SLACK_WEBHOOK_URL": f"{project.server.url}/services/T1/Pl4nted0hook"}
+    bundle = project.record(source, "Pl4nted0token0123456", env=hook)
+    assert project.cli("export", bundle, "--scrub", "--out", ".symrepl/copy.symrepl", env=hook).returncode == 0
+    stored = everything_stored(project.folder / ".symrepl")
+    assert ("Pl4nt" in stored, "A17" in stored) == (False, True)
+    for each in (bundle, project.folder / ".symrepl/copy.symrepl"):
+        replay = project.replay(each)
+        assert (replay.status, replay.divergence) == ("reproduced", None)
+
+
+def test_only_a_sessions_cookie_keeps_a_fork_from_going_live(project):
+    def record(cookie):
+        project.server.site = lambda *request: (200, {"Set-Cookie": f"{cookie}=Pl4nted0cookie0123"}, "")
+        return project.record(plain('client.get(os.environ["ANTHROPIC_BASE_URL"])\nreturn ask("Hello")'))
+
+    assert project.fork(record("__cf_bm"), at=0)[0].result == "You said: Hello"
+    with pytest.raises(symrepl.SymreplError, match="Set the variable SYMREPL_COOKIE_SESSION_SECRET_"):
+        project.fork(record("session"), at=0)
+    assert "Pl4nted" not in everything_stored(project.folder / ".symrepl")

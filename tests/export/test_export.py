@@ -8,7 +8,10 @@ from pathlib import Path
 import polars
 import pytest
 from google.protobuf.json_format import Parse
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 
 import symrepl
 from support.shared_data import shared_data
@@ -143,12 +146,14 @@ def collector():
             self.send_response(302 if self.path == "/moved" else 200 if self.headers["x-key"] == "a+b=" else 401)
             self.send_header("Location", "/login")
             self.end_headers()
+            self.wfile.write(server.answer)
 
         def do_GET(self):
             self.send_response(200)
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answer = b""
         server.posts, server.url = [], f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -197,3 +202,38 @@ def test_the_command_prints_json_lines_and_never_writes_over_its_input(project, 
     assert project.cli("export", FAILURE, "--out", "s.csv", "--json").objects == [
         {"format": "csv", "runs": 1, "out": "s.csv"}
     ]
+
+
+@pytest.mark.parametrize("protocol", ["http/json", "http/protobuf"])
+def test_spans_that_the_collector_rejects_are_no_success(collector, monkeypatch, protocol):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=a+b=")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+
+    def answer(rejected):
+        text = json.dumps({"partialSuccess": {"rejectedSpans": str(rejected), "errorMessage": "too large"}})
+        is_json = protocol == "http/json"
+        collector.answer = text.encode() if is_json else Parse(text, ExportTraceServiceResponse()).SerializeToString()
+        return export([FAILURE], None, None, collector.url, as_object=False)
+
+    assert answer(0) == 0
+    with pytest.raises(symrepl.SymreplError, match="rejected 2 spans of a run: too large"):
+        answer(2)
+
+
+def test_each_model_span_names_its_provider(tmp_path):
+    (request,) = lines_of(exported(tmp_path, "otlp", FAILURE))
+    spans = request["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    named = [each["value"] for span in spans for each in span["attributes"] if each["key"] == "gen_ai.provider.name"]
+    assert named == [{"stringValue": "openai"}] * 3
+
+
+@pytest.mark.parametrize("form", [*FORMATS, "pairs"])
+def test_an_export_replaces_an_earlier_one_and_no_file_of_the_users(tmp_path, form):
+    out = exported(tmp_path / "new", form, DEMO if form == "pairs" else FAILURE)
+    assert (out.parent / ".gitignore").read_text().endswith("*\n")
+    assert export([FAILURE], "chat", out, None, as_object=False) == 0
+    for theirs in (b'{"messages": []}\n', b"\xef\xbb\xbfrun,note\n", b"PAR1 cut short", FAILURE.read_bytes()):
+        out.write_bytes(theirs)
+        with pytest.raises(symrepl.SymreplError, match="would be lost"):
+            export([FAILURE], form, out, None, as_object=False)
+        assert out.read_bytes() == theirs

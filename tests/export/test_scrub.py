@@ -12,7 +12,7 @@ from symrepl._bundle.frames import FrameReader
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.values import decode
 from symrepl._export.scrub import Rules, scrub
-from symrepl._export.scrub.finding import Finder
+from symrepl._export.scrub.finder import Finder
 from symrepl._export.scrub.stand_ins import digits_of, luhn
 from symrepl._fork.code import Code
 
@@ -165,3 +165,25 @@ def test_a_value_from_the_programs_own_code_is_named_and_can_be_kept(project):
 def test_a_passwords_placeholder_in_an_address_is_no_mail_address():
     address = "postgres://shop:__redacted_DB_PASSWORD__@db.invalid/orders"
     assert scrubbed(address) == [address]
+
+
+def test_a_copy_replaces_an_earlier_copy_of_its_run_and_nothing_else(project):
+    first, second = (project.record(plain("return 1")) for _ in range(2))
+    notes, copy = project.write("mine", "notes.txt"), project.folder / "copy.symrepl"
+    for _ in range(2):
+        assert scrub([read_bundle(first)], copy, Rules(), Code())[0].replays
+    for out in (first, notes, copy):
+        before = out.read_bytes()
+        with pytest.raises(symrepl.SymreplError, match="would be lost"):
+            scrub([read_bundle(second)], out, Rules(), Code())
+        assert out.read_bytes() == before
+
+
+def test_a_copy_loses_secrets_that_recording_does_not_know(project):
+    square, encoded = "sq0csp-" + "Pl4nted" * 6 + "x", base64.b64encode(b"user=ann password=Pl4nted-inside").decode()
+    setup = f"@symrepl.tool\ndef notes(): return ['use {square} there', '{encoded}']"
+    bundle = project.record(plain("return ask(' '.join(notes()))", setup))
+    assert square in stored(bundle)
+    (copy,) = scrub([read_bundle(bundle)], project.folder / "copy.symrepl", Rules(), Code())
+    assert (copy.replays, copy.removed, "Pl4nted" in stored(copy.out)) == (True, {"secrets": 2}, False)
+    assert base64.b64decode(symrepl.load(copy.out).steps[0].output[1]).startswith(b"user=ann password=__redacted_")

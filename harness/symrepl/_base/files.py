@@ -57,12 +57,17 @@ def replacing(file: Path, *, private: bool = False) -> Iterator[Path]:
 
 def make_private(folder: Path) -> None:
     """Make a folder that only its owner can read, and that git ignores. One that exists keeps its mode."""
-    is_new, folder = _make(folder), folder.absolute()
+    folder = folder.absolute()
     store = load_settings(on_mistake=lambda mistake: None).dir.absolute()
+    if folder != store and folder.is_relative_to(store) and not (store / ".gitignore").exists():
+        make_private(store)  # While it may still be empty, and so all symrepl's.
+    is_new = _make(folder)
     if _OWN_FOLDER in folder.parts:
         _hide_from_git(Path(*folder.parts[: folder.parts.index(_OWN_FOLDER) + 1]))
     elif folder.is_relative_to(store):
         _hide_from_git(store)
+        if is_new and folder != store and not _ignores_all(store):
+            _hide_from_git(folder)
     elif is_new:
         _hide_from_git(folder)
 
@@ -81,6 +86,12 @@ def claimed(lock: Path, when_taken: str) -> Iterator[None]:
         raise SymreplError(f"Cannot keep runs in {lock.parent}: {error.strerror}. Name another folder.") from None
     with held:
         yield
+
+
+def _ignores_all(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return b"*" in (folder / ".gitignore").read_bytes().split()
+    return False
 
 
 def _make(folder: Path) -> bool:

@@ -58,26 +58,26 @@ _SHORT_FLAGS = {
     "curl ": r"""\bcurl (?:[^\n|;]{0,200}? )?(?:-u ?|--user )(?:'[^':]*:([^']+)'|"[^":]*:([^"]+)"|[^\s:]*:(\S+))""",
 }
 
-_PASSWORD = r"passw(?:or)?d|passphrase|passcode|pwd|(?<=_)pass|secret"
+_PASSWORD = r"passw(?:or)?d|passphrase|passcode|pwd?|(?<=_)pass|secret"
 _KEY = r"(?:api|secret_?access|secret|private)_?key|(?:access|refresh|id|auth|api|session|security|bearer)_?token"
 _SURELY = re.compile(rf"(?:.*_)?(?:(?:pg)?(?:{_PASSWORD})|{_KEY})")
 # Under these names stand ids too, so the value must look random.
 _PERHAPS = re.compile(
-    r"(?!.*(?:page|paging|pagina|next|continu|cursor|sync|resum|idempot|progress|client_(?:request_)?token))"
+    r"(?!.*(?:page|paging|pagina|next|continu|cursor|sync|resum|idempot|progress|origin_trial|client_(?:request_)?token))"
     r"(?:.*_)?(?:token|credentials?|auth|pass"
     r"|(?:access|account|admin|app|auth|encryption|functions|license|master|role|signing|subscription)_?key)"
 )
 _IN_QUERY = re.compile(r"(?:.*_)?(?:signature|sig|hmac)|key|appid")
 _NO_SECRET = re.compile(
     r"(?i:true|false|yes|no|null|none|nil|undefined|required|optional|missing|invalid|incorrect|expired|unknown|hidden"
-    r"|string|str|secretstr|n/a|\[?redacted\]?|x+|\W*)|\$\w+|\$?[{(<].*[})>]|%\(?\w*\)?s|(?:https?://|[A-Z]:\\).*"
+    r"|string|str|secretstr|your_\D*|n/a|\[?redacted\]?|x+|\W*)|\$\w+|\$?[{(<].*[})>]|%\(?\w*\)?s|(?:https?://|[A-Z]:\\).*"
     r"|~?(?:/[a-z.][\w.-]*)+/?|/(?:Users|home|tmp)/.*|0x[0-9a-fA-F]{40}"
     r"|(?:The|An?|Your|This|Must|must|is|Enter|Please|Field|Invalid) \D*|[A-Z][a-z]+ .* [a-z]+\."
 )
 _SOURCE_CODE = re.compile(r"[A-Za-z_]*[_.][A-Za-z_.]+[,;)]*|[A-Za-z]+[,)]+|[A-Za-z_.]+[(\[](?:\D.*)?")
 _AFTER_A_FLAG_IN_PROSE = ("to", "is", "or", "and", "for", "with", "if", "option", "flag", "argument")
-_WORDS = "pass pwd secret key token sig hmac appid cookie auth credential".split()  # noqa: SIM905
-_ENDINGS = r"(?:word|wd|phrase|code|nature|orization|(?<=credential)s)?"
+_WORDS = "pass pw secret key token sig hmac appid cookie auth credential".split()  # noqa: SIM905
+_ENDINGS = r"(?:word|wd|(?<=pw)d|phrase|code|nature|orization|(?<=credential)s)?"
 _SEPARATOR = r"""(?:\\*["'])?(?:[ \t]*[:=]|["'], | is |>)"""
 _NAME_ENDS = {word: re.compile(rf"{word}{_ENDINGS}(?={_SEPARATOR}| \S)") for word in _WORDS}
 _VALUE = re.compile(
@@ -195,12 +195,16 @@ def _bare_value(name: str, link: str, line: str, before: str) -> str:
     line = re.split(r"""\\[nr"]|"|'(?![A-Za-z0-9])|</""", line)[0].strip()
     if _snake_case(name).endswith(("cookie", "authorization")):
         return line
-    if link == ">" or before == ";":  # An XML element, or a connection string as ODBC writes it.
-        return line.partition(";")[0].strip("{}") if before in ("<", ";") else ""
+    if link == ">":  # An XML element.
+        return line if before == "<" else ""
+    if link == "=" and (before == ";" or re.match(r"[^;=]+; ?[\w ]+=", line)):  # As ODBC writes a connection.
+        return line.partition(";")[0].strip("{}")
     word = re.split(r"\s|[&;](?=\w+=)", line)[0]
     if _SOURCE_CODE.fullmatch(word) or word.lower() == name.lower():
         return ""
     word = word.rstrip(".,;)")
+    if link == "=" and before in ("", "\n") and re.fullmatch(r"[a-z]+(?: [a-z]+)+", line) and name.islower():
+        return line  # A form's field.
     if link in ("=", " "):
         return "" if link == " " and word in _AFTER_A_FLAG_IN_PROSE else word
     if link != " is " and before in ("", "\n") and not _NO_SECRET.fullmatch(line) and re.search(r"\d|^\S{8,}$", line):

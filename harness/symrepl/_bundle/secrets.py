@@ -38,7 +38,10 @@ _UNNAMED = "SYMREPL"
 _NOWHERE = "https://redacted.invalid/"
 _TO_FILL = re.compile(rf"({re.escape(_NOWHERE)})?{PLACEHOLDER.pattern}")
 # As passwords they are hidden only where they stand as one: everywhere, they would take the run's own words with them.
-_ORDINARY = re.compile(r"(?i)[^\W\d]{1,7}|\d{1,7}|.{1,4}|password|postgres|changeme|database|assistant|function")
+_ORDINARY = re.compile(
+    r"(?i).{1,4}|admin|guest|secret|password|postgres|mysql|redis|default|example|database|changeme"
+    r"|assistant|system|function|content|message|model|index|usage|value"
+)
 # A provider signs these, and refuses the request if one byte differs.
 _SIGNED = ("signature", "encrypted_content")
 _SIGNED_TEXT = re.compile(rf'("(?:{"|".join(_SIGNED)})": ?"[^"]*")')
@@ -178,7 +181,8 @@ class Secrets:
         name, value, is_cookie = found
         if value in self._names or "__redacted_" in value or (name and self._holds_a_secret(value)):
             return
-        if (len(value) < MIN_LENGTH and not name) or _ORDINARY.fullmatch(value):
+        is_short = len(value) < MIN_LENGTH
+        if _ORDINARY.fullmatch(value) or (is_short and (not name or self._is_on_disk(value))):
             self._in_place.add((name, value))
             self._clean.clear()
         elif is_cookie:

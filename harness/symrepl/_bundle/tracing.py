@@ -6,13 +6,22 @@ from typing import cast
 from symrepl._bundle.browser_lines import browser_lines
 from symrepl._bundle.parts import Chain, whole
 from symrepl._bundle.reader import Bundle, Call
-from symrepl._bundle.records import Result
+from symrepl._bundle.records import Request, Result
 from symrepl._bundle.values import has_opaque, plain
 from symrepl._providers import WIRES, Reply, Wire
 from symrepl._trace import History, Json, Kind, Message, Prompts, Step, ToolSpec, Trace, as_text
 from symrepl._trace.conversations import texts_in
 
 _OPENING_STEPS = 3
+_PROVIDERS = {
+    "azure.com": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "aiplatform.": "gcp.vertex_ai",
+    "generativelanguage.": "gcp.gemini",
+    "mistral.ai": "mistral_ai",
+    "api.x.ai": "x_ai",
+    **{name: name for name in ("anthropic", "cohere", "deepseek", "groq", "perplexity")},
+}
 
 
 def to_trace(bundle: Bundle) -> Trace:
@@ -121,11 +130,18 @@ def _step(index: int, call: Call, conversations: "_Conversations", anchor: bool)
     step = replace(
         step,
         name=model if isinstance(model, str) else request.name,
+        provider=_provider(request),
         prompt=prompt,
         new_messages=new_messages,
         tools=conversations.tools(wire, request.body),
     )
     return _with_reply(step, wire, result)
+
+
+def _provider(request: Request) -> str:
+    """By its host. Any other server goes by the API that it speaks, as in the SDKs' own instrumentation."""
+    host = request.target.url.partition("://")[2].partition("/")[0] if request.target else ""
+    return next((name for part, name in _PROVIDERS.items() if part in host), request.name.partition("-")[0])
 
 
 def _with_reply(step: Step, wire: Wire, result: Result) -> Step:

@@ -92,7 +92,8 @@ class _Encoder:
         """Objects that refer to each other are written once for each way to them, and the ways multiply."""
         if not self._has_cycle:
             return False
-        if not (isinstance(value, _NESTED) or dataclasses.is_dataclass(type(value)) or _is_model(type(value))):
+        cls = type(value)
+        if not (issubclass(cls, _NESTED) or dataclasses.is_dataclass(cls) or _is_model(cls) or is_users(cls)):
             return False
         if id(value) not in self._met:
             self._met[id(value)] = value

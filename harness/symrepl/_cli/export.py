@@ -4,14 +4,13 @@ import contextlib
 import itertools
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
 from symrepl._base.errors import SymreplError
-from symrepl._bundle.frames import SUFFIX
 from symrepl._cli.inputs import Errors
 from symrepl._cli.options import (
     AsJson,
@@ -22,19 +21,13 @@ from symrepl._cli.options import (
 )
 from symrepl._cli.output import counted, emit, err, say, short
 from symrepl._cli.scrub import write_copies
-from symrepl._export.atif import trajectory
-from symrepl._export.chat import chat_record
-from symrepl._export.otlp import export_request
-from symrepl._export.pairs import pairs
+from symrepl._export.collector import send
+from symrepl._export.files import TABLES, export_file, records_of
 from symrepl._export.scrub import Rules
-from symrepl._export.sending import send
-from symrepl._export.writing import as_json, replacing
 from symrepl._fork.code import Code
+from symrepl._store.reports import as_json
 from symrepl._store.runs import path_of, traces_in
 from symrepl._trace import Json, Trace
-
-_RECORDS: dict[str, Callable[[Trace], Json]] = {"otlp": export_request, "atif": trajectory, "chat": chat_record}
-_TABLES = ("csv", "parquet")
 
 
 def export(
@@ -69,23 +62,20 @@ def export(
 
 
 def _convert(paths: list[Path], form: str, out: Path | None, endpoint: str | None, as_object: bool) -> int:
-    if out is None and endpoint is None and (as_object or form in _TABLES):
+    if out is None and endpoint is None and (as_object or form in TABLES):
         raise SymreplError("Name the file to write with --out FILE.")
-    if out is not None and out.suffix == SUFFIX:
-        raise SymreplError(f"{out} is a bundle's name, and {form} is no bundle. Give --out another name.")
     errors, read = Errors(), list[str]()
     traces = _noting(errors.skip(traces_in(map(path_of, paths))), read, out)
     if (first := next(traces, None)) is None:
         return errors.status()
     traces, written = itertools.chain([first], traces), None
-    if out is not None and form in _TABLES:
-        from symrepl._export.tables import write_csv, write_parquet
+    if out is not None and form in TABLES:
+        from symrepl._export.tables import write_table
 
-        with replacing(out) as scratch:
-            (write_csv if form == "csv" else write_parquet)(traces, scratch)
+        with export_file(out) as draft:
+            write_table(traces, form, draft)
     else:
-        records = pairs(traces) if form == "pairs" else map(_RECORDS[form], traces)
-        written = _deliver(records, out, endpoint)
+        written = _deliver(records_of(traces, form), out, endpoint)
     found = {"pairs": written} if form == "pairs" else {}
     if as_object:
         emit({"format": form, "runs": len(read), "out": out, **found})
@@ -102,7 +92,7 @@ def _chosen(form: str | None, out: Path | None, endpoint: str | None) -> str:
     if endpoint is not None and form not in (None, "otlp"):
         raise SymreplError(f"--endpoint takes OTLP, not {form}. Leave --format out.")
     suffix = out.suffix.lower()[1:] if out else None
-    if chosen := form or ("otlp" if endpoint else suffix if suffix in _TABLES else None):
+    if chosen := form or ("otlp" if endpoint else suffix if suffix in TABLES else None):
         return chosen
     raise SymreplError("Choose what to write with --format: otlp, atif, chat, csv, parquet or pairs.")
 
@@ -119,7 +109,7 @@ def _deliver(records: Iterable[Json], out: Path | None, endpoint: str | None) ->
     """To the collector and the file, or with neither to stdout. Returns how many there were."""
     count = 0
     with contextlib.ExitStack() as stack:
-        file = stack.enter_context(stack.enter_context(replacing(out)).open("w", encoding="utf-8")) if out else None
+        file = stack.enter_context(stack.enter_context(export_file(out)).open("w", encoding="utf-8")) if out else None
         for record in records:
             count += 1
             if endpoint is not None:

@@ -11,11 +11,11 @@ from typing import Annotated
 from typer import Option
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import replacing
 from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import LimitOptions
 from symrepl._cli.options import AnyRuns, AsJson, Jobs
 from symrepl._cli.output import counted, emit, err, say, short
-from symrepl._export.writing import replacing
 from symrepl._fork.limits import Limits
 from symrepl._viewer.documents import open_documents
 from symrepl._viewer.experiments import Forker
@@ -45,7 +45,7 @@ def write(paths: list[Path], out: Path, as_json: bool) -> int:
     errors = Errors()
     with (
         open_documents(paths, errors.report) as documents,
-        replacing(out) as scratch,
+        replacing(out, private=True) as scratch,
         scratch.open("w", encoding="utf-8", newline="\n") as file,
         err.status("Writing the page"),
     ):

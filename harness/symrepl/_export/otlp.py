@@ -10,6 +10,7 @@ from symrepl._trace import Json, Message, Step, Trace, as_text
 
 _INTERNAL, _CLIENT = 1, 3
 _ERROR = 2
+_MAKERS = {"gpt-": "openai", "claude": "anthropic", "gemini": "gcp.gen_ai", "mistral": "mistral_ai"}
 
 
 def export_request(trace: Trace) -> Json:
@@ -65,6 +66,7 @@ def _facts(step: Step) -> dict[str, Json]:
     ]
     return {
         "gen_ai.operation.name": "chat" if step.reply is None or step.reply.role == "assistant" else None,
+        "gen_ai.provider.name": step.provider or _maker_of(step),
         "gen_ai.request.model": step.name,
         "gen_ai.input.messages": _json([_message(message) for message in step.prompt or ()]),
         "gen_ai.output.messages": _json(reply),
@@ -73,6 +75,12 @@ def _facts(step: Step) -> dict[str, Json]:
         "gen_ai.usage.output_tokens": step.usage and step.usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": step.usage and step.usage.cached_tokens,
     }
+
+
+def _maker_of(step: Step) -> str | None:
+    """An imported log may name only the model."""
+    makers = (maker for start, maker in _MAKERS.items() if step.name.rpartition("/")[2].startswith(start))
+    return next(makers, None) if step.kind == "model" else None
 
 
 def _message(message: Message) -> dict[str, Json]:

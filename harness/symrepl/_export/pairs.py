@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from symrepl._base.settings import FORKS_FOLDER, load_settings
+from symrepl._export.secrets import cleaned
 from symrepl._export.transcript import tool_definition
 from symrepl._providers.apis.openai_chat import write_message
 from symrepl._store.runs import traces_in
@@ -19,7 +20,7 @@ def pairs(traces: Iterable[Trace]) -> Iterator[Json]:
     seen = set[tuple[str, int, str]]()
     for fork in (*given, *(found for found in traces_in(folders) if isinstance(found, Trace))):
         if fork.parent and fork.parent.at is not None and fork.parent.id in failed and _really_passed(fork):
-            run, at = failed[fork.parent.id], fork.parent.at
+            run, at, fork = cleaned(failed[fork.parent.id]), fork.parent.at, cleaned(fork)
             if (pair := _pair(run, fork, at)) and (key := (run.id, at, fork.steps[at].text)) not in seen:
                 seen.add(key)
                 yield pair

@@ -1,14 +1,16 @@
 """A table with a row for each step."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars
 
 from symrepl._base.errors import SymreplError
-from symrepl._export.writing import as_json, well_formed
+from symrepl._export.secrets import cleaned
 from symrepl._formats import outline
 from symrepl._formats.tables import GUARD
+from symrepl._store.reports import as_json, well_formed
 from symrepl._trace import Json, Message, Step, Trace, as_text
 
 _COLUMNS = {
@@ -22,13 +24,22 @@ _COLUMNS = {
 _FORMULA = rf"^(\s*[=+\-@＝＋－＠]|[\t\r{GUARD}])"  # noqa: RUF001
 
 
-def write_parquet(traces: Iterable[Trace], file: Path) -> None:
-    _frame(traces).write_parquet(file)
+def write_table(traces: Iterable[Trace], form: str, file: Path) -> None:
+    frame = _frame(map(cleaned, traces))
+    if form == "parquet":
+        frame.write_parquet(file)
+    else:
+        guarded = frame.with_columns(polars.col(polars.String).str.replace(_FORMULA, GUARD + "$1"))
+        guarded.write_csv(file, include_bom=True)  # Without the mark, Excel reads it in a local code page.
 
 
-def write_csv(traces: Iterable[Trace], file: Path) -> None:
-    guarded = _frame(traces).with_columns(polars.col(polars.String).str.replace(_FORMULA, GUARD + "$1"))
-    guarded.write_csv(file, include_bom=True)  # Without the mark, Excel reads it in a local code page.
+def is_table(file: Path) -> bool:
+    """Whether it has the columns that `write_table` writes, and none that a user has added."""
+    with file.open("rb") as content, contextlib.suppress(polars.exceptions.PolarsError):
+        header = content.readline().decode("utf-8-sig", "replace")
+        columns = polars.read_parquet_schema(file) if header.startswith("PAR1") else header.strip().split(",")
+        return list(columns) == list(_COLUMNS)
+    return False
 
 
 def _frame(traces: Iterable[Trace]) -> polars.DataFrame:

@@ -1,15 +1,18 @@
-"""A run as one conversation, for the formats that know nothing else."""
+"""A run as one conversation, for the formats that know nothing else, and as a chat log in OpenAI's form."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from symrepl._formats import outline
 from symrepl._formats.calls import OpenCalls
+from symrepl._providers.apis.openai_chat import write_message
 from symrepl._trace import Json, Message, Step, ToolCall, ToolSpec, Trace
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One message of the transcript."""
+
     message: Message
     step: Step | None = None
     """The step that said it. None for what the program told a model, or a call that no model asked for."""
@@ -38,6 +41,23 @@ def transcript(trace: Trace) -> Iterator[Entry]:
             if asked is None:
                 yield Entry(Message("assistant", tool_calls=(call,)))
             yield Entry(Message("tool", step.text, tool_call_id=call.id), step)
+
+
+def chat_record(trace: Trace) -> Json:
+    messages = [
+        write_message(entry.message, entry.step.agent if entry.step and entry.message.role == "assistant" else None)
+        for entry in transcript(trace)
+    ]
+    record = {
+        "id": trace.id,
+        "task_id": trace.task_id,
+        "conversation_id": trace.conversation_id,
+        "success": {"passed": True, "failed": False}.get(trace.outcome),
+        "tags": list(trace.tags),
+        "tools": tools_of(trace),
+    }
+    record = present(record) | {"messages": messages}
+    return record | {outline.KEY: outline_for(record, trace, len(messages))}
 
 
 def tools_of(trace: Trace) -> list[Json]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.folders import make_private
+from symrepl._base.files import make_private
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._bundle.frames import SUFFIX, is_bundle
 from symrepl._formats import TRACE_SUFFIXES

@@ -13,10 +13,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from symrepl._base.errors import SymreplError
-from symrepl._export.writing import as_json, well_formed
 from symrepl._mcp.commands import run_command
 from symrepl._mcp.runs import Runs
 from symrepl._mcp.sdk import BrokenResourceError, ClosedResourceError, Context, MCPServer, ToolAnnotations, ToolError
+from symrepl._store.reports import as_json, well_formed
 from symrepl._trace import Outcome
 
 _INSTRUCTIONS = """\

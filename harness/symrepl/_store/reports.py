@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from symrepl._base.folders import make_private
+from symrepl._base.files import make_private, write_whole
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._trace import Json
 
@@ -27,8 +27,7 @@ def keep_report(kind: ReportKind, result: object) -> Path:
     """The file holds what `--json` prints, with `report` and `report_version` beside it."""
     file = reports_folder() / f"{kind}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}.json"
     make_private(file.parent)
-    file.touch(0o600)
-    file.write_text(json.dumps({"report": kind, "report_version": VERSION, **jsonable(result)}))
+    write_whole(file, json.dumps({"report": kind, "report_version": VERSION, **jsonable(result)}), private=True)
     return file
 
 
@@ -42,3 +41,12 @@ def jsonable(value: object) -> Json:
     if isinstance(value, Path) or (isinstance(value, float) and not math.isfinite(value)):
         return str(value)
     return value
+
+
+def as_json(value: Json) -> str:
+    return well_formed(json.dumps(jsonable(value), ensure_ascii=False))
+
+
+def well_formed(text: str) -> str:
+    """Half of an emoji has no form in UTF-8."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

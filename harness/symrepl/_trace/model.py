@@ -45,6 +45,8 @@ class Step:
     tools: tuple[ToolSpec, ...] = ()
     reply: Message | None = None
     """A model step's answer, or a message step's message."""
+    provider: str | None = None
+    """Who served a model step, by its name in OpenTelemetry's conventions."""
     stop_reason: str | None = None
     usage: Usage | None = None
     hint: str | None = None

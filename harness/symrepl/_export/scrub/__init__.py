@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import replacing
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle, read_bundle, write_copy
 from symrepl._engine.plan import Divergence, Plan
-from symrepl._export.scrub.finding import Finder, Replaced
-from symrepl._export.scrub.records import Scrubber
-from symrepl._export.writing import replacing
+from symrepl._export.scrub.finder import Finder, Replaced
+from symrepl._export.scrub.records import TAG_OF_COPY, Scrubber
+from symrepl._export.secrets import ThoroughSecrets, without_secrets
 from symrepl._fork.code import Code
 from symrepl._fork.limits import Limits
 from symrepl._fork.replay import Replay, replay_with
@@ -20,6 +21,8 @@ from symrepl._runner.trust import refusal_of, trust
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
+    """What to replace beside the defaults, and what to leave."""
+
     patterns: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     cookies: bool = True
@@ -28,12 +31,14 @@ class Rules:
 
 @dataclass(frozen=True, kw_only=True)
 class Scrubbed:
+    """The report on one copy."""
+
     id: str
     source: Path
     out: Path
     replaced: tuple[Replaced, ...]
     removed: dict[str, int]
-    """How many cookies and images."""
+    """How many secrets, cookies and images."""
     unread: dict[str, int]
     """How many images and other binary values are still in the copy, whatever they show."""
     replays: bool
@@ -44,17 +49,22 @@ class Scrubbed:
 def scrub(bundles: Sequence[Bundle], out: Path, rules: Rules, code: Code) -> list[Scrubbed]:
     """`out` is a folder, or for one bundle a file. A value has the same stand-in in all copies of one call."""
     finder = Finder([_compiled(pattern) for pattern in rules.patterns], rules.keep)
+    secrets = ThoroughSecrets()
     # First all are read: a number that one step calls a phone's may stand bare in an earlier one.
-    for bundle in bundles:
+    cleaned = [without_secrets(bundle, secrets) for bundle in bundles]
+    cleaned = [without_secrets(bundle, secrets) for bundle in cleaned[:-1]] + cleaned[-1:]
+    for bundle in cleaned:
         Scrubber(finder, rules.cookies, rules.screenshots).bundle(bundle)
     finder.stop_learning()
     places, scrubbers, replaced = _places(bundles, out, finder), [], []
-    for bundle, place in zip(bundles, places, strict=True):
+    for bundle, clean, place in zip(bundles, cleaned, places, strict=True):
         finder.take_replaced()
         scrubbers.append(Scrubber(finder, rules.cookies, rules.screenshots))
-        with replacing(place) as scratch:
-            scratch.unlink()
-            write_copy(scrubbers[-1].bundle(bundle), scratch)
+        if found := {*clean.about.redacted} - {*bundle.about.redacted}:
+            scrubbers[-1].removed["secrets"] = len(found)
+        with replacing(place, private=True) as draft:
+            draft.unlink()
+            write_copy(scrubbers[-1].bundle(clean), draft)
         replaced.append(finder.take_replaced())
         if refusal_of(bundle, Plan()) is None:
             trust(read_bundle(place))
@@ -94,7 +104,18 @@ def _places(bundles: Sequence[Bundle], out: Path, finder: Finder) -> list[Path]:
     sources = {bundle.path.resolve() for bundle in bundles}
     if taken := next((place for place in places if place.resolve() in sources), None):
         raise SymreplError(f"{taken} is among the bundles to scrub, and would be lost. Give --out another name.")
+    for bundle, place in zip(bundles, places, strict=True):
+        if place.is_file() and place.stat().st_size and not _is_copy_of(bundle, place):
+            raise SymreplError(f"{place} is no earlier copy of this run, and would be lost. Give --out another name.")
     return places
+
+
+def _is_copy_of(bundle: Bundle, file: Path) -> bool:
+    try:
+        other = read_bundle(file)
+    except SymreplError:
+        return False
+    return other.header.id == bundle.header.id and TAG_OF_COPY in other.about.tags
 
 
 def _reproduced(replay: Replay | SymreplError) -> bool:

@@ -3,22 +3,20 @@
 import base64
 import dataclasses
 import gzip
-import io
 import itertools
 import re
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from symrepl._bundle.frames import MAX_FRAME_BYTES
+from symrepl._bundle.credentials import gunzipped
 from symrepl._bundle.parts import whole
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import About, Draws, Request, Response, Result, Target
 from symrepl._bundle.values import TAG, decode, decode_bytes, encode_bytes
-from symrepl._export.scrub.finding import Finder
-from symrepl._export.scrub.spelling import Channel, edited, strings_in
+from symrepl._export.scrub.escapes import Channel, edited, strings_in
+from symrepl._export.scrub.finder import Finder
 from symrepl._trace import Json
 
 R = TypeVar("R")
@@ -26,7 +24,7 @@ TAG_OF_COPY = "scrubbed"
 _OWN_FIELDS = {
     *("id", "entry", "keep", "trace_id", "timezone", "python", "commit", "variables", "secret_variables"),
     *("packages", "adapters", "redacted", "kind", "lane", "effect", "method", "version", "origin", "outcome"),
-    *("call", "tick", "within", "status", "chunks", "pulled", "hash_seed", "at", "browser"),
+    *("call", "tick", "within", "status", "chunks", "pulled", "hash_seed", "at", "browser", "match", "sources"),
 }
 _COOKIE_HEADERS = ("cookie", "set-cookie")
 _SHORTEST_COOKIE = 8
@@ -39,7 +37,7 @@ _GZIP = b"\x1f\x8b"
 
 
 class Scrubber:
-    """For one bundle."""
+    """A pass over one bundle, which counts what it removed and what it could not read."""
 
     def __init__(self, finder: Finder, cookies: bool, images: bool) -> None:
         self._finder = finder
@@ -99,7 +97,7 @@ class Scrubber:
 
     def _cookie(self, value: str) -> None:
         self._count(self.removed, "cookies", value)
-        if len(value) >= _SHORTEST_COOKIE:
+        if len(value) >= _SHORTEST_COOKIE and "__redacted_" not in value:
             self._finder.learn("cookie", value)
 
     def _draws(self, draws: Draws) -> Draws:
@@ -129,7 +127,7 @@ class Scrubber:
         for key, item in value.items():
             if isinstance(item, str | int) and re.search("(?i)phone|tel|mobile|cell|fax", key):
                 self._finder.look_at(f"phone: {item}" if "phone" in key.lower() else f"{key}: {item}")
-        own = (TAG, "class") if TAG in value else ()
+        own = (TAG, "class", "codec") if TAG in value else ()
         return dict((key, item) if key in own else (self._text(key), self._value(item)) for key, item in value.items())
 
     def _chunks(self, chunks: list[Json]) -> list[Json]:
@@ -166,7 +164,7 @@ class Scrubber:
     def _binary(self, content: bytes) -> bytes:
         if content.startswith(_IMAGE_STARTS) or content[8:12] == b"WEBP":
             return base64.b64decode(self._image(base64.b64encode(content).decode()))
-        if (inner := _gunzipped(content)) is not None:
+        if (inner := gunzipped(content)) is not None and not inner.startswith(_GZIP):
             scrubbed = decode(self._mapping(encode_bytes(inner)))
             return content if scrubbed == inner else gzip.compress(scrubbed, mtime=0)
         self._count(self.unread, "binary", content)
@@ -194,16 +192,6 @@ def _overlaid(value: Json, strings: dict[int, str], numbers: Iterator[int]) -> J
     if isinstance(value, dict):
         return {_overlaid(key, strings, numbers): _overlaid(item, strings, numbers) for key, item in value.items()}
     return value
-
-
-def _gunzipped(content: bytes) -> bytes | None:
-    if not content.startswith(_GZIP):
-        return None
-    try:
-        inner = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_FRAME_BYTES)
-    except (OSError, EOFError, zlib.error):
-        return None
-    return inner if len(inner) < MAX_FRAME_BYTES and not inner.startswith(_GZIP) else None
 
 
 def _refitted(old: Result, new: Result) -> Result:

@@ -27,6 +27,8 @@ def digits_of(text: str) -> str:
 
 
 class StandIns:
+    """The stand-ins of one export. A value always gets the same one."""
+
     def __init__(self) -> None:
         self._key = secrets.token_bytes(32)
         self._given: dict[str, str] = {}

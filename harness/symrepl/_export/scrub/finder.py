@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from symrepl._bundle.patterns import PLACEHOLDER
-from symrepl._export.scrub.spelling import Edits, edited, streamed_pieces, unescaped
+from symrepl._export.scrub.escapes import Edits, edited, streamed_pieces, unescaped
 from symrepl._export.scrub.stand_ins import PHONE_DIGITS, StandIns, digits_of, luhn
 
 Kind = Literal["email", "phone", "card", "pattern", "cookie", "folder"]
@@ -47,6 +47,8 @@ _HIDDEN = "\0"
 
 @dataclass(frozen=True, kw_only=True)
 class Replaced:
+    """A personal value, and what stands in its place."""
+
     kind: Kind
     value: str
     """Of a card's number and a cookie, only the end."""
@@ -55,7 +57,7 @@ class Replaced:
 
 
 class Finder:
-    """Until `stop_learning`, it only takes note of values. From then on it replaces each, wherever it stands."""
+    """A search for personal values. Until `stop_learning` it only notes them; then it replaces each, everywhere."""
 
     def __init__(self, patterns: Sequence[re.Pattern[str]], keep: Iterable[str]) -> None:
         self._patterns = patterns
@@ -116,7 +118,8 @@ class Finder:
         if self._learning:
             self.look_at("" if guessed else read)
             return {}
-        edits, taken = Edits(), set[int]()
+        edits = Edits()
+        taken = {at for found in PLACEHOLDER.finditer(read) for at in range(*found.span())}
         # A pattern's match counts also inside a word, where a known value would not.
         own = (found for found in self._recognised(read) if found[0] == "pattern" or not guessed)
         for kind, start, end in sorted([*self._known(read), *own], key=lambda found: found[1] - found[2]):

@@ -10,10 +10,12 @@ import urllib.parse
 import urllib.request
 
 from symrepl._base.errors import SymreplError
-from symrepl._export.writing import as_json
+from symrepl._base.text import counted, one_line
+from symrepl._store.reports import as_json
 from symrepl._trace import Json
 
 _SECONDS = 30
+_MAX_ANSWER = 2**22
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -33,7 +35,8 @@ def send(request: Json, endpoint: str) -> None:
     for name, value in urllib.parse.parse_qsl(_setting("HEADERS").replace("+", "%2B"), separator=","):
         posted.add_header(name.strip(), value.strip())
     try:
-        urllib.request.build_opener(_NoRedirects).open(posted, timeout=_SECONDS).close()
+        with urllib.request.build_opener(_NoRedirects).open(posted, timeout=_SECONDS) as response:
+            answer = response.read(_MAX_ANSWER)
     except urllib.error.HTTPError as error:
         raise SymreplError(
             f"{address.hostname} answered {error.code} {error.reason}. A key goes in OTEL_EXPORTER_OTLP_HEADERS; "
@@ -46,6 +49,29 @@ def send(request: Json, endpoint: str) -> None:
         ) from None
     except ValueError:  # Its text would quote the key.
         raise SymreplError("--endpoint or OTEL_EXPORTER_OTLP_HEADERS holds a character that HTTP forbids.") from None
+    rejected, why = _rejected(answer, kind == "protobuf")
+    if rejected:
+        raise SymreplError(
+            f"{address.hostname} rejected {counted(rejected, 'span')} of a run: {one_line(why) or 'no reason given'}. "
+            "Later runs were not sent. Check the collector's limits; a span holds its step's whole prompt."
+        )
+
+
+def _rejected(answer: bytes, is_protobuf: bool) -> tuple[int, str]:
+    """A collector answers 200 also where it has dropped spans, and then counts them in `partialSuccess`."""
+    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        fields = json.loads(answer)
+        partial = fields.get("partialSuccess") or fields["partial_success"]
+        count = partial.get("rejectedSpans") or partial["rejected_spans"]
+        return int(count), str(partial.get("errorMessage") or partial.get("error_message", ""))
+    if is_protobuf:
+        from google.protobuf.message import DecodeError
+        from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+        with contextlib.suppress(DecodeError):
+            partial = ExportTraceServiceResponse.FromString(answer).partial_success
+            return partial.rejected_spans, partial.error_message
+    return 0, ""
 
 
 def _address(endpoint: str) -> urllib.parse.SplitResult:
