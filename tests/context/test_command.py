@@ -1,13 +1,15 @@
 import json
+import resource
 from pathlib import Path
 
 import pytest
 
-from support.complaints import TWO_CORRECTIONS, chat, write_logs, write_sources
+from support.complaints import RETURNS, TWO_CORRECTIONS, chat, write_logs, write_sources
 from support.programs import plain
-from symrepl import SymreplError, load
+from symrepl import SymreplError, load, load_all
 from symrepl._analyst import Model
 from symrepl._cli.context import context
+from symrepl._context import analyse
 from symrepl._fork.limits import Limits
 
 SEARCH = """
@@ -28,10 +30,60 @@ def test_nothing_is_written_without_apply(project):
     assert (ran.returncode, ran.objects[0]["recommendations"][0]["traces"]) == (0, ["c0", "c1"])
     assert "30 days" in page.read_text()
     assert len(list(project.folder.glob(".symrepl/bundles/analyses/reports/context-*.json"))) == 1
-    assert "1 edit written" in project.cli("context", "logs.jsonl", "--sources", "sources", "--apply").stdout
+    assert "add --yes" in project.cli("context", "logs.jsonl", "--sources", "sources", "--apply").stdout
+    assert "30 days" in page.read_text()
+    assert "1 edit written" in project.cli("context", "logs.jsonl", "--sources", "sources", "--apply", "--yes").stdout
     assert "14 days" in page.read_text()
     missing = project.cli("context", "logs.jsonl", "--sources", "nowhere")
     assert (missing.returncode, "nowhere does not exist" in missing.stderr) == (2, True)
+
+
+def test_an_edit_that_a_source_backs_is_written_whole_or_not_at_all(project):
+    text = RETURNS + "".join(f"\nShelf {n} is dusted weekly.\n" for n in range(3000))
+    changes = {"kb/returns.md": text, "changelog.md": "Tea must now be returned within 14 days."}
+    page = write_sources(project.folder / "sources", changes) / "kb/returns.md"
+    logs = write_logs(project.folder / "logs.jsonl", [chat(TWO_CORRECTIONS[0])])
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, limit[1]))
+    try:
+        status = context([logs], sources=page.parents[1], apply=True, model=None, limits=Limits())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+    assert (status, page.read_text(), len(list(page.parent.iterdir()))) == (2, text, 2)
+    assert context([logs], sources=page.parents[1], apply=True, model=None, limits=Limits()) == 0
+    assert page.read_text() == text.replace("30 days", "14 days")
+
+
+CHATS = {
+    "messages": """
+messages = [{"role": "system", "content": search(message)}]
+for text in (message, LATER[conversation]):
+    messages.append({"role": "user", "content": text})
+    reply = sdk.chat.completions.create(model="m", messages=messages).choices[0].message.content
+    messages.append({"role": "assistant", "content": reply})
+return reply
+""",
+    "one text": """
+text = search(message) + "\\nCustomer: " + message
+return ask(text + "\\nAgent: " + ask(text) + "\\nCustomer: " + LATER[conversation])
+""",
+}
+
+
+@pytest.mark.parametrize("form", CHATS)
+def test_later_turns_within_one_run_are_quoted_in_the_customer_s_own_words(project, form):
+    write_sources(project.folder / "sources")
+    project.server.script = lambda request: "You have 30 days."
+    tools = f"import openai\nsdk = openai.OpenAI()\nLATER = {[f'Can I return tea? {each}' for each in TWO_CORRECTIONS]}"
+    body = 'conversation = int(Path("turn").read_text())' + CHATS[form]
+    project.write(plain(body, tools + SEARCH, parameters="message", arguments="'Can I return tea?'"))
+    for turn in "01":
+        project.write(turn, "turn")
+        project.run()
+    (found,) = analyse(load_all(project.folder / ".symrepl"), project.folder / "sources").report.recommendations
+    quotes = sorted(each.quote for each in found.evidence if each.by == "user")
+    assert [quote.partition("? ")[2] for quote in quotes] == sorted(TWO_CORRECTIONS)
+    assert found.operation == "UPDATE"
 
 
 def test_verify_reads_the_edited_page_in_a_copy(project):
@@ -41,13 +93,18 @@ def test_verify_reads_the_edited_page_in_a_copy(project):
     calls = f"*[main(text, str(name)) for name, text in {talks!r}][:0], 'Can I return tea?', 'calm'"
     project.write(plain(ANSWER, SEARCH, parameters="message, conversation", arguments=calls))
     project.run()
-    ran = project.cli("context", ".symrepl", "--sources", "sources", "--verify", "--trials", "2", "--json")
+    ran = project.cli("context", ".symrepl", "--sources", "sources", "--verify", "--trials", "2", "--apply", "--json")
     tested = ran.objects[0]["recommendations"][0]["verification"]
     assert (ran.returncode, tested["verdict"], tested["now_right"], tested["complained_of"]) == (0, "verified", 2, 2)
     assert (tested["control"]["passed"], tested["satisfied"], tested["changed"]) == (0, 1, 0)
     assert ["unnoticed" in note for note in tested["notes"]] == [True]
     assert "14 days" in load(tested["runs"][0]["treated"][0]).result
+    # That the agent repeats the edit does not make it true.
     assert "30 days" in page.read_text()
+    project.write("def check(result, *given):\n    return '14 days' in result\n", "policy.py")
+    options = ("--verify", "--trials", "2", "--check", "policy:check", "--apply", "--json")
+    (found,) = project.cli("context", ".symrepl", "--sources", "sources", *options).objects[0]["recommendations"]
+    assert (found["grounds"], found["applied"], "14 days" in page.read_text()) == ("check", True, True)
 
 
 def test_sources_that_verify_cannot_copy_are_refused_before_the_analyst_is_paid(project):
@@ -66,6 +123,7 @@ def test_sources_that_verify_cannot_copy_are_refused_before_the_analyst_is_paid(
 def analyst(request):
     """It first tries to read outside the sources, and then makes up a quote."""
     move = {"action": "conclude", "path": "kb/returns.md", "text": "within 30 days", "fault": "KB_CONTENT_STALE"}
+    move["wording"] = ""
     if "List the signs" in request.last:
         return json.dumps({"signs": [{"kind": "correction", "turn": 4, "confidence": 0.9, "quote": "quince"}]})
     if "State the gap" in request.last:
@@ -87,3 +145,11 @@ def test_the_analyst_finds_what_the_rules_cannot_and_its_bundle_replays(project)
     assert not any("swordfish" in request.text for request in project.server.requests)
     assert any("that file does not say" in request.last for request in project.server.requests)
     assert project.replay(project.folder / report["analyses"][0]).status == "reproduced"
+
+
+def test_a_command_as_analyst_can_rule_out_what_code_took_for_a_complaint(project):
+    write_sources(project.folder / "sources")
+    write_logs(project.folder / "logs.jsonl", map(chat, ("I wish it were 60 days.", "Acme gives 60 days.")))
+    model = """command:echo '{"signs": []}'"""
+    (report,) = project.cli("context", "logs.jsonl", "--sources", "sources", "--model", model, "--json").objects
+    assert (report["recommendations"], report["notes"], report["cost"]["calls"]) == ([], [], 2)

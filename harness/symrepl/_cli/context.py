@@ -1,11 +1,13 @@
 """`symrepl context`."""
 
 import contextlib
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from rich.prompt import Confirm
 from typer import Option
 
 from symrepl._analyst import Model
@@ -18,8 +20,8 @@ from symrepl._cli.output import counted, emit, err, fact, one_line, safe, say, v
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import show_held_back, spent
 from symrepl._context import Analysis, ContextReport, Recommendation, analyse
-from symrepl._context.applying import apply_all
-from symrepl._context.results import Verification
+from symrepl._context.edits import apply_all
+from symrepl._context.report import Verification
 from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits
 from symrepl._store.reports import keep_report
@@ -27,7 +29,7 @@ from symrepl._store.runs import path_of, traces_in
 from symrepl._trace import Trace
 
 if TYPE_CHECKING:
-    from symrepl._context.reviewing import Review
+    from symrepl._context.review import Review
 
 _MOST_SHOWN = 20
 _FEW = 5
@@ -38,7 +40,8 @@ def context(
     *,
     sources: Annotated[Path, Option(metavar="DIR", help="The folder of the prompts, skills and knowledge files.")],
     verify: Annotated[bool, Option("--verify", help="Fork the bundles with each edit, in a scratch copy.")] = False,
-    apply: Annotated[bool, Option("--apply", help="Write the edits; with --verify, only the verified.")] = False,
+    apply: Annotated[bool, Option("--apply", help="Write the edits that a tool, source or check backs.")] = False,
+    yes: Annotated[bool, Option("--yes", help="With --apply, also those that rest on users' words alone.")] = False,
     trials: Annotated[int, Option(min=1, help="For --verify: forks of each run, with the edit and without.")] = 3,
     model: AnalystOptions,
     limits: Annotated[Limits, limit_options("for the analyst, and for each run that is forked")],
@@ -56,12 +59,16 @@ def context(
     report, found = analysis.report, list(analysis.report.recommendations)
     if review:
         report = replace(
-            report, model=str(model), cost=review.spent, analyses=tuple(review.bundles), notes=tuple(review.notes)
+            report,
+            model=str(review.model),
+            cost=review.spent,
+            analyses=tuple(review.bundles),
+            notes=tuple(review.notes),
         )
     if verify:
         found = _verified(analysis, limits, trials, errors)
     if apply:
-        found = _applied(analysis, found, errors)
+        found = _applied(analysis, found, yes, errors)
     report = replace(report, recommendations=tuple(found))
     try:
         keep_report("context", report)
@@ -80,7 +87,7 @@ def reviewing(model: Model | None, budget: Cost) -> Iterator["Review | None"]:
     if model is None:
         yield None
         return
-    from symrepl._context.reviewing import Review
+    from symrepl._context.review import Review
 
     def report(total: Cost) -> None:
         line = f"Asking {model} ({spent(total)} so far)"
@@ -92,7 +99,7 @@ def reviewing(model: Model | None, budget: Cost) -> Iterator["Review | None"]:
 
 def _require_verifiable(traces: Sequence[Trace], sources: Path) -> None:
     """Before an analyst is paid."""
-    from symrepl._context.verifying import place_in_project  # SciPy is slow to load.
+    from symrepl._context.verification import place_in_project  # SciPy is slow to load.
 
     if not any(trace.format == "bundle" for trace in traces):
         raise SymreplError(
@@ -103,12 +110,12 @@ def _require_verifiable(traces: Sequence[Trace], sources: Path) -> None:
 
 def _verified(analysis: Analysis, limits: Limits, trials: int, errors: Errors) -> list[Recommendation]:
     from symrepl._cli.limits import ask_about_tools
-    from symrepl._context.verifying import Verifier, bundles_of
+    from symrepl._context.verification import Verifier, bundles_of
 
     found = list(analysis.report.recommendations)
     limits = ask_about_tools(bundles_of(analysis.proposals), limits)
     with trial_progress() as on_trial:
-        verifier = Verifier(analysis.report.sources, limits, trials, on_trial)
+        verifier = Verifier(analysis.report.sources, limits, trials, lambda tried: on_trial(tried.label, tried.trial))
         for at, proposal in enumerate(analysis.proposals):
             if proposal.edit is None:
                 continue
@@ -117,20 +124,34 @@ def _verified(analysis: Analysis, limits: Limits, trials: int, errors: Errors) -
             except SymreplError as error:
                 errors.report(error)
                 verification = Verification(verdict="untested", notes=(str(error),))
-            found[at] = replace(found[at], verification=verification)
+            is_checked = found[at].grounds == "users" and verification.verdict == "verified" and verification.by_check
+            found[at] = replace(
+                found[at], verification=verification, grounds="check" if is_checked else found[at].grounds
+            )
+    verifier.close()
     return found
 
 
-def _applied(analysis: Analysis, found: Sequence[Recommendation], errors: Errors) -> list[Recommendation]:
+def _applied(analysis: Analysis, found: Sequence[Recommendation], yes: bool, errors: Errors) -> list[Recommendation]:
     edits = {
         at: proposal.edit
         for at, (proposal, each) in enumerate(zip(analysis.proposals, found, strict=True))
         if proposal.edit and (each.verification is None or each.verification.verdict == "verified")
+        if each.grounds != "users" or yes or _is_approved(each)
     }
     problems = dict(zip(edits, apply_all(list(edits.values()), analysis.report.sources), strict=True))
     for problem in filter(None, problems.values()):
         errors.report(problem)
     return [replace(each, applied=at in problems and problems[at] is None) for at, each in enumerate(found)]
+
+
+def _is_approved(found: Recommendation) -> bool:
+    if not (sys.stdin.isatty() and err.is_terminal):
+        return False
+    users = [f'  "{one_line(each.quote, 140)}"' for each in found.evidence if each.by == "user"]
+    for line in (*found.diff.splitlines(), "Only users say so:", *users):
+        say(line, to=err)
+    return Confirm.ask("Is it true for everyone? Write it?", default=False, console=err)
 
 
 def _show(report: ContextReport, apply: bool) -> None:
@@ -153,16 +174,26 @@ def _show(report: ContextReport, apply: bool) -> None:
         f" {spent(report.cost)} of {report.model}." if report.model else "",
     )
     if apply:
-        say(f"{counted(sum(each.applied for each in edits), 'edit')} written.")
+        waiting = sum(each.grounds == "users" and not each.applied for each in edits)
+        say(
+            f"{counted(sum(each.applied for each in edits), 'edit')} written.",
+            f" Not written: {counted(waiting, 'proposal')} on users' words alone. If you know it to be true, add --yes."
+            * bool(waiting),
+        )
     elif edits:
         tested = any(each.verification for each in edits)
-        say("Nothing was written. ", "" if tested else "--verify tests the edits on bundles; ", "--apply writes them.")
+        say(
+            "Nothing was written. ",
+            "" if tested else "--verify tests the edits on bundles; ",
+            "--apply writes them, and asks about a proposal.",
+        )
 
 
 def _show_recommendation(found: Recommendation) -> None:
     title = "  ".join(filter(None, [found.operation, found.path, found.fault]))
-    unconfirmed = bool(found.fault) and not found.diff and not found.hint
-    say(title, "  (written)" if found.applied else "  (as claimed)" if unconfirmed else "", style="bold")
+    unconfirmed = found.grounds == "users" or (bool(found.fault) and not found.diff and not found.hint)
+    state = "  (a proposal: only users say so)" if found.diff else "  (as claimed)"
+    say(title, "  (written)" if found.applied else state * unconfirmed, style="bold")
     fact("why", found.reason)
     if found.expected:
         fact(
@@ -192,6 +223,8 @@ def _show_verification(tested: Verification) -> None:
     if tested.p is not None:
         treated, control = (f"{arm.passed} of {arm.trials}" for arm in (tested.treated, tested.control))
         fact("trials", f"{treated} right with the edit, {control} without (p = {tested.p:.2g}); {spent(tested.cost)}")
+    if tested.verdict == "verified" and not tested.by_check:
+        fact("shows", "that the agent follows the edit. No check says that the edit is true.")
     for run in (run for run in tested.runs if run.complained_of or not run.good):
         fact("now" if run.complained_of else "changed", f"{run.trace}: {one_line(run.after, 100)}")
     for note in tested.notes[:_FEW]:

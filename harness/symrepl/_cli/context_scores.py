@@ -12,7 +12,7 @@ from symrepl._cli.options import (
     AsJson,
 )
 from symrepl._cli.output import counted, emit, err, percent, say, table
-from symrepl._context.results import Count
+from symrepl._context.report import Count
 from symrepl._evals.context import evaluate
 from symrepl._fork.limits import Limits
 

@@ -3,36 +3,29 @@
 import heapq
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from symrepl._context.language import is_directive, sentence_spans, terms_of
+from symrepl._context.words import likeness, sentence_spans, terms_of
 from symrepl._project.sources import Location, SourceFile, Sources
 from symrepl._project.sources.words import readable, unescaped, words_of
 
 _MOST_FILES = 200
 """Of the files that have a word, how many a search counts; the bound keeps a large folder linear."""
 _FILES_READ = 8
-_SKILL = re.compile(
-    r"skill\b|skills/|playbook|run.?book|\bsops?\b|(?:procedure|workflow|macro|how-?to)s?/", re.IGNORECASE
-)
-_PROMPT = re.compile(r"prompt|system|persona\b|instruction", re.IGNORECASE)
-_OF_THE_USER = re.compile(r"\b(?:the|a) (?:customer|user|caller|client|guest|patient|member|employee|requester)\b")
+_SKILL = re.compile(r"skill|playbook|run.?book|\bsops?\b|(?:procedure|workflow|macro|how-?to)s?/", re.IGNORECASE)
+_CHANGELOG = re.compile(r"(?:^|/)(?:change.?log|changes|release.?notes)\b", re.IGNORECASE)
+"""Both are customary names of files and folders."""
 _JOINS_STRINGS = re.compile(r"""["']+[\s+\\]*[rfRF]{0,2}["']+""")
-_NEWS = re.compile(r"change|release|announce|bulletin|memo|notices|news|update|revis|amend|latest", re.IGNORECASE)
-_NEWER = re.compile(
-    r"\b(?:effective|as of|supersed\w+|replaces|now|no longer|changed|updated?|revised|raised|lowered|"
-    r"increased|reduced|"
-    r"extended|moved|previously|newer|source of truth|authoritative|(?:from|since|starting) (?:\d+ )?\w+ 20\d\d)\b",
-    re.IGNORECASE,
-)
 _YEAR_MONTH = re.compile(r"(?<!\d)(20\d\d)(?:-(\d\d))?(?!\d)")
 
 
 @dataclass(frozen=True)
 class Passage:
+    """A sentence of a source file."""
+
     path: str
     start: int
     end: int
@@ -51,12 +44,14 @@ class Passage:
 
 
 class Library:
+    """The source files, indexed by their words."""
+
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
         self.passages = lru_cache(2048)(lambda path: _passages(sources.files[path]))
         self.terms = lru_cache(2048)(lambda path: terms_of(f"{path} {sources.files[path].prose}"))
         self.search = lru_cache(4096)(self._search)
-        self.following = lru_cache(256)(self._following)
+        self.declaration = lru_cache(256)(self._declaration)
 
     @cached_property
     def _files_with(self) -> dict[str, list[str]]:
@@ -97,7 +92,13 @@ class Library:
             if passage.end > location.start - margin and passage.start < location.end + margin
         ]
 
-    def _following(self, name: str) -> tuple[Passage, ...]:
+    def origin(self, sentence: str, shown: str) -> Passage | None:
+        """A sentence of a text that the agent was shown, as it stands now. It may have been reworded."""
+        near = self.at(self.sources.locate(shown), margin=300) + self.at(self.sources.locate(sentence))
+        # A short record has no phrase to be located by.
+        return closest(sentence, near) or closest(sentence, self.search(terms_of(sentence)), 0.7)
+
+    def _declaration(self, name: str) -> tuple[Passage, ...]:
         """The sentences after the place where a tool of this name is declared."""
         word = re.escape(name)
         declared = re.compile(rf"""(?:def |name["']?\s*[:=]\s*["']?|^#+ `?){word}\b|^[\s"`*-]*{word}[`*"]*[:(]""", re.M)
@@ -115,49 +116,29 @@ class Library:
         named = [file.path for file in files if re.search("tool|function", file.path, re.IGNORECASE)]
         return [*named, *(file.path for file in files if file.syntax != "text")][:_MOST_FILES]
 
-    def is_skill(self, path: str, tool: str = "") -> bool:
-        """Named so, or made of orders about a user who is not its reader."""
-        if _SKILL.search(f"{path} {tool}/ {self.sources.files[path].text[:60]}".replace("_", " ")):
-            return True
-        texts = [passage.text for passage in self.passages(path)]
-        return self.is_orders(path) and any(_OF_THE_USER.search(text) for text in texts)
-
-    def is_orders(self, path: str) -> bool:
-        texts = [passage.text for passage in self.passages(path) if not passage.text.startswith("#")]
-        return sum(map(is_directive, texts)) >= 0.4 * len(texts)
-
     def prompt_in(self, system: str) -> Location | None:
-        """Of the files that a system message was made of, the one that is the prompt itself."""
-        opening = words_of(system[:300])[:12]
-        locations = self.sources.locate(system)
-
-        def fit(location: Location) -> tuple[bool, bool, int]:
-            opens = Counter(opening) & Counter(words_of(location.text[:300])[:12])
-            return not _SKILL.search(location.path), bool(_PROMPT.search(location.path)), opens.total()
-
-        return max(locations, key=fit, default=None)
+        """Of the files that a system message was made of, the one that it opens with."""
+        opening = set(words_of(system[:300])[:12])
+        return max(
+            self.sources.locate(system),
+            key=lambda each: (not is_skill(each.path), len(opening.intersection(words_of(each.text[:300])[:12]))),
+            default=None,
+        )
 
     def is_newer(self, passage: Passage, than: Passage) -> bool:
-        """By the latest date in each file; failing that, by words such as "effective" or "changelog" in only one."""
-        mine, theirs = (self._latest_date(each.path) for each in (passage, than))
-        if mine and theirs and mine != theirs:
-            return mine > theirs
-        return self._marks(passage) > self._marks(than)
-
-    def _marks(self, passage: Passage) -> int:
-        opening = self.passages(passage.path)[:3]
-        named = bool(_NEWS.search(f"{passage.path} {opening[0].text[:60]}"))
-        return named + sum(bool(_NEWER.search(each.text)) for each in {passage, *opening})
-
-    def _latest_date(self, path: str) -> tuple[str, str] | None:
-        return max(_YEAR_MONTH.findall(f"{path} {self.sources.files[path].prose}"), default=None)
+        """By the latest date in each file; where that does not tell, a changelog is the newer."""
+        mine, theirs = (
+            max(_YEAR_MONTH.findall(f"{each.path} {self.sources.files[each.path].prose}"), default=())
+            for each in (passage, than)
+        )
+        if mine != theirs and mine and theirs:
+            return bool(mine > theirs)
+        return bool(_CHANGELOG.search(passage.path)) and not _CHANGELOG.search(than.path)
 
 
-def likeness(a: str, b: str) -> float:
-    """Of two sentences, one of which may be cut short or stand among a record's other fields."""
-    ours, theirs = set(words_of(a)), set(words_of(b))
-    common = len(ours & theirs)
-    return common and (common / len(ours | theirs) + common / max(min(len(ours), len(theirs)), 3)) / 2
+def is_skill(name: str) -> bool:
+    """By the name of a file, or of the tool that loads it."""
+    return bool(_SKILL.search(name))
 
 
 def closest(sentence: str, passages: Sequence[Passage], least: float = 0.5) -> Passage | None:

@@ -5,48 +5,43 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from symrepl._context.language import term, terms_of
+from symrepl._context.words import terms_of
 
-_SCALES: dict[str, dict[str, float]] = {
-    "duration": {
-        "millisecond ms": 0.001,
-        "second sec": 1,
-        "minute min": 60,
-        "hour hr h": 3600,
-        "day": 86_400,
-        "week": 604_800,
-        "month": 2_592_000,
-        "year": 31_536_000,
-    },
-    "money": {"cent pence": 0.01, "dollar usd $ buck": 1, "euro eur €": 1, "gbp £ quid": 1, "yen jpy ¥": 1, "chf": 1},
-    "mass": {"milligram mg": 0.001, "gram g": 1, "kilogram kg kilo": 1000, "pound lb": 453.6, "ounce oz": 28.35},
-    "length": {
-        "millimetre millimeter mm": 0.001,
-        "centimetre centimeter cm": 0.01,
-        "metre meter": 1,
-        "kilometre kilometer km": 1000,
-        "inch inche": 0.0254,
-        "foot feet ft": 0.3048,
-        "mile": 1609,
-    },
-    "volume": {"millilitre milliliter ml": 0.001, "litre liter": 1, "gallon": 3.785},
-    "size": {"byte": 1, "kilobyte kb": 1e3, "megabyte mb mib": 1e6, "gigabyte gb gib": 1e9, "terabyte tb": 1e12},
-    "temperature": {"celsius °c": 1, "fahrenheit °f": 1},
-    "percent": {"percent %": 1},
+_SCALES = {
+    "duration": "millisecond ms=0.001, second sec=1, minute min=60, hour hr h=3600, day=86400, week=604800, "
+    "month=2592000, year=31536000",
+    "money": "cent pence=0.01, dollar usd $ buck=1, euro eur €=1, gbp £ quid=1, yen jpy ¥=1, chf=1",
+    "mass": "milligram mg=0.001, gram g=1, kilogram kg kilo=1000, pound lb=453.6, ounce oz=28.35",
+    "length": "millimetre millimeter mm=0.001, centimetre centimeter cm=0.01, metre meter=1, "
+    "kilometre kilometer km=1000, inch inche=0.0254, foot feet ft=0.3048, mile=1609",
+    "volume": "millilitre milliliter ml=0.001, litre liter=1, gallon=3.785",
+    "size": "byte=1, kilobyte kb=1e3, megabyte mb mib=1e6, gigabyte gb gib=1e9, terabyte tb=1e12",
+    "temperature": "celsius °c=1, fahrenheit °f=1",
+    "percent": "percent %=1",
 }
+_PLURALS = {"inch": "inches", "foot": "feet", "celsius": "Celsius", "fahrenheit": "Fahrenheit", "gbp": "GBP"}
 
 
 @dataclass(frozen=True, slots=True)
 class Unit:
+    """A unit of measure, with its size in others of its dimension."""
+
     name: str
     dimension: str
     size: float
 
+    @property
+    def plural(self) -> str:
+        return _PLURALS.get(self.name, f"{self.name}s")
+
+    def rivals(self, other: "Unit") -> bool:
+        return self != other and self.dimension == other.dimension
+
 
 UNITS = {
-    spelling + plural: Unit(names.split()[0], dimension, size)
+    spelling + plural: Unit(names.split()[0], dimension, float(size))
     for dimension, scale in _SCALES.items()
-    for names, size in scale.items()
+    for names, size in (entry.split("=") for entry in scale.split(", "))
     for spelling in names.split()
     for plural in ("", "s")
 }
@@ -87,26 +82,13 @@ _VALUE = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-_DENIED = re.compile(
-    r"(?:\bnot|n't|\bno longer|\bnever|instead of|rather than|used to be|\bgot|\byou (?:said|told me|quoted|gave me)|"
-    r"there(?:'s| is) no|\b(?:up|down|changed|went|moved|switched) from)\W+(?:(?:the|"
-    r"a|an|at|in|on|to|by|be|been|use|take|via)\W+){0,2}$",
-    re.IGNORECASE,
-)
-_OWN = re.compile(
-    r"\b(?:(?:my|our) (?!bill|invoice|charge|fee|refund|price|limit|rate|allowance)\w+(?: \w+)? (?:is|are|was|weighs)"
-    r"|(?:competitors?|rivals?|others|other \w+|elsewhere|everyone else)(?: \w+){1,3}|(?:wish|hoping)(?: \w+){1,3}"
-    r"|mine is|(?:i|we)(?: only)?(?: have|'ve got|'m| am| are|'re| need| want))(?: only| about| over| just)? $",
-    re.IGNORECASE,
-)
 _HALF_DAY = re.compile(r"( ?)([ap])(\.?m)$", re.IGNORECASE)
 _NEAR = 45
-_SHOUTS = ("not", "no", "ok", "now", "wrong", "never", "still", "stop", "error", "id", "is")
 
 
 @dataclass(frozen=True, slots=True)
 class Value:
-    """Two spellings of one thing, such as "two weeks" and "14 days", are equal."""
+    """An amount, time, date, format, code or name. Two spellings, such as "two weeks" and "14 days", are equal."""
 
     kind: str
     key: str
@@ -115,28 +97,15 @@ class Value:
     figure: str = field(default="", compare=False)
     """The number as it is written."""
     unit: Unit | None = field(default=None, compare=False)
-    denied: bool = field(default=False, compare=False)
-    """It follows "not", "instead of" or the like."""
     near: str = field(default="", compare=False)
-    counts: str = field(default="", compare=False)
+    """The text around it."""
+    counts: frozenset[str] = field(default=frozenset(), compare=False)
     """What a number with no unit is a number of, such as bags."""
 
     @property
     def is_loose(self) -> bool:
-        """A capital letter or a position is all that marks it as a value."""
+        """Nothing but a capital letter, or an analyst's word, marks it as a value."""
         return self.kind in ("name", "words")
-
-    @property
-    def lead(self) -> frozenset[str]:
-        """What the words just before it are about."""
-        return terms_of(" ".join(self.near.rpartition(self.text)[0].split()[-3:]))
-
-    def nearness(self, other: "Value") -> float:
-        """From 0 to 1: a value is likelier to have changed a little than a lot."""
-        sizes = [
-            float(each.key.partition(":")[0]) if each.kind == "time" else each.number or 0 for each in (self, other)
-        ]
-        return min(sizes) / max(sizes) if max(sizes) else 0.0
 
     def same(self, other: "Value") -> bool:
         if self.number is None or other.number is None:
@@ -152,18 +121,23 @@ class Value:
         if self.kind == "unit":
             return self.unit in units_in(text)
         if self.kind in ("name", "words", "code"):
-            return self.key in text.lower() and bool(
-                re.search(rf"(?<![\w-]){re.escape(self.key)}(?![\w-])", text.lower())
-            )
+            return bool(self.key and re.search(rf"(?<![\w-]){re.escape(self.key)}(?![\w-])", text.lower()))
         return self.among(values_in(text))
+
+    def nearness(self, other: "Value") -> float:
+        """From 0 to 1: a value is likelier to have changed a little than a lot."""
+        sizes = [float(each.key.partition(":")[0]) if each.kind == "time" else each.number for each in (self, other)]
+        low, high = sorted(size or 0 for size in sizes)
+        return low / high if high else 0.0
 
     def could_replace(self, old: "Value") -> bool:
         if self.same(old):
             return False
-        if self.number is not None and old.number is not None:
-            bare = any(each.kind == "number" and not each.counts for each in (self, old))
-            return self.kind == old.kind or bare
-        return self.kind == old.kind or {self.kind, old.kind} <= {"name", "code", "words"}
+        if self.kind == "number" and old.number is not None and (old.unit or not self.counts):
+            return not self.counts and self.nearness(old) >= 0.1
+        if self.kind == "number" and old.counts:
+            return self.counts == old.counts
+        return self.kind == old.kind and (not self.is_loose or self.text.isupper() == old.text.isupper())
 
     def spelt_like(self, old: "Value") -> str:
         """Where only the number differs, the rest of `old` stays."""
@@ -175,12 +149,6 @@ class Value:
             letter = mine[2].upper() if theirs[2].isupper() else mine[2].lower()
             return f"{self.text[: mine.start()]}{theirs[1]}{letter}{theirs[3]}"
         return self.text
-
-
-def is_own(value: Value) -> bool:
-    """It is of the user's own case or another firm's, as in "my video is 300 MB", and claims nothing."""
-    before, _, after = value.near.partition(value.text)
-    return bool(_OWN.search(before) or after.startswith((" ago", " old", " late")))
 
 
 def mentions(text: str, words: str) -> bool:
@@ -206,10 +174,9 @@ def units_in(text: str) -> dict[Unit, str]:
 
 def _value(found: re.Match[str]) -> Value | None:
     kind, text, before = str(found.lastgroup), found[0], found.string[max(found.start() - _NEAR, 0) : found.start()]
-    near, denied = before + found.string[found.start() : found.end() + _NEAR // 2], bool(_DENIED.search(before))
+    near = before + found.string[found.start() : found.end() + _NEAR // 2]
     if kind != "amount":
-        key = _KEYS.get(kind, str)(text.lower())
-        return None if key in _SHOUTS else Value(kind, key, text, denied=denied, near=near)
+        return Value(kind, _KEYS.get(kind, str)(text.lower()), text, near=near)
     figure, unit = found["number"], UNITS.get((found["sign"] or found["unit"] or "").lower())
     numbers_an_item = not before.strip(" -*#") and re.match(r"[.)] ", found.string[found.end() :])
     if unit is None and (figure.lower() == "one" or numbers_an_item):
@@ -220,8 +187,8 @@ def _value(found: re.Match[str]) -> Value | None:
         numbers = [float(sum(_NUMBER_WORDS[word] for word in figure.lower().split("-")))]
     key = " to ".join(f"{number * (unit.size if unit else 1):.10g}" for number in numbers)
     noun = None if unit else re.match(r"[ -]([a-z]+)", found.string[found.end() : found.end() + _NEAR])
-    counts = term(noun[1]) if noun else ""
-    return Value(unit.dimension if unit else "number", key, text, numbers[-1], figure, unit, denied, near, counts)
+    counts = terms_of(noun[1] if noun else "")
+    return Value(unit.dimension if unit else "number", key, text, numbers[-1], figure, unit, near, counts)
 
 
 def _date_key(text: str) -> str:

@@ -10,8 +10,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.stats import Rate
 from symrepl._context import Recommendation, analyse
 from symrepl._context.analysis import Reviewer
-from symrepl._context.causes import Fault
-from symrepl._context.results import Count, Operation
+from symrepl._context.report import Count, Fault, Operation
 from symrepl._formats.records import read_text
 from symrepl._project.sources import Sources
 from symrepl._store.runs import load_all

@@ -14,7 +14,7 @@ HOMES = {
     "judge": "symrepl._diagnose.judges:judge",
     "advise": "symrepl._repair.advice:advise",
     "insights": "symrepl._insights.analyst:consult",
-    "context": "symrepl._context.consulting:consult",
+    "context": "symrepl._context.analyst:consult",
     "resample": "symrepl._fork.single_call:ask",
 }
 """Where each lives, by the name that bundles know it by. A function may move; its name stays."""

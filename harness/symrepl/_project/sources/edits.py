@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import write_whole
 
 _LENGTHS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -50,8 +51,7 @@ class Edit:
         if self.after is None:
             file.unlink()
         else:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(self.after)
+            write_whole(file, self.after)
 
     def _binary_diff(self) -> str:
         packed = zlib.compress(self.after or b"")

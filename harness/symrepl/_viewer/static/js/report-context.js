@@ -29,12 +29,13 @@ export const contextReport = {
 };
 
 function recommendationCard(report, recommendation, item) {
-  const { operation, path, fault, traces, reason, diff, evidence, verification, applied } = recommendation;
+  const { operation, path, fault, traces, reason, diff, evidence, verification, applied, grounds } = recommendation;
   const href = itemLink(report, item);
+  const state = applied ? "applied" : grounds === "users" && "a proposal: only users say so";
   return h(
     ".card",
     h("header", h("h2", path || "No file"), h("span.badge.accent", words(operation.toLowerCase()))),
-    meta(h(href ? "a" : "span", { href }, counted(traces.length, "run")), fault && words(fault), applied && "applied"),
+    meta(h(href ? "a" : "span", { href }, counted(traces.length, "run")), fault && words(fault), state),
     reason && sentence(reason),
     evidence?.slice(0, 4).map((each) => quotedEvidence(report, each)),
     diff && unifiedDiff(diff),

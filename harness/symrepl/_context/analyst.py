@@ -1,29 +1,36 @@
-"""Asking an analyst about one conversation. Code checks each turn, quote and path that it cites."""
+"""An analyst reads one conversation. Code checks each turn, quote and path that it cites."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from symrepl._analyst import Analyst, Answer, Listener, Model, Prompt, Shape, UnusableError
 from symrepl._analyst.prompts import Templates, fenced
-from symrepl._context.causes import Fault
-from symrepl._context.signals import Kind, Signal
+from symrepl._base.text import abridge
+from symrepl._context.report import Fault, Signal
+from symrepl._context.values import values_in
+from symrepl._context.words import quotes
 from symrepl._engine.plan import Cost
 from symrepl._engine.record.decorators import tool
-from symrepl._project.sources.words import words_of
 
 LOOKS = 5
+_MOST_COMPLAINTS = 3
+_THRESHOLD = 0.7
+_WEIGHTS = {"correction": 1.0, "repair": 0.8, "clarification": 0.8, "repetition": 0.8}
+"""TRACE's (arXiv 2608.09153). Any other signal weighs 0.5, and so never makes a complaint by itself."""
 _templates = Templates(__package__)
 
 
 @dataclass(frozen=True)
 class Transcript:
+    """A conversation as the analyst is shown it."""
+
     roles: tuple[str, ...]
     texts: tuple[str, ...]
     tools: str
     objections: tuple[int, ...]
-    """The turns that the rules have escalated."""
+    """The tools' errors that code could not explain."""
 
 
 @dataclass(frozen=True)
@@ -36,33 +43,38 @@ class Shelf:
 
 @dataclass(frozen=True, kw_only=True)
 class Opinion:
+    """The analyst's reading of one complaint, with its quotes checked."""
+
     objection: int
+    answer: int
+    signals: tuple[Signal, ...]
     turn: int
     fault: Fault | None
     expected: str
     got: str
     path: str
     quote: str
-
-
-@dataclass(frozen=True)
-class Consultation:
-    signals: tuple[Signal, ...]
-    opinion: Opinion | None
+    wording: str
 
 
 class Sign(Shape):
-    kind: Kind
+    """A sign that a user is dissatisfied."""
+
+    kind: Signal
     turn: int
     confidence: float
     quote: str
 
 
 class Signs(Shape):
+    """All such signs of a conversation."""
+
     signs: list[Sign]
 
 
 class Hypothesis(Shape):
+    """The gap between what was expected and what was given, and the turn that brought it in."""
+
     expected: str
     got: str
     turn: int
@@ -71,10 +83,13 @@ class Hypothesis(Shape):
 
 
 class Move(Shape):
+    """A look at the sources, or the conclusion."""
+
     action: Literal["search", "read", "conclude"]
     path: str
     text: str
     fault: Fault | Literal["NONE"]
+    wording: str
 
 
 def consult(
@@ -84,7 +99,7 @@ def consult(
     earlier: Mapping[str, Answer],
     shelf: Shelf | None = None,
     listener: Listener | None = None,
-) -> Consultation:
+) -> tuple[Opinion, ...]:
     """The entry of an analysis bundle. Each look at the sources is a step, so a replay needs no `shelf`."""
 
     @tool(effect="read")
@@ -98,15 +113,21 @@ def consult(
     with Analyst(model, budget, earlier, listener or Listener()) as analyst:
         opening = Prompt(_templates.render("instructions"), _shown(transcript, analyst.room // 2), ())
         prompt = Prompt(opening.instructions, opening.material, (_templates.render("detect"),))
-        signals = analyst.ask(prompt, Signs, lambda signs: _checked_signs(signs, transcript))
-        objections = [*transcript.objections, *(signal.turn for signal in signals if signal.escalates)]
-        if not objections:
-            return Consultation(signals, None)
-        opinion = _opinion(analyst, opening, transcript, min(objections), Shelf(read_source, search_sources))
-        return Consultation(signals, opinion)
+        signs = analyst.ask(prompt, Signs, lambda reply: _checked_signs(reply, transcript))
+        strong = {sign.turn for sign in signs if round(_WEIGHTS.get(sign.kind, 0.5) * sign.confidence, 6) >= _THRESHOLD}
+        signals: dict[int, tuple[Signal, ...]] = {
+            at: tuple(s.kind for s in signs if s.turn == at) for at in sorted(strong)
+        }
+        signals |= dict.fromkeys(transcript.objections[:1], ("tool-error",))
+        on_record = Shelf(read_source, search_sources)
+        return tuple(
+            _opinion(analyst, opening, transcript, on_record, *each) for each in [*signals.items()][:_MOST_COMPLAINTS]
+        )
 
 
-def _opinion(analyst: Analyst, opening: Prompt, transcript: Transcript, objection: int, shelf: Shelf) -> Opinion:
+def _opinion(
+    analyst: Analyst, opening: Prompt, transcript: Transcript, shelf: Shelf, objection: int, signals: tuple[Signal, ...]
+) -> Opinion:
     answers = [at for at in range(objection) if transcript.roles[at] == "assistant"]
     answer = answers[-1] if answers and transcript.roles[objection] == "user" else objection
     prompt = Prompt(
@@ -114,23 +135,26 @@ def _opinion(analyst: Analyst, opening: Prompt, transcript: Transcript, objectio
     )
     guess = analyst.ask(prompt, Hypothesis, lambda reply: _checked_hypothesis(reply, transcript, objection))
     said, found = guess.model_dump_json(), ""
-    move = Move(action="conclude", path="", text="", fault=guess.fault)
+    move = Move(action="conclude", path="", text="", fault=guess.fault, wording="")
     for left in range(LOOKS, -1, -1) if guess.fault != "NONE" else ():
         prompt = prompt.then(said, _templates.render("check", found=found, left=left))
-        move = analyst.ask(prompt, Move, lambda reply, left=left: _checked_move(reply, left, shelf))  # type: ignore[misc]
+        move = analyst.ask(prompt, Move, lambda reply, left=left: _checked_move(reply, left, shelf, transcript))  # type: ignore[misc]
         if move.action == "conclude":
             break
         seen = shelf.search(move.text) if move.action == "search" else shelf.read(move.path)
-        shown = _cut(seen or "Nothing was found.", (analyst.room - prompt.size) // (left + 1) - 900)
+        shown = abridge(seen or "Nothing was found.", (analyst.room - prompt.size) // (left + 1) - 900)
         said, found = move.model_dump_json(), fenced("note", shown)
     return Opinion(
         objection=objection,
+        answer=answer,
+        signals=signals,
         turn=guess.turn,
         fault=None if move.fault == "NONE" else move.fault,
         expected=guess.expected.strip(),
         got=guess.got.strip(),
         path=move.path,
         quote=move.text,
+        wording=" ".join(move.wording.split()),
     )
 
 
@@ -142,28 +166,19 @@ def _shown(transcript: Transcript, room: int) -> tuple[str, ...]:
     ):
         each = each * 3 // 4
     turns = zip(transcript.roles, transcript.texts, strict=True)
-    tools = [fenced("note", _cut(transcript.tools, each), about="tools")] if transcript.tools else []
-    return (*tools, *(fenced("step", _cut(text, each), n=at, role=role) for at, (role, text) in enumerate(turns)))
+    tools = [fenced("note", abridge(transcript.tools, each), about="tools")] if transcript.tools else []
+    return (*tools, *(fenced("step", abridge(text, each), n=at, role=role) for at, (role, text) in enumerate(turns)))
 
 
-def _cut(text: str, size: int) -> str:
-    return text.encode(errors="replace")[: max(size, 40)].decode(errors="ignore")
-
-
-def _quotes(quote: str, texts: Sequence[str]) -> bool:
-    words = " ".join(words_of(quote))
-    return bool(words) and any(f" {words} " in f" {' '.join(words_of(text))} " for text in texts)
-
-
-def _checked_signs(reply: Signs, transcript: Transcript) -> tuple[Signal, ...]:
-    signs = [sign for sign in reply.signs if sign.kind != "tool-error"]  # Those are facts, which the rules have.
+def _checked_signs(reply: Signs, transcript: Transcript) -> list[Sign]:
+    signs = [sign for sign in reply.signs if sign.kind != "tool-error"]  # Those are facts, which code has.
     for sign in signs:
         answered = "assistant" in transcript.roles[: max(sign.turn, 0)]
         if not (answered and sign.turn < len(transcript.roles) and transcript.roles[sign.turn] == "user"):
             raise UnusableError(f"turn {sign.turn} is not a user's reply")
-        if not _quotes(sign.quote, [transcript.texts[sign.turn]]):
+        if not quotes(transcript.texts[sign.turn], sign.quote):
             raise UnusableError(f"turn {sign.turn} does not say {json.dumps(sign.quote[:80])}")
-    return tuple(Signal(sign.kind, sign.turn, min(max(sign.confidence, 0), 1), sign.quote) for sign in signs)
+    return signs
 
 
 def _checked_hypothesis(reply: Hypothesis, transcript: Transcript, objection: int) -> Hypothesis:
@@ -171,14 +186,14 @@ def _checked_hypothesis(reply: Hypothesis, transcript: Transcript, objection: in
         return reply
     if not 0 <= reply.turn <= objection:
         raise UnusableError(f"`turn` must be from 0 to {objection}")
-    if words_of(transcript.texts[reply.turn]) and not _quotes(reply.quote, [transcript.texts[reply.turn]]):
+    if transcript.texts[reply.turn].strip() and not quotes(transcript.texts[reply.turn], reply.quote):
         raise UnusableError(f"turn {reply.turn} does not say {json.dumps(reply.quote[:80])}")
-    if reply.expected.strip() and not _quotes(reply.expected, transcript.texts[objection:]):
+    if reply.expected.strip() and not any(quotes(text, reply.expected) for text in transcript.texts[objection:]):
         raise UnusableError("`expected` is not copied from the objection or a later turn")
     return reply
 
 
-def _checked_move(move: Move, left: int, shelf: Shelf) -> Move:
+def _checked_move(move: Move, left: int, shelf: Shelf, transcript: Transcript) -> Move:
     if move.action != "conclude":
         if not left:
             raise UnusableError("no look is left, so `action` must be conclude")
@@ -187,6 +202,10 @@ def _checked_move(move: Move, left: int, shelf: Shelf) -> Move:
         text = shelf.read(move.path)
         if text is None:
             raise UnusableError(f"the sources have no file {json.dumps(move.path[:80])}")
-        if not _quotes(move.text, [text]):
+        if not quotes(text, move.text):
             raise UnusableError(f"that file does not say {json.dumps(move.text[:80])}")
+    known = " ; ".join([*transcript.texts, move.text])
+    for value in values_in(move.wording):
+        if not value.is_loose and not value.stands_in(known):
+            raise UnusableError(f"`wording` has {json.dumps(value.text)}, which neither the turns nor your quote have")
     return move
