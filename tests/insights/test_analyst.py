@@ -9,9 +9,9 @@ from symrepl import SymreplError
 from symrepl._analyst import Model
 from symrepl._engine.plan import Cost
 from symrepl._insights import insights, sandbox
-from symrepl._insights.analyst.similarity import Similarity
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.store import Reading
+from symrepl._insights.workbench import Similarity
 
 MODEL = Model("openai", "small")
 ODD = """

@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
+from rich.status import Status
 from typer import Argument, Option
 
 from symrepl import _insights
-from symrepl._analyst import Listener, Model
+from symrepl._analyst import Listener
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import write_whole
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.inputs import Errors
@@ -24,19 +26,6 @@ from symrepl._insights import Insights, text
 from symrepl._insights.verification import Forking
 from symrepl._store.reports import jsonable, keep_report
 from symrepl._trials.ledger import Tried
-
-
-@dataclass(frozen=True)
-class Request:
-    paths: list[Path]
-    question: str | None
-    count: str | None
-    compare: tuple[str, str] | None
-    verify: bool
-    model: Model | None
-    limits: Limits
-    jobs: int
-    ray: str | None
 
 
 def insights(
@@ -58,18 +47,32 @@ def insights(
     as_json: AsJson = False,
 ) -> int:
     """symrepl insights .symrepl/bundles"""
-    request = Request(paths or [], question, count, compare, verify, model, limits, jobs, ray)
-    if not request.paths and not any(Path(version).exists() for version in request.compare or ()):
+    if not paths and not any(Path(version).exists() for version in compare or ()):
         raise SymreplError("Name the runs: symrepl insights PATH…, such as .symrepl/bundles.")
     if out and (out.suffix not in (".md", ".json") or not out.parent.is_dir()):
         raise SymreplError(f"Cannot write {out}. Name a .md or .json file, in a folder that exists.")
     errors = Errors()
-    report = _inquire(request, errors)
+    with err.status("Looking for patterns") as status:
+        progress = _Progress(status, limits)
+        report = _insights.insights(
+            paths or [],
+            model=model,
+            question=question,
+            budget=limits.budget,
+            count=count,
+            compare=compare,
+            verify=Forking(limits=progress.ask, jobs=jobs, ray=ray, on_trial=progress.on_trial) if verify else None,
+            jobs=jobs,
+            ray=ray,
+            on_error=errors.report,
+            on_read=progress.on_read,
+            listener=Listener(on_call=progress.on_call),
+        )
     if errors.status() and not report.traces:
         return errors.status()
     kept = keep_report("insights", report)
     if out:
-        out.write_text(text.as_markdown(report) if out.suffix == ".md" else json.dumps(jsonable(report)), "utf-8")
+        write_whole(out, text.as_markdown(report) if out.suffix == ".md" else json.dumps(jsonable(report)))
     if as_json:
         emit(report)
     else:
@@ -79,46 +82,32 @@ def insights(
     return errors.status()
 
 
-def _inquire(request: Request, errors: Errors) -> Insights:
-    read, costs = list[int](), list[Cost]()
-    with err.status("Looking for patterns") as status:
+@dataclass
+class _Progress:
+    """The status line, and what has been read and spent so far."""
 
-        def on_read(runs: int) -> None:
-            read.append(runs)
-            status.update(f"Looking for patterns ({sum(read):,} new runs read)")
+    status: Status
+    limits: Limits
+    runs: int = 0
+    cost: Cost = field(default_factory=Cost)
 
-        def on_call(cost: Cost, what: str = "The analyst is at work") -> None:
-            costs.append(cost)
-            line = f"{what} ({spent(sum(costs, Cost()))} so far)"
-            status.update(safe(line)) if err.is_terminal else say(line, to=err)
+    def on_read(self, runs: int) -> None:
+        self.runs += runs
+        self.status.update(f"Looking for patterns ({self.runs:,} new runs read)")
 
-        def on_trial(tried: Tried) -> None:
-            on_call(
-                tried.trial.cost,
-                f"A fork, {tried.label}: {tried.trial.problem or tried.trial.outcome}",
-            )
+    def on_call(self, cost: Cost, what: str = "The analyst is at work") -> None:
+        self.cost += cost
+        line = f"{what} ({spent(self.cost)} so far)"
+        self.status.update(safe(line)) if err.is_terminal else say(line, to=err)
 
-        def limits(bundles: Sequence[Bundle]) -> Limits:
-            status.stop()  # The questions need the terminal.
-            answered = ask_about_tools(bundles, request.limits)
-            status.start()
-            return answered
+    def on_trial(self, tried: Tried) -> None:
+        self.on_call(tried.trial.cost, f"A fork, {tried.label}: {tried.trial.problem or tried.trial.outcome}")
 
-        forking = Forking(limits=limits, jobs=request.jobs, ray=request.ray, on_trial=on_trial)
-        return _insights.insights(
-            request.paths,
-            model=request.model,
-            question=request.question,
-            budget=request.limits.budget,
-            count=request.count,
-            compare=request.compare,
-            verify=forking if request.verify else None,
-            jobs=request.jobs,
-            ray=request.ray,
-            on_error=errors.report,
-            on_read=on_read,
-            listener=Listener(on_call=on_call),
-        )
+    def ask(self, bundles: Sequence[Bundle]) -> Limits:
+        self.status.stop()  # The questions need the terminal.
+        answered = ask_about_tools(bundles, self.limits)
+        self.status.start()
+        return answered
 
 
 def _show(report: Insights) -> None:

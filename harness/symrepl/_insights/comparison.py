@@ -1,28 +1,30 @@
 """What changed from one version to another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
-from textwrap import shorten
 
 import numpy as np
 import polars as pl
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.stats import LEVEL
-from symrepl._base.stats.stratified import Flags, Strata
+from symrepl._base.stats.stratified import Flags, Strata, Whole
+from symrepl._base.text import shorten
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import FEWEST_RUNS, Design
 from symrepl._insights.findings import failures_among
 from symrepl._insights.matching import Matcher, overlap
-from symrepl._insights.predicates import Predicate
-from symrepl._insights.report import Change, Comparison
-from symrepl._insights.scouts.sample import Hypothesis
-from symrepl._insights.search import Pick, Search
+from symrepl._insights.predicates import VERSIONS, Predicate
+from symrepl._insights.report import Change, Comparison, Finding
+from symrepl._insights.sample import FEWEST, Hypothesis
+from symrepl._insights.search import NEEDED, Pick, Search
 from symrepl._insights.store import trace_files
 from symrepl._insights.wording import title_of
 
+_MARKS = 0.5
+"""A pattern marks a version where their shares of runs with it are this far apart."""
 _MOST_CHANGES = 10
 _SAME_CHANGE = 0.9
 _ECHOES = ("phrases", "order", "thresholds", "values")
@@ -50,6 +52,60 @@ def compare(versions: tuple[str, str], matcher: Matcher, design: Design) -> Comp
         p=min(2 * strata.p(second), 2 * strata.p(first), 1.0) if effect else None,
         changes=tuple(_changes(first, second, matcher, design)) if enough else (),
     )
+
+
+def apart_from_versions(
+    findings: Iterable[Finding], versions: Sequence[str], matcher: Matcher, design: Design
+) -> Iterator[Finding]:
+    """A pattern that tells one folder, file or prompt from another must also hold within them. If not, it is a lead."""
+    corpus = matcher.corpus
+    source = pl.col("source")
+    place = pl.when(pl.col("format") == "bundle").then(source.str.replace(r"[^/\\]*$", "")).otherwise(source)
+    prompts = corpus.table("facts", pl.col("fact").str.starts_with("prompt:")).group_by("row").agg(pl.min("fact"))
+    runs = corpus.runs.join(prompts.collect(), on="row", how="left", maintain_order="left")
+    ranks = runs.select(place.rank("dense"), pl.col("fact").fill_null("").rank("dense"))
+    partitions = {"folders or files": ranks["source"].to_numpy(), "prompts": ranks["fact"].to_numpy()}
+    if versions:
+        partitions = {
+            "the two versions": _runs_of(versions[0], corpus) + 2 * _runs_of(versions[1], corpus),
+            **partitions,
+        }
+    for finding in findings:
+        # Unless versions are being compared, that one fails more often than another is a finding in itself.
+        is_a_version = not versions and all(each.kind in VERSIONS for each in finding.predicate)
+        is_tested = finding.verdict != "refuted" and finding.effect and not is_a_version
+        for name, sides in partitions.items() if is_tested else ():
+            has = matcher(finding.predicate).has
+            if (within := _unless_it_holds(has, sides.astype(np.int64), design, by_choice=bool(versions))) is not None:
+                yield replace(
+                    finding,
+                    verdict="inconclusive",
+                    reason=f"It marks a difference between {name}, and is not shown to go with failure within one. "
+                    "Anything else that differs between them may be the cause.",
+                    effect=within.effect(has),
+                    p=within.p(has),
+                    adjusted_p=None,
+                    failures_explained=0.0,
+                    hint=None,
+                    advice="See what else differs, with --compare. Then change one thing at a time.",
+                )
+                break
+        else:
+            yield finding
+
+
+def _unless_it_holds(has: Flags, sides: Whole, design: Design, by_choice: bool) -> Strata | None:
+    """The runs grouped by side, if the pattern marks a side and does not hold within sides."""
+    sizes, having, failing = (np.bincount(sides, design.judged & each) for each in (True, has, design.failed))
+    large = sizes >= FEWEST
+    if large.sum() < 2 or np.ptp(having[large] / sizes[large]) < _MARKS or sizes[large].sum() < sizes.sum() / 2:
+        return None
+    if not by_choice and np.isin(failing / np.maximum(sizes, 1), (0, 1)).all():
+        return None  # The runs were filed by their outcome.
+    within = Strata(design.groups * len(sizes) + sides, design.failed, design.judged)
+    if within.mixed(has) < min(FEWEST, len(np.unique(design.groups))):
+        within = Strata(sides, design.failed, design.judged)
+    return within if within.p(has) > NEEDED else None
 
 
 def _runs_of(version: str, corpus: Corpus) -> Flags:
@@ -116,7 +172,7 @@ def _wording(predicate: Predicate, first: Flags, second: Flags, matcher: Matcher
     added = " … ".join(" ".join(mine[start:end]) for *_, start, end in edits if end > start)
     removed = " … ".join(" ".join(theirs[start:end]) for _, start, end, *_ in edits if end > start)
     shown = {"with": added, "without": removed}
-    return "".join(f", {how} “{shorten(words, 120, placeholder=' …')}”" for how, words in shown.items() if words)
+    return "".join(f", {how} “{shorten(words, 120)}”" for how, words in shown.items() if words)
 
 
 def _is_behaviour(hypothesis: Hypothesis) -> bool:

@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
+from symrepl._base.files import write_whole
 from symrepl._base.stats.stratified import Flags, Whole
 from symrepl._insights.shards import TABLES, digest
-from symrepl._insights.store import Reading, replace_text, store, trace_files
+from symrepl._insights.store import Reading, store, trace_files
 from symrepl._trace import Json
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ _RUNS_AT_ONCE = 2000
 
 
 class Corpus:
-    """A run is known by its `row` in `runs`."""
+    """The runs of some files, as tables. A run is known by its `row` in `runs`."""
 
     def __init__(self, paths: Sequence[Path], reading: Reading, apart: Sequence[Path] = ()) -> None:
         """A run that is in several files counts once; but `apart` is another version, which may repeat a run."""
@@ -80,7 +81,7 @@ class Corpus:
         if (result := self.kept(name, shape)) is not None:
             return result
         result = compute()
-        replace_text(self._result_file(name), shape.dump_json(result, ensure_ascii=True).decode())
+        write_whole(self._result_file(name), shape.dump_json(result, ensure_ascii=True).decode())
         for old in sorted(self.folder.glob("result-*.json"), key=lambda each: -each.stat().st_mtime)[_KEPT_RESULTS:]:
             old.unlink(missing_ok=True)
         return result

@@ -22,7 +22,7 @@ _FEW_TASKS = 10
 
 @dataclass(frozen=True)
 class Design:
-    """An entry for each run of the corpus."""
+    """The outcome, task and group of each run of the corpus."""
 
     failed: Flags
     judged: Flags
@@ -41,7 +41,9 @@ class Design:
     def of(cls, corpus: Corpus, failed: Flags, judged: Flags) -> "Design":
         runs = corpus.runs
         alone = pl.format("{} {}", "id", "row")
-        keys = runs.select(pl.coalesce("task_id", "conversation", "request", alone)).to_series()
+        keys = runs.select(
+            pl.coalesce(pl.col("domain") + pl.col("task_id"), "conversation", "request", alone)
+        ).to_series()
         tasks = np.unique([digest(key) for key in keys], return_inverse=True)[1].astype(np.int64)
         sizes = np.bincount(tasks, judged)
         repeated = sizes[tasks] > 1

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from symrepl._diagnose.actions import Actions
 from symrepl._diagnose.symptoms import symptoms_in
 from symrepl._diagnose.symptoms.events import Event, Heard, Result, Turn, read_events, signature
 from symrepl._formats.values import parsed, without_answers
@@ -25,9 +26,8 @@ _MAX_DEPTH = 4
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,11})(?:\.\d+)?")
 _IDENTIFIER = re.compile(r"(?:^|[._-])(?:id|ID|uuid|number|zip|code)s?$|[a-z]Ids?$")
 _PARTICULAR = re.compile(r"https?://\S+|(?<!\w)'[^']{0,80}'|`[^`]{0,80}`|(?<!\w)(?![45]\d\d [A-Z])[\w.@/-]*\d[\w@/:-]*")
-_YES = re.compile(r"\b(?:yes|yeah|yep|ok|okay|sure|confirm(?:ed)?|approved?|proceed|go ahead|please do)\b", re.I)
-_THE_WORD_YES = re.compile(r"\byes\b", re.I)
-_DEMANDS_YES = re.compile(r"confirm[^.\n]{0,60}\byes\b")
+_YES = re.compile(r"\byes\b", re.I)
+_SHAPED = re.compile(r"(?<![\w-])-?[^\s\d\w(\"'.,:-]?\d(?:[\d.,:/-]*\d)?[%°]?")
 _HANDS_OVER = re.compile(r"escalat|human|give_?up|apolog|abort", re.I)
 _GRADE = (
     r"pass(?:ed|es|ing)?|fail(?:ed|ure|ures|ing)?|success(?:ful)?|succeeded|(?:in)?correct(?:ness)?|wrong|(?:un)?"
@@ -51,6 +51,8 @@ class Line(NamedTuple):
 
 
 class Fact(NamedTuple):
+    """Something that holds of a run, as `kind:subject` or `kind:subject=value`."""
+
     fact: str
     at: int | None = None
     """The line that shows it; None where it holds of the whole run."""
@@ -61,7 +63,10 @@ class Fact(NamedTuple):
 
 def read_facts(trace: Trace) -> tuple[list[Line], list[Fact]]:
     events = read_events(trace, dependencies(trace))
-    reader = _Reader(events)
+    has_records = any(isinstance(each, Result) and not each.effect and each.text[:1] == "{" for each in events)
+    reader = _Reader(
+        events, {tool for tool, sign in Actions(trace).signs if sign == "writes"} if has_records else set()
+    )
     # The first event restates the task, which a user's own message tells better.
     restated = bool(trace.task) and any(isinstance(each, Heard) and not each.system for each in events[1:])
     for event in events[restated:]:
@@ -72,11 +77,13 @@ def read_facts(trace: Trace) -> tuple[list[Line], list[Fact]]:
     for rule, symptom in {each.rule: each for each in reversed(symptoms_in(events))}.items():
         at, late = (line.at, line.late) if (line := first_of_step.get(symptom.step)) else (None, False)
         facts.append(Fact(f"symptom:{rule}", at, None, late or symptom.inherited, symptom.instruction))
-    return lines, [*facts, *_setup(trace), *_totals(trace, lines)]
+    return lines, [*facts, *_setup(trace), *_input(trace, lines), *_totals(trace, lines)]
 
 
 class _Reader:
-    def __init__(self, events: Sequence[Event]) -> None:
+    """The lines and facts of a run so far. `writers` are the tools that were seen to change a record."""
+
+    def __init__(self, events: Sequence[Event], writers: set[str]) -> None:
         self.facts: dict[tuple[str, float | None], int] = {}
         """Each fact and number, with the first line that shows it."""
         self._lines: list[Line] = []
@@ -87,8 +94,8 @@ class _Reader:
         """For each step that called a tool: whether the user's last words were a yes, and the call's line."""
         self._agreed = False
         rules = "\n".join(event.text for event in events if isinstance(event, Heard) and event.system).lower()
-        self._consent_is_due = "confirm" in rules
-        self._yes = _THE_WORD_YES if _DEMANDS_YES.search(rules) else _YES
+        self._consent_is_due = _YES.search(rules) is not None
+        self._writers = writers
 
     def read(self, event: Event) -> None:
         if isinstance(event, Heard):
@@ -120,7 +127,7 @@ class _Reader:
         if event.system:
             self._note(f"prompt:{hashlib.sha256(event.text.encode(errors='replace')).hexdigest()[:8]}")
         else:
-            self._agreed = self._yes.search(event.text) is not None
+            self._agreed = _YES.search(event.text) is not None
 
     def _call(self, step: int, tool: str, arguments: Json, text: str) -> None:
         self._line(step, "sent", tool, text)
@@ -148,7 +155,7 @@ class _Reader:
             self._note(f"empty:{tool}")
         else:
             self._fields("result", tool, without_answers(parsed(result.text)))
-        if result.changes:
+        if not result.error and (result.effect != "read" if result.effect else tool in self._writers):
             agreed, at = self._agreed_at[result.asked_at if result.asked_at in self._agreed_at else result.step]
             self._note(f"change:{ANY}", self._again("change") + 1, at)
             for name in (ANY, tool) if self._consent_is_due and not agreed else ():
@@ -202,6 +209,18 @@ def _setup(trace: Trace) -> Iterator[Fact]:
     yield from (Fact(f"package:{name}={version}") for name, version in trace.packages.items())
     if trace.commit:
         yield Fact(f"commit:{trace.commit[:12]}")
+
+
+def _input(trace: Trace, lines: Sequence[Line]) -> Iterator[Fact]:
+    """A request's signs, the shapes of its numbers (`$#.#`, `-#`, `#/#/#`), and its largest and smallest number."""
+    at, text = next((line.at for line in lines if line.channel == "asked"), None), trace.task[:MAX_TEXT]
+    shapes = [re.sub(r"\d+", "#", each) for each in _SHAPED.findall(text)]
+    shapes += [each for each in text if not (each.isalnum() or each.isspace() or each in ".,")]
+    shapes += ["letters outside ASCII"] * any(each.isalpha() and not each.isascii() for each in text)
+    yield from (Fact(f"input:{shape}", at) for shape in list(dict.fromkeys(shapes))[:_MAX_FIELDS])
+    numbers = [float(each) for each in re.findall(r"(?<![\w./:,-])\d{1,12}(?:\.\d+)?(?![\w/:-])", text)]
+    yield from (Fact("input:a number", at, extreme(numbers)) for extreme in (min, max) if numbers)
+    yield from [Fact("input:a length", at, float(len(text)))] * bool(text)
 
 
 def _totals(trace: Trace, lines: Sequence[Line]) -> Iterator[Fact]:

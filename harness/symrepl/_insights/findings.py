@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from symrepl._base.stats.stratified import Flags, Strata, Whole
+from symrepl._base.stats.stratified import Flags, Whole
+from symrepl._base.text import shorten
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import Design
 from symrepl._insights.matching import NOWHERE, Match, Matcher, words_of
-from symrepl._insights.predicates import CHANNELS, Condition, Predicate
+from symrepl._insights.predicates import CHANNELS, Condition, Predicate, is_circular
 from symrepl._insights.report import Evidence, Failures, Finding
 from symrepl._insights.verdicts import Ruling
 from symrepl._insights.wording import remedy_of, title_of
@@ -26,8 +27,8 @@ _SIGN = "Use it to spot failures. For the cause, look earlier in these runs: `sy
 def describe(ruling: Ruling, matcher: Matcher, design: Design) -> Finding:
     corpus, match, compared = matcher.corpus, matcher(ruling.predicate), design.can_compare
     judged = design.judged & match.known if compared else (corpus.passed | corpus.failed) & match.known
-    groups = np.zeros_like(design.groups) if ruling.across_tasks else design.groups
-    effect = Strata(groups, design.failed, judged).effect(match.has) if compared else None
+    is_tested = compared and not is_circular(ruling.predicate)
+    effect = ruling.across_tasks or (design.strata(among=judged).effect(match.has) if is_tested else None)
     matching = failures_among(match.has & judged, corpus)
     explained = 0.0
     if effect and ruling.verdict != "refuted" and not ruling.late:
@@ -51,6 +52,7 @@ def describe(ruling: Ruling, matcher: Matcher, design: Design) -> Finding:
         matching=matching,
         others=failures_among(~match.has & judged, corpus),
         effect=effect,
+        across_tasks=ruling.across_tasks is not None,
         p=ruling.p,
         adjusted_p=ruling.adjusted_p,
         failures_explained=explained,
@@ -71,13 +73,16 @@ def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
     def rank(finding: Finding) -> tuple[int, float, float]:
         doubt = (finding.adjusted_p or 1.0) if finding.verdict == "inconclusive" else 0.0
+        if is_circular(finding.predicate):  # A group of failures is no guess.
+            return _RANKS.index(finding.verdict), 0.0, -finding.matching.failed
         return _RANKS.index(finding.verdict), doubt, -finding.failures_explained
 
     return tuple(sorted(findings, key=rank))
 
 
 def failures_among(runs: Flags, corpus: Corpus) -> Failures:
-    return Failures(int((runs & corpus.failed).sum()), int(runs.sum()))
+    failed, passed = (corpus.runs["id"].filter(runs & side).to_list() for side in (corpus.failed, ~corpus.failed))
+    return Failures(len(failed), len(failed) + len(passed), (*failed, *passed))
 
 
 def _shown_first(has: Flags, corpus: Corpus, design: Design) -> Whole:
@@ -119,8 +124,7 @@ def _quote(text: str | None, predicate: Sequence[Condition]) -> str:
         for each in predicate
     )
     found = re.search("|".join(needles), text, re.IGNORECASE)
-    start = found.start() - _QUOTE_LENGTH // 3 if found and found.end() > _QUOTE_LENGTH * 3 // 4 else 0
-    return text[max(start, 0) :][:_QUOTE_LENGTH]
+    return shorten(text, _QUOTE_LENGTH, found.start() if found else 0).removeprefix("…").removesuffix("…")
 
 
 def _usual_instruction(predicate: Predicate, corpus: Corpus, rows: Whole) -> str | None:

@@ -11,7 +11,9 @@ import polars as pl
 from symrepl._base.errors import SymreplError
 from symrepl._base.stats.stratified import Flags, Whole
 from symrepl._insights.corpus import Corpus
+from symrepl._insights.partings import partings
 from symrepl._insights.predicates import CHANNELS, Condition, Predicate
+from symrepl._insights.sandbox import matches_of
 from symrepl._insights.shards import digest
 
 BETWEEN_WORDS = r"[^\p{L}\p{N}]+"
@@ -23,7 +25,7 @@ _FOUND = {"row": pl.Int64(), "at": pl.Int32(), "value": pl.Float64(), "late": pl
 
 @dataclass(frozen=True)
 class Match:
-    """An entry for each run of the corpus."""
+    """Whether and where a predicate holds, with an entry for each run of the corpus."""
 
     has: Flags
     at: Whole
@@ -38,6 +40,8 @@ class Match:
 
 
 class Matcher:
+    """Counts predicates on a corpus, and remembers each condition's match."""
+
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
         self._matches: dict[Condition, Match] = {}
@@ -82,9 +86,14 @@ class Matcher:
         corpus, everywhere = self.corpus, np.ones(len(self.corpus), bool)
         if condition.kind == "extracted":
             return _extracted(corpus, condition.fact)
+        if condition.kind == "reason":
+            pattern = ".*".join(map(pl.escape_regex, condition.fact.partition(":")[2].split("#")))
+            rows = corpus.runs.filter(pl.col("reason").str.contains(f"^{pattern}$"))["row"]
+            return pl.DataFrame([(row, None, None, False) for row in rows], _FOUND, orient="row"), everywhere
+        if condition.kind == "contrast":
+            parted = [(each.row, each.at, None, False) for each in partings(corpus) if each.fact == condition.fact]
+            return pl.DataFrame(parted, _FOUND, orient="row"), everywhere
         if condition.code is not None:
-            from symrepl._insights.sandbox import matches_of
-
             return pl.DataFrame(list(matches_of(condition.code, corpus)), _FOUND, orient="row"), everywhere
         if condition.kind in CHANNELS:
             pattern = rf"(?i)(?:^|{BETWEEN_WORDS}){BETWEEN_WORDS.join(words_of(condition))}(?:$|{BETWEEN_WORDS})"

@@ -13,8 +13,11 @@ from symrepl._insights.facts import Channel
 CHANNELS: tuple[str, ...] = get_args(Channel)
 SYMPTOMS = ("symptom", "error", "raised", "unconfirmed", "repeated", "empty")
 VERSIONS = ("tag", "model", "commit", "package", "prompt")
+OF_FAILURES = ("reason", "contrast")
+"""Only a failed run can have these, so they group failures and prove nothing."""
 KINDS = (
-    *("call", "next", "agent", "change", "given", "argument", "result", "total", "extracted", "code"),
+    *OF_FAILURES,
+    *("call", "next", "agent", "change", "given", "argument", "result", "total", "input", "extracted", "code"),
     *SYMPTOMS,
     *VERSIONS,
     *CHANNELS,
@@ -24,6 +27,8 @@ KINDS = (
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True)
 class Condition:
+    """A fact that a run has or lacks, with bounds on its number or its place."""
+
     fact: str
     """`kind:subject` or `kind:subject=value`, such as `call:refund` or `argument:refund.mode=force`."""
     absent: bool = False
@@ -79,6 +84,12 @@ def read_predicate(written: object) -> Predicate:
         if (condition.kind == "code") != (condition.code is not None):
             raise _unusable('`code` goes with the fact "code", and with no other')
     return predicate
+
+
+def is_circular(predicate: Predicate) -> bool:
+    """Whether it depends on the outcome."""
+    named = (fact or "" for each in predicate for fact in (each.fact, each.before, each.without_earlier))
+    return any(fact.partition(":")[0] in OF_FAILURES for fact in named)
 
 
 def write_predicate(predicate: Predicate) -> str:

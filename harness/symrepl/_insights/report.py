@@ -15,6 +15,8 @@ Basis = Literal["within tasks", "across tasks", "prevalence", "none"]
 
 @dataclass(frozen=True)
 class Evidence:
+    """A step that shows a pattern."""
+
     trace: str
     source: str
     step: int | None
@@ -24,8 +26,12 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Failures:
+    """How many of some runs failed."""
+
     failed: int
     runs: int
+    traces: tuple[str, ...] = field(default=(), repr=False)
+    """Exactly the runs that are counted; the first `failed` of them are the failures."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +51,8 @@ class Verification:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """A pattern, with its counts and its verdict."""
+
     title: str
     verdict: Verdict
     reason: str
@@ -56,6 +64,8 @@ class Finding:
     others: Failures
     effect: Effect | None
     """The failure rate with the pattern less that without; within tasks, where they repeat."""
+    across_tasks: bool = False
+    """The effect compares tasks with each other, although they repeat."""
     p: float | None
     adjusted_p: float | None
     failures_explained: float
@@ -85,7 +95,7 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """Each pair holds the first version, then the second."""
+    """Two versions side by side. Each pair holds the first version, then the second."""
 
     versions: tuple[str, str]
     traces: tuple[int, int]
@@ -99,6 +109,8 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True)
 class Insights:
+    """The result of `insights`."""
+
     traces: int
     passed: int
     failed: int

@@ -12,10 +12,8 @@ from symrepl._base.stats.stratified import Flags, Reals, Strata
 from symrepl._insights.design import Design, strata_given
 from symrepl._insights.matching import NOWHERE, Matcher, overlap
 from symrepl._insights.predicates import SYMPTOMS, Predicate
-from symrepl._insights.scouts import scout
-from symrepl._insights.scouts.combinations import Combinations
-from symrepl._insights.scouts.patterns import cuts
-from symrepl._insights.scouts.sample import FEWEST, Hypothesis, Sample, matrix_of
+from symrepl._insights.sample import FEWEST, Hypothesis, Sample, matrix_of
+from symrepl._insights.scouts import Pairs, cuts, scout
 
 SAME_RUNS = 0.7
 """The overlap from which two patterns are one finding."""
@@ -31,6 +29,8 @@ _ANSWERS = ("result", "returned", "heard", *SYMPTOMS)
 
 @dataclass(frozen=True, eq=False)
 class Pick:
+    """A hypothesis with its exact p, and what that is multiplied by for all that was tried."""
+
     hypothesis: Hypothesis
     p: float
     price: float
@@ -40,12 +40,14 @@ class Pick:
 
 
 class Search:
+    """The scouts' hypotheses on a sample of runs, and the rounds that choose among them."""
+
     def __init__(self, matcher: Matcher, design: Design) -> None:
         self.match, self.design = matcher, design
         self.sample = Sample(matcher.corpus, design.searched)
         self.groups, self.failed = design.groups[self.sample.rows], design.failed[self.sample.rows]
         self.pool = scout(self.sample, self.groups)
-        self._combinations = Combinations(self.pool)
+        self._pairs = Pairs(self.pool)
         self._combined: set[Predicate] = set()
         self._level = _LENIENT if design.splits else LEVEL
 
@@ -76,10 +78,9 @@ class Search:
     def _round(self, given: Sequence[Hypothesis], wanted: Callable[[Hypothesis], bool]) -> Pick | None:
         strata, open_runs = self.strata(given), ~_any(given, len(self.sample))
         scores = strata.scores(self.pool.matrix)
-        combined = (*self._combinations.pairs(scores), *self._combinations.clusters(self.failed & open_runs))
-        combined = tuple(filter(wanted, combined))
+        combined = tuple(filter(wanted, self._pairs.promising(scores)))
         self._combined.update(each.predicate for each in combined)
-        prices = np.concatenate([self.pool.prices, [self._combinations.prices[each.scout] for each in combined]])
+        prices = np.concatenate([self.pool.prices, [self._pairs.price] * len(combined)])
         scores = np.concatenate([scores, strata.scores(matrix_of(combined, len(self.sample)))])
 
         def is_new(each: Hypothesis) -> bool:
@@ -92,7 +93,7 @@ class Search:
         return None
 
     def _needs_all_parts(self, hypothesis: Hypothesis, among: Flags) -> bool:
-        if hypothesis.scout not in self._combinations.prices:
+        if hypothesis.scout != "pairs":
             return True
         whole = hypothesis.predicate
         rests = (self._has(whole[:at] + whole[at + 1 :]) for at in range(len(whole)))

@@ -18,7 +18,7 @@ from symrepl._bundle.tracing import to_trace
 from symrepl._formats.blocks import Block
 from symrepl._formats.chat import UNNAMED
 from symrepl._formats.files import read_traces, traces_of
-from symrepl._insights.facts import Line, read_facts
+from symrepl._insights.facts import Line, error_signature, read_facts
 from symrepl._trace import Trace
 
 _TEXT, _TEXTS, _WHOLE, _FLAG = pl.String(), pl.List(pl.String), pl.Int32(), pl.Boolean()
@@ -26,7 +26,7 @@ TABLES: Mapping[str, Mapping[str, pl.DataType]] = {
     "runs": {
         "run": pl.Int64(),
         **dict.fromkeys(("part", "id", "source", "format", "outcome", "task_id", "conversation", "request"), _TEXT),
-        "identity": _TEXT,
+        **dict.fromkeys(("identity", "reason", "domain"), _TEXT),
         "only_failures_kept": _FLAG,
         "tags": _TEXTS,
     },
@@ -61,6 +61,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Shard:
+    """The Parquet tables of some parts."""
+
     tables: Mapping[str, bytes]
     errors: Mapping[str, list[str]]
     """For each part, what could not be read."""
@@ -88,8 +90,10 @@ def _rows(part: Part, errors: list[str]) -> Iterator[dict[str, list[tuple[object
         about = trace.id, part.source, trace.format, trace.outcome, trace.task_id, trace.conversation_id
         request = digest(trace.task) if trace.task else None
         tags = [*trace.tags, *filter(None, [trace.commit])]
+        reason = error_signature(trace.reason) if trace.reason and trace.outcome == "failed" else None
+        domain = "" if trace.format == "bundle" else trace.entry or ""
         yield {
-            "runs": [(run, part.key, *about, request, _identity(trace, lines), selected, tags)],
+            "runs": [(run, part.key, *about, request, _identity(trace, lines), reason, domain, selected, tags)],
             "lines": [(run, *line) for line in lines],
             "facts": [(run, *fact) for fact in facts],
         }

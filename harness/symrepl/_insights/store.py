@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.files import make_private
+from symrepl._base.files import make_private, write_whole
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._bundle.frames import SUFFIX, is_bundle
 from symrepl._formats import TRACE_SUFFIXES
@@ -23,8 +23,7 @@ from symrepl._insights.shards import TABLES, Kind, Part, Shard, digest, read_sha
 from symrepl._runner.parallel_map import map_items
 from symrepl._store.runs import files_in
 
-VERSION = 1
-"""Of the tables' layout."""
+_LAYOUT = 2
 _FILES_IN_SHARD = 250
 
 
@@ -46,6 +45,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Stored:
+    """Where the copy of some files lies."""
+
     folder: Path
     parts: tuple[str, ...]
     shards: tuple[Path, ...]
@@ -53,7 +54,7 @@ class Stored:
 
 def store(paths: Sequence[Path], reading: Reading) -> Stored:
     settings = load_settings()
-    folder = (settings.dir / ANALYSES_FOLDER / f"corpus-{VERSION}").absolute()
+    folder = (settings.dir / ANALYSES_FOLDER / "corpus-1").absolute()
     redaction = [digest(name, pattern.pattern) for name, pattern in settings.redact.items()]
     ray = None if redaction else reading.ray  # A node has no settings, and would hide nothing.
     make_private(folder)
@@ -82,7 +83,7 @@ def trace_files(paths: Iterable[Path]) -> list[str]:
 
 
 class _Index:
-    """`redaction` stands for the user's patterns. Whatever was read under others is deleted."""
+    """Which shard holds each part of each file. What was read under other `redaction` patterns is deleted."""
 
     def __init__(self, folder: Path, redaction: list[str]) -> None:
         self._file = folder / "index.json"
@@ -141,22 +142,15 @@ class _Index:
         files = {file: entry for file, entry in self._files.items() if Path(file).exists()}
         used = {self.parts[key][0] for _, keys in files.values() for key in keys if key in self.parts}
         parts = {key: part for key, part in self.parts.items() if part[0] in used}
-        replace_text(self._file, json.dumps({"files": files, "parts": parts, "redaction": self._redaction}))
+        write_whole(self._file, json.dumps({"files": files, "parts": parts, "redaction": self._redaction}))
         for name in self._shards - used:
             shutil.rmtree(self._file.with_name(name))
-
-
-def replace_text(file: Path, text: str) -> None:
-    """A reader sees the old text or the new, never half."""
-    draft = file.with_name(f"{file.name}.{os.urandom(4).hex()}")
-    draft.write_text(text)
-    draft.replace(file)
 
 
 @functools.cache
 def _release() -> str:
     """Another release may find other facts and symptoms, so it reads each file again."""
-    return version("symrepl")
+    return f"{version('symrepl')} {_LAYOUT}"
 
 
 def _stamp(file: str) -> str:

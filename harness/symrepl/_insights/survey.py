@@ -10,6 +10,7 @@ from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import FEWEST_OF_EACH, FEWEST_RUNS, Design
 from symrepl._insights.facts import ANY
 from symrepl._insights.findings import describe, ranked
+from symrepl._insights.leads import with_leads
 from symrepl._insights.matching import MOSTLY, Matcher, overlap
 from symrepl._insights.predicates import SYMPTOMS, Condition
 from symrepl._insights.report import Insights
@@ -36,19 +37,21 @@ def survey(matcher: Matcher, design: Design) -> Insights:
     if statement := _too_little(report):
         return replace(report, basis="none", statement=statement)
     if not design.can_compare:
-        return _prevalence(matcher, design, report)
+        report = _prevalence(matcher, design, report)
+        return replace(report, findings=tuple(with_leads(report.findings, matcher, design)))
     search = Search(matcher, design)
     findings = ranked(describe(ruling, matcher, design) for ruling in rulings(search))
+    findings = ranked(with_leads(findings, matcher, design, search))
     runs = corpus.runs.filter(design.judged).drop_nulls("task_id").group_by("task_id", maintain_order=True)
     hard = runs.agg(pl.len(), always=(pl.col("outcome") == "failed").all()).filter("always", pl.col("len") > 1)
     report = replace(report, findings=findings, tried=search.tried, held_out=design.splits)
     report = replace(report, hard_tasks=tuple(hard["task_id"].head(_MOST_HARD_TASKS)))
-    return replace(report, statement=statement_of(report), notes=_notes(matcher, design, hard))
+    return replace(report, notes=_notes(matcher, design, hard))
 
 
 def statement_of(report: Insights) -> str:
     verdicts = [finding.verdict for finding in report.findings]
-    confirmed, leads, refuted = (verdicts.count(each) for each in ("confirmed", "inconclusive", "refuted"))
+    confirmed, unproven, refuted = (verdicts.count(each) for each in ("confirmed", "inconclusive", "refuted"))
     how = (
         "Runs were compared only with runs of the same task."
         if report.basis == "within tasks"
@@ -56,7 +59,7 @@ def statement_of(report: Insights) -> str:
     )
     return (
         f"{report.failed:,} of {report.traces:,} runs failed, on {report.tasks:,} task{'s' * (report.tasks != 1)}. "
-        f"Of {report.tried:,} patterns tried: {confirmed or 'none'} confirmed, {leads} inconclusive, {refuted} refuted."
+        f"Of {report.tried:,} patterns tried: {confirmed or 'none'} confirmed, {unproven} inconclusive, {refuted} refuted."
         f" {how}"
     )
 
@@ -88,8 +91,8 @@ def _notes(matcher: Matcher, design: Design, hard: pl.DataFrame) -> tuple[str, .
         notes.append(f"{failures - erring:,} of the {failures:,} failures are silent: no tool gave an error.")
     if len(hard) and design.within:
         notes.append(
-            f"{hard['len'].sum():,} failures are on the {len(hard):,} repeated tasks that never passed. No comparison "
-            "within a task can explain those: read a run of each with `symrepl diagnose`."
+            f"{hard['len'].sum():,} failures are on the {len(hard):,} repeated tasks that never passed. They can only "
+            "be compared with other tasks, so what they share is a lead at most."
         )
     if left_out := len(corpus) - design.judged.sum():
         notes.append(

@@ -37,8 +37,9 @@ def facts(finding: Finding, within: bool) -> Iterator[tuple[str, str]]:
     yield "runs", f"{len(finding.traces):,} ({finding.share:.0%}){rates if finding.effect or finding.p else ''}"
     if finding.effect:
         ps = {"p": finding.p, "corrected": finding.adjusted_p}
+        basis = " across tasks" if finding.across_tasks else " within tasks"
         tests = "".join(f", {name} {_p(p)}" for name, p in ps.items() if p is not None)
-        yield "effect", f"{_points(finding.effect)} on the failure rate{' within tasks' * within}{tests}"
+        yield "effect", f"{_points(finding.effect)} on the failure rate{basis * within}{tests}"
     yield "why", finding.reason
     if finding.verdict == "refuted":
         return

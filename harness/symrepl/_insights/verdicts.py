@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from symrepl._base.stats import LEVEL, holm
-from symrepl._base.stats.stratified import Flags, Strata
+from symrepl._base.stats.stratified import Effect, Flags, Strata
 from symrepl._insights.design import Design
 from symrepl._insights.matching import Matcher, overlap
 from symrepl._insights.predicates import Predicate
 from symrepl._insights.report import Verdict
+from symrepl._insights.sample import Hypothesis
 from symrepl._insights.scouts import SHARES
-from symrepl._insights.scouts.sample import Hypothesis
 from symrepl._insights.search import Pick, Search
 from symrepl._insights.wording import title_of
 
@@ -27,6 +27,8 @@ _FEW_TASKS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Ruling:
+    """The verdict on a predicate, before it is counted on the whole corpus."""
+
     predicate: Predicate
     scout: str
     verdict: Verdict
@@ -35,8 +37,8 @@ class Ruling:
     adjusted_p: float | None = None
     late: bool = False
     merged: tuple[Predicate, ...] = ()
-    across_tasks: bool = False
-    """Its effect is not taken within tasks, as it is a property of the request."""
+    across_tasks: Effect | None = None
+    """The effect of a property of the request, which cannot be taken within tasks. Each task counts once."""
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,10 @@ def _beside(pick: Pick, earlier: Sequence[Hypothesis], search: Search) -> str:
 
 def _is_lead(pick: Pick) -> bool:
     """What the agent chose to do can be acted on, so less is asked of that than of a phrase or a result's value."""
+    if pick.hypothesis.predicate[0].absent and pick.hypothesis.has.mean() > 0.8:
+        return False  # A step that few runs take is not one that the others skip.
     is_plain = pick.hypothesis.scout in ("versions", "tools", "arguments", "symptoms", "order")
-    return pick.p <= _LEAD_P and (is_plain or pick.p * pick.price <= _LEAD_ODDS)
+    return pick.p <= _LEAD_P and (is_plain or (pick.p * pick.price <= _LEAD_ODDS and not pick.hypothesis.late))
 
 
 class _Doubts:
@@ -173,12 +177,12 @@ class _Doubts:
         search = self._search
         tasks = np.unique(search.groups, return_inverse=True)[1]
         marked, rates = (np.bincount(tasks, each) / np.bincount(tasks) for each in (pick.hypothesis.has, search.failed))
-        p = Strata(np.zeros(len(rates), np.int64), rates > rates.mean()).p(marked > 0.5)
-        if p > LEVEL:
+        by_task = Strata(np.zeros(len(rates), np.int64), rates > rates.mean())
+        if (p := by_task.p(marked > 0.5)) > LEVEL:
             return None
         if not search.design.named and pick.hypothesis.predicate[0].kind == "asked" and p * pick.price <= LEVEL:
             reason = "Requests with it fail more often, after correcting for all patterns tried. They may be harder."
-            return _ruling(replace(pick, p=p), "confirmed", reason, across_tasks=True)
+            return replace(_ruling(replace(pick, p=p), "confirmed", reason), across_tasks=by_task.effect(marked > 0.5))
         reason = f"{loud}, but within a task all runs have it or none does, so it cannot be told from a hard task."
         return _ruling(Pick(pick.hypothesis, p, 0), "inconclusive", reason) if p <= LEVEL / 5 else None
 
@@ -199,7 +203,7 @@ def _compared(design: Design) -> str:
     return "between runs of the same task" if design.within else "across tasks"
 
 
-def _ruling(pick: Pick, verdict: Verdict, reason: str, across_tasks: bool = False) -> Ruling:
+def _ruling(pick: Pick, verdict: Verdict, reason: str) -> Ruling:
     """A pick with no price was not a candidate for confirmation."""
     mine = pick.hypothesis
     return Ruling(
@@ -211,5 +215,4 @@ def _ruling(pick: Pick, verdict: Verdict, reason: str, across_tasks: bool = Fals
         adjusted_p=min(pick.p * pick.price, 1.0) if pick.price else None,
         late=mine.late,
         merged=pick.merged or mine.twins,
-        across_tasks=across_tasks,
     )

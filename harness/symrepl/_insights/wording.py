@@ -7,6 +7,8 @@ from symrepl._insights.predicates import CHANNELS, VERSIONS, Condition, Predicat
 
 
 class _Words(NamedTuple):
+    """The templates for one kind of fact."""
+
     does: str
     lacks: str
     advice: str
@@ -73,7 +75,7 @@ _KINDS = {
     "unconfirmed": _Words(
         "makes a change{through} with no yes from the user just before",
         "has the user's yes before each change{through}",
-        "The instructions speak of confirming. Have the program refuse a change until the user has said yes.",
+        "The instructions ask for a yes. Have the program refuse a change until the user has said yes.",
         "Before you change anything, tell the user exactly what you will do, and wait for a yes.",
     ),
     "symptom": _Words(
@@ -97,6 +99,13 @@ _KINDS = {
     "returned": _Words(
         "gets “{rest}” from a tool", "gets “{rest}” from no tool", "Say in the instructions what to do then."
     ),
+    "input": _Words(
+        "has {shape} in its request", "lacks {shape} in its request", "Try one such request, with and without it."
+    ),
+    "reason": _Words(
+        "fails its check with “{rest}”", "does not fail with “{rest}”", "Run `symrepl diagnose` on one of them."
+    ),
+    "contrast": _Words("{parting}", "is not seen to be one that {parting}", "{remedy}"),
     "extracted": _Words("is a yes to “{rest}”", "is a no to “{rest}”", _READ),
     "code": _Words("matches the code", "does not match the code", _READ),
 } | {
@@ -116,21 +125,28 @@ _ORDER = (
     "Require `{other}` before `{subject}`, in the instructions or in the tool itself.",
     "Call `{other}` first, and `{subject}` only after it.",
 )
+_PARTINGS = {
+    "extra": (
+        "makes a call to `{tool}` that passing runs of its task do without",
+        "Have `{tool}` refuse what the rules forbid, or say in its description when it must not be called.",
+    ),
+    "missing": (
+        "lacks a call to `{tool}` that every passing run of its task makes",
+        "Read why the quoted runs ended without it, and say in the instructions when `{tool}` is due.",
+    ),
+    "changed": (
+        "gives `{tool}` another `{field}` than passing runs of its task do",
+        "Say in the description of `{tool}` how to choose `{field}`, or have the program work it out.",
+    ),
+}
 _SYMPTOMS = {
-    "announced-not-done": "announces an action and does not take it",
-    "asks-instead": "asks a question where a result is due",
-    "broken-format": "breaks the format that it was told to use",
-    "call-as-text": "writes a tool call as text",
     "dropped-result": "leaves a tool's result out of its answer",
     "failed-step": "has a failed step that it never mends",
-    "false-success": "claims success after a failure",
-    "gave-up": "gives up after an error",
-    "ignored-error": "answers as if an error had not happened",
+    "ignored-error": "goes on as if an error had not happened",
     "repeated-answer": "says the same thing again",
     "repeated-call": "repeats a call with nothing new",
     "skipped-tool": "answers without the tool that the task needs",
     "unsupported-value": "uses a value that no input supports",
-    "wrong-argument": "gives a tool another value than the one asked for",
 }
 
 
@@ -184,9 +200,14 @@ def _values(condition: Condition) -> dict[str, str]:
     bounds = {"or more": condition.at_least, "or less": condition.at_most}
     amount = " and ".join(f"{number:.12g} {side}" for side, number in bounds.items() if number is not None)
     (tool, _, field), (first, _, second) = subject.partition("."), subject.partition(">")
+    parting, remedy = (each.format(tool=tool, field=field) for each in _PARTINGS.get(value or "", ("differs", _READ)))
+    rest = condition.fact.partition(":")[2]
     return {
+        "parting": parting,
+        "remedy": remedy,
+        "shape": f"{rest} of {amount}" if amount else rest if " " in rest else f"“{rest}”",
         "subject": subject,
-        "rest": condition.fact.partition(":")[2],
+        "rest": rest,
         "tool": tool,
         "field": field,
         "first": first,

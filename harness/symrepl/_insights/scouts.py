@@ -1,14 +1,17 @@
-"""Hypotheses from facts: what was called, with what and in which order, what came back, and under which version."""
+"""Scouts that need no model. They see no outcome, so the number of their hypotheses is what has to be paid for."""
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from symrepl._base.stats.stratified import Flags, Reals, Strata, Whole
 from symrepl._insights.predicates import SYMPTOMS, VERSIONS, Condition
-from symrepl._insights.scouts.sample import Column, Hypothesis, Sample
+from symrepl._insights.sample import FEWEST, Column, Hypothesis, Sample, matrix_of, phrases
 
 _FEW_VALUES = 12
 _TOOLS_IN_ORDER = 25
@@ -76,6 +79,12 @@ def thresholds(sample: Sample) -> Iterator[Hypothesis]:
         yield from cuts(column, _CUTS)
 
 
+def shapes(sample: Sample) -> Iterator[Hypothesis]:
+    """What a request has beside its words: signs, the form of its numbers, and how long or large they are."""
+    for column in sample.columns("input"):
+        yield from [column.proposed("shapes")] if np.isnan(column.most).all() else cuts(column, _CUTS)
+
+
 def cuts(column: Column, most: int) -> Iterator[Hypothesis]:
     """From each of about so many values up, and down. A call's number counts calls, so only up makes sense."""
     for bound, numbers in {"at_least": column.most, "at_most": column.least}.items():
@@ -97,3 +106,72 @@ def cuts(column: Column, most: int) -> Iterator[Hypothesis]:
 
 def _lacking(column: Column, scout: str) -> Hypothesis:
     return Hypothesis((Condition(column.condition.fact, absent=True),), scout, ~column.has)
+
+
+SHARES = {
+    "versions": 0.05,
+    "tools": 0.08,
+    "arguments": 0.12,
+    "symptoms": 0.10,
+    "order": 0.10,
+    "thresholds": 0.10,
+    "values": 0.05,
+    "phrases": 0.08,
+    "pairs": 0.12,
+    "analyst": 0.20,
+}
+"""Each scout's part of the chance of a false finding. Of hypotheses that match the same runs, the first is kept."""
+_SCOUTS = (versions, tools, arguments, symptoms, order, thresholds, phrases)
+_MOST_TWINS = 4
+
+
+@dataclass(frozen=True)
+class Pool:
+    """All hypotheses that differ in their runs, with a row of the matrix for each."""
+
+    hypotheses: tuple[Hypothesis, ...]
+    matrix: Flags
+    prices: Reals
+    """What each one's p is multiplied by: its scout's number of hypotheses, over that scout's share."""
+
+
+def scout(sample: Sample, groups: Whole) -> Pool:
+    proposed = itertools.chain.from_iterable(each(sample) for each in _SCOUTS)
+    fitting = (each for each in proposed if FEWEST <= each.has.sum() <= len(sample) - FEWEST)
+    distinct: dict[bytes, Hypothesis] = {}
+    for each in sorted(fitting, key=lambda each: (each.late, list(SHARES).index(each.scout), each.predicate[0].absent)):
+        first = distinct.setdefault(key := np.packbits(each.has).tobytes(), each)
+        says_more = each.scout not in ("phrases", "order") and each.predicate[0].kind != "given"
+        if first is not each and says_more and len(first.twins) < _MOST_TWINS:
+            distinct[key] = replace(first, twins=(*first.twins, each.predicate))
+    hypotheses = tuple(distinct.values())
+    # What never varies within a group cannot be found by chance, and costs the others nothing.
+    anything = Strata(groups, np.zeros(len(sample), bool))
+    counts = Counter(each.scout for each in hypotheses if anything.mixed(each.has))
+    prices = np.array([max(counts[each.scout], 1) / SHARES[each.scout] for each in hypotheses])
+    return Pool(hypotheses, matrix_of(hypotheses, len(sample)), prices)
+
+
+_PLAIN = ("versions", "tools", "arguments", "symptoms")
+_LEADING = 12
+_MOST_PARTS = 200
+
+
+class Pairs:
+    """Hypotheses of two conditions. They follow the outcomes, so they pay for all that might have been tried."""
+
+    def __init__(self, pool: Pool) -> None:
+        plain = [at for at, each in enumerate(pool.hypotheses) if each.scout in _PLAIN and not each.late]
+        balance = np.abs(pool.matrix[plain].mean(axis=1) - 0.5)
+        self._places = np.array(plain, np.int64)[np.argsort(balance, kind="stable")[:_MOST_PARTS]]
+        self._parts = [pool.hypotheses[at] for at in self._places]
+        self.price = math.comb(len(self._parts), 2) / SHARES["pairs"]
+
+    def promising(self, scores: Reals) -> Iterator[Hypothesis]:
+        """Each of the best conditions, with every other."""
+        leading = np.argsort(-scores[self._places], kind="stable")[:_LEADING].tolist()
+        for rank, one in enumerate(leading):
+            for other in sorted(set(range(len(self._parts))) - set(leading[: rank + 1])):
+                a, b = self._parts[min(one, other)], self._parts[max(one, other)]
+                if FEWEST <= (has := a.has & b.has).sum() < min(a.has.sum(), b.has.sum()):
+                    yield Hypothesis(tuple(dict.fromkeys(a.predicate + b.predicate)), "pairs", has)

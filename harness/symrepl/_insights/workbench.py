@@ -6,16 +6,20 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
 from symrepl._analyst import Analyst, NoAnswerError, Prompt, Shape, UnusableError
-from symrepl._base.stats.stratified import Flags, Whole
-from symrepl._insights.analyst.reading import shown, templates
-from symrepl._insights.analyst.similarity import Similarity
+from symrepl._analyst.prompts import Templates, fenced
+from symrepl._base.errors import SymreplError
+from symrepl._base.files import write_whole
+from symrepl._base.stats.stratified import Flags, Reals, Whole
+from symrepl._base.text import abridge
+from symrepl._engine.scope import entered
+from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import Design
 from symrepl._insights.matching import Matcher, column_file
 from symrepl._insights.predicates import Predicate, read_predicate
 from symrepl._insights.sandbox import as_data
-from symrepl._insights.store import replace_text
 from symrepl._trace import Json
 
 MOST_LOADED = 200
@@ -24,12 +28,16 @@ _TRACE_BYTES = 30_000
 
 
 class Extracted(Shape):
+    """A yes or no about one run, with the words that show a yes."""
+
     yes: bool
     step: int
     quote: str
 
 
 class Tools:
+    """The functions of an investigator's session, over the runs that it may see."""
+
     def __init__(self, analyst: Analyst, matcher: Matcher, design: Design) -> None:
         self.corpus, self.design = matcher.corpus, design
         self._analyst, self._match = analyst, matcher
@@ -107,7 +115,7 @@ class Tools:
             raise failure
         with self._lock:
             file = column_file(self.corpus, fact)
-            replace_text(file, json.dumps((json.loads(file.read_text()) if file.exists() else {}) | answers))
+            write_whole(file, json.dumps((json.loads(file.read_text()) if file.exists() else {}) | answers))
 
 
 def _line(lines: Sequence[Mapping[str, Json]], answer: Extracted) -> int | None:
@@ -118,3 +126,65 @@ def _line(lines: Sequence[Mapping[str, Json]], answer: Extracted) -> int | None:
         if line["step"] == answer.step and quote and quote in " ".join(line["text"].split()):
             return int(line["at"])
     raise UnusableError(f"the quote does not stand in step {answer.step}")
+
+
+templates = Templates(__package__)
+_SHORTEST_LINE = 120
+_TAG_BYTES = 100
+
+
+def shown(lines: Sequence[Mapping[str, Json]], room: int) -> str:
+    """In about `room` bytes. Of a run that is too long for that, the middle is left out."""
+    if len(lines) > (most := max(room // (_SHORTEST_LINE + _TAG_BYTES), 2)):
+        lines = [*lines[: most // 2], *lines[-(most // 2) :]]
+    length = max(room // max(len(lines), 1) - _TAG_BYTES, 0)
+    return "\n".join(
+        fenced(
+            "step", abridge(line["text"], length), number=line["step"], channel=line["channel"], name=line["name"][:40]
+        )
+        for line in lines
+    )
+
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+MOST_LINES = 3000
+_LENGTH = 300
+_lock = threading.Lock()
+
+
+class Similarity:
+    """Lines by their meaning, with a small embedding model that runs on this machine."""
+
+    def __init__(self, corpus: Corpus, rows: Whole) -> None:
+        self._corpus, self._rows = corpus, rows
+
+    def nearest(self, text: str, limit: int = 10) -> Json:
+        # The model's download is no step of the analysis.
+        with _lock, entered(None):
+            lines, vectors = self._index
+            likeness = vectors @ _embedder()([text[:_LENGTH]])[0] if len(lines) else np.zeros(0)
+        ranked = lines.with_columns(similarity=pl.Series(likeness).round(2)).sort(
+            "similarity", descending=True, maintain_order=True
+        )
+        return ranked.head(max(min(limit, 50), 0)).to_dicts()
+
+    @functools.cached_property
+    def _index(self) -> tuple[pl.DataFrame, Reals]:
+        lines = self._corpus.table("lines", pl.col("channel") != "told", self._rows[:MOST_LINES])
+        named = lines.join(self._corpus.runs.lazy().select("row", "id", "outcome"), on="row").sort("row", "at")
+        short = named.select("id", "outcome", "step", "channel", pl.col("text").str.head(_LENGTH))
+        distinct = short.unique("text", keep="first", maintain_order=True).head(MOST_LINES).collect()
+        return distinct, _embedder()(distinct["text"].to_list())
+
+
+@functools.cache
+def _embedder() -> Callable[[Sequence[str]], Reals]:
+    try:
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+    except ImportError:
+        raise SymreplError("Similarity search needs fastembed. Install it: pip install fastembed") from None
+    if all(known["model"] != MODEL for known in TextEmbedding.list_supported_models()):
+        TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), dim=384)
+    model = TextEmbedding(MODEL)
+    return lambda texts: np.array(list(model.embed(texts, batch_size=32)), float)
