@@ -142,5 +142,6 @@ def test_airline_runs_neither_blame_nor_credit_transfers(project):
     report = insights([shared_data("tau_bench/gpt-4o-airline.json")])
     verdicts = {finding.predicate[0].fact: finding.verdict for finding in report.findings}
     assert verdicts["call:transfer_to_human_agents"] == "refuted"
-    assert verdicts["unconfirmed:*"] == "inconclusive"
     assert "89 of the 116 failures are silent" in report.notes[0]
+    (unasked,) = insights([shared_data("tau_bench/gpt-4o-airline.json")], count="unconfirmed:*").findings
+    assert unasked.matching.failed > 0.9 * unasked.matching.runs > 20

@@ -8,9 +8,7 @@ from typer import Argument
 from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.context import reviewing
 from symrepl._cli.limits import OF_PROGRAMS, limit_options
-from symrepl._cli.options import (
-    AsJson,
-)
+from symrepl._cli.options import AsJson
 from symrepl._cli.output import counted, emit, err, percent, say, table
 from symrepl._context.report import Count
 from symrepl._evals.context import evaluate

@@ -32,6 +32,8 @@ class Answer(BaseModel, frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
+    """One method's figures over all projects."""
+
     method: str
     fault: Count
     root_cause: Count
@@ -45,6 +47,8 @@ class Scores:
 
 @dataclass(frozen=True)
 class _Project:
+    """One project's labels, with a method's answers and the files that it would edit."""
+
     name: str
     labels: Sequence[Answer]
     answers: Mapping[str, Answer]

@@ -51,7 +51,7 @@ def survey(matcher: Matcher, design: Design) -> Insights:
 
 def statement_of(report: Insights) -> str:
     verdicts = [finding.verdict for finding in report.findings]
-    confirmed, unproven, refuted = (verdicts.count(each) for each in ("confirmed", "inconclusive", "refuted"))
+    confirmed, leads, refuted = (verdicts.count(each) for each in ("confirmed", "inconclusive", "refuted"))
     how = (
         "Runs were compared only with runs of the same task."
         if report.basis == "within tasks"
@@ -59,7 +59,7 @@ def statement_of(report: Insights) -> str:
     )
     return (
         f"{report.failed:,} of {report.traces:,} runs failed, on {report.tasks:,} task{'s' * (report.tasks != 1)}. "
-        f"Of {report.tried:,} patterns tried: {confirmed or 'none'} confirmed, {unproven} inconclusive, {refuted} refuted."
+        f"Of {report.tried:,} patterns tried: {confirmed or 'none'} confirmed, {leads} inconclusive, {refuted} refuted."
         f" {how}"
     )
 
@@ -91,8 +91,8 @@ def _notes(matcher: Matcher, design: Design, hard: pl.DataFrame) -> tuple[str, .
         notes.append(f"{failures - erring:,} of the {failures:,} failures are silent: no tool gave an error.")
     if len(hard) and design.within:
         notes.append(
-            f"{hard['len'].sum():,} failures are on the {len(hard):,} repeated tasks that never passed. They can only "
-            "be compared with other tasks, so what they share is a lead at most."
+            f"{hard['len'].sum():,} failures are on the {len(hard):,} repeated tasks that never passed. They can "
+            "only be compared with other tasks, so what they share is a lead at most."
         )
     if left_out := len(corpus) - design.judged.sum():
         notes.append(

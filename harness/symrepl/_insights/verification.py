@@ -5,33 +5,35 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.stats import LEVEL
-from symrepl._base.stats.stratified import Strata
+from symrepl._base.stats.stratified import Effect
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._fork.fork import Forks, Intervention, Trial
+from symrepl._engine.plan import Cost
+from symrepl._fork.arms import Budget, RefusedError
+from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.matching import Matcher
 from symrepl._insights.report import Finding, Insights, Verification
 from symrepl._insights.store import Reading
 from symrepl._runner.pool import Pool
-from symrepl._trials.ledger import Tried
-from symrepl._trials.trials import Trials
-from symrepl._trials.verdict import Tally
+from symrepl._trials.experiment import Experiment
+from symrepl._trials.ledger import Ledger, Tried
+from symrepl._trials.verdict import Tally, confirm
 
 MOST_FINDINGS = 3
 RUNS = 5
 TRIALS = 4
-_PHASE = "verifying"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Forking:
+    """How `--verify` runs its forks."""
+
     limits: Callable[[Sequence[Bundle]], Limits] = lambda bundles: Limits()
     """Given the bundles that are about to be forked."""
     jobs: int = 1
@@ -52,28 +54,20 @@ def verified(report: Insights, corpus: Corpus, forking: Forking) -> Insights:
         note = "Nothing was forked: that needs a finding with a hint, and failed runs that symrepl recorded itself."
         return replace(report, notes=(*report.notes, note))
     limits = forking.limits([bundle for anchors in samples.values() for bundle, _ in anchors])
-    findings, ledgers = list(report.findings), list[Trials]()
+    findings, experiments = list(report.findings), list[Experiment]()
     with Pool(forking.jobs, ray=forking.ray) as pool:
         for at, anchors in samples.items():
-            arms, problems = [], []
-            for bundle, hinted in anchors:
-                forks, both = Forks(bundle, pool, limits, for_verdict=True), (hinted, hinted.as_resample())
-                trials = Trials(forks, (_PHASE, hinted), forking.on_trial)
-                try:
-                    forks.require_failure()
-                    trials.run(_PHASE, both, TRIALS)
-                except SymreplError as error:
-                    problems.append(str(error))
-                    continue
-                ledgers.append(trials)
-                problems += filter(None, [trials.why_short()])
-                arms.append((trials.of(_PHASE, both[0]), trials.of(_PHASE, both[1])))
-            findings[at] = replace(findings[at], verification=_verdict(findings[at], arms, problems, len(samples)))
-    cost = sum((trials.cost for trials in ledgers), report.cost)
-    if not any(trials.why_short() for trials in ledgers):
-        for trials in ledgers:
-            trials.close()
-    return replace(report, findings=tuple(findings), cost=cost)
+            design = ("insights", [(bundle.header.id, hinted) for bundle, hinted in anchors], TRIALS)
+            budget = Budget(sum((limits.budget for _ in anchors), Cost()))
+            experiments.append(Experiment(Ledger.unfinished(design, limits), budget, pool.workers, forking.on_trial))
+            forks = [(Forks(bundle, pool, limits, for_verdict=True), hinted) for bundle, hinted in anchors]
+            findings[at] = replace(
+                findings[at], verification=_tested(findings[at], forks, experiments[-1], len(samples))
+            )
+    if not any(experiment.stopped_because for experiment in experiments):
+        for experiment in experiments:
+            experiment.close()
+    return replace(report, findings=tuple(findings), cost=sum((each.cost for each in experiments), report.cost))
 
 
 def _anchors(finding: Finding, sources: dict[str, str]) -> Iterator[tuple[Bundle, Intervention]]:
@@ -89,37 +83,40 @@ def _anchors(finding: Finding, sources: dict[str, str]) -> Iterator[tuple[Bundle
         yield from ((bundle, Intervention(step=anchor, hint=finding.hint)) for anchor in fitting)
 
 
-def _verdict(
-    finding: Finding, arms: Sequence[tuple[list[Trial], list[Trial]]], problems: Sequence[str], tests: int
+def _tested(
+    finding: Finding, anchors: Sequence[tuple[Forks, Intervention]], experiment: Experiment, tests: int
 ) -> Verification:
-    """`arms` holds each run's trials with the hint, and its resampled ones."""
-    rows = [(run, side == 0, trial) for run, both in enumerate(arms) for side in (0, 1) for trial in both[side]]
-    if not rows:
-        return Verification(verdict="undecided", reason=problems[0])
-    runs, has_hint, trials = zip(*rows, strict=True)
-    hinted = np.array(has_hint)
-    treated, control = (
-        Tally.of([(trial.bundle, trial.outcome == "passed") for both in arms for trial in both[side]])
-        for side in (0, 1)
-    )
-    strata = Strata(np.array(runs), np.array([trial.outcome == "passed" for trial in trials]))
+    pairs, problem = [], ""
+    for forks, hinted in anchors:
+        try:
+            forks.require_failure()
+            pairs.append((forks.arm(hinted), forks.arm(hinted.as_resample())))
+        except SymreplError as error:
+            problem = str(error)
+    try:
+        found = confirm(experiment, pairs, TRIALS) if pairs else None
+    except RefusedError as error:
+        found, problem = None, str(error)
+    if found is None:
+        return Verification(verdict="undecided", reason=problem)
+    treated, control, gain = found.treated, found.control, found.difference
     result = Verification(
         verdict="undecided",
         reason=f"{treated.passed}/{treated.trials} passed with the hint, {control.passed}/{control.trials} without",
-        runs=len(arms),
+        runs=len(pairs),
         treated=treated,
         control=control,
-        effect=strata.effect(hinted),
-        p=strata.p(hinted),
-        simulated=any(trial.simulated for trial in trials),
+        effect=Effect(gain.value, gain.interval),
+        p=gain.p,
+        simulated=found.simulated,
     )
-    if any(len(arm) < TRIALS for both in arms for arm in both):
+    if why := experiment.why_short():
         # No test on the way: a resumed one would get a second chance at the level.
-        return replace(result, p=None, reason=f"{result.reason}, and then {problems[-1]}.")
-    if strata.p(hinted) * tests <= LEVEL:
+        return replace(result, p=None, reason=f"{result.reason}, and then {why}.")
+    if gain.p * tests <= LEVEL:
         return replace(result, verdict="cause", reason=f"{result.reason}.")
     removed = _share(finding, control) - _share(finding, treated) >= 0.5
-    if removed and result.effect and finding.effect and result.effect.interval[1] < finding.effect.value:
+    if removed and finding.effect and gain.interval[1] < finding.effect.value:
         return replace(result, verdict="company", reason=f"{result.reason}: the pattern went, and the failure stayed.")
     why = "too few to tell" if removed else "and the hint is not shown to remove the pattern"
     return replace(result, reason=f"{result.reason}, {why}.")

@@ -147,7 +147,7 @@ def _findings(traces: Sequence[Trace]) -> tuple[str, ...]:
         f"{'Confirmed' if each.verdict == 'confirmed' else 'A lead'}: {each.title} (failed: {each.matching.failed} of "
         f"{each.matching.runs} such runs, {each.others.failed} of {each.others.runs} others)."
         for each in found
-        if each.verdict != "refuted"
+        if each.verdict != "refuted" and each.scout != "reasons"  # A check's reason may hold the answer.
     )[:_MAX_FINDINGS]
 
 
