@@ -411,3 +411,13 @@ def test_a_script_that_someone_else_recorded_is_shown_and_not_run(project, tmp_p
     assert "reproduced" in run("mine", "replay", "sent.symrepl")
     subprocess.run("git init -q && git add sent.symrepl", shell=True, check=True)
     assert "reproduced" in run("a colleague", "replay", "sent.symrepl")
+
+
+def test_a_program_that_looks_into_the_scratch_folder_is_not_led_out_of_it(project):
+    body = """
+        Path("report.txt").write_text(ask("hi"))
+        mirrors = Path(tempfile.mkdtemp()).parent.parent.glob("files")
+        return [os.listdir(each) + os.listdir(os.open(each, os.O_RDONLY)) for each in mirrors]
+    """
+    (trial,) = project.fork(project.record(plain(body, SETUP), env={"TMPDIR": str(project.folder)}), at=0)
+    assert trial.result == [[project.folder.parts[1]] * 2]

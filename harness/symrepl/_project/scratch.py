@@ -18,9 +18,14 @@ _NOT_COPIED = (".git", ".symrepl", ".mypy_cache", ".ruff_cache", ".pytest_cache"
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """An empty folder that only this user can read. It is removed afterwards or, after a kill, by `clear_abandoned`."""
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name, _locked(Path(name)):
-        (folder := Path(name).resolve() / "in-use").mkdir()  # Only now, so that whoever sees it finds the lock taken.
-        yield folder
+    # No TemporaryDirectory: its exit handler would run among the program's own, and so through the scratch layer.
+    top = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+    with _locked(top):
+        try:
+            (top / "in-use").mkdir()  # Only now, so that whoever sees it finds the lock taken.
+            yield top / "in-use"
+        finally:
+            _remove(top)
 
 
 def clear_abandoned() -> None:
@@ -28,7 +33,16 @@ def clear_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/in-use"):
         with contextlib.suppress(OSError), _locked(folder.parent) as is_free:
             if is_free and not folder.parent.is_symlink() and folder.parent.stat().st_uid == os.getuid():
-                shutil.rmtree(folder.parent, ignore_errors=True)
+                _remove(folder.parent)
+
+
+def _remove(top: Path) -> None:
+    for parent, folders, _ in os.walk(top):  # A run may have made a folder read-only.
+        for folder in (Path(parent, name) for name in folders):
+            with contextlib.suppress(OSError):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+    shutil.rmtree(top, ignore_errors=True)
 
 
 @contextlib.contextmanager

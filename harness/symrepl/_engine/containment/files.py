@@ -1,6 +1,7 @@
 """Python's file functions, led through the scratch layer under the paths that the program uses."""
 
 import contextlib
+import errno
 import functools
 import io
 import logging
@@ -15,7 +16,7 @@ from typing import Any, Self
 import wrapt
 
 from symrepl._engine.containment.containment import Containment, Reach, containment_here, hook_everywhere
-from symrepl._engine.containment.overlay import Overlay, path_of_descriptor
+from symrepl._engine.containment.overlay import Overlay, is_device, path_of_descriptor
 
 Real = Callable[..., Any]
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -85,9 +86,11 @@ def name_of(path: object) -> str:
     return os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
 
 
-def is_real(overlay: Overlay, reach: Reach, path: str, creates: bool = False) -> bool:
+def is_real(overlay: Overlay, reach: Reach, path: str, creates: bool = False, opens: bool = False) -> bool:
     """Whether this change is made to the real file. If so, its folder is ready and the run will see the change."""
     parent = os.path.dirname(path)
+    if reach == "scratch" and not opens and is_device(path):
+        raise PermissionError(errno.EPERM, "A replay changes no device", path)
     if reach == "scratch" or (reach == "either" and (overlay.visible(path), overlay.visible(parent)) != (path, parent)):
         return overlay.is_direct(path)
     if not (creates or os.path.lexists(path)):
@@ -140,12 +143,14 @@ def _os_open(
     reach = containment.writes() if flags & _WRITING else None
     with _errors_naming(path):
         with containment.working() as overlay:
-            place = overlay.resolve(name, dir_fd, follow=not flags & (os.O_EXCL | getattr(os, "O_NOFOLLOW", 0)))
+            place = meant = overlay.resolve(name, dir_fd, follow=not flags & (os.O_EXCL | getattr(os, "O_NOFOLLOW", 0)))
             if reach is None:
                 place = overlay.visible(place)
-            elif not is_real(overlay, reach, place, creates=bool(flags & os.O_CREAT)):
+            elif not is_real(overlay, reach, place, creates=bool(flags & os.O_CREAT), opens=True):
                 place = overlay.new(place) if flags & os.O_EXCL else overlay.writable(place, not flags & os.O_TRUNC)
-        return real(place, flags, mode)  # Without the lock: opening a pipe waits for another thread.
+        descriptor = real(place, flags, mode)  # Without the lock: opening a pipe waits for another thread.
+    (overlay.opened_as_copy.discard if place == meant else overlay.opened_as_copy.add)(descriptor)
+    return descriptor
 
 
 def _read(follows: bool, containment: Containment, real: Real, path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -325,7 +330,7 @@ def _wrap_native(writes: bool, functions: str, position: int, keyword: str, modu
             if reach is None:
                 place = overlay.visible(path)
             else:
-                place = path if is_real(overlay, reach, path, creates=True) else overlay.whole(path)
+                place = path if is_real(overlay, reach, path, creates=True, opens=True) else overlay.whole(path)
         if place == path:
             return real(*args, **kwargs)
         if len(args) > position:

@@ -33,6 +33,8 @@ class Overlay:
         self.lock = threading.RLock()
         self.root = ""
         """The private folder. Empty until the first change."""
+        self.opened_as_copy: set[int] = set()
+        """The descriptors that the program takes for those of real paths."""
         self._cleanup = contextlib.ExitStack()
         self._hidden: set[str] = set()
         """Real paths that were deleted or replaced, with all below them."""
@@ -53,14 +55,18 @@ class Overlay:
         return os.path.join(self.root, name)
 
     def resolve(self, name: str, dir_fd: int | None = None, follow: bool = True) -> str:
-        """The absolute path that a name leads to in this view, through its links."""
+        """The absolute path that a name leads to in this view, through its links.
+
+        A name inside the private folder stays there. Or whoever clears the temporary folder would be led to `/`.
+        """
         start = "" if os.path.isabs(name) else os.getcwd() if dir_fd is None else path_of_descriptor(dir_fd)
-        path, *parts = Path(self.as_named(os.path.join(start, name))).parts
+        start = start if dir_fd is not None and dir_fd not in self.opened_as_copy else self.as_named(start)
+        path, *parts = Path(start, name).parts
         left, links = deque(parts), 0
         while left:
             part = left.popleft()
             step = os.path.dirname(path) if part == ".." else os.path.join(path, part)
-            if (left or follow) and not _is_device(step) and os.path.islink(link := self.visible(step)):
+            if (left or follow) and not is_device(step) and os.path.islink(link := self.visible(step)):
                 if (links := links + 1) > _MAX_LINKS:
                     raise _error(errno.ELOOP, name)
                 step, *parts = Path(path, os.readlink(link)).parts
@@ -78,7 +84,7 @@ class Overlay:
 
     def is_direct(self, path: str) -> bool:
         """Whether it needs no copy: a device, or one of the run's own temporary files."""
-        return _is_device(path) or (bool(self.root) and path.startswith(self.root))
+        return is_device(path) or (bool(self.root) and path.startswith(self.root))
 
     def visible(self, path: str) -> str:
         """Where to read it."""
@@ -183,6 +189,8 @@ class Overlay:
         is_folder = stat.S_ISDIR(os.lstat(self.visible(source)).st_mode)
         if source == target:
             return
+        if is_device(source) or is_device(target):
+            raise _error(errno.EPERM, source)
         if target.startswith(source + os.sep):
             raise _error(errno.EINVAL, source)
         origin, place = self.whole(source), self.room_for(target)
@@ -219,7 +227,7 @@ def path_of_descriptor(descriptor: int) -> str:
     return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
-def _is_device(path: str) -> bool:
+def is_device(path: str) -> bool:
     return path.startswith(_DEVICES) and not path.startswith("/dev/shm/")
 
 
