@@ -84,6 +84,9 @@ def test_later_turns_within_one_run_are_quoted_in_the_customer_s_own_words(proje
     quotes = sorted(each.quote for each in found.evidence if each.by == "user")
     assert [quote.partition("? ")[2] for quote in quotes] == sorted(TWO_CORRECTIONS)
     assert found.operation == "UPDATE"
+    project.server.script = lambda request: '{"signs": []}'
+    (report,) = project.cli("context", ".symrepl", "--sources", "sources", "--model", "same", "--json").objects
+    assert (report["recommendations"], report["cost"]["calls"]) == ([], 2)
 
 
 def test_verify_reads_the_edited_page_in_a_copy(project):
@@ -105,6 +108,18 @@ def test_verify_reads_the_edited_page_in_a_copy(project):
     options = ("--verify", "--trials", "2", "--check", "policy:check", "--apply", "--json")
     (found,) = project.cli("context", ".symrepl", "--sources", "sources", *options).objects[0]["recommendations"]
     assert (found["grounds"], found["applied"], "14 days" in page.read_text()) == ("check", True, True)
+
+
+def test_a_check_that_failed_the_runs_backs_the_edit(project):
+    page = write_sources(project.folder / "sources") / "kb/returns.md"
+    project.server.script = lambda request: request.last.splitlines()[2]
+    talks = [(name, text) for name, reply in enumerate(TWO_CORRECTIONS) for text in ("Can I return tea?", reply)]
+    check = "check=lambda result, *given: '14 days' in result"
+    calls = f"*[main(text, str(name)) for name, text in {talks[:-1]!r}][:0], {talks[-1][1]!r}, '1'"
+    project.write(plain(ANSWER, SEARCH, record=check, parameters="message, conversation", arguments=calls))
+    project.run()
+    ran = project.cli("context", ".symrepl", "--sources", "sources", "--verify", "--trials", "2", "--apply")
+    assert (ran.returncode, "1 edit written" in ran.stdout, "14 days" in page.read_text()) == (0, True, True)
 
 
 def test_sources_that_verify_cannot_copy_are_refused_before_the_analyst_is_paid(project):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from support.planted import planted
+from support.programs import plain
 from symrepl import SymreplError
 from symrepl._analyst import Model
 from symrepl._engine.plan import Cost
@@ -91,6 +92,36 @@ def test_the_analysis_replays_and_a_spent_budget_is_told(project, report_of, odd
     assert len(project.server.requests) == 2
     assert any("--max-calls" in note for note in report.notes)
     assert project.replay(report.analysis).status == "reproduced"
+
+
+def test_a_command_s_proposal_on_tasks_that_never_pass_is_counted_as_a_lead(project, report_of):
+    corpus = planted(runs=60, repeats=3, brief=True)
+    for number, record in enumerate(corpus.records):
+        record["success"] = number // 3 % 2 == 0
+        record["messages"][0]["content"] += f" Send {number // 3}."
+    code = "def matches(trace):\n    return int(trace['lines'][0]['text'][-2]) % 2 == 1"
+    move = {
+        "code": "",
+        "predicate": json.dumps({"fact": "code", "code": code}),
+        "title": "Odd",
+        "hint": "",
+        "advice": "",
+    }
+    project.write(json.dumps(move), "move.json")
+    project.write("""if grep -q 'Give up to'; then echo '{"ideas": ["Odd."]}'; else cat move.json; fi""", "ask.sh")
+    report = report_of(corpus, model=Model.chosen(f"command:cd {project.folder} && sh ask.sh", 128_000))
+    (odd,) = [each for each in report.findings if each.scout == "analyst"]
+    assert (odd.verdict, odd.across_tasks, odd.matching.failed, odd.others.failed) == ("inconclusive", True, 30, 0)
+
+
+def test_the_runs_own_model_can_be_the_analyst(project):
+    body = "return ask(f'Order {number}')"
+    source = plain(body, record="check=lambda result, number: number % 2 == 0", parameters="number", arguments="0")
+    project.write(source + "    for number in range(1, 12):\n        main(number)\n")
+    project.run()
+    project.server.script = lambda request: '{"ideas": []}'
+    report = insights([".symrepl"], model=Model.chosen("same", 128_000))
+    assert (report.cost.calls, report.notes[-1]) == (2, "The analyst proposed nothing that could be tested.")
 
 
 def test_a_question_needs_a_model(project):

@@ -90,3 +90,6 @@ def test_the_command_prints_keeps_and_writes_its_report(project):
     report = json.loads(kept.read_text())
     assert report["traces"] == 60
     assert {"title", "verdict", "traces", "evidence", "steps", "hint", "predicate"} <= set(report["findings"][0])
+    project.write("My notes.", "notes.md")
+    assert project.cli("insights", "runs.jsonl", "--out", "notes.md").returncode == 2
+    assert (project.folder / "notes.md").read_text() == "My notes."

@@ -1,6 +1,7 @@
 """`symrepl insights`."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +52,8 @@ def insights(
         raise SymreplError("Name the runs: symrepl insights PATH…, such as .symrepl/bundles.")
     if out and (out.suffix not in (".md", ".json") or not out.parent.is_dir()):
         raise SymreplError(f"Cannot write {out}. Name a .md or .json file, in a folder that exists.")
+    if out and out.is_file() and not _is_a_report(out):
+        raise SymreplError(f"{out} exists, and is not a report of insights. Name another file, or delete it.")
     errors = Errors()
     with err.status("Looking for patterns") as status:
         progress = _Progress(status, limits)
@@ -72,7 +75,9 @@ def insights(
         return errors.status()
     kept = keep_report("insights", report)
     if out:
-        write_whole(out, text.as_markdown(report) if out.suffix == ".md" else json.dumps(jsonable(report)))
+        write_whole(
+            out, text.as_markdown(report) if out.suffix == ".md" else json.dumps(jsonable(report)), private=True
+        )
     if as_json:
         emit(report)
     else:
@@ -108,6 +113,11 @@ class _Progress:
         answered = ask_about_tools(bundles, self.limits)
         self.status.start()
         return answered
+
+
+def _is_a_report(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return re.match(rb'$|# Insights\r?\n|\{"traces": \d+, "passed"', opened.read(50)) is not None
 
 
 def _show(report: Insights) -> None:

@@ -163,7 +163,7 @@ def _decide(causes: Sequence[Cause], provenance: Provenance) -> Proposal:
         return Proposal(causes=causes, reason=first.settled, fact=missed)
     witnesses = _independent(cause for cause in causes if cause.new or not new)
     support = next((cause.support for cause in causes if cause.support), None)
-    support = support or (new and _tool_saying(new, causes, library))
+    support = support or (_tool_saying(new, causes, library) if new else None)
     proposal = Proposal(causes=causes, reason=_LONE, evidence=[support] if support else [])
     if passage and first.old and new and first.fault != "TOOL_PROMPT_ERROR" and not support:
         proposal, support = _against_sources(proposal, passage, first.old, new, library)
@@ -251,7 +251,7 @@ def _edit(first: Cause, witnesses: Sequence[Cause], provenance: Provenance) -> t
     library, passage, old, new = provenance.library, first.passage, first.old, first.new
     title = _title(witnesses)
     if passage is None:
-        fact = first.rewording or (new and f"{title}: {new.text}.")
+        fact = first.rewording or (f"{title}: {new.text}." if new else None)
         lack = "No source covers this" if fact else "No source covers this question, which the outline leaves open"
         return edits.new_page(title, fact or _UNWRITTEN, provenance.pages, library), fact, lack
     file = library.sources.files[passage.path]
@@ -263,7 +263,7 @@ def _edit(first: Cause, witnesses: Sequence[Cause], provenance: Provenance) -> t
         return edits.swapped(file, passage, old, new), fact, lack
     if first.rewording is not None and not _adds_to_prompt(first):
         return edits.rewritten(file, passage, first.rewording), first.rewording, "The sentence no longer holds"
-    fact = first.addition or first.rewording or (new and f"For reference, {title.lower()}: {new.text}.")
+    fact = first.addition or first.rewording or (f"For reference, {title.lower()}: {new.text}." if new else None)
     return add_sentence(file, passage.start, passage.end, fact) if fact else None, fact, "The file lacks this"
 
 

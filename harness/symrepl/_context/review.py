@@ -114,7 +114,7 @@ def _cause(conversation: Conversation, opinion: Opinion, provenance: Provenance)
     cause = Cause(complaint=complaint, fault=opinion.fault, turn=turn, new=value, rewording=opinion.wording or None)
     shown = passage is not None and provenance.was_shown(complaint, passage)
     if opinion.fault == "SYSTEM_PROMPT_GAP" and not (shown and (value or opinion.wording)):
-        gap = provenance.prompt_gap(complaint, passage and passage.text.lstrip("-*+ "))
+        gap = provenance.prompt_gap(complaint, passage.text.lstrip("-*+ ") if passage else None)
         return (
             replace(gap, support=written_in(passage)) if passage else replace(gap, new=value, rewording=cause.rewording)
         )

@@ -59,7 +59,7 @@ class _Run:
         self.bundle = read_bundle(Path(trace.source).resolve())
         self.anchor = max(min(step.index, last_anchor_of(self.bundle)), 0)
         ending = self.bundle.finish
-        self.by_check = bool(limits.check or (ending and ending.outcome == "failed" and not ending.error))
+        self.by_check = bool(limits.check or (ending and ending.outcome == "failed" and not trace.error))
         """A check that passed the faulty run cannot tell whether the fault is gone."""
 
     def arms(self, pools: Mapping[str, Pool]) -> Sequence[_Judged]:

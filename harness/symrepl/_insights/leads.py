@@ -75,7 +75,8 @@ def _reason_facts(matcher: Matcher) -> list[str]:
     corpus, templates = matcher.corpus, list[list[str]]()
     given = corpus.runs.drop_nulls("reason").select("reason", "task_id", "request", "id").rows()
     tasks = Counter(reason for reason, _ in {(reason, next(filter(None, keys))) for reason, *keys in given})
-    ordered = sorted(tasks, key=lambda reason: (-tasks[reason], reason))[:_MOST_REASONS]
+    worded = (reason for reason in tasks if any(map(str.isalpha, reason)))
+    ordered = sorted(worded, key=lambda reason: (-tasks[reason], reason))[:_MOST_REASONS]
     for words in (reason.split() for reason in ordered if tasks[reason] < _FEWEST_RUNS):
         for template in templates:
             blocks = SequenceMatcher(None, template, words).get_opcodes()
