@@ -62,5 +62,7 @@ def decode(data: bytes) -> Decoded | None:
 
     # The first encoding that fits: guessing from samples of the text misreads short UTF-8 files.
     encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    best = from_bytes(data, cp_isolation=encodings, preemptive_behaviour=False, steps=1, chunk_size=1).best()
+    best = from_bytes(
+        data, cp_isolation=encodings, preemptive_behaviour=False, steps=1, chunk_size=1, threshold=float("inf")
+    ).best()
     return None if best is None or "\0" in str(best) else Decoded(str(best), best.encoding, best.bom)

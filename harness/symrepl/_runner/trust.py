@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.settings import load_settings
 from symrepl._base.terminal import Terminal
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import Entry
@@ -88,12 +89,13 @@ def _mark(command: str) -> Path:
 
 
 def _was_written_here(bundle: Bundle) -> bool:
-    """In this folder, by this user, and as the run ended: no copy or archive can set that time."""
+    """Into this project's store, by this user, and as the run ended: no copy or archive can set that time."""
     status, header = bundle.path.stat(), bundle.header
     ended = header.started + (bundle.finish.time if bundle.finish else 0)
     is_users = os.name == "posix" and status.st_uid == os.getuid() and status.st_mode & 0o077 == 0
     is_untouched = status.st_ctime_ns == status.st_mtime_ns and abs(status.st_ctime - ended) < _WRITING_SECONDS
-    return is_users and is_untouched and header.setting.folder == str(Path.cwd())
+    is_stored = bundle.path.resolve().is_relative_to(load_settings().dir.resolve()) and header.id in bundle.path.name
+    return is_users and is_stored and is_untouched and header.setting.folder == str(Path.cwd())
 
 
 def _is_tracked(file: Path) -> bool:

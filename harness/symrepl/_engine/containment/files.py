@@ -128,8 +128,8 @@ def _append_for_real(overlay: Overlay, reference: Callable[[], Any]) -> None:
             file.flush()
             for handler in (each() for each in vars(logging)["_handlerList"]):
                 if isinstance(handler, logging.FileHandler) and handler.stream is file:
-                    handler.stream = None  # It opens the file again for its next record.
                     file.close()
+                    handler.stream = None  # It opens the file again for its next record.
                     return
             with open(path, "a+b") as again:
                 os.dup2(again.fileno(), file.fileno(), inheritable=False)
