@@ -23,7 +23,7 @@ SHOP = plain(
         log("paid " + city)
         return "paid"
     """,
-    record='check=lambda result: "Porto" in result',
+    record='check=lambda result, trace: "Porto" in result',
 )
 
 

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from support.site import LAUNCH
 from symrepl._fork.limits import Limits
 from symrepl._viewer.documents import open_documents
-from symrepl._viewer.experiments import Forker
+from symrepl._viewer.experiments import Experiments
 from symrepl._viewer.server import Server
 from symrepl._viewer.standalone import write_page
 
@@ -56,7 +56,7 @@ def _servers():
 def serve(_servers, project):
     def serve(*paths, **limits):
         documents = _servers.enter_context(open_documents(list(map(Path, paths)), lambda error: None))
-        server = _servers.enter_context(Server(documents, Forker(documents.catalog, Limits(**limits), 1)))
+        server = _servers.enter_context(Server(documents, Experiments(documents.catalog, Limits(**limits), 1)))
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         _servers.callback(server.shutdown)
         return server.url

@@ -17,6 +17,7 @@ def test_trials_arrive_one_by_one_within_the_budget_and_repeat_no_payment(page, 
     page.click("#row-0.step-row")
     shows(page, ".step h2", "Step 0")
     page.keyboard.press("f")
+    shows(page, ".fork", "About 5 model calls")
     shows(page, ".fork", "within 2 model calls")
     page.click("text=Run trials")
     shows(page, ".fork [role=alert]", "The hint is empty")
@@ -26,6 +27,9 @@ def test_trials_arrive_one_by_one_within_the_budget_and_repeat_no_payment(page, 
     shows(page, ".tally", "1 of 1 passed. Running trial 2 of 5")
     page.click("#row-1")
     page.click("#row-0")
+    page.reload()
+    shows(page, ".tally", "1 of 1 passed. Running trial 2 of 5")
+    expect(page.locator("textarea")).to_have_value("Think of the south.")
     gate.release()
     shows(page, ".tally", "The budget ended this")
     expect(page.locator(".trial-row .badge.good")).to_have_count(2)
@@ -45,8 +49,40 @@ def test_an_answer_is_judged_by_the_check_and_allowance_of_the_command(page, ser
     shows(page, ".step h2", "Step 0")
     page.click("text=Fork here")
     page.click(".fork button:text-is('Answer')")
+    page.click("text=Run trials")
+    shows(page, ".fork [role=alert]", "The answer is empty")
     page.fill("textarea", "Oslo")
     page.fill("[type=number]", "1")
     page.click("text=Run trials")
     shows(page, ".tally", "1 of 1 passed. Spent: 0 model calls")
     assert project.effects[1:] == ["paid Oslo"]
+
+
+def test_a_double_click_starts_one_fork_and_stop_starts_no_further_trial(page, serve, project):
+    bundle, asked, gate = project.record(SHOP), threading.Event(), threading.Event()
+    project.server.requests.clear()
+    project.server.script = lambda request: (asked.set(), gate.wait(60), "Porto")[-1]
+    page.goto(serve(bundle, allow=("pay",)) + "#/runs")
+    page.click("a.run-row")
+    page.click("#row-0.step-row")
+    shows(page, ".step h2", "Step 0")
+    page.click("text=Fork here")
+    page.click(".fork button:text-is('Resample')")
+    page.dblclick("text=Run trials")
+    shows(page, ".tally", "Running trial 1 of 5")
+    assert asked.wait(60)
+    page.click(".stop")
+    shows(page, ".tally", "Stopping")
+    gate.set()
+    shows(page, ".tally", "1 of 1 passed. Spent: 1 model call")
+    assert len(project.server.requests) == 1
+
+
+def test_a_repair_starts_from_the_page_and_ends_at_its_report(page, serve, project):
+    project.server.script = lambda request: "Oslo" if len(request.text) < 20 else "Porto"
+    page.goto(serve(project.record(SHOP), allow=("pay",)))
+    page.click(".tabs >> text=Repair")
+    shows(page, ".fork", "A trial takes up to about 1 model call")
+    page.click("text=Start repair")
+    page.click("text=The report")
+    shows(page, ".report .badge", "verified")

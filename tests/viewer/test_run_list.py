@@ -46,10 +46,12 @@ def test_runs_are_filtered_by_outcome_agent_symptom_and_tag_and_searched(page, s
 
 
 def test_the_tree_of_forks_leads_to_both_runs_from_their_first_difference(page, export):
-    page.goto(export(DEMO / "failure.symrepl", DEMO / "treated"))
+    page.goto(export(DEMO / "failure.symrepl"))
+    page.click(".tabs >> text=Compare")
+    shows(page, ".toolbar .status", f"{len(list(DEMO.glob('*/*.symrepl')))} runs")
     page.click(".tabs >> text=Forks")
-    shows(page, ".tree .card", "Hint at step 29 of 20 passed")
-    page.click(".trial.good")
+    expect(page.locator(".tree .trial")).to_have_count(len(list(DEMO.glob("*/*.symrepl"))))
+    page.locator(".tree .card", has_text="Call the tool `track_parcel`").locator(".trial.good").first.click()
     shows(page, ".first", "First difference at step 2.")
     expect(page.locator(".heads .badge")).to_have_text(["failed", "passed"])
     shows(page, ".pair", "Call the tool `track_parcel`")

@@ -12,7 +12,7 @@ def test_a_single_run_opens_at_its_suspect_with_the_text_in_sight(page, either):
     suspect = symrepl.diagnose(DEMO / "failure.symrepl", "rules").suspects[0]
     page.goto(either(DEMO / "failure.symrepl"))
     shows(page, ".step h2", f"Step {suspect.step}")
-    expect(page.locator(".output mark")).to_have_text(suspect.quote)
+    shows(page, ".notice.suspect", "track_parcel")
     expect(page.locator(".output")).to_be_in_viewport(ratio=1)
     shows(page, ".notice.suspect", re.compile(r"Path0→2→3"))
     expect(page.locator(".lane-label")).to_have_text(["clerk3.2 s · 592 tok", "writer860 ms · 61 tok"])
@@ -134,3 +134,13 @@ def test_a_trace_shows_itself_in_a_notebook_and_cannot_reach_its_page(page, tmp_
         page.frames[1].evaluate("() => { try { return parent.document.title } catch (e) { return e.name } }")
         == "SecurityError"
     )
+
+
+def test_a_fork_that_passed_opens_at_its_change_and_names_no_suspect(page, serve):
+    fork = next(run for run in symrepl.load_all(DEMO / "treated") if run.outcome == "passed")
+    page.goto(serve(fork.source))
+    shows(page, ".step h2", f"Step {fork.parent.at}")
+    expect(page.locator(".suspect")).to_have_count(0)
+    page.fill(".find input", fork.parent.hint[-30:])
+    page.press(".find input", "Enter")
+    expect(page.locator(".notice.accent mark")).to_have_count(1)

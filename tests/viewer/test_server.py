@@ -1,5 +1,8 @@
+import base64
+import gzip
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -40,9 +43,11 @@ def test_nothing_is_read_or_run_without_the_link_or_from_another_site(serve, pro
     ]
     assert [answer.status_code for answer in refused] == [403] * 8
     assert client.post(url + "fork", content=json.dumps(order)).status_code == 400
-    for change, problem in [({"allow": ["pay"]}, "allow"), ({"trials": 0}, "trials"), ({"at": 9}, "has no step 9")]:
+    for change, problem in [({"allow": ["pay"]}, "Allow"), ({"trials": 0}, "Trials"), ({"at": 9}, "has no step 9")]:
         assert problem in client.post(url + "fork", json=order | change).json()["error"]
     assert project.server.requests == []
+    refusal = client.post(url + "fork", json=order | {"at": 1, "hint": "Pay."}).json()["error"]
+    assert ("Use Answer" in refusal, "--" in refusal) == (True, False)
 
 
 def test_the_command_prints_a_link_on_loopback_and_stops_at_ctrl_c(client):
@@ -62,7 +67,11 @@ def test_the_command_prints_a_link_on_loopback_and_stops_at_ctrl_c(client):
 def test_out_writes_what_can_be_read_and_replaces_no_other_kind_of_file(project):
     (project.folder / "bad.symrepl").write_text("not a bundle")
     ran = project.cli("view", FAILURE, "bad.symrepl", "--out", "pages/run.html", "--json")
-    assert (ran.returncode, ran.objects[0]["runs"], "not a symrepl bundle" in ran.stderr) == (2, 1, True)
+    assert (ran.returncode, ran.objects[0]["runs"], "not a symrepl bundle" in ran.stderr) == (
+        2,
+        len(list(DEMO.rglob("*.symrepl"))),
+        True,
+    )
     written = Path("pages/run.html").read_bytes()
     for path, out, problem in [("absent.json", "pages/run.html", "no run"), (FAILURE, "bad.symrepl", "as run.html")]:
         with pytest.raises(SymreplError, match=problem):
@@ -121,3 +130,13 @@ def test_a_file_of_many_bundles_compares_those_of_one_task(project):
     with open_documents([], pytest.fail) as documents:
         write_page(documents, out := io.StringIO())
     assert out.getvalue().count('<data id="diff/') == 1
+
+
+def test_a_file_loses_the_secrets_that_its_recording_kept(project):
+    key = "sq0csp-" + "Pl4nted" * 6 + "x"
+    symrepl.record(lambda: symrepl.tool(effect="read")(lambda: f"use {key} there")())()
+    assert key in next(symrepl.load_all(".symrepl")).steps[0].text
+    write([], Path("page.html"), as_json=False)
+    packed = re.findall(r'<data id="[^"]+" value="([^"]+)"', Path("page.html").read_text())
+    shown = b"".join(gzip.decompress(base64.b64decode(each)) for each in packed).lower()
+    assert (b" there" in shown, b"pl4nted" in shown) == (True, False)

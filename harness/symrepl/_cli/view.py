@@ -18,7 +18,7 @@ from symrepl._cli.options import AnyRuns, AsJson, Jobs
 from symrepl._cli.output import counted, emit, err, say, short
 from symrepl._fork.limits import Limits
 from symrepl._viewer.documents import open_documents
-from symrepl._viewer.experiments import Forker
+from symrepl._viewer.experiments import Experiments
 from symrepl._viewer.server import Server
 from symrepl._viewer.standalone import MAX_IMAGE_BYTES, write_page
 
@@ -44,7 +44,7 @@ def write(paths: list[Path], out: Path, as_json: bool) -> int:
         raise SymreplError(f"--out names the page to write, such as run.html, and not {out}.")
     errors = Errors()
     with (
-        open_documents(paths, errors.report) as documents,
+        open_documents(paths, errors.report, for_sharing=True) as documents,
         replacing(out, private=True) as scratch,
         scratch.open("w", encoding="utf-8", newline="\n") as file,
         err.status("Writing the page"),
@@ -56,6 +56,8 @@ def write(paths: list[Path], out: Path, as_json: bool) -> int:
         return errors.status()
     reports = f" and {counted(written.reports, 'report')}" if written.reports else ""
     say(f"Wrote {short(out)} ({size / 1e6:.1f} MB): {counted(written.runs, 'run')}{reports}, with all their text.")
+    if written.pairs < written.runs * (written.runs - 1) // 2:
+        say("The page compares a run with its forks and a few runs of its task. Without --out, any two are compared.")
     if written.images_left_out:
         say(
             f"Left out {counted(written.images_left_out, 'image')}, the farthest from a suspect: a file holds "
@@ -71,7 +73,7 @@ def _serve(paths: list[Path], port: int, browse: bool, limits: Limits, workers: 
     errors = Errors()
     with (
         open_documents(paths, errors.report) as documents,
-        Server(documents, Forker(documents.catalog, limits, workers), port) as server,
+        Server(documents, Experiments(documents.catalog, limits, workers), port) as server,
         contextlib.suppress(KeyboardInterrupt),
     ):
         if as_json:

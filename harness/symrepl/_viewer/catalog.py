@@ -15,6 +15,7 @@ from symrepl._bundle.frames import SUFFIX, is_bundle
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.records import Header
 from symrepl._bundle.tracing import to_trace
+from symrepl._export.secrets import ThoroughSecrets, without_secrets
 from symrepl._formats import TRACE_SUFFIXES
 from symrepl._store.runs import files_in, traces_in
 from symrepl._trace import Parent, Trace
@@ -38,7 +39,10 @@ class Entry:
 
 
 class Catalog:
-    """`folders` may hold forks of the runs. `loaded` are runs that are in memory already."""
+    """`folders` may hold forks of the runs. `loaded` are runs that are in memory already.
+
+    `for_sharing`, bundles lose their secrets as in an export: an earlier release knew fewer of them.
+    """
 
     def __init__(
         self,
@@ -46,15 +50,18 @@ class Catalog:
         folders: Sequence[Path] = (),
         on_error: Callable[[SymreplError], None] = lambda error: None,
         loaded: Sequence[Trace] = (),
+        for_sharing: bool = False,
     ) -> None:
         self.screenshots = Screenshots()
         self.problems: dict[str, None] = {}
-        self._paths, self._on_error = paths, on_error
+        self._paths, self._on_error, self._for_sharing = paths, on_error, for_sharing
         self._folders = [*folders, *(path if path.is_dir() else path.parent for path in paths)]
         self._lock = threading.RLock()
         self._read = functools.lru_cache(_FILES_IN_MEMORY)(self._read_file)
         self._entries: dict[str, Entry] = {}
         self._bundles: dict[Path, Entry] = {}
+        self._in_file: dict[Path, tuple[int, list[str | SymreplError]]] = {}
+        self._reported: set[str] = set()
         self._loaded = {self._enter(trace.id, Path(trace.source), False).key: trace for trace in loaded}
         self.rescan()
 
@@ -64,6 +71,12 @@ class Catalog:
             self._given = {key: self._entries[key] for key in self._loaded}
             self._listed = list(self._given.values())
             self._unseen = self._discover()
+            self.problems = {}
+
+    def files(self) -> Iterator[Path]:
+        """All from which a run or a fork may come."""
+        found = files_in(self._paths, (SUFFIX, *TRACE_SUFFIXES))
+        return itertools.chain((file for file in found if isinstance(file, Path)), self._places_of_forks())
 
     def given(self, start: int = 0) -> Iterator[Entry]:
         """The runs of the paths; in a folder, the newest bundle first."""
@@ -129,17 +142,23 @@ class Catalog:
         return to_trace(read_bundle(entry.file, lambda frames: sieve(itertools.islice(frames, _OPENING_FRAMES))))
 
     def complain(self, error: SymreplError) -> None:
-        if str(error) not in self.problems:
-            self.problems[str(error)] = None
+        self.problems[str(error)] = None
+        if str(error) not in self._reported:
+            self._reported.add(str(error))
             self._on_error(error)
 
     def _discover(self) -> Iterator[Entry]:
         for file in self._files(self._paths):
             if _is_bundle(file):
                 yield from filter(None, [self.add(file)])
-            else:
-                traces = self._read(file, False, stamp(file)).values()
-                yield from [self._enter(trace.id, file, False) for trace in traces]
+                continue
+            if self._in_file.get(file, [None])[0] != stamp(file):
+                self._read(file, False, stamp(file))
+            for found in self._in_file[file][1]:
+                if isinstance(found, SymreplError):
+                    self.complain(found)
+                else:
+                    yield self._enter(found, file, False)
 
     def _files(self, paths: Iterable[Path]) -> Iterator[Path]:
         for path in paths:
@@ -152,9 +171,14 @@ class Catalog:
             yield from sorted(files, key=lambda file: -stamp(file) if file.suffix == SUFFIX else 0)
 
     def _forks(self) -> Iterator[Entry]:
-        for folder in dict.fromkeys(self._folders):
-            files = sorted((folder / FORKS_FOLDER).glob(f"*{SUFFIX}"))
-            yield from filter(None, map(self.add, files))
+        for file in self._places_of_forks():
+            # What else lies beside a run is none of its business, also where it is damaged.
+            if file in self._bundles or file.parent.name == FORKS_FOLDER or _id_of(file):
+                yield from (entry for entry in [self.add(file)] if entry and entry.parent)
+
+    def _places_of_forks(self) -> Iterator[Path]:
+        """`forks`, and any other folder into which they were sorted."""
+        return (file for folder in dict.fromkeys(self._folders) for file in sorted(folder.glob(f"*/*{SUFFIX}")))
 
     def _with_ancestors(self, entries: list[Entry]) -> list[Entry]:
         seen = {entry.id for entry in entries}
@@ -175,15 +199,12 @@ class Catalog:
 
     def _read_file(self, file: Path, as_bundle: bool, modified: int) -> dict[str, Trace]:
         if as_bundle:
-            trace = to_trace(read_bundle(file, self.screenshots.sieve))
+            bundle = read_bundle(file, self.screenshots.sieve)
+            trace = to_trace(without_secrets(bundle, ThoroughSecrets()) if self._for_sharing else bundle)
             return {trace.id: trace}
-        traces = {}
-        for found in traces_in([file]):
-            if isinstance(found, SymreplError):
-                self.complain(found)
-            else:
-                traces[found.id] = found
-        return traces
+        found = list(traces_in([file]))
+        self._in_file[file] = modified, [each.id if isinstance(each, Trace) else each for each in found]
+        return {each.id: each for each in found if isinstance(each, Trace)}
 
     def _enter(self, run_id: str, file: Path, as_bundle: bool, parent: Parent | None = None) -> Entry:
         """Two logs may each have a run "1", whereas two bundles with one id are copies."""

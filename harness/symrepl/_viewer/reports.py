@@ -34,7 +34,7 @@ class Report:
 
     @functools.cached_property
     def key(self) -> str:
-        return f"{self.kind}-{hashlib.sha256(json.dumps(self.body).encode()).hexdigest()[:10]}"
+        return key_of(self.kind, self.body)
 
     @property
     def files(self) -> list[Path]:
@@ -51,11 +51,13 @@ class Reports:
     show_all: bool = False
     """Also those that concern none of the runs."""
 
+    def kept(self) -> set[Path]:
+        return {file.resolve() for folder in self.folders for file in folder.glob("*.json")}
+
     def about(self, catalog: Catalog) -> list[Json]:
         """Newest first, each with `runs`: the key of each run here that it names, by that name."""
-        kept = {file.resolve() for folder in self.folders for file in folder.glob("*.json")}
         reports = list(self.named)
-        for file in sorted(kept, key=stamp, reverse=True)[:_MAX_KEPT]:
+        for file in sorted(self.kept(), key=stamp, reverse=True)[:_MAX_KEPT]:
             try:
                 reports += reports_in(file)
             except SymreplError as error:
@@ -69,6 +71,10 @@ class Reports:
                 facts = {"key": report.key, "kind": report.kind, "saved": stamp(report.file) / 1e9}
                 shown.setdefault(report.key, facts | {"body": jsonable(report.body), "runs": runs})
         return list(shown.values())
+
+
+def key_of(kind: str, body: Json) -> str:
+    return f"{kind}-{hashlib.sha256(json.dumps(body).encode()).hexdigest()[:10]}"
 
 
 def _runs_named(report: Report, keys: dict[str, str], catalog: Catalog, add_missing: bool) -> dict[str, str]:

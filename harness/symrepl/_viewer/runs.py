@@ -2,11 +2,14 @@
 
 import functools
 import json
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from symrepl._diagnose import rules
+from symrepl._diagnose.contrast import Argument, Contrast, Difference, task_of
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
+from symrepl._fork.arms import digest_of
 from symrepl._store.reports import jsonable
 from symrepl._trace import History, Json, Message, Step, Trace, as_text
 from symrepl._trace.graph import Graph, dependencies
@@ -16,6 +19,7 @@ STEPS_A_PAGE = 50
 _MAX_TEXT = 200_000
 _ROW_TEXT = 300
 _ONE_LINE = 100
+_WORD = re.compile(r"""[^\s"'`,;:(){}[\]<>\\]+""")
 _FACTS = ("id", "source", "format", "outcome", "reason", "task_id", "tags", "started", "parent", "entry", "commit")
 
 
@@ -40,13 +44,25 @@ class RunView:
     def _graph(self) -> Graph:
         return dependencies(self.trace)
 
+    @property
+    def tools(self) -> list[str]:
+        """Those that were called."""
+        asked = (call.name for step in self.trace.steps if step.reply for call in step.reply.tool_calls)
+        return list(dict.fromkeys([*asked, *(step.name for step in self.trace.steps if step.kind == "tool")]))
+
     def row(self) -> Json:
         trace = self.trace
         return {
             "key": self.key,
             **{name: jsonable(getattr(trace, name)) for name in ("id", "outcome", "tags", "started", "parent")},
             "task": trace.task[:_ROW_TEXT],
+            "task_id": trace.task_id,
+            "task_key": task_key(trace),
             "result": self._ending()[:_ROW_TEXT],
+            "reason": trace.reason and trace.reason[:_ROW_TEXT],
+            "tools": self.tools,
+            "models": list(dict.fromkeys(step.name for step in trace.steps if step.kind == "model" and step.name)),
+            "words": " ".join(set(_WORD.findall(self._screenshots.marked("\n".join(self._texts())).lower()))),
             "steps": len(trace.steps),
             "tokens": sum(map(_tokens, trace.steps)),
             "seconds": max((step.ended or 0 for step in trace.steps), default=0),
@@ -54,11 +70,11 @@ class RunView:
             "symptoms": Counter(symptom.category for symptom in self._symptoms),
         }
 
-    def outline(self) -> Json:
+    def outline(self, contrast: Contrast) -> Json:
         """A few numbers for each step, by column: all that is needed to draw the lanes."""
         trace, steps = self.trace, self.trace.steps
         lanes = {agent: lane for lane, agent in enumerate(dict.fromkeys(step.agent for step in steps))}
-        suspects = rules.suspects(trace, self._symptoms) if steps and not self._partial else ()
+        suspects = rules.suspects(trace, self._symptoms, contrast) if steps and not self._partial else ()
         return {
             "key": self.key,
             "partial": self._partial,
@@ -81,6 +97,18 @@ class RunView:
 
     def page(self, number: int) -> list[Json]:
         return [self._step(step) for step in self.trace.steps[number * STEPS_A_PAGE : (number + 1) * STEPS_A_PAGE]]
+
+    def _texts(self) -> Iterator[str]:
+        """All that a search of the list finds. System prompts stay out: every run of a program would match."""
+        trace = self.trace
+        about = (trace.id, trace.task_id, trace.task, trace.outcome, trace.reason, self._ending(), *trace.tags)
+        yield from filter(None, about)
+        for step in trace.steps:
+            yield from filter(None, (step.agent, step.name, step.hint, step.error))
+            if not (step.reply and step.reply.role == "system"):
+                yield from map(as_text, (step.arguments, step.output))
+                said = (*step.new_messages, *filter(None, [step.reply]))
+                yield from (f"{each.text} {each.thinking}" for each in said if each.role != "system")
 
     def _upstream(self, step: int) -> tuple[int, ...]:
         """From the earliest step whose output reached this one."""
@@ -145,6 +173,22 @@ class RunView:
             return text
         rest = len(text) - _MAX_TEXT
         return f"{text[:_MAX_TEXT]}\n… and {rest:,} more characters, which `symrepl show --step` prints."
+
+
+def task_key(trace: Trace) -> str:
+    """The same for the runs that a contrast takes to be of one task."""
+    return digest_of(task_of(trace) or (trace.source, trace.id))
+
+
+def differences(contrast: Contrast) -> dict[str, Json]:
+    def sides(argument: Argument) -> Json:
+        return {"name": argument.name, "here": _indented(argument.here), "passing": _indented(argument.passing)}
+
+    def shown(each: Difference) -> Json:
+        arguments = each.arguments if each.kind == "changed" else ()
+        return {"step": each.step, "text": str(each), "arguments": [*map(sides, arguments)]}
+
+    return {"differences": [*map(shown, contrast.differences)]}
 
 
 def _is_tool(step: Step) -> bool:

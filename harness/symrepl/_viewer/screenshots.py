@@ -7,6 +7,8 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 
+from symrepl._base.errors import SymreplError
+
 _KINDS = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif", "UklGR": "webp"}
 _BASE64 = rf"(?:{'|'.join(_KINDS)})[A-Za-z0-9+/]{{32,}}+={{0,2}}"
 _IN_JSON = re.compile(rf'([",])({_BASE64})(?=")'.encode())
@@ -38,6 +40,8 @@ class Screenshots:
         return [name for name in dict.fromkeys(_MARK.findall(text)) if name in self._places]
 
     def url(self, name: str) -> str:
+        if name not in self._places:
+            raise SymreplError(f"The viewer has no image called {name}.")
         with self._lock:
             start, size = self._places[name]
             self._file.seek(start)

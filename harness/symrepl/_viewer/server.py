@@ -4,13 +4,14 @@ import contextlib
 import json
 import secrets
 import socketserver
+from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
 from symrepl._base.errors import SymreplError
 from symrepl._trace import Json
 from symrepl._viewer.documents import Documents
-from symrepl._viewer.experiments import Forker
+from symrepl._viewer.experiments import Experiments, in_the_forms_words
 from symrepl._viewer.page import page
 
 _MAX_REQUEST_BYTES = 4 * 2**20
@@ -28,8 +29,9 @@ class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     request_queue_size = 64
 
-    def __init__(self, documents: Documents, forker: Forker, port: int = 0) -> None:
-        self.documents, self.forker = documents, forker
+    def __init__(self, documents: Documents, experiments: Experiments, port: int = 0) -> None:
+        self.documents, self.experiments = documents, experiments
+        self.last_progress: Json = None
         self.token = secrets.token_urlsafe(24)
         try:
             super().__init__(("127.0.0.1", port), _Handler)
@@ -45,7 +47,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Server
 
     def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # The page was closed, or stopped its fork.
+        with contextlib.suppress(ConnectionError):  # The page was closed.
             super().handle()
 
     def do_GET(self) -> None:
@@ -55,30 +57,40 @@ class _Handler(BaseHTTPRequestHandler):
             self._begin(HTTPStatus.OK, "text/html")
             self.wfile.write(page(served=True).encode())
             return
-        try:
-            answer = {"document": self.server.forker.terms() if name == "terms" else self.server.documents.get(name)}
-        except (SymreplError, OSError) as error:
-            answer = {"error": str(error)}
-        self._begin(HTTPStatus.OK, "application/json")
-        self._send(answer)
+        self._answer(lambda: self._document(name))
 
     def do_POST(self) -> None:
         if (name := self._admitted()) is None:
             return
-        length = self.headers.get("Content-Length", "")
-        if name != "fork" or self.headers.get_content_type() != "application/json":
-            self._refuse(HTTPStatus.BAD_REQUEST, "The only action is `fork`, and it takes JSON.")
+        length, experiments = self.headers.get("Content-Length", ""), self.server.experiments
+        action = {"fork": experiments.fork, "repair": experiments.repair, "stop": experiments.stop}.get(name)
+        if action is None or self.headers.get_content_type() != "application/json":
+            self._refuse(HTTPStatus.BAD_REQUEST, "The actions are `fork`, `repair` and `stop`, and they take JSON.")
         elif not length.isdecimal() or int(length) > _MAX_REQUEST_BYTES:
             self._refuse(HTTPStatus.BAD_REQUEST, "A request must give its length, which is at most 4 MiB.")
         else:
-            self._fork(self.rfile.read(int(length)))
+            self._answer(lambda: action(self.rfile.read(int(length))))
 
-    def _fork(self, request: bytes) -> None:
-        self._begin(HTTPStatus.OK, "application/x-ndjson")
+    def _document(self, name: str) -> Json:
+        documents, experiments = self.server.documents, self.server.experiments
+        match name.split("/"):
+            case ["start" | "pulse"]:
+                # The trials first, so that the version covers all that an ended experiment wrote.
+                progress = experiments.progress()
+                version = documents.version(at_once=name == "start" or progress != self.server.last_progress)
+                self.server.last_progress = progress
+                return {"version": version, "experiments": progress, **(documents.start() if name == "start" else {})}
+            case ["terms", key, at] if at.isdecimal():
+                return experiments.terms(key, int(at))
+        return documents.get(name)
+
+    def _answer(self, make: Callable[[], Json]) -> None:
         try:
-            self.server.forker.fork(request, self._send)
+            answer = {"document": make()}
         except (SymreplError, OSError) as error:
-            self._send({"error": str(error)})
+            answer = {"error": in_the_forms_words(error)}
+        self._begin(HTTPStatus.OK, "application/json")
+        self.wfile.write(json.dumps(answer, separators=(",", ":")).encode())
 
     def log_message(self, format: str, *args: object) -> None:
         """A request's path holds the token."""
@@ -107,6 +119,3 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Type": f"{content_type}; charset=utf-8", **_HEADERS}.items():
             self.send_header(name, value)
         self.end_headers()
-
-    def _send(self, line: Json) -> None:
-        self.wfile.write(json.dumps(line, separators=(",", ":")).encode() + b"\n")

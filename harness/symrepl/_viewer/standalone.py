@@ -12,7 +12,7 @@ from typing import TextIO
 from symrepl._base.errors import SymreplError
 from symrepl._trace import Json
 from symrepl._viewer.catalog import Entry
-from symrepl._viewer.documents import Documents
+from symrepl._viewer.documents import Documents, unlisted
 from symrepl._viewer.page import page
 from symrepl._viewer.runs import STEPS_A_PAGE
 
@@ -26,6 +26,8 @@ class Written:
     runs: int
     reports: int
     images_left_out: int
+    pairs: int
+    """Of runs that the file can compare."""
 
 
 def write_page(documents: Documents, out: TextIO, max_image_bytes: int = MAX_IMAGE_BYTES) -> Written:
@@ -35,17 +37,19 @@ def write_page(documents: Documents, out: TextIO, max_image_bytes: int = MAX_IMA
     _embed(out, "start", documents.start())
     reports = documents.reports.about(catalog)
     cited = (catalog.find(key) for report in reports for key in report["runs"].values())
-    tasks: dict[Entry, str | None] = {}  # Of each run that can be read.
+    tasks, contrasted = dict[Entry, str](), list[tuple[str, str]]()
     for entry in dict.fromkeys([*catalog.family(), *cited]):
-        if documents.row(entry) is not None:
-            tasks[entry] = documents.view(entry.key).trace.task_id
-            _embed_run(documents, entry, out, images)
+        if (row := documents.row(entry)) is not None:
+            tasks[entry] = row["task_key"]
+            if contrast := _embed_run(documents, entry, out, images).get("contrast"):
+                contrasted.append((entry.key, contrast["beside"]))
     if not tasks and not reports:
         raise SymreplError("There is no run to show.")
-    rows = list(filter(None, map(documents.row, catalog.given())))
+    given = set(catalog.given())
+    rows = [row if entry in given else unlisted(row) for entry in tasks if (row := documents.row(entry))]
     _embed(out, "runs/0", {"rows": rows, "next": None, "problems": list(catalog.problems)})
     _embed(out, "reports", reports)
-    _embed_relations(documents, tasks, out)
+    pairs = _embed_relations(documents, tasks, contrasted, out)
     room, left_out = max_image_bytes, 0
     for name in sorted(images, key=images.__getitem__):
         url = catalog.screenshots.url(name)
@@ -54,13 +58,13 @@ def write_page(documents: Documents, out: TextIO, max_image_bytes: int = MAX_IMA
             out.write(f'<data id="image/{name}" value="{url}"></data>\n')
         else:
             left_out += 1
-    return Written(len(tasks), len(reports), left_out)
+    return Written(len(tasks), len(reports), left_out, pairs)
 
 
-def _embed_run(documents: Documents, entry: Entry, out: TextIO, images: dict[str, int]) -> None:
-    """Adds to `images` each one's distance from its run's suspect: the nearest are kept."""
+def _embed_run(documents: Documents, entry: Entry, out: TextIO, images: dict[str, int]) -> Json:
+    """Returns its outline. Adds to `images` each one's distance from its run's suspect: the nearest are kept."""
     view = documents.view(entry.key)
-    _embed(out, f"run/{entry.key}", outline := view.outline())
+    _embed(out, f"run/{entry.key}", outline := documents.outline(entry.key))
     suspect = outline["suspects"][0]["step"] if outline["suspects"] else 0
     pages = range(-(-len(view.trace.steps) // STEPS_A_PAGE))
     for number in sorted(pages, key=lambda number: abs(number - suspect // STEPS_A_PAGE)):
@@ -69,9 +73,12 @@ def _embed_run(documents: Documents, entry: Entry, out: TextIO, images: dict[str
             distance = abs(step["index"] - suspect)
             for message in [step["said"], *step.get("messages", ())]:
                 images.update({name: min(distance, images.get(name, distance)) for name in message.get("images", ())})
+    return outline
 
 
-def _embed_relations(documents: Documents, tasks: Mapping[Entry, str | None], out: TextIO) -> None:
+def _embed_relations(
+    documents: Documents, tasks: Mapping[Entry, str], contrasted: list[tuple[str, str]], out: TextIO
+) -> int:
     bundles = [entry for entry in tasks if entry.is_bundle]
     ids, parents = {entry.id for entry in bundles}, {entry.parent.id for entry in bundles if entry.parent}
     roots = {}
@@ -79,21 +86,22 @@ def _embed_relations(documents: Documents, tasks: Mapping[Entry, str | None], ou
         if entry.id in parents and not (entry.parent and entry.parent.id in ids):
             _embed(out, f"forks/{entry.key}", tree := documents.tree(entry, bundles))
             roots.update({row["key"]: entry.key for row in tree})
-    pairs = list(dict.fromkeys(_pairs(tasks)))
+    pairs = list(dict.fromkeys([*contrasted, *_pairs(tasks)]))
     _embed(out, "relations", {"roots": roots, "pairs": pairs})
     for a, b in pairs:
         _embed(out, f"diff/{a}/{b}", documents.diff(a, b))
+    return len(set(map(frozenset, pairs)))
 
 
-def _pairs(tasks: Mapping[Entry, str | None]) -> Iterator[tuple[str, str]]:
+def _pairs(tasks: Mapping[Entry, str]) -> Iterator[tuple[str, str]]:
     keys = {entry.id: entry.key for entry in tasks}
     yield from ((keys[entry.parent.id], entry.key) for entry in tasks if entry.parent and entry.parent.id in keys)
     roots = [entry for entry in tasks if not (entry.parent and entry.parent.id in keys)]
-    groups = defaultdict[str | None, list[str]](list)
+    groups = defaultdict[str, list[str]](list)
     for entry in roots:
         groups[tasks[entry] if len(roots) > _ALL_PAIRS else ""].append(entry.key)
-    for task, group in groups.items():
-        if task is not None and len(group) <= _ALL_PAIRS:
+    for group in groups.values():
+        if len(group) <= _ALL_PAIRS:
             yield from itertools.combinations(group, 2)
 
 

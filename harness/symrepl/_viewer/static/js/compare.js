@@ -9,7 +9,7 @@ import { link } from "./route.js";
 import { runFrame } from "./run-frame.js";
 import { runList } from "./run-list.js";
 import { markedWords } from "./text-diff.js";
-import { agentTag, badge, diffLink, empty } from "./widgets.js";
+import { agentTag, badge, diffLink, empty, sentence } from "./widgets.js";
 
 const PAIRS_AT_ONCE = 30;
 const COMPARED = {
@@ -37,7 +37,7 @@ export async function compareView(key, query) {
   const links = new Map(pairs.map(([a, b]) => [a === key ? b : a, diffLink(a, b)]));
   const why = h(
     "p.notice",
-    "This file can compare a run with its forks, and with runs of its task. `symrepl view`, without --out, compares any two.",
+    "This file can compare a run with its forks and its parent, and with a few runs of its task. `symrepl view`, without --out, compares any two.",
   );
   return runFrame(
     run,
@@ -47,6 +47,25 @@ export async function compareView(key, query) {
       target: (row) => links.get(row.key),
     }),
   );
+}
+
+/** A failure beside the passing run that is most like it, below the calls in which it differs from all that passed. */
+export async function contrastView(key) {
+  const run = await load(`run/${key}`);
+  if (!run.contrast) throw new Error("No run of this task that passed is here.");
+  const { beside, differences } = run.contrast;
+  const view = await diffView(key, beside);
+  const none = h("p.notice", "Its calls do not set it apart from the passing runs of its task.");
+  view.firstChild.after(h(".contrast", differences.length ? differences.map((each) => difference(run, each)) : none));
+  return view;
+}
+
+function difference(run, { step, text, arguments: given }) {
+  const rows = given.map(({ name, here, passing }) => {
+    const sides = markedWords(here, passing).map((side) => h(".side", h("b", name), h(".prose.code", side)));
+    return h(".sides", sides);
+  });
+  return h(".notice.suspect", h("a", { href: link(["run", run.key], { step }) }, `Step ${step}`), sentence(text), rows);
 }
 
 export async function diffView(...keys) {

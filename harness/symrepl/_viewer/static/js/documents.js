@@ -14,6 +14,7 @@ export function load(name) {
   return answer;
 }
 
+export const forget = () => remembered.clear();
 export const reload = (name) => (served ? fetched(name) : embedded(name));
 
 export async function loadStep(run, index) {
@@ -27,8 +28,8 @@ export async function loadForks(key) {
 }
 
 export async function request(name, options) {
-  const response = await fetch(name, options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("The viewer has stopped. Run `symrepl view` again.");
+  const response = await fetch(name, options).catch(() => {
+    throw new Error("The viewer has stopped, so this page is no longer kept up. Run `symrepl view` again.");
   });
   if (!response.ok) throw new Error(await response.text());
   return response;

@@ -1,70 +1,100 @@
-// Forking at a step, and watching the trials arrive.
-import { fill, h, later } from "./dom.js";
-import { load, request, served } from "./documents.js";
-import { counted, oneLine, spent } from "./format.js";
-import { link } from "./route.js";
-import { badge, choice, diffLink, meta } from "./widgets.js";
+// The forms that fork at a step and that repair a run, each with what it would cost.
+import { fill, h } from "./dom.js";
+import { load, served } from "./documents.js";
+import { experimentForm, termsLine } from "./experiments.js";
+import { spent } from "./format.js";
+import { pulse, whenFilesChange } from "./pulse.js";
+import { runFrame } from "./run-frame.js";
+import { choice } from "./widgets.js";
 
 const CHANGES = {
   hint: ["Hint", "Guidance for the model at this step."],
   output: ["Answer", "What this step gives in place of its own answer."],
   resample: ["Resample", ""],
 };
-// By run and step, so that a draft and its trials outlive a look at another step.
+// By run and step, so that a draft outlives a look at another step.
 const forkForms = new Map();
 
 export function forkForm(run, step) {
   const place = `${run.key} ${step.index}`;
-  const button = h("button.action", { onclick: open }, "Fork here");
-  const element = h("div", forkForms.get(place));
+  const isOwn = (experiment) => experiment.run === run.key && experiment.at === step.index;
+  const element = h("div");
+  function show() {
+    const option = step.kind === "model" ? "--hint" : "--output";
+    if (!served) return fill(element, commandFor("fork", run, ` --at ${step.index} ${option} TEXT --trials 5`));
+    if (!forkForms.has(place)) forkForms.set(place, liveFork(run, step, isOwn));
+    return fill(element, forkForms.get(place).watch());
+  }
   function open() {
-    if (!forkForms.has(place)) forkForms.set(place, served ? liveFork(run, step) : forkCommand(run, step));
-    fill(element, forkForms.get(place)).scrollIntoView({ block: "nearest" });
+    show().scrollIntoView({ block: "nearest" });
     element.querySelector("textarea:not([hidden])")?.focus();
   }
-  return { button, element, open };
+  if (forkForms.has(place) || pulse.experiments.some(isOwn)) show();
+  return { button: h("button.action", { onclick: open }, "Fork here"), element, open };
 }
 
-function forkCommand(run, step) {
+export async function repairView(key) {
+  const run = await load(`run/${key}`);
+  whenFilesChange(() => {});
+  const about = h("p", "Looks for a change that mends this run, and proves it against resampling on fresh trials.");
+  return runFrame(
+    run,
+    "repair",
+    h(".pane", h(".page", about, served ? liveRepair(run) : commandFor("repair", run, ""))),
+  );
+}
+
+function commandFor(name, run, options) {
   const quoted = /^[\w./-]+$/.test(run.source) ? run.source : `'${run.source.replaceAll("'", "'\\''")}'`;
-  const command = `symrepl fork ${quoted} --at ${step.index} ${step.kind === "model" ? "--hint" : "--output"} TEXT --trials 5`;
-  return h(".fork", h("p", "This page cannot run the program. From the program's folder:"), h(".prose.code", command));
+  const command = h(".prose.code", `symrepl ${name} ${quoted}${options}`);
+  return h(".fork", h("p", "This page cannot run the program. From the program's folder:"), command);
 }
 
-function liveFork(run, step) {
+function liveRepair(run) {
+  const [start, terms] = [h("button.action.primary", "Start repair"), h("div")];
+  const isOwn = (experiment) => experiment.run === run.key && experiment.at === null;
+  showTerms(terms, `${run.key}/0`, (each) => `A trial takes up to about ${spent(each)}`);
+  const fields = () => ({ run: run.key });
+  return experimentForm({ label: "Repair", action: "repair", fields, isOwn, start }, h(".go", start, terms)).watch();
+}
+
+function liveFork(run, step, isOwn) {
   const kinds = Object.keys(CHANGES).filter((kind) => kind !== "hint" || step.kind === "model");
-  let [kind] = kinds;
-  const text = h("textarea", { rows: 3, "aria-label": "Hint or answer", placeholder: CHANGES[kind][1] });
-  const trials = h("input", { type: "number", min: 1, max: 100, value: 5, required: true });
-  const start = h("button.action.primary", "Run trials");
-  const stop = h("button.action", { type: "button", hidden: true, onclick: () => stopper.abort() }, "Stop");
-  const results = h("div");
-  let stopper = null;
+  const earlier = pulse.experiments.findLast(isOwn);
+  let kind = earlier ? (kinds.find((each) => earlier[each] != null) ?? "resample") : kinds[0];
+  const text = h("textarea", { rows: 3, "aria-label": "Hint or answer" }, earlier?.[kind]);
+  const trials = h("input", {
+    type: "number",
+    min: 1,
+    max: 100,
+    value: earlier?.wanted ?? 5,
+    required: true,
+    oninput: estimate,
+  });
+  const [start, terms] = [h("button.action.primary", "Run trials"), h("div")];
 
   function choose(chosen) {
     kind = chosen;
     Object.assign(text, { hidden: kind === "resample", placeholder: CHANGES[kind][1] });
+    estimate();
   }
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (start.hidden) return;
-    const order = {
-      run: run.key,
-      at: step.index,
-      trials: Number(trials.value),
-      ...(kind !== "resample" && { [kind]: text.value }),
-    };
-    stopper = new AbortController();
-    [start.hidden, stop.hidden] = [true, false];
-    await runTrials(order, results, stopper.signal);
-    [start.hidden, stop.hidden] = [false, true];
+  function estimate() {
+    const times = (each) =>
+      Object.fromEntries(Object.entries(each).map(([unit, amount]) => [unit, amount && amount * trials.value]));
+    // A step that is answered by hand is not paid for.
+    showTerms(terms, `${run.key}/${step.index + (kind === "output")}`, (each) => `About ${spent(times(each))}`);
   }
 
-  const onkeydown = (event) => event.key === "Enter" && (event.metaKey || event.ctrlKey) && form.requestSubmit();
-  const form = h(
-    "form.fork",
-    { onsubmit, onkeydown, "aria-label": `Fork at step ${step.index}` },
+  const fields = () => ({
+    run: run.key,
+    at: step.index,
+    trials: Number(trials.value),
+    ...(kind !== "resample" && { [kind]: text.value }),
+  });
+  choose(kind);
+  return experimentForm(
+    { label: `Fork at step ${step.index}`, action: "fork", fields, isOwn, start },
     choice(
       "What to change",
       kinds.map((each) => [each, CHANGES[each][0]]),
@@ -72,106 +102,13 @@ function liveFork(run, step) {
       choose,
     ),
     text,
-    h(
-      ".go",
-      h("label", "Trials", trials),
-      start,
-      stop,
-      later("div", async () => termsLine(await load("terms"))),
-    ),
-    results,
-  );
-  return form;
-}
-
-function termsLine(terms) {
-  return meta(
-    `Runs live, within ${spent(terms.budget)}`,
-    terms.allow.length && `allowed: ${terms.allow.join(", ")}`,
-    terms.check && `check: ${terms.check}`,
+    h(".go", h("label", "Trials", trials), start, terms),
   );
 }
 
-async function runTrials(order, results, signal) {
-  const [status, rows, notes, done] = [
-    h("p.tally", { role: "status" }, "Starting the program…"),
-    h("div"),
-    h("div"),
-    [],
-  ];
-  const tally = () => {
-    const judged = done.filter((trial) => ["passed", "failed"].includes(trial.outcome));
-    const others = done.length - judged.length;
-    return `${judged.filter((trial) => trial.outcome === "passed").length} of ${judged.length} passed${others ? `; ${others} with no verdict` : ""}.`;
-  };
-  fill(results, status, rows, notes);
-  try {
-    const response = await request("fork", {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(order),
-      signal,
-    });
-    for await (const { trial, cost, error } of jsonLines(response)) {
-      if (error) throw new Error(error);
-      if (cost) {
-        const isCut = done.length < order.trials && !done.at(-1)?.divergence;
-        const cut =
-          isCut && ` The budget ended this after ${counted(done.length, "trial")}; see --max-calls and --max-tokens.`;
-        return fill(
-          status,
-          `${tally()} Spent: ${spent(cost)}. `,
-          h("a", { href: link(["forks", order.run]) }, "All forks"),
-          cut,
-        );
-      }
-      done.push(trial);
-      rows.append(trialRow(order.run, trial));
-      fill(status, `${tally()} Running trial ${Math.min(order.trials, done.length + 1)} of ${order.trials}…`);
-      fill(notes, heldBackNotices(done.flatMap((each) => each.held_back)));
-    }
-    throw new Error("The viewer stopped before the trials ended. Those that finished are kept.");
-  } catch (error) {
-    const stopped = error.name === "AbortError";
-    fill(status, done.length > 0 && tally(), stopped && " Stopped; a trial that is under way runs to its end.");
-    if (!stopped) notes.append(h("p.notice.bad", { role: "alert" }, error.message));
-  }
-}
-
-async function* jsonLines(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", read; !(read = await reader.read()).done;) {
-    const lines = (rest + read.value).split("\n");
-    rest = lines.pop();
-    yield* lines.map((line) => JSON.parse(line));
-  }
-}
-
-function trialRow(key, trial) {
-  const { divergence } = trial;
-  if (divergence)
-    return h(
-      ".notice.bad",
-      h("b", `The program diverged at step ${divergence.step}: ${divergence.reason}.`),
-      h(".prose.code", divergence.diff),
-    );
-  return h(
-    `${trial.key ? "a" : ""}.trial-row`,
-    { href: diffLink(key, trial.key) },
-    badge(trial.outcome),
-    trial.simulated && h("span.chip.warn", "simulated"),
-    h("span.line", oneLine(trial.problem ?? trial.error ?? trial.result)),
+function showTerms(element, from, estimate) {
+  load(`terms/${from}`).then(
+    (terms) => fill(element, termsLine(terms, estimate(terms.each))),
+    (error) => fill(element, error.message),
   );
-}
-
-export function heldBackNotices(heldBack) {
-  const byName = new Map([...heldBack].sort((a, b) => a.simulated - b.simulated).map((held) => [held.name, held]));
-  return [...byName.values()].map((held) => {
-    const answer = held.simulated ? "a dry-run answer" : "its recorded answer";
-    return h(
-      "p.notice.unsure",
-      `Held back: ${held.name} got ${answer}. To run it for real, give the command `,
-      h("code", held.allow),
-    );
-  });
 }

@@ -1,5 +1,6 @@
 // A list of rows of one height, of which only those in sight exist.
 import { h } from "./dom.js";
+import { isRestoring } from "./place.js";
 
 const SPARE_ROWS = 6;
 
@@ -55,7 +56,7 @@ export function longList(label, rowAt) {
     const isFirst = !height;
     height = parseFloat(getComputedStyle(element).getPropertyValue("--row")) || 0;
     draw();
-    if (isFirst && selected >= 0) select(selected);
+    if (isFirst && selected >= 0 && !isRestoring()) select(selected);
   }).observe(element);
 
   function reset(newLength) {

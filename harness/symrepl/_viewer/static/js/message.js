@@ -3,6 +3,7 @@ import { h, later } from "./dom.js";
 import { load } from "./documents.js";
 import { oneLine } from "./format.js";
 import { showDialog } from "./keyboard.js";
+import { holds } from "./step-search.js";
 import { prose } from "./widgets.js";
 
 const asCall = (call) => `${call.name}(${call.arguments})`;
@@ -16,9 +17,16 @@ export function stepLine(step) {
   return asked + oneLine(step.error ?? (step.unfinished ? "never finished" : spoken(step.said)), 200);
 }
 
-export function messageBody(message, options) {
+export function messageBody(message, options = {}) {
+  const { sought } = options;
   return [
-    message.thinking && h("details.aside", h("summary", "Thinking"), prose(message.thinking, { lines: 40 })),
+    message.thinking &&
+      h(
+        "details.aside",
+        { open: holds(message.thinking, sought) },
+        h("summary", "Thinking"),
+        prose(message.thinking, { lines: 40, sought }),
+      ),
     message.text && prose(message.text, options),
     message.calls?.map((call) => h(".call", h("b", call.name), prose(call.arguments, { ...options, code: true }))),
     message.images && h(".shots", message.images.map(screenshot)),

@@ -37,10 +37,13 @@ export const insightsReport = {
   },
 };
 
-/** To the runs of a finding or recommendation, if any of them is here. */
-export function itemLink(report, item, more = {}) {
-  const { traces } = (report.body.findings ?? report.body.recommendations)[item];
-  return traces.some((id) => Object.hasOwn(report.runs, id)) && link(["runs"], { report: report.key, item, ...more });
+/** The ids of all runs of a finding or recommendation, or of those that one arm of its comparison counts. */
+export const runsOfItem = (item, arm) => (["matching", "others"].includes(arm) ? item[arm]?.traces : item.traces) ?? [];
+
+/** To exactly the runs that a count stands for, if any of them is here. */
+export function itemLink(report, item, arm = "") {
+  const ids = runsOfItem((report.body.findings ?? report.body.recommendations)[item], arm);
+  return ids.some((id) => Object.hasOwn(report.runs, id)) && link(["runs"], { report: report.key, item, arm });
 }
 
 export function missingRuns(report, items) {
@@ -67,12 +70,12 @@ export function quotedEvidence(report, { trace, step, quote, path, line }) {
 function findingCard(report, finding, item) {
   const { effect, matching, others, verification } = finding;
   const arms = [
-    { label: "Failed, with it", count: matching.failed, of: matching.runs, href: itemLink(report, item) },
+    { label: "Failed, with it", count: matching.failed, of: matching.runs, href: itemLink(report, item, "matching") },
     {
       label: "Failed, without it",
       count: others.failed,
       of: others.runs,
-      href: itemLink(report, item, { others: 1 }),
+      href: itemLink(report, item, "others"),
       muted: true,
     },
   ];

@@ -1,6 +1,6 @@
 // A repair: the intervention against resampling, and every trial behind the counts.
 import { h } from "./dom.js";
-import { heldBackNotices } from "./fork-form.js";
+import { heldBackNotices } from "./experiments.js";
 import { changeOf } from "./fork-tree.js";
 import { counted, points, pValue, shortId, spent, words } from "./format.js";
 import { ratePlot } from "./rates.js";

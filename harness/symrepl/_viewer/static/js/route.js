@@ -4,6 +4,7 @@
 const framed = location.protocol === "about:";
 let framedFragment = "";
 let onMove = () => {};
+let onNote = () => {};
 
 export function link(parts, query = {}) {
   const filled = Object.entries(query).filter(([, value]) => value != null && value !== "");
@@ -19,6 +20,14 @@ export function here() {
 export function note(fragment) {
   if (framed) framedFragment = fragment;
   else history.replaceState(null, "", fragment);
+  onNote(here());
+}
+
+/** `act` is told of each address, from the present one on. */
+export function whenNoted(act) {
+  onNote = act;
+  addEventListener("hashchange", () => act(here()));
+  act(here());
 }
 
 export function go(fragment) {

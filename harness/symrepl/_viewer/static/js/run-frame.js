@@ -1,5 +1,5 @@
 // What stands above every view of one run: its task, its ending, and the tabs.
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { load, loadForks } from "./documents.js";
 import { counted, duration, moment, oneLine, shortId, sum } from "./format.js";
 import { link } from "./route.js";
@@ -11,10 +11,15 @@ export const lastMoment = (run) =>
 
 export function runFrame(run, tab, content) {
   const key = wholeKey(run);
-  const tabs = Object.entries({ run: "Steps", forks: "Forks", compare: "Compare", about: "About" }).map(
-    ([name, label]) => h("a", { href: link([name, key]), "aria-current": name === tab && "page" }, label),
-  );
+  const tabs = Object.entries({
+    run: "Steps",
+    forks: "Forks",
+    repair: "Repair",
+    compare: "Compare",
+    about: "About",
+  }).map(([name, label]) => h("a", { href: link([name, key]), "aria-current": name === tab && "page" }, label));
   tabs[1].hidden = run.format !== "bundle";
+  tabs[2].hidden = tabs[1].hidden || run.outcome === "passed";
   if (!tabs[1].hidden && !run.partial) countForks(key, tabs[1]);
   const [seconds, tokens] = [lastMoment(run), sum(run.tokens)];
   document.title = `${oneLine(run.task, 60) || run.id} · symrepl`;
@@ -30,6 +35,7 @@ export function runFrame(run, tab, content) {
       h(run.task.length > 140 ? "h1.long" : "h1", oneLine(run.task, 600) || run.id),
     ),
     run.result && h("p.ending", h("span", run.raised ? "Raised" : "Result"), h("bdi", oneLine(run.result))),
+    run.reason && h("p.ending", h("span", "Because"), h("bdi", oneLine(run.reason))),
     h(
       ".under",
       h("nav.tabs", { "aria-label": "Views of this run" }, tabs),
@@ -44,9 +50,9 @@ export function runFrame(run, tab, content) {
   );
 }
 
-async function countForks(key, tab) {
+export async function countForks(key, tab) {
   const rows = await loadForks(key).catch(() => []);
-  if (rows.length) tab.append(h("span.count", rows.length - 1));
+  if (rows.length) fill(tab, "Forks", h("span.count", rows.length - 1));
 }
 
 export async function aboutView(key) {
@@ -60,7 +66,7 @@ export async function aboutView(key) {
     ["Started", run.started && moment(run.started)],
     ["Task id", run.task_id],
     ["Tags", run.tags.join(", ")],
-    ["Labelled because", run.reason],
+    ["Reason for the outcome", run.reason],
     ["A model's opinion", run.opinion],
   ]);
   const texts = [

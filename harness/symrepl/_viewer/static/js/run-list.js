@@ -1,16 +1,22 @@
-// The list of runs, with its filters. The address holds them all.
+// The list of runs, with its search and filters. The address holds them all.
 import { fill, h } from "./dom.js";
 import { load } from "./documents.js";
 import { compact, counted, duration, number, oneLine, shortId, sum, words } from "./format.js";
 import { useKeys } from "./keyboard.js";
 import { longList } from "./long-list.js";
+import { whenFilesChange } from "./pulse.js";
+import { runsOfItem } from "./report-insights.js";
 import { go, link, note } from "./route.js";
-import { allRuns, watchRuns } from "./run-rows.js";
-import { badge, empty } from "./widgets.js";
+import { allRuns, readRuns, rowsFound, watchRuns } from "./run-rows.js";
+import { badge, choice, empty, trialMark } from "./widgets.js";
 
 const FILTERS = {
   outcome: (row) => [row.outcome],
+  tool: (row) => row.tools,
   agent: (row) => row.agents,
+  model: (row) => row.models,
+  task: (row) => [row.task_key],
+  reason: (row) => (row.reason ? [row.reason] : []),
   symptom: (row) => Object.keys(row.symptoms),
   tag: (row) => row.tags,
 };
@@ -20,23 +26,39 @@ const ORDERS = {
   tokens: (row) => row.tokens,
   time: (row) => row.seconds,
 };
+const MOST_OPTIONS = 200;
+const MARKS_SHOWN = 6;
+const TYPING_MS = 250;
 
 /** `only` narrows it to `{ has(key), why }`, and `target` says where a row leads. */
-export function runList(parts, query, { only = null, target = (row) => link(["run", row.key]) } = {}) {
-  let shown = [];
+export function runList(parts, query, { only = null, target = null } = {}) {
+  let [rows, found, shown, tasks] = [[], [], [], []];
   let cursor = -1;
-  const list = longList("Runs", (index) => runRow(shown[index], target));
+  let typing = null;
+  delete query.scroll;
+  const isGrouped = () => query.by === "task";
+  const taskLink = (runs) => link(parts, { ...query, by: "", task: runs[0].task_key });
+  const runLink = (row) => target?.(row) ?? link(["run", row.key], { find: query.q?.trim().split(/\s+/)[0] });
+  const list = longList("Runs", (index) =>
+    isGrouped() ? taskRow(tasks[index], taskLink, runLink) : runRow(shown[index], runLink),
+  );
   const [status, problems, nothing] = [h("span.status", { role: "status" }), h("div"), h("div")];
-  const change = (name, value) => {
+
+  function change(name, value) {
     query[name] = value;
     note(link(parts, query));
     list.element.scrollTop = 0;
     list.select((cursor = -1));
-    update();
-  };
+    narrow();
+    // The menus count every run, which can wait for a pause in the typing.
+    clearTimeout(typing);
+    if (name === "q") typing = setTimeout(countOptions, TYPING_MS);
+    else countOptions();
+  }
+
   const search = h("input", {
     type: "search",
-    placeholder: "Search tasks, results and ids",
+    placeholder: "Search all text, tools and ids",
     "aria-label": "Search runs",
     value: query.q,
     oninput: () => change("q", search.value),
@@ -45,6 +67,11 @@ export function runList(parts, query, { only = null, target = (row) => link(["ru
   const selects = Object.keys(FILTERS).map((name) =>
     h("select", { name, "aria-label": name, onchange: (event) => change(name, event.target.value) }),
   );
+  const groupings = [
+    ["", "Each run"],
+    ["task", "By task"],
+  ];
+  const grouping = choice("Grouping", groupings, query.by ?? "", (by) => change("by", by));
   const sorters = Object.keys(ORDERS).map((name) =>
     h(
       `button.c-${name}`,
@@ -54,35 +81,50 @@ export function runList(parts, query, { only = null, target = (row) => link(["ru
   );
   const table = h(
     ".run-table",
-    h(".run-row.columns", h("span", "outcome"), h("span", "task and result"), sorters),
+    h(".run-row.columns.of-runs", h("span", "outcome"), h("span", "task and result"), sorters),
+    h(
+      ".run-row.columns.of-tasks",
+      h("span", "passed"),
+      h("span", "task"),
+      h(".c-marks", "passing"),
+      h(".c-marks", "not passing"),
+    ),
     list.element,
     nothing,
   );
 
-  function update() {
+  function takeRows() {
     const ids = new Set(allRuns.rows.map((row) => row.id));
-    const rows = allRuns.rows.filter((row) => (only ? only.has(row.key) : !ids.has(row.parent?.id)));
-    shown = rows.filter((row) => matches(row, query));
-    if (Object.hasOwn(ORDERS, query.sort)) shown.sort((a, b) => ORDERS[query.sort](b) - ORDERS[query.sort](a));
-    for (const select of selects) offer(select, rows, query[select.name]);
-    for (const sorter of sorters) sorter.setAttribute("aria-pressed", String(sorter.name === query.sort));
+    rows = allRuns.rows.filter((row) => (only ? only.has(row.key) : !row.unlisted && !ids.has(row.parent?.id)));
     for (const name of ["tokens", "time"]) table.classList.toggle(`no-${name}`, !rows.some(ORDERS[name]));
-    const count =
-      shown.length < rows.length
-        ? `${number(shown.length)} of ${counted(rows.length, "run")}`
-        : counted(rows.length, "run");
-    fill(status, allRuns.done ? count : `${count}, still reading…`);
-    fill(
-      nothing,
-      allRuns.done &&
-        !shown.length &&
-        empty(rows.length ? "No run matches. Clear a filter or the search." : "There is no run to list."),
-    );
     fill(problems, problemNotice(allRuns.problems));
-    list.reset(shown.length);
+    narrow();
+    countOptions();
   }
 
-  const move = (by) => shown.length && list.select((cursor = Math.min(shown.length - 1, Math.max(0, cursor + by))));
+  function narrow() {
+    const withWords = rowsFound(query.q);
+    found = withWords ? rows.filter((row) => withWords.has(row)) : rows;
+    shown = filtered(found, query);
+    if (Object.hasOwn(ORDERS, query.sort)) shown.sort((a, b) => ORDERS[query.sort](b) - ORDERS[query.sort](a));
+    tasks = isGrouped() ? byTask(shown) : [];
+    table.classList.toggle("grouped", isGrouped());
+    for (const sorter of sorters) sorter.setAttribute("aria-pressed", String(sorter.name === query.sort));
+    const part = shown.length < rows.length ? `${number(shown.length)} of ` : "";
+    const count = part + counted(rows.length, "run") + (isGrouped() ? `, in ${counted(tasks.length, "task")}` : "");
+    fill(status, allRuns.done ? count : `${count}, still reading…`);
+    const none = rows.length ? "No run matches. Clear a filter or the search." : "There is no run to list.";
+    fill(nothing, allRuns.done && !shown.length && empty(none));
+    list.reset(length());
+  }
+
+  /** An option's count is what choosing it would show, with the search and the other filters as they are. */
+  function countOptions() {
+    for (const select of selects) offer(select, filtered(found, { ...query, [select.name]: "" }), query[select.name]);
+  }
+
+  const length = () => (isGrouped() ? tasks : shown).length;
+  const move = (by) => length() && list.select((cursor = Math.min(length() - 1, Math.max(0, cursor + by))));
   function enterList(event) {
     event.stopPropagation();
     list.element.focus();
@@ -92,58 +134,87 @@ export function runList(parts, query, { only = null, target = (row) => link(["ru
     j: () => move(1),
     k: () => move(-1),
     "/": () => search.focus(),
-    Enter: () => shown[cursor] && go(target(shown[cursor])),
+    Enter: () => cursor >= 0 && cursor < length() && go(isGrouped() ? taskLink(tasks[cursor]) : runLink(shown[cursor])),
   });
-  watchRuns(table, update);
-  return h(".runs", only?.why, h(".toolbar", search, selects, status), problems, table);
+  whenFilesChange(readRuns);
+  watchRuns(table, takeRows);
+  return h(".runs", only?.why, h(".toolbar", search, grouping, selects, status), problems, table);
 }
 
-/** The list; from a report, only the runs of one finding or recommendation, or only the others. */
+/** The list; from a report, only the runs that one of its counts stands for. */
 export async function runsView(query) {
   if (!query.report) return runList(["runs"], query);
   const report = (await load("reports")).find((each) => each.key === query.report);
   const item = (report?.body.findings ?? report?.body.recommendations)?.[query.item];
   if (!item) throw new Error("That report is not here. Give its file to `symrepl view`.");
-  const keys = new Set(item.traces.map((id) => report.runs[id]));
+  const keys = new Set(runsOfItem(item, query.arm).map((id) => report.runs[id]));
   const back = h("a", { href: link(["report", report.key]) }, item.title ?? `${item.operation} ${item.path ?? ""}`);
-  const why = h("p.notice", query.others ? "Runs that do not match: " : "Runs that match: ", back);
+  const lead = { matching: "Compared runs that match: ", others: "Compared runs that do not match: " }[query.arm];
+  const why = h("p.notice", lead ?? "Runs that match: ", back);
   const target = (row) => link(["run", row.key], { step: item.steps?.[row.id] });
-  return runList(["runs"], query, { only: { has: (key) => keys.has(key) !== Boolean(query.others), why }, target });
+  return runList(["runs"], query, { only: { has: (key) => keys.has(key), why }, target });
 }
 
-function matches(row, query) {
-  if (!Object.entries(FILTERS).every(([name, values]) => !query[name] || values(row).includes(query[name])))
-    return false;
-  const text = [row.id, row.task, row.result, ...row.tags, ...row.agents].join(" ").toLowerCase();
-  return (query.q ?? "")
-    .toLowerCase()
-    .split(/\s+/)
-    .every((word) => text.includes(word));
+function filtered(rows, query) {
+  const chosen = Object.entries(FILTERS).filter(([name]) => query[name]);
+  return rows.filter((row) => chosen.every(([name, values]) => values(row).includes(query[name])));
+}
+
+/** First the tasks that both pass and fail, where a contrast can show why; then those that fail most. */
+function byTask(rows) {
+  const count = (runs, outcome) => runs.filter((row) => row.outcome === outcome).length;
+  const ranked = [...Map.groupBy(rows, (row) => row.task_key).values()].map((runs) => ({
+    runs,
+    failed: count(runs, "failed"),
+    isMixed: count(runs, "failed") > 0 && count(runs, "passed") > 0,
+  }));
+  return ranked.sort((a, b) => b.isMixed - a.isMixed || b.failed - a.failed).map((task) => task.runs);
 }
 
 function offer(select, rows, chosen) {
-  const counts = new Map(chosen ? [[chosen, 0]] : []);
-  for (const value of rows.flatMap(FILTERS[select.name])) counts.set(value, (counts.get(value) ?? 0) + 1);
-  select.hidden = !counts.size;
+  const options = new Map(chosen ? [[chosen, { count: 0 }]] : []);
+  for (const row of rows)
+    for (const value of FILTERS[select.name](row))
+      options.set(value, { row, count: (options.get(value)?.count ?? 0) + 1 });
+  select.hidden = !options.size;
   select.classList.toggle("set", Boolean(chosen));
   // New options would close the menu under the user's hand.
   if (document.activeElement === select) return;
-  const named = (value) => (select.name === "symptom" ? words(value) : oneLine(value, 60));
-  const options = [...counts]
-    .sort((a, b) => b[1] - a[1])
-    .map(([value, count]) => h("option", { value }, `${named(value)} (${number(count)})`));
-  fill(select, h("option", { value: "" }, `Any ${select.name}`), options).value = chosen ?? "";
+  const named = (value, row) =>
+    select.name === "task" && row ? taskName(row) : select.name === "symptom" ? words(value) : value;
+  const most = [...options]
+    .sort((a, b) => b[1].count - a[1].count)
+    .filter(([value], rank) => rank < MOST_OPTIONS || value === chosen)
+    .map(([value, { row, count }]) => h("option", { value }, `${oneLine(named(value, row), 60)} (${number(count)})`));
+  fill(select, h("option", { value: "" }, `Any ${select.name}`), most).value = chosen ?? "";
 }
+
+const taskName = (row) => [row.task_id, oneLine(row.task)].filter(Boolean).join(": ") || row.id;
 
 function problemNotice(problems) {
   const summary = h("summary", `${counted(problems.length, "input")} could not be read`);
-  return (
-    problems.length > 0 &&
+  const listed = problems.slice(0, 100).map((problem) => h("p", problem));
+  return problems.length > 0 && h("details.notice.unsure", summary, listed);
+}
+
+/** Where a run of its task passed, a failure's mark leads to the two side by side. */
+function taskRow(runs, taskLink, runLink) {
+  const passed = runs.filter((row) => row.outcome === "passed");
+  const marks = (some, target) =>
     h(
-      "details.notice.unsure",
-      summary,
-      problems.slice(0, 100).map((problem) => h("p", problem)),
-    )
+      ".trials.c-marks",
+      some
+        .slice(0, MARKS_SHOWN)
+        .map((row) => trialMark(row.outcome, target(row), oneLine(row.reason ?? row.result, 120))),
+      some.length > MARKS_SHOWN && h("a", { href: taskLink(runs) }, `+${number(some.length - MARKS_SHOWN)}`),
+    );
+  const others = runs.filter((row) => row.outcome !== "passed");
+  return h(
+    ".run-row",
+    h("span.status", `${number(passed.length)} of ${number(runs.length)}`),
+    h("a.what", { href: taskLink(runs) }, h("span.task", taskName(runs[0]))),
+    marks(passed, runLink),
+    marks(others, (row) => (passed.length && row.outcome === "failed" ? link(["contrast", row.key]) : runLink(row))),
   );
 }
 
@@ -161,7 +232,7 @@ function runRow(row, target) {
         "span.sub",
         h("code", { title: row.id }, shortId(row.id)),
         row.tags.slice(0, 3).map((tag) => h("span.chip", tag)),
-        h("bdi", oneLine(row.result)),
+        h("bdi", oneLine(row.reason ?? row.result)),
       ),
     ),
     h(

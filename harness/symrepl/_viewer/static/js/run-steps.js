@@ -6,9 +6,12 @@ import { compact, counted, duration } from "./format.js";
 import { useKeys } from "./keyboard.js";
 import { lanes, secondsOf } from "./lanes.js";
 import { longList } from "./long-list.js";
-import { spoken, stepLine } from "./message.js";
-import { here, link, note } from "./route.js";
-import { runFrame, wholeKey } from "./run-frame.js";
+import { stepLine } from "./message.js";
+import { isRestoring } from "./place.js";
+import { whenFilesChange } from "./pulse.js";
+import { go, here, link, note } from "./route.js";
+import { countForks, runFrame, wholeKey } from "./run-frame.js";
+import { markMatches, stepSearch } from "./step-search.js";
 import { stepDetail, stepTitle } from "./step.js";
 import { agentTag, empty } from "./widgets.js";
 
@@ -16,7 +19,19 @@ export async function stepsView(key, query) {
   const run = await load(`run/${served && !query.step ? await reload(`first/${key}`) : key}`);
   const view = stepsOf(run, query);
   if (run.partial) showWholeLater(run, view);
+  whenFilesChange(() => keepUp(run));
   return view;
+}
+
+/** The view is drawn again only if the run itself has changed: a draft may be open in it. */
+async function keepUp(shown) {
+  const run = await load(`run/${wholeKey(shown)}`).catch(() => shown);
+  const [tab, isSame] = [
+    document.querySelector(".tabs a[href^='#/forks/']"),
+    (name) => String(run[name]) === String(shown[name]),
+  ];
+  if (!shown.partial && !["ended", "outcome", "reason"].every(isSame)) go(location.hash);
+  else if (tab && !tab.hidden) countForks(run.key, tab);
 }
 
 async function showWholeLater(opening, view) {
@@ -44,14 +59,16 @@ function stepsOf(run, query) {
   const overview = lanes(run, pick);
   const list = longList("Steps", (index) => stepRow(run, index, index === suspect, symptoms.has(index), pick));
   const detail = h("article.pane.step", { tabindex: 0, "aria-label": "The chosen step" });
-  const search = stepSearch(run, () => current, pick);
+  const search = stepSearch(run, { current: () => current, pick, pane: detail }, query.find);
   let current = 0;
   let startFork = () => {};
 
-  function pick(index, sought = "") {
+  async function pick(index, sought = "") {
     const step = Math.min(count - 1, Math.max(0, index));
-    note(link(["run", wholeKey(run)], { step }));
-    show(step, sought);
+    note(link(["run", wholeKey(run)], { find: sought, step }));
+    await show(step, sought);
+    // On a phone the page scrolls as a whole, and the list stands below the step.
+    if (!sought && document.scrollingElement.scrollHeight > innerHeight) detail.scrollIntoView({ block: "start" });
   }
 
   async function show(index, sought) {
@@ -73,8 +90,10 @@ function stepsOf(run, query) {
         fork && fork.element,
         stepDetail(run, step, pick, sought),
       );
+      if (sought) markMatches(detail, sought);
+      if (isRestoring()) return;
       detail.scrollTop = 0;
-      reveal(detail, sought ? "mark" : ".output");
+      reveal(detail);
     } catch (error) {
       fill(detail, h("p.notice.bad", { role: "alert" }, error.message));
     }
@@ -89,18 +108,19 @@ function stepsOf(run, query) {
     n: () => pick(run.symptoms.find((index) => index > current) ?? current),
     p: () => pick(run.symptoms.findLast((index) => index < current) ?? current),
     f: () => startFork(),
-    "/": () => search.querySelector("input").focus(),
+    "/": () => search.focus(),
   });
   list.reset(count);
-  const wanted = /^\d+$/.test(query.step) ? Number(query.step) : (suspect ?? run.parent?.at ?? 0);
-  show(Math.min(count - 1, wanted), "");
-  return runFrame(run, "run", [overview.element, h(".split", h(".step-list", search, list.element), detail)]);
+  const wanted = /^\d+$/.test(query.step) ? Number(query.step) : (run.parent?.at ?? suspect ?? 0);
+  show(Math.min(count - 1, wanted), query.step ? query.find : "");
+  if (query.find && !query.step) search.next(1);
+  return runFrame(run, "run", [overview.element, h(".split", h(".step-list", search.element, list.element), detail)]);
 }
 
-/** Long new messages must not push what the step said out of sight. */
-function reveal(pane, selector) {
-  const below = pane.querySelector(selector)?.getBoundingClientRect().top - pane.getBoundingClientRect().bottom;
-  if (below > -60) pane.scrollTop += below + 120;
+/** Long new messages must not push what the step said out of sight. A suspect's box stays where it is. */
+function reveal(pane) {
+  const below = pane.querySelector(".output")?.getBoundingClientRect().top - pane.getBoundingClientRect().bottom;
+  if (below > -60 && !pane.querySelector(".verdict")) pane.scrollTop += below + 120;
 }
 
 function stepRow(run, index, isSuspect, hasSymptom, pick) {
@@ -127,26 +147,4 @@ function stepRow(run, index, isSuspect, hasSymptom, pick) {
         h("span", run.tokens[index] > 0 && compact(run.tokens[index])),
       ),
   );
-}
-
-function stepSearch(run, current, pick) {
-  const status = h("span.status", { role: "status" });
-  const input = h("input", {
-    type: "search",
-    placeholder: "Find in steps",
-    "aria-label": "Find in steps",
-    oninput: () => fill(status),
-  });
-  input.addEventListener("keydown", async (event) => {
-    const [sought, from, count] = [input.value.toLowerCase(), current(), run.lane.length];
-    if (event.key !== "Enter" || !sought) return;
-    fill(status, "Searching…");
-    for (let away = 1; away <= count && input.isConnected && sought === input.value.toLowerCase(); away++) {
-      const step = await loadStep(run, (from + (event.shiftKey ? count - away : away)) % count);
-      const texts = [step.error, step.arguments, ...[step.said, ...(step.messages ?? [])].map(spoken)];
-      if (texts.some((text) => text?.toLowerCase().includes(sought))) return (fill(status), pick(step.index, sought));
-    }
-    if (sought === input.value.toLowerCase()) fill(status, "No match");
-  });
-  return h(".find", input, status);
 }

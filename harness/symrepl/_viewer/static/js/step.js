@@ -14,7 +14,7 @@ const LINKS_SHOWN = 12;
 // Characters. A quote that stands later than this is out of sight at first.
 const FAR_DOWN = 300;
 
-/** `sought` is text to mark, in place of the suspect's quote. */
+/** A text that holds `sought` is shown whole, and the suspect's quote is then not marked. */
 export function stepDetail(run, step, pick, sought) {
   const stepLink = (index) => {
     const onclick = (event) => (event.preventDefault(), pick(index));
@@ -25,9 +25,9 @@ export function stepDetail(run, step, pick, sought) {
     );
   };
   const rank = run.suspects.findIndex((each) => each.step === step.index);
-  const quote = sought || run.suspects[rank]?.quote || step.symptoms?.[0].quote;
+  const quote = sought ? "" : run.suspects[rank]?.quote || step.symptoms?.[0].quote;
   const symptoms = (step.symptoms ?? []).filter((symptom) => symptom.evidence !== run.suspects[rank]?.reason);
-  const output = messageBody(step.said, { lines: 60, quote }).flat().filter(Boolean);
+  const output = messageBody(step.said, { lines: 60, quote, sought }).flat().filter(Boolean);
   return [
     rank >= 0 && suspectNotice(run, step, rank, stepLink),
     symptoms.map((symptom) =>
@@ -38,11 +38,11 @@ export function stepDetail(run, step, pick, sought) {
       ),
     ),
     (step.messages || step.follows) && section("New messages", heard(run, step, sought)),
-    step.hint && section("Hint", h(".notice.accent", prose(step.hint))),
-    step.arguments && section("Arguments", prose(step.arguments, { lines: 12, code: true, quote: sought })),
-    step.browser && section("Browser", prose(step.browser.join("\n"), { code: true })),
+    step.hint && section("Hint", h(".notice.accent", prose(step.hint, { sought }))),
+    step.arguments && section("Arguments", prose(step.arguments, { lines: 12, code: true, sought })),
+    step.browser && section("Browser", prose(step.browser.join("\n"), { code: true, sought })),
     output.length > 0 && section({ model: "Reply", message: "Message" }[step.kind] ?? "Result", h(".output", output)),
-    step.error && section("Error", h(".notice.bad", prose(step.error, { lines: 20, code: true }))),
+    step.error && section("Error", h(".notice.bad", prose(step.error, { lines: 20, code: true, sought }))),
     step.unfinished && !run.partial && h("p.notice.unsure", "This step never finished."),
     facts([
       ["Took in", step.consumed && someOf(step.consumed.map(stepLink))],
@@ -85,11 +85,12 @@ function suspectNotice(run, step, rank, stepLink) {
   const others = run.suspects.filter((each) => each !== suspect).map((each) => stepLink(each.step));
   const category = step.symptoms?.find((symptom) => symptom.evidence === suspect.reason)?.category;
   return h(
-    `.notice.${rank ? "plain" : "suspect"}`,
+    `.notice.verdict.${rank ? "plain" : "suspect"}`,
     h("b", rank ? `Suspect ${rank + 1} of ${run.suspects.length}` : "Suspect", category && `: ${words(category)}`),
     h("span.aside", " by rules; only a fork can show that it is at fault"),
     sentence(suspect.reason),
     (step.said.text ?? "").indexOf(suspect.quote) > FAR_DOWN && h("blockquote", suspect.quote),
+    run.contrast && h("p", h("a", { href: link(["contrast", run.key]) }, "Beside a passing run of the task")),
     h(".trail", chain.length > 1 && h("span", "Path", path), others.length > 0 && h("span", "Other suspects", others)),
   );
 }
@@ -107,7 +108,7 @@ function someOf(links) {
 
 function heard(run, step, sought) {
   const fresh = step.messages ?? [];
-  const card = (message) => messageCard(message, { lines: 4, quote: sought });
+  const card = (message) => messageCard(message, { lines: 4, sought });
   const open = sought ? fresh.length : MESSAGES_OPEN;
   const older = fresh.slice(0, Math.max(0, fresh.length - open));
   return [

@@ -2,6 +2,7 @@
 import { h } from "./dom.js";
 import { words } from "./format.js";
 import { link } from "./route.js";
+import { holds } from "./step-search.js";
 
 const GOOD_WORDS = ["passed", "verified", "confirmed", "accepted"];
 const BAD_WORDS = ["failed", "unrepaired", "refuted", "rejected", "harmful"];
@@ -55,13 +56,13 @@ export function choice(label, options, chosen, onChoose) {
   return h(".choice", { role: "group", "aria-label": label }, buttons);
 }
 
-/** Long text is cut to a few lines, with a button for the rest. `quote` is marked in it. */
-export function prose(text, { lines = 8, quote = "", code = false } = {}) {
+/** Long text is cut to a few lines, with a button for the rest, unless it holds `sought`. `quote` is marked. */
+export function prose(text, { lines = 8, quote = "", sought = "", code = false } = {}) {
   const at = quote ? text.toLowerCase().indexOf(quote.toLowerCase()) : -1;
   const whole = () =>
     at < 0 ? text : [text.slice(0, at), h("mark", text.substr(at, quote.length)), text.slice(at + quote.length)];
   const head =
-    lines === Infinity
+    lines === Infinity || holds(text, sought)
       ? text
       : text
           .split("\n", lines)
