@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from typing import cast
+from urllib.parse import urlsplit
 
 from symrepl._bundle.browser_lines import browser_lines
 from symrepl._bundle.parts import Chain, whole
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Request, Result
 from symrepl._bundle.values import has_opaque, plain
-from symrepl._providers import WIRES, Reply, Wire
+from symrepl._providers import PROVIDERS, ModelRequest, Provider, Reply
 from symrepl._trace import History, Json, Kind, Message, Prompts, Step, ToolSpec, Trace, as_text
 from symrepl._trace.conversations import texts_in
 
@@ -27,7 +28,8 @@ _PROVIDERS = {
 def to_trace(bundle: Bundle) -> Trace:
     conversations, last_anchor = _Conversations(), last_anchor_of(bundle)
     steps = tuple(
-        _step(index, call, conversations, anchor=index <= last_anchor) for index, call in enumerate(bundle.steps)
+        _step(index, call, bundle, conversations, anchor=index <= last_anchor)
+        for index, call in enumerate(bundle.steps)
     )
     if lines := browser_lines(bundle):
         steps = tuple(replace(step, browser=lines.get(step.index, ())) for step in steps)
@@ -77,8 +79,8 @@ def _dry_runs(bundle: Bundle) -> tuple[str, ...]:
     return (f"this fork is simulated: {', '.join(dict.fromkeys(names))} got a dry-run answer, and did not happen",)
 
 
-def read_reply(wire: Wire, result: Result) -> Reply:
-    return wire.read_reply(as_text(plain(result.output)))
+def read_reply(provider: Provider, result: Result) -> Reply:
+    return provider.read_reply(as_text(plain(result.output)))
 
 
 def _task(arguments: list[Json], steps: tuple[Step, ...]) -> str:
@@ -104,7 +106,7 @@ def _task(arguments: list[Json], steps: tuple[Step, ...]) -> str:
     return next(iter(said), "")
 
 
-def _step(index: int, call: Call, conversations: "_Conversations", anchor: bool) -> Step:
+def _step(index: int, call: Call, bundle: Bundle, conversations: "_Conversations", anchor: bool) -> Step:
     request, end = call.begin.request, call.end
     result = end.result if end else Result()
     step = Step(
@@ -122,20 +124,20 @@ def _step(index: int, call: Call, conversations: "_Conversations", anchor: bool)
         hint=end.hint if end else None,
         effect=request.effect,
     )
-    wire = WIRES.get(request.name) if request.kind == "model" else None
-    if wire is None or not isinstance(request.body, dict):
+    provider = PROVIDERS.get(request.name) if request.kind == "model" else None
+    if provider is None or not isinstance(request.body, dict):
         return replace(step, arguments=plain(whole(request.body)), output=plain(result.output))
-    prompt, new_messages = conversations.prompt(wire, request.body)
-    model = request.body.get("model")
+    prompt, new_messages = conversations.prompt(provider, request.body)
+    model = provider.model_of(ModelRequest(request.target.url if request.target else "", request.body))
     step = replace(
         step,
-        name=model if isinstance(model, str) else request.name,
+        name=model or request.name,
         provider=_provider(request),
         prompt=prompt,
         new_messages=new_messages,
-        tools=conversations.tools(wire, request.body),
+        tools=conversations.tools(provider, request.body),
     )
-    return _with_reply(step, wire, result)
+    return _with_reply(step, provider, result, bundle)
 
 
 def _provider(request: Request) -> str:
@@ -144,10 +146,15 @@ def _provider(request: Request) -> str:
     return next((name for part, name in _PROVIDERS.items() if part in host), request.name.partition("-")[0])
 
 
-def _with_reply(step: Step, wire: Wire, result: Result) -> Step:
+def _with_reply(step: Step, provider: Provider, result: Result, bundle: Bundle) -> Step:
     if result.response is None:
         return step
-    reply = read_reply(wire, result)
+    reply = read_reply(provider, result)
+    for call in reversed(bundle.calls) if reply.pending else ():
+        target = call.begin.request.target
+        if call.end and call.end.result.response and target and urlsplit(target.url).path.endswith(reply.pending or ""):
+            reply = read_reply(provider, call.end.result)
+            break
     error = reply.error
     if result.response.status >= 400:
         error = f"HTTP {result.response.status}: {error or as_text(plain(result.output))[:500]}"
@@ -169,28 +176,28 @@ class _Conversations:
         self._parsed: dict[tuple[str, History | None, Chain], History | None] = {}
         self._tools: dict[tuple[str, Chain], tuple[ToolSpec, ...]] = {}
 
-    def prompt(self, wire: Wire, body: dict[str, Json]) -> tuple[History, tuple[Message, ...]]:
-        chain = body.get(wire.conversation_key)
-        system = wire.read_system(whole({key: value for key, value in body.items() if value is not chain}))
+    def prompt(self, provider: Provider, body: dict[str, Json]) -> tuple[History, tuple[Message, ...]]:
+        chain = body.get(provider.conversation_key)
+        system = provider.read_system(whole({key: value for key, value in body.items() if value is not chain}))
         if not isinstance(chain, Chain):
-            return self._prompts.add((*system, *wire.read_item(chain)))
+            return self._prompts.add((*system, *provider.read_item(chain)))
         start, new = self._prompts.add(system) if system else (None, ())
         unread = []
-        while chain.before is not None and (wire.endpoint, start, chain) not in self._parsed:
+        while chain.before is not None and (provider.endpoint, start, chain) not in self._parsed:
             unread.append(chain)
             chain = chain.before
-        history, added = self._parsed.get((wire.endpoint, start, chain), start), list(new)
+        history, added = self._parsed.get((provider.endpoint, start, chain), start), list(new)
         for link in reversed(unread):
-            history, new = self._prompts.add(wire.read_item(link.item), after=history)
-            self._parsed[wire.endpoint, start, link] = history
+            history, new = self._prompts.add(provider.read_item(link.item), after=history)
+            self._parsed[provider.endpoint, start, link] = history
             added += new
         return history or History(), tuple(added)
 
-    def tools(self, wire: Wire, body: dict[str, Json]) -> tuple[ToolSpec, ...]:
+    def tools(self, provider: Provider, body: dict[str, Json]) -> tuple[ToolSpec, ...]:
         offered = body.get("tools", body.get("functions"))
         if not isinstance(offered, Chain):
             return ()
-        if (wire.endpoint, offered) not in self._tools:
-            others = {key: value for key, value in body.items() if key != wire.conversation_key}
-            self._tools[wire.endpoint, offered] = wire.read_tools(whole(others))
-        return self._tools[wire.endpoint, offered]
+        if (provider.endpoint, offered) not in self._tools:
+            others = {key: value for key, value in body.items() if key != provider.conversation_key}
+            self._tools[provider.endpoint, offered] = provider.read_tools(whole(others))
+        return self._tools[provider.endpoint, offered]

@@ -11,6 +11,8 @@ from symrepl._trace import as_text
 _EVENT_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _BOM = "\ufeff".encode()
 _ERROR_PAGE_LENGTH = 500
+MADE_UP = "symrepl"
+"""Part of the id of each answer that symrepl wrote."""
 
 
 class Answer(NamedTuple):
@@ -76,4 +78,4 @@ def _frame(event: Document) -> bytes:
 
 def answer_id(body: Document, text: str) -> str:
     """The same for the same answer to the same request, so that trials are alike."""
-    return "symrepl" + hashlib.sha256(json.dumps([body, text]).encode()).hexdigest()[:24]
+    return MADE_UP + hashlib.sha256(json.dumps([body, text]).encode()).hexdigest()[:24]

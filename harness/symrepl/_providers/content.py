@@ -53,6 +53,8 @@ def _part_text(part: Json) -> str:
         return lines([label, string(source.get("data")) if kind(source) == "text" else ""])
     if kind(part) == "web_search_result":
         return f"{string(part.get('title'))} <{string(part.get('url'))}>"
+    if kind(part) == "compaction":
+        return string(part.get("content"))
     if kind(part) == "search_result":
         return lines(string(inner.get("text")) for inner in mappings(part.get("content")))
     return string(part.get("text")) or string(part.get("refusal"))

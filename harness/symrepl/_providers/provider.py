@@ -43,6 +43,15 @@ class Reply(NamedTuple):
     """The provider's own words, from an error body or an error event in a stream."""
     signatures: frozenset[str] = frozenset()
     """Of the thinking blocks that the provider bound to the prompt."""
+    pending: str | None = None
+    """Where the answer is still to come: how the address ends from which the program fetches it."""
+
+
+class Turn(NamedTuple):
+    """A reply as a later request would hold it."""
+
+    id: str = ""
+    items: Sequence[Json] = ()
 
 
 class Server(NamedTuple):
@@ -85,6 +94,8 @@ class Provider:
     """Where a POST is no model call and changes nothing, such as one that counts tokens."""
     tool_call_marks: ClassVar[tuple[bytes, ...]] = (b"",)
     """A response that holds none of these calls no tool, and recording need not parse it."""
+    can_branch: ClassVar[bool] = True
+    """Whether several requests may continue from one reply that the server has stored, also days later."""
     servers: ClassVar[tuple[Server, ...]] = ()
     """The first is the provider's own."""
     headers: ClassVar[Headers] = ()
@@ -93,6 +104,11 @@ class Provider:
     """What stands for this API in `--model PREFIX:NAME`."""
     sdk_modules: ClassVar[tuple[str, ...]] = ()
     """What its SDK imports at the first call, which a worker imports ahead."""
+
+    @property
+    def sdk(self) -> str:
+        """The top-level package of its SDK."""
+        return self.sdk_modules[0].partition(".")[0] if self.sdk_modules else ""
 
     # Reading a request
 
@@ -117,7 +133,11 @@ class Provider:
 
     def keeps_history(self, body: Document) -> bool:
         """Whether the earlier turns are on the provider's server, and not in this body."""
-        return False
+        return bool(self.continued_reply(body))
+
+    def continued_reply(self, body: Document) -> str:
+        """The id of the stored reply that this request goes on from, if any."""
+        return ""
 
     def side_effects(self, body: Document) -> dict[str, str]:
         """What this call does beyond answering, under the name with which `--allow` lets it."""
@@ -134,10 +154,17 @@ class Provider:
 
     def read_reply(self, body: bytes | str) -> Reply:
         """A whole response body: a document, an error, or a stream that may break off anywhere."""
+        document = self.unstreamed(body)
+        return self.read_document(document)._replace(error=bodies.error_of(document))
+
+    def unstreamed(self, body: bytes | str) -> Document:
         body = body.encode(errors="replace") if isinstance(body, str) else body
         events = self.read_events(body)
-        document = bodies.read_document(body) if events is None else self.assemble(events)
-        return self.read_document(document)._replace(error=bodies.error_of(document))
+        return bodies.read_document(body) if events is None else self.assemble(events)
+
+    def read_turn(self, document: Document) -> Turn:
+        """Needed only with `continued_reply`."""
+        return Turn()
 
     def read_events(self, body: bytes) -> Iterable[Document] | None:
         """The events of a stream, or None if the body is not one. An API with other framing overrides this."""
@@ -190,6 +217,10 @@ class Provider:
         instructions = [item for item in items[:start] if mapping(item).get("role") in _INSTRUCTING]
         earlier = [item for item in history[:said] if mapping(item).get("role") not in _INSTRUCTING]
         return body | {self.conversation_key: [*instructions, *earlier, *items[start:]]}
+
+    def with_earlier(self, body: Document, earlier: Document, turn: Turn) -> Document:
+        """Hold the request `earlier` and its reply in this body, which until now only named that reply."""
+        raise self.unsupported("restore the history of")
 
     def drop_thinking(self, body: Document, signatures: Collection[str]) -> Document:
         """Leave out the thinking blocks with these signatures, keeping the request valid."""

@@ -19,6 +19,7 @@ from symrepl._engine.hooks.entropy import real_time
 from symrepl._engine.interventions import Hint, changes_of
 from symrepl._engine.plan import Cost, HeldBack, Plan, Problem, Progress
 from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget
+from symrepl._engine.playback.histories import Histories
 from symrepl._engine.playback.matcher import server
 from symrepl._providers import ModelRequest, Provider, Reply, provider_named
 from symrepl._trace import Json, as_text
@@ -47,6 +48,7 @@ class Live:
             *bundle.header.setting.secret_variables,
         }
         self._hidden = bundle.about.redacted
+        self._histories = Histories()
         self._stale: set[str] = set()
         self._changes = changes_of(plan.changes)
         self._anchor: bytes | None = None
@@ -153,6 +155,7 @@ class Live:
         for change in self._changes:
             if change.lasts or is_anchor:
                 request = change.restored(restore).rewrite(request, provider)
+        request = request._replace(body=self._histories.restored(provider, request.body))
         return request._replace(body=provider.drop_thinking(request.body, self._stale)) if self._stale else request
 
     def _check_provider(self, request: Request) -> None:
@@ -169,6 +172,8 @@ class Live:
 
     def model_ended(self, passage: Passage, result: Result) -> None:
         route, key = passage.route, fingerprint(passage.request.body)
+        if route.origin != "live":
+            self._histories.add(provider_named(passage.request.name), passage.request, result)
         if route.origin != "live" and route.hint is None:
             return
         reply = read_reply(provider := provider_named(passage.request.name), result)

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 
 from symrepl._providers import bodies, content
 from symrepl._providers.bodies import Answer
-from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply, Server
+from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, parsed, sequence, string
+from symrepl._providers.provider import ModelRequest, Provider, Reply, Server, Turn
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage
 
 _DEFAULT_MAX_TOKENS = 4096
 """The API requires a limit."""
+_STREAMED_TEXTS = ("text", "thinking", "signature", "content", "encrypted_content")
 _CLOUD_ENDPOINTS = (":rawPredict", ":streamRawPredict", "/invoke")
 
 
@@ -24,6 +25,7 @@ class AnthropicMessages(Provider):
     reading_endpoints = ("/count_tokens",)
     tool_call_marks = (b'tool_use"',)
     servers = (Server("ANTHROPIC_API_KEY", "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "x-api-key", ""),)
+    can_branch = False
     headers = (("anthropic-version", "2023-06-01"),)
     prefix = "anthropic"
     sdk_modules = ("anthropic.resources.messages.messages",)
@@ -35,6 +37,18 @@ class AnthropicMessages(Provider):
         # Vertex counts tokens as if that were a model.
         in_cloud = path.endswith(_CLOUD_ENDPOINTS) and "/count-tokens:" not in path
         return in_cloud and "anthropic_version" in body and content.has_turns(body)
+
+    def continued_reply(self, body: Document) -> str:
+        return string(mapping(body.get("thread")).get("previous_message_id"))
+
+    def read_turn(self, document: Document) -> Turn:
+        return Turn(string(document.get("id")), [{"role": "assistant", "content": sequence(document.get("content"))}])
+
+    def with_earlier(self, body: Document, earlier: Document, turn: Turn) -> Document:
+        """A request that continues a thread leaves out what the thread was created with."""
+        created_with = {key: earlier[key] for key in ("system", "tools") if key in earlier}
+        turns = [*sequence(earlier.get("messages")), *turn.items, *sequence(body.get("messages"))]
+        return created_with | body | {"messages": turns, "thread": earlier.get("thread") or {"type": "create"}}
 
     def read_system(self, body: Document) -> tuple[Message, ...]:
         return content.system_of(body.get("system"))
@@ -88,9 +102,12 @@ class AnthropicMessages(Provider):
         block = {"type": "text", "text": hint}
         users = [index for index, turn in enumerate(turns) if mapping(turn).get("role") == "user"]
         at = users[-1] if users else 0
+        if at and any(map(_is_called_by_code, mappings(mapping(turns[at - 1]).get("content")))):
+            # The turn that answers the model's code may hold nothing but results.
+            bound = {signature for turn in turns for signature in _signatures(mapping(turn).get("content"))}
+            return self.drop_thinking(body, bound) | {"system": [*_blocks(body.get("system")), block]}
         said = turns[at].get("content") if users else None
-        blocks = [{"type": "text", "text": said}] if string(said).strip() else sequence(said)
-        hinted = (turns[at] if users else {"role": "user"}) | {"content": [*blocks, block]}
+        hinted = (turns[at] if users else {"role": "user"}) | {"content": [*_blocks(said), block]}
         # A prefill stays last, but its thinking was bound to a prompt without the hint.
         after = turns[at + 1 :] if users else turns
         stale = {signature for turn in after for signature in _signatures(mapping(turn).get("content"))}
@@ -150,6 +167,14 @@ class AnthropicMessages(Provider):
         )
 
 
+def _blocks(said: Json) -> list[Json]:
+    return [{"type": "text", "text": said}] if string(said).strip() else sequence(said)
+
+
+def _is_called_by_code(block: Document) -> bool:
+    return kind(block) == "tool_use" and kind(block.get("caller")) not in ("", "direct")
+
+
 def _write_blocks(message: Message) -> list[Json]:
     said = [{"type": "text", "text": message.text}] if message.text.strip() else []
     said += map(_write_image, message.images)
@@ -196,10 +221,11 @@ def _result(block: Document) -> Message:
 def _usage(usage: Document) -> Usage | None:
     if not usage:
         return None
-    # `input_tokens` counts only what was neither read from the cache nor written to it.
-    cached = count(usage.get("cache_read_input_tokens"))
-    fresh = count(usage.get("input_tokens")) + count(usage.get("cache_creation_input_tokens"))
-    return Usage(fresh + cached, count(usage.get("output_tokens")), cached)
+    # A compaction's tokens stand apart, and `input_tokens` counts neither reads of the cache nor writes to it.
+    parts = [usage, *(each for each in mappings(usage.get("iterations")) if kind(each) == "compaction")]
+    fields = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+    fresh, written, cached, output = (sum(count(part.get(field)) for part in parts) for field in fields)
+    return Usage(fresh + written + cached, output, cached)
 
 
 def _signature(block: Json) -> str:
@@ -228,10 +254,6 @@ def _whole_block(start: Document, deltas: list[Document]) -> Document:
     def joined(key: str) -> str:
         return "".join(string(part.get(key)) for part in [start, *deltas])
 
-    return start | {
-        "text": joined("text"),
-        "thinking": joined("thinking"),
-        "signature": joined("signature"),
-        "input": joined("partial_json") or start.get("input"),
-        "citations": start.get("citations") or [d["citation"] for d in deltas if "citation" in d],
-    }
+    texts = {key: joined(key) for key in _STREAMED_TEXTS if any(delta.get(key) for delta in deltas)}
+    arguments = {"input": parsed(given)} if (given := joined("partial_json")) else {}
+    return start | texts | arguments | content.given(citations=[d["citation"] for d in deltas if "citation" in d])

@@ -10,6 +10,8 @@ from symrepl._providers.provider import ModelRequest, Provider, Reply, Server
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, as_text
 
 _STREAMED_TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
+_NO_USER_AFTER_TOOL = re.compile(r"[sx]tral", re.IGNORECASE)
+"""Mistral's models, whoever serves them."""
 
 
 class OpenAIChat(Provider):
@@ -76,7 +78,8 @@ class OpenAIChat(Provider):
         prefill = [messages.pop()] if messages and mapping(messages[-1]).get("prefix") else []
         last = mapping(messages[-1]) if messages else {}
         # Many chat templates refuse two user turns in a row, so the hint joins the one that is there.
-        if last.get("role") != "user":
+        joins = ("user", "tool") if _NO_USER_AFTER_TOOL.search(string(body.get("model"))) else ("user",)
+        if last.get("role") not in joins:
             messages.append({"role": "user", "content": hint})
         elif isinstance(said := last.get("content"), list):
             messages[-1] = last | {"content": [*said, {"type": "text", "text": hint}]}

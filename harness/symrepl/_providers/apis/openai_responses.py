@@ -7,7 +7,7 @@ from symrepl._providers import bodies, content
 from symrepl._providers.apis.openai_chat import OpenAIChat
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply
+from symrepl._providers.provider import ModelRequest, Provider, Reply, Turn
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, as_text
 
 _BUILT_IN_ARGUMENTS = ("arguments", "action", "actions", "operation", "queries", "code", "revised_prompt")
@@ -45,7 +45,20 @@ class OpenAIResponses(Provider):
         return has_model and not body.keys().isdisjoint({"input", "previous_response_id", "conversation"})
 
     def keeps_history(self, body: Document) -> bool:
-        return bool(body.get("previous_response_id") or body.get("conversation"))
+        return bool(self.continued_reply(body) or body.get("conversation"))
+
+    def continued_reply(self, body: Document) -> str:
+        return string(body.get("previous_response_id"))
+
+    def read_turn(self, document: Document) -> Turn:
+        """Without the items' ids, which the server would look up."""
+        items = [{key: item[key] for key in item if key != "id"} for item in mappings(document.get("output"))]
+        return Turn(string(document.get("id")), items)
+
+    def with_earlier(self, body: Document, earlier: Document, turn: Turn) -> Document:
+        own = {key: value for key, value in body.items() if key != "previous_response_id"}
+        items = [*_items(earlier), *turn.items, *_items(body)]
+        return own | {"input": items} | content.given(previous_response_id=self.continued_reply(earlier))
 
     def read_system(self, body: Document) -> tuple[Message, ...]:
         return content.system_of(body.get("instructions"))
@@ -95,16 +108,18 @@ class OpenAIResponses(Provider):
             images=tuple(image for part in turn for image in part.images),
             thinking=content.lines(part.thinking for part in turn),
         )
+        is_running = document.get("status") in ("queued", "in_progress")
         return Reply(
             message if items or document.get("status") == "completed" else None,
             content.openai_usage(document.get("usage"), "input_tokens", "output_tokens"),
             _stop_reason(document),
+            pending=f"/responses/{document.get('id')}" if document.get("background") and is_running else None,
         )
 
     def add_hint(self, body: Document, hint: str) -> Document:
-        given = body.get("input")
-        items = [{"role": "user", "content": given}] if string(given) else sequence(given)
-        return {**body, "input": [*items, {"role": "user", "content": hint}]}
+        items = _items(body)
+        at = len(items) - bool(items and kind(items[-1]) == "compaction_trigger")  # That one must stay last.
+        return {**body, "input": [*items[:at], {"role": "user", "content": hint}, *items[at:]]}
 
     def write_answer(self, request: ModelRequest, text: str) -> Answer:
         body = request.body
@@ -147,6 +162,11 @@ class OpenAIResponses(Provider):
             max_output_tokens=max_tokens,
             text=form and {"format": form},
         )
+
+
+def _items(body: Document) -> list[Json]:
+    given = body.get("input")
+    return [{"role": "user", "content": given}] if string(given) else sequence(given)
 
 
 def _write_items(message: Message) -> list[Json]:

@@ -32,18 +32,13 @@ from symrepl._engine.playback import sleeps
 from symrepl._engine.playback.guard import Guard
 from symrepl._engine.playback.halts import Halt
 from symrepl._engine.scope import muted
+from symrepl._providers import PROVIDERS
 from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, TaskJob, dump, load_job
 from symrepl._runner.program.import_redirect import shadow
 from symrepl._runner.worker.execution import execute
 from symrepl._runner.worker.task_execution import execute_task
 
 _CLEAN_UP_SECONDS = 15
-# What an SDK imports only at its first request, by its package and the wire format in use.
-_SDK_MODULES = {
-    ("openai", "openai-chat"): ("openai.resources.chat.chat",),
-    ("openai", "openai-responses"): ("openai.resources.responses.responses",),
-    ("anthropic", "anthropic-messages"): ("anthropic.resources.messages.messages",),
-}
 
 
 def main(arguments: list[str]) -> None:
@@ -81,9 +76,9 @@ def _end_with_caller(descriptor: int) -> None:
 
 def _preload(names: list[str]) -> None:
     """A bundle only gives names: which modules they mean is up to symrepl and the installed adapters."""
-    for (package, wire), modules in _SDK_MODULES.items():
-        if package in names:
-            _import(modules if wire in names else (package,))
+    for provider in PROVIDERS.values():
+        if provider.sdk in names:
+            _import(provider.sdk_modules if provider.name in names else (provider.sdk,))
     # Importing a framework makes its adapter wait for further modules.
     wanted = set(names)
     while due := [module for module in adapters.awaited if module in wanted]:

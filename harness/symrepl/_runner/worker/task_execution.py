@@ -17,6 +17,7 @@ from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.record.decorators import Registry
 from symrepl._engine.record.run import Execution, Program
 from symrepl._formats.tasks import Mistake
+from symrepl._providers import PROVIDERS
 from symrepl._runner.jobs import Report, TaskJob
 from symrepl._runner.program.arguments import TaskArguments
 from symrepl._runner.program.driver import Work, drive, to_end
@@ -26,8 +27,6 @@ from symrepl._runner.program.parameters import Parameters
 from symrepl._runner.rerun import report_of
 from symrepl._runner.worker.execution import after_unwinding, close_input, end_imports
 from symrepl._runner.worker.fresh_start import FreshStart
-
-_USUAL_WIRES = {"openai": "openai-chat", "anthropic": "anthropic-messages"}
 
 
 def execute_task(
@@ -122,5 +121,5 @@ def _mistakes(job: TaskJob, program: Program) -> Iterator[Mistake]:
 
 def _imports() -> tuple[str, ...]:
     about = adapters.in_use()
-    wires = (wire for package, wire in _USUAL_WIRES.items() if package in about.packages)
-    return tuple(sorted({*about.packages, *about.adapters, *wires}))
+    usual = (each.name for each in PROVIDERS.values() if each.prefix and each.sdk in about.packages)
+    return tuple(sorted({*about.packages, *about.adapters, *usual}))
