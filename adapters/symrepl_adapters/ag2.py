@@ -1,12 +1,11 @@
 """AG2 1.x: who is speaking, its tools, and questions to a person."""
 
-import functools
 import json
 import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from ag2 import Agent
 from ag2.context import ConversationContext
@@ -42,6 +41,7 @@ from symrepl.adapter import (
     when_imported,
     wrap,
 )
+from symrepl_adapters.variables import changes, snapshot
 
 # The tools that AG2 makes for handing work to another agent: the steps inside them are the steps.
 _DELEGATIONS = ("ag2.tools.subagents.", "ag2.tools.dynamic.", "ag2.agent._build_subtask_toolkit.")
@@ -71,15 +71,30 @@ def _turn_scope(original: Original, speaker: Any, args: Any, kwargs: Any) -> Any
     return original(*args, **kwargs)
 
 
-def _tool_call(tool: Any, /, event: ToolCallEvent, *_: Any, **__: Any) -> Action[Any] | None:
+def _tool_call(tool: Any, /, event: ToolCallEvent, context: Any, *_: Any, **__: Any) -> Action[Any] | None:
     """Below all middleware, so that the user's logging, retries and approvals run in a replay too."""
     function = tool.model.call if isinstance(tool, FunctionTool) else None
     origin = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', '')}"
     if origin.startswith(_DELEGATIONS):
         return None
     runs_code = origin.startswith(_CODE_RUNNERS) or isinstance(tool, AnthropicBashTool)
-    action = Action[Any]("code" if runs_code else "tool", event.name, _arguments(event), function)
-    return replace(action, save=_save, restore=functools.partial(_restore, event))
+    variables, before = context.variables, snapshot(context.variables)
+
+    def save(result: ToolResultEvent) -> Answer:
+        answer, changed, removed = _save(result), changes(variables, before), sorted(before.keys() - variables.keys())
+        news = {"variables": changed, "removed": removed, "rest": answer.detail}
+        return replace(answer, detail=news) if changed or removed else answer
+
+    def restore(answer: Answer) -> ToolResultEvent:
+        if "variables" in (news := answer.detail or {}):
+            variables.update(news["variables"])
+            for key in news["removed"]:
+                variables.pop(key, None)
+            answer = replace(answer, detail=news["rest"])
+        return _restore(event, answer)
+
+    kind: Literal["code", "tool"] = "code" if runs_code else "tool"
+    return Action(kind, event.name, _arguments(event), function, save=save, restore=restore)
 
 
 def _arguments(call: ToolCallEvent) -> object:

@@ -162,3 +162,17 @@ def test_a_fork_can_change_what_the_person_said(project, asked):
         project.fork(asked, at=2, output="no")
     (trial,) = project.fork(asked, at=2, output="no", allow=["confirm"])
     assert (trial.result, project.effects) == ("They said no", [])
+
+
+def test_what_a_tool_did_to_the_context_variables_is_done_again_in_a_replay(project):
+    project.server.script = first_tool_then_done
+    setup = """
+def note_down(text: str, context: Context) -> str:
+    context.variables["notes"].append(text)
+    del context.variables["draft"]
+    return "noted"
+"""
+    body = """    reply = await Agent("clerk", config=config, tools=[note_down]).ask("Go", variables={"notes": [], "draft": 1})
+    return {name: reply.context.variables.get(name) for name in ("notes", "draft")}"""  # noqa: E501
+    replay = project.replay(project.record(program(body, setup)))
+    assert (replay.divergence, replay.replayed, replay.result) == (None, 3, {"notes": ["hello"], "draft": None})

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import re
 import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -17,9 +16,9 @@ from autogen.agentchat.group.group_tool_executor import GroupToolExecutor
 
 from symrepl.adapter import Action, Answer, Original, agent, aperform, freeze, perform, when_imported, within, wrap
 from symrepl_adapters.ag2_classic import agents
+from symrepl_adapters.variables import changes, snapshot
 
 _BETA_TOOLS = "autogen.beta.tools.final.function_tool"
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 # Where the `transfer_to_…` functions of handoffs are made. They only name the next speaker.
 _HANDOFFS = "autogen.agentchat.group.group_utils"
 
@@ -54,7 +53,7 @@ class _FunctionCall:
 
     def result(self) -> Any:
         def run() -> _Outcome:
-            before = _snapshot(self._variables)
+            before = snapshot(self._variables)
             try:
                 value = self._run()
                 if inspect.isawaitable(value):
@@ -67,7 +66,7 @@ class _FunctionCall:
 
     async def aresult(self) -> Any:
         async def run() -> _Outcome:
-            before = _snapshot(self._variables)
+            before = snapshot(self._variables)
             try:
                 value = await _awaited(self._run())
             except Exception as error:
@@ -78,14 +77,14 @@ class _FunctionCall:
 
     def _since(self, before: dict[str, str]) -> _Outcome:
         removed = [key for key in before if key not in self._variables]
-        return _Outcome(changed=_changed(self._variables, before), removed=removed)
+        return _Outcome(changed=changes(self._variables, before), removed=removed)
 
     def _save(self, outcome: _Outcome) -> Answer:
         value, error = outcome.value, outcome.raised
         detail: dict[str, Any] = {"changed": outcome.changed, "removed": outcome.removed, "raised": error}
         if isinstance(value, ReplyResult):
             # It holds a copy of all the variables, which AG2 merges in: only those that differ are needed.
-            news = ContextVariables(_changed(value.context_variables or {}, _snapshot(self._variables)))
+            news = ContextVariables(changes(value.context_variables or {}, snapshot(self._variables)))
             detail["reply"] = value.model_copy(update={"context_variables": news})
             value = value.message
         detail = {key: item for key, item in detail.items() if item or isinstance(item, Exception)}
@@ -97,22 +96,6 @@ class _FunctionCall:
         for key in detail.get("removed", ()):
             self._variables.remove(key)
         return _Outcome(detail.get("reply", answer.output), detail.get("raised"))
-
-
-def _snapshot(variables: Any) -> dict[str, str]:
-    return {key: _look(value) for key, value in variables.items()}
-
-
-def _look(value: object) -> str:
-    """Its repr, which shows a change inside a list or an object, and is the same for a copy."""
-    try:
-        return _ADDRESS.sub("", repr((value, getattr(value, "__dict__", None))))
-    except Exception:  # As a database row's does once its session is closed. The function must run all the same.
-        return type(value).__name__
-
-
-def _changed(variables: Any, before: dict[str, str]) -> dict[str, Any]:
-    return {key: variables[key] for key, look in _snapshot(variables).items() if look != before.get(key)}
 
 
 async def _awaited(value: Any) -> Any:

@@ -24,6 +24,8 @@ SET_COOKIES = ("add_cookies", "clear_cookies", "set_storage_state")
 _NAVIGATIONS = ("goto", "reload", "go_back", "go_forward")
 _WRITERS = ("screenshot", "pdf", "storage_state")
 _BEYOND_PAGES = ("set_input_files", "set_files", "drop", "route_from_har", "send", "bind", *LAUNCHES, *CONNECTIONS)
+_TYPISTS = ("fill", "type", "press_sequentially", "insert_text")
+_IS_PASSWORD = "fields => [fields].flat().some(field => field.type === 'password')"
 _PATIENCE_SECONDS = 10
 # Enough to tell that a page has got as far as it had, and blind to a clock that ticks on it.
 _OUTLINE = "[location.pathname, document.readyState, document.all.length, document.body?.innerText.length].join()"
@@ -98,6 +100,24 @@ class Invocation:
         kwargs = {name: UNKEPT if name in _CREDENTIALS and value else value for name, value in kwargs.items()}
         described: dict[str, Any] = names.describe({"on": self.target, "args": args, "kwargs": kwargs})
         return described
+
+    @property
+    def typed(self) -> str | None:
+        """The text that this call types into a field."""
+        texts = (*self.args, self.kwargs.get("value"), self.kwargs.get("text")) if self.method in _TYPISTS else ()
+        return next((text for text in reversed(texts) if isinstance(text, str)), None)
+
+    async def is_on_password(self, names: Names) -> bool:
+        """This does not wait for a field that has not appeared yet, so the words that describe it count too."""
+        field, form = self.target, kind(self.target)
+        selector = [*self.args, self.kwargs.get("selector")][0] if form in ("Page", "Frame") else None
+        if "passw" in str([selector, names.path(field)]).lower():
+            return True
+        if selector or form == "Keyboard":
+            field = field.locator(selector) if selector else self.page.locator(":focus")
+        with contextlib.suppress(api(field).Error):
+            return bool(await done((field.evaluate if form == "ElementHandle" else field.evaluate_all)(_IS_PASSWORD)))
+        return False
 
     async def make(self, **changes: object) -> Any:
         return await done(self.function(*self.args, **self.kwargs | changes))

@@ -9,7 +9,7 @@ from collections import deque
 from concurrent.futures import Future
 from typing import Any
 
-from symrepl.adapter import muted
+from symrepl.adapter import muted, recalled, remember
 from symrepl.adapter.browser import BrowserCall, Browsing, Observed, ServedTool
 from symrepl_adapters.playwright import calls, outside
 from symrepl_adapters.playwright.apis import api, aside, done, drive, is_sync, kind, until
@@ -20,6 +20,7 @@ from symrepl_adapters.playwright.references import OBJECT, UNKEPT, Names, enclos
 
 _ARRIVAL_SECONDS = 3.0
 _AWAY_SECONDS = 0.05
+_ON_PASSWORD = "typing a password"
 _sessions: weakref.WeakKeyDictionary[Browsing, "Session"] = weakref.WeakKeyDictionary()
 earlier_browsers: list[Any] = []
 """Those that a replay's process started before the run, as a program does on import."""
@@ -65,6 +66,8 @@ class Session:
         with aside():
             with muted():
                 await self._prepare(call)
+            if call.typed:
+                await self._hide_password(call)
             results: list[Any] = []
             marks = self.keepers.marks(call)
 
@@ -124,6 +127,14 @@ class Session:
         # The sync API handles the browser's messages only during a call, so its requests have been kept waiting.
         if browser in self._uses and is_sync(browser) and away > _AWAY_SECONDS:
             await Network.of(browser).catch_up(away)
+
+    async def _hide_password(self, call: Invocation) -> None:
+        if (is_password := recalled(_ON_PASSWORD)) is None:
+            with muted():
+                is_password = await call.is_on_password(self.names)
+        remember(_ON_PASSWORD, is_password)
+        if is_password:
+            self.run.hide({"password": call.typed})
 
     async def _track_cookies(self, call: Invocation) -> None:
         context = enclosing(call.target, "BrowserContext")

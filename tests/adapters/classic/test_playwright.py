@@ -1,10 +1,12 @@
 import re
 import textwrap
+from pathlib import Path
 
 import pytest
 
 import symrepl
 from support.site import LAUNCH, PASSWORD, Site
+from support.stored import text_of
 from symrepl._bundle.reader import read_bundle
 
 HEAD = """
@@ -71,6 +73,8 @@ def record(project, site):
         bundle = project.record(source, **options)
         assert symrepl.load(bundle).error is None
         site.hits.clear()
+        cookies = [name for name in read_bundle(bundle).about.redacted if "COOKIE" in name]
+        project.write("".join(f"{name}={value}\n" for name, value in zip(cookies, site.sessions, strict=False)), ".env")
         return bundle
 
     return record
@@ -94,10 +98,15 @@ return [*found, await page.inner_text("h1")]
 """
     bundle = record(OPEN + LOG_IN + body, api="async")
     recorded = symrepl.load(bundle).result
-    assert (recorded[0], *recorded[2:]) == (f"{site.url}/order", "widget", list(site.sessions), "Order for ada")
+    assert (recorded[0], recorded[2], recorded[4]) == (f"{site.url}/order", "widget", "Order for ada")
+    assert not any(secret in text_of(bundle) for secret in ("sesame", *site.sessions))
     site.switch_off()
+    Path(".env").rename("hidden")
     assert_replays(project, bundle)
     site.switch_on()
+    with pytest.raises(symrepl.SymreplError, match="SYMREPL_COOKIE_SESSION"):
+        project.fork(bundle, at=0)
+    Path("hidden").rename(".env")
     (trial,) = project.fork(bundle, at=0)
     assert (trial.result, trial.held_back) == (recorded, ())
     assert set(site.hits) - {"GET /stock"} == {"GET /order"}
@@ -356,3 +365,16 @@ def test_a_killed_run_keeps_its_traffic_and_screenshots_and_no_password(project,
     assert any(call.request.name == "Page.screenshot" and call.end.result.output for call in bundle.calls)
     stored = repr([bundle.traffic, [(call.request, call.end) for call in bundle.calls]])
     assert ("sesame" in stored, stored.count("__redacted_SHOP_PASSWORD__")) == (False, 2)
+
+
+def test_what_is_typed_into_a_password_field_is_not_stored_however_the_field_is_found(project, record):
+    body = """
+page.set_content("<input id=a type=password><input id=b>")
+page.locator("#a").fill("first-s3cret")
+page.query_selector("#a").fill(value="second-s3cret")
+page.keyboard.type("third-s3cret")
+page.fill("#b", "plain words")
+"""
+    bundle = record("page = playwright.chromium.launch(**LAUNCH).new_page()" + body)
+    assert ("s3cret" in text_of(bundle), "plain words" in text_of(bundle)) == (False, True)
+    assert_replays(project, bundle)

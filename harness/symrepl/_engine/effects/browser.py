@@ -151,6 +151,10 @@ class Browsing:
         if self.recording:
             self._gate.recorder.note(text)
 
+    def hide(self, value: object) -> None:
+        """Keep the credentials in this plain data, such as a field named `password`, out of the bundle."""
+        self._gate.recorder.secrets.notice(value)
+
     def excuse(self, text: str) -> None:
         """Name in a replay's result something that differed and did not matter."""
         if self._playback is not None:
