@@ -87,7 +87,7 @@ def record(project, options, *calls, runs=1):
 
 def assert_replays(project, bundle):
     trace, requests, effects = symrepl.load(bundle), len(project.server.requests), project.effects
-    replay = project.replay(bundle)
+    replay = project.replay(bundle, allow=["files"])
     assert (trace.error, trace.notes, replay.divergence, replay.replayed) == (None, (), None, len(trace.steps))
     assert (len(project.server.requests), project.effects) == (requests, effects)
 

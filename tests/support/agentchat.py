@@ -59,7 +59,7 @@ def steps_of(bundle):
 def assert_replays(project, bundle):
     """With the same result, no model call and no tool run."""
     recorded, before = symrepl.load(bundle), (len(project.server.requests), project.effects)
-    replay = project.replay(bundle)
+    replay = project.replay(bundle, allow=["files"])
     assert replay.divergence is None, f"{replay.divergence.reason}\n{replay.divergence.diff}"
     assert (replay.result, replay.replayed) == (recorded.result, len(recorded.steps))
     assert (len(project.server.requests), project.effects) == before

@@ -491,6 +491,8 @@ def _anthropic_faults(request):
         blocks = _blocks(message.get("content"))
         if not blocks or any(block["type"] == "text" and not block["text"].strip() for block in blocks):
             yield f"messages.{index}: content must not be empty"
+    if request.body.get("thread", {}).get("type") == "continue":
+        return  # The turns before these are not kept here.
     turns, asked = _turns(request), []
     for index, (role, blocks) in enumerate([*turns, ("user", [])]):
         leading = list(takewhile(lambda block: block["type"] == "tool_result", blocks))

@@ -33,14 +33,17 @@ class _Link:
         self.callers.append(caller := contextvars.copy_context())
         try:
             with muted():
-                if self.greeting:
-                    async with self.greeted:
-                        if self.greeting:
-                            await self.greeting()
-                            self.greeting = None
+                if self.greeting is not None:
+                    await self._greet()
                 return await send()
         finally:
             self.callers[:] = [each for each in self.callers if each is not caller]
+
+    async def _greet(self) -> None:
+        async with self.greeted:
+            if self.greeting is not None:
+                await self.greeting()
+                self.greeting = None
 
 
 def _link(session: Any) -> _Link:

@@ -92,7 +92,7 @@ class _Deferred:
 
 async def _open(original: Original, extras: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
     connect = functools.partial(contextlib.asynccontextmanager(original), *args, **kwargs)
-    target = args[0] if args else kwargs.get("url") or kwargs.get("server")
+    target: Any = args[0] if args else kwargs.get("url") or kwargs.get("server")
     address = [target.command, *target.args] if hasattr(target, "command") else str(target)
     catalogue = per_run(Catalogue) if in_run() and not in_tool() else None
     async with contextlib.AsyncExitStack() as stack:

@@ -68,7 +68,7 @@ def record(project, body, setup="", script=tool_then_done, **options):
     bundle = project.record(program(body, setup), **options)
     trace, requests, effects = symrepl.load(bundle), len(project.server.requests), project.effects
     assert (trace.error, trace.notes) == (None, ())
-    replay = project.replay(bundle)
+    replay = project.replay(bundle, allow=["files"])
     assert (replay.divergence, replay.result, replay.replayed) == (None, trace.result, len(trace.steps))
     assert (len(project.server.requests), project.effects) == (requests, effects)
     return bundle, trace

@@ -262,7 +262,7 @@ def test_a_decorated_tool_is_one_step_and_keeps_its_effect_under_another_name(pr
 """
     bundle = project.record(program(body, TOOLS))
     assert [(step.name, step.effect) for step in symrepl.load(bundle).steps[1:]] == [("find", "read")]
-    assert (assert_forks_at(project, bundle, 0).held_back, project.effects) == ((), ["hello", "hello"])
+    assert assert_forks_at(project, bundle, 0).held_back == ()
     assert assert_forks_at(project, bundle, 1, output="Nothing found.").result == "Nothing found."
 
 

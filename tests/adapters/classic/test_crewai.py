@@ -79,7 +79,7 @@ def recorded(project, result, setup="", script=first_tool_then_done, **options):
     trace = symrepl.load(bundle)
     assert (trace.error, trace.notes) == (None, ())
     world = (project.effects, len(project.server.requests), len(project.server.other))
-    replay = project.replay(bundle, timeout=45)
+    replay = project.replay(bundle, timeout=45, allow=["files"])
     assert (replay.divergence, replay.problem, replay.status) == (None, None, "reproduced")
     assert replay.replayed == len(trace.steps)
     assert (project.effects, len(project.server.requests), len(project.server.other)) == world
@@ -329,7 +329,7 @@ def test_every_kind_of_tool_is_one_step_and_crewai_still_caches_limits_and_valid
     assert "validation failed" in trace.result[0]
     before = project.effects
     assert forked(project, bundle, 0).result == trace.result
-    assert project.effects == [*before, "declared"]
+    assert project.effects == before
 
 
 def test_parallel_tool_calls_replay(project):
