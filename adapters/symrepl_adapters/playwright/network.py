@@ -6,7 +6,6 @@ redirect, popups and service workers. While recording, Chromium still makes each
 
 import base64
 import contextlib
-import json
 import time
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
@@ -42,9 +41,7 @@ class Use:
         return self.run.request(self.browser, request, self.repeating)
 
     async def keep(self, exchange: WebExchange, reply: WebReply) -> None:
-        cookies = await self.jars.changes()
-        self.run.hide(cookies and json.loads(cookies))
-        exchange.keep(replace(reply, detail={**reply.detail, "cookies": cookies}))
+        exchange.keep(replace(reply, detail={**reply.detail, "cookies": await self.jars.changes()}))
 
 
 class Network:

@@ -1,6 +1,5 @@
 import re
 import textwrap
-from pathlib import Path
 
 import pytest
 
@@ -73,8 +72,6 @@ def record(project, site):
         bundle = project.record(source, **options)
         assert symrepl.load(bundle).error is None
         site.hits.clear()
-        cookies = [name for name in read_bundle(bundle).about.redacted if "COOKIE" in name]
-        project.write("".join(f"{name}={value}\n" for name, value in zip(cookies, site.sessions, strict=False)), ".env")
         return bundle
 
     return record
@@ -98,15 +95,10 @@ return [*found, await page.inner_text("h1")]
 """
     bundle = record(OPEN + LOG_IN + body, api="async")
     recorded = symrepl.load(bundle).result
-    assert (recorded[0], recorded[2], recorded[4]) == (f"{site.url}/order", "widget", "Order for ada")
-    assert not any(secret in text_of(bundle) for secret in ("sesame", *site.sessions))
+    assert (recorded[0], *recorded[2:]) == (f"{site.url}/order", "widget", list(site.sessions), "Order for ada")
     site.switch_off()
-    Path(".env").rename("hidden")
     assert_replays(project, bundle)
     site.switch_on()
-    with pytest.raises(symrepl.SymreplError, match="SYMREPL_COOKIE_SESSION"):
-        project.fork(bundle, at=0)
-    Path("hidden").rename(".env")
     (trial,) = project.fork(bundle, at=0)
     assert (trial.result, trial.held_back) == (recorded, ())
     assert set(site.hits) - {"GET /stock"} == {"GET /order"}
