@@ -49,7 +49,7 @@ class Coins:
         for _, job in jobs:
             plan = job.plan
             if plan.budget.calls < TRIAL.calls or plan.budget.tokens < TRIAL.tokens:
-                yield Report(rerun=Rerun(cost=plan.budget, problem_kind="over-budget"), over_budget=True)
+                yield Report(rerun=Rerun(cost=plan.budget, problem_kind="over-budget"))
                 continue
             passed = self.luck.random() < self.lifted.get((plan.anchor, plan.changes.get("hint")), self.base)
             name = "further" if self.further and self.luck.random() < self.further else "stuck"

@@ -1,5 +1,6 @@
 """Every command that makes trials counts, keeps and resumes them alike."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 from support.model_server import Reply
 from support.programs import plain
+from support.scaffolds import git
 
 APP = plain(
     'return ask(Path("prompt.txt").read_text() + question)',
@@ -17,7 +19,7 @@ APP = plain(
     parameters="question",
     arguments='"Where is order 1187?"',
 )
-WRONG = "In Leeds."
+WRONG = "You have 30 days."
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Feature:
     """How many it makes when nothing passes. Each is one model call."""
     counted: Callable[[dict], int]
     """How many trials the last line of its JSON rests on."""
+    commands: int = 1
+    """How often it must be run to make up for a lost trial."""
 
 
 FEATURES = {
@@ -38,6 +42,12 @@ FEATURES = {
         "eval repair RUN --strategy last-step --attempts 4", 4, lambda out: out["runs"][0]["attempts"]
     ),
     "eval reproduction": Feature("eval reproduction RUN --trials 4", 4, lambda out: out["runs"][0]["trials"]),
+    "run": Feature("run app:main --tasks few.jsonl", 4, lambda out: out["passed"] + out["failed"], commands=2),
+    "patch": Feature(
+        "patch . --target app:main --tasks tasks.jsonl --trials 1 --repairs 0 --rounds 1 --proposer true",
+        10,
+        lambda out: sum(map(len, out["split"].values())) if out["finished"] else 0,
+    ),
 }
 FORK = Feature("fork RUN --at 0 --trials 4", 4, lambda out: sum(each["problem"] is None for each in out["trials"]))
 every_feature = pytest.mark.parametrize("feature", FEATURES.values(), ids=FEATURES)
@@ -48,8 +58,18 @@ def words(project, feature):
     project.write("Be brief. ", "prompt.txt")
     project.server.script = lambda request: WRONG
     bundle = project.record(APP)
+    tasks = [json.dumps({"id": f"t{number}", "input": f"Where is order {number}?"}) for number in range(10)]
+    project.write("\n".join(tasks[:4]), "few.jsonl")
+    project.write("\n".join(tasks), "tasks.jsonl")
+    git(project.folder, "init", "-q")
+    commit(project)
     project.server.requests.clear()
     return [str(bundle) if word == "RUN" else word for word in feature.words.split()]
+
+
+def commit(project):
+    git(project.folder, "add", "-A")
+    git(project.folder, "commit", "-qm", "Edit")
 
 
 def interrupt(project, words, after):
@@ -75,6 +95,7 @@ def test_after_ctrl_c_it_goes_on_unless_a_file_that_the_trials_read_has_changed(
     interrupt(project, words, after=2)
     if edited:
         project.write("Be exact. ", "prompt.txt")
+        commit(project)
     result = project.cli(*words, "--json").objects[-1]
     assert (len(project.server.requests), feature.counted(result)) == (
         feature.trials - 2 * (not edited),
@@ -94,7 +115,8 @@ def test_a_provider_that_answers_nothing_is_named_and_gives_no_verdict(project, 
 @every_feature
 def test_a_trial_in_which_the_server_hung_is_not_counted_and_is_made_again(project, feature, words):
     project.server.script = lambda request: Reply(WRONG, delay=6 * (len(project.server.requests) == 2))
-    result = project.cli(*words, "--timeout", 4, "--json").objects[-1]
+    for _ in range(feature.commands):
+        result = project.cli(*words, "--timeout", 4, "--json").objects[-1]
     assert (len(project.server.requests), feature.counted(result)) == (feature.trials + 1, feature.trials)
 
 

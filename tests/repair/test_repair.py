@@ -11,7 +11,8 @@ from support.programs import plain
 from symrepl._base.defaults import TRIALS
 from symrepl._bundle.reader import read_bundle
 from symrepl._engine.plan import Cost
-from symrepl._fork.fork import Forks, Intervention, Trial
+from symrepl._fork.arms import Trial
+from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._repair.hints import candidates
 from symrepl._repair.search import prove, search

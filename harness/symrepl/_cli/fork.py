@@ -155,6 +155,20 @@ def _show_shortfall(result: Fork, wanted: int) -> None:
         say(f"The budget ended this after {len(result.trials)} of {wanted} trials; see --max-calls and --max-tokens.")
 
 
+def _show_tally(result: Fork) -> None:
+    """As an experiment counts: a trial that never ends has failed."""
+    judged = [trial for trial in result.trials if trial.counts and trial.outcome != "unknown"]
+    judged += [trial for trial in result.trials if judged and trial.problem_kind == "timeout"]
+    tally = [f"{sum(trial.outcome == 'passed' for trial in judged)} of {len(judged)} passed"] if judged else []
+    if others := len(result.trials) - len(judged):
+        tally.append(f"{counted(others, 'trial')} with no verdict")
+    say(f"\n{'; '.join(tally)}. Spent: {spent(result.cost)}.")
+    troubled = Counter((trial in judged, trial.problem) for trial in result.trials if trial.problem)
+    for (is_counted, problem), count in troubled.items():
+        how = "counted as failed" if is_counted else "not counted"
+        say(f"{counted(count, 'trial')} {how}: {problem}.", style="yellow")
+
+
 def _show(bundle: Bundle, result: Fork, wanted: int) -> None:
     for trial in result.trials:
         if trial.divergence is not None:
@@ -167,13 +181,7 @@ def _show(bundle: Bundle, result: Fork, wanted: int) -> None:
             say(f"  turn {turn.turn}, {_SPEAKERS[turn.user_from]}: {one_line(turn.user)}")
             say("    ", verdict(turn.outcome), f"  {ending(turn)}")
         show_opinion(trial)
-    judged = [trial.outcome for trial in result.trials if trial.counts and trial.outcome != "unknown"]
-    tally = [f"{judged.count('passed')} of {len(judged)} passed"] if judged else []
-    if others := len(result.trials) - len(judged):
-        tally.append(f"{counted(others, 'trial')} with no verdict")
-    say(f"\n{'; '.join(tally)}. Spent: {spent(result.cost)}.")
-    for problem, count in Counter(trial.problem for trial in result.trials if trial.problem).items():
-        say(f"{counted(count, 'trial')} not counted: {problem}.", style="yellow")
+    _show_tally(result)
     _show_shortfall(result, wanted)
     show_held_back(held for trial in result.trials for held in trial.held_back)
     show_excused(excuse for trial in result.trials for excuse in trial.excused)

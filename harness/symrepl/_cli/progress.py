@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from symrepl._cli.output import err, safe, say
 from symrepl._cli.reruns import spent
 from symrepl._engine.plan import Cost
-from symrepl._fork.fork import Trial
+from symrepl._fork.arms import Trial
 
 
 @contextlib.contextmanager

@@ -10,7 +10,6 @@ from symrepl._bundle.reader import Bundle
 from symrepl._cli.output import command, counted, ending_of, err, one_line, say, say_diff
 from symrepl._engine.plan import Cost, Divergence, HeldBack
 from symrepl._runner.jobs import Rerun
-from symrepl._runner.program.changes import CODE_CHANGED
 from symrepl._trace import Trace, as_text
 
 
@@ -24,7 +23,7 @@ def show_divergence(bundle: Bundle, divergence: Divergence, offer_live: bool = T
         say("Since the recording:")
     for change in divergence.changes:
         say(f"  {change}")
-    if any(change.startswith(CODE_CHANGED) for change in divergence.changes):
+    if divergence.code_changed:
         say("To run the code as it was: ", command("replay", bundle.path, "--recorded-code"))
     if offer_live and step is not None:
         say("To run on live from here: ", command("replay", bundle.path, "--on-divergence", "live"))

@@ -121,6 +121,8 @@ class Divergence:
     diff: str
     changes: tuple[str, ...] = ()
     """How the code, packages and environment differ from those of the recording."""
+    code_changed: bool = False
+    """Files differ from the recorded commit, so `--recorded-code` may help."""
 
 
 @dataclass(frozen=True, kw_only=True)

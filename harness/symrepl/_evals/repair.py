@@ -10,7 +10,8 @@ from symrepl._base.stats import Paired, Rate, holm, mcnemar
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._engine.plan import Cost
-from symrepl._fork.fork import Forks, Intervention, Trial
+from symrepl._fork.arms import Trial
+from symrepl._fork.fork import Forks, Intervention
 from symrepl._repair.follow_ups import MOST_FORKS, FollowUp, follow_up
 from symrepl._repair.strategies import Guide
 from symrepl._trials.ledger import Tried
@@ -45,6 +46,8 @@ class Attempts:
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
+    """One strategy over all failures."""
+
     strategy: str
     failures: int
     attempts: int
@@ -64,6 +67,8 @@ class Score:
 
 @dataclass(frozen=True)
 class _Attempt:
+    """One fork, with the interventions that led to it."""
+
     first: Intervention
     follow_ups: tuple[FollowUp, ...]
     trial: Trial

@@ -11,7 +11,8 @@ from symrepl._base.stats import Paired, Rate, mcnemar
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.symptoms import find_symptoms
 from symrepl._engine.plan import Cost
-from symrepl._fork.fork import Forks, Intervention, Trial
+from symrepl._fork.arms import Trial
+from symrepl._fork.fork import Forks, Intervention
 from symrepl._repair.anchors import rank_anchors, takes_hint
 from symrepl._repair.reports import Report
 from symrepl._store.runs import load
@@ -42,6 +43,8 @@ class Repeats:
 
 @dataclass(frozen=True)
 class RepK:
+    """The share of sets of `k` runs in which all reproduce their failure."""
+
     k: int
     value: float
     interval: tuple[float, float]
@@ -50,6 +53,8 @@ class RepK:
 
 @dataclass(frozen=True, kw_only=True)
 class Reproduction:
+    """One method over all failures."""
+
     method: str
     failures: int
     rep: tuple[RepK, ...]

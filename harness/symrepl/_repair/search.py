@@ -44,7 +44,8 @@ def prove(
     # Fresh trials: the ones that picked the winner are biased in its favour.
     pair = trials.forks.arm(best.intervention), trials.forks.arm(best.control)
     passed_before = screened(best, trials).passed > 0
-    return best, confirm(trials, [pair], each, passed_before=passed_before, to_end=chains and chains.last_fork)
+    to_end = chains.last_fork if chains else None
+    return best, confirm(trials, [pair], each, passed_before=passed_before, to_end=to_end)
 
 
 @dataclass(frozen=True, kw_only=True)

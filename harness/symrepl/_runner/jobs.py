@@ -99,13 +99,13 @@ class Rerun:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """What a worker answers to a job."""
+
     rerun: Rerun = Rerun()
     bundle: Path | None = None
-    over_budget: bool = False
     timed_out: bool = False
     refusal: str | None = None
     """What the user has to mend before this job can run."""
-    crashed: bool = False
     mistakes: tuple[tuple[int, str], ...] = ()
     """From a survey: the lines of the tasks that cannot run, and why."""
     imports: tuple[str, ...] = ()
@@ -131,7 +131,7 @@ def lost_report(folder: Path, timeout: float | None = None) -> Report:
             "timeout", f"it ran for over {timeout:g} s, the limit that --timeout sets"
         )
     rerun = Rerun(problem=Secrets().redact(problem.text), problem_kind=problem.kind, cost=Cost() + progress)
-    return Report(rerun=rerun, timed_out=timeout is not None, crashed=timeout is None)
+    return Report(rerun=rerun, timed_out=timeout is not None)
 
 
 def dump(message: Any) -> str:

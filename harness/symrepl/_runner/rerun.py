@@ -15,6 +15,7 @@ from symrepl._engine.record.run import Execution, Program
 from symrepl._runner.jobs import Report, Rerun
 from symrepl._runner.program.arguments import Arguments
 from symrepl._runner.program.changes import changes_since
+from symrepl._runner.program.checkouts import changed_files, full_commit
 from symrepl._runner.program.driver import Work, to_end
 from symrepl._trace import Outcome, as_text
 
@@ -72,7 +73,9 @@ class Rerunning:
         if (divergence := report.rerun.divergence) is None:
             return report
         changes = (*changes_since(self.playback.bundle), *self._arguments.made_anew)
-        return replace(report, rerun=replace(report.rerun, divergence=replace(divergence, changes=changes)))
+        commit = (recorded := self.playback.bundle.header.setting.commit) and full_commit(recorded)
+        divergence = replace(divergence, changes=changes, code_changed=bool(commit and changed_files(commit)))
+        return replace(report, rerun=replace(report.rerun, divergence=divergence))
 
 
 def report_of(execution: Execution, playback: Playback) -> Report:
@@ -114,7 +117,7 @@ def report_of(execution: Execution, playback: Playback) -> Report:
         ambiguous=execution.judgement is not None and execution.judgement.ambiguous,
     )
     bundle = gate.recorder.path if playback.is_live else None
-    return Report(rerun=rerun, bundle=bundle, over_budget=isinstance(halted, OverBudget))
+    return Report(rerun=rerun, bundle=bundle)
 
 
 def _problem(execution: Execution, playback: Playback, outcome: Outcome) -> Problem | None:

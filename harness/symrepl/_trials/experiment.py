@@ -129,7 +129,7 @@ class Experiment:
         return tuple(dict.fromkeys(excuse for tried in self.tried for excuse in tried.trial.excused))
 
     def _gave_up_on(self, key: str) -> str | None:
-        lost = self._lost_in_a_row.get(key, ())
+        lost = self._lost_in_a_row.get(key, [])
         return _in_a_row(len(lost), lost[-1]) if len(lost) >= self._patience else None
 
     def _judged(self, trial: Trial) -> Trial:

@@ -129,4 +129,4 @@ def _by_task(rows: Sequence[tuple[str, int, Trial]]) -> Difference | None:
     tasks, sides, trials = zip(*rows, strict=True)
     strata = Strata(np.array(tasks), np.array([trial.outcome == "passed" for trial in trials]))
     effect = strata.effect(treated := np.array(sides) == 0)
-    return effect and Difference(effect.value, effect.interval, strata.p(treated))
+    return Difference(effect.value, effect.interval, strata.p(treated)) if effect else None

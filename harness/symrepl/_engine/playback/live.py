@@ -70,7 +70,7 @@ class Live:
 
     @property
     def outage(self) -> str | None:
-        return self.problem and self.problem.text
+        return self.problem.text if self.problem else None
 
     def allows(self, *names: str) -> bool:
         return any(name == allowed or fnmatchcase(name, allowed) for name in names for allowed in self._plan.allow)
