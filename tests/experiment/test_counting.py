@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from support.complaints import TWO_CORRECTIONS, write_sources
 from support.model_server import Reply
 from support.programs import plain
 from support.scaffolds import git
@@ -18,6 +19,20 @@ APP = plain(
     record='check=lambda result, question: "Porto" in result',
     parameters="question",
     arguments='"Where is order 1187?"',
+)
+TALKS = [(text, str(name)) for name, reply in enumerate(TWO_CORRECTIONS) for text in ("Can I return tea?", reply)]
+SHOP = plain(
+    """
+    symrepl.current_run().describe(conversation_id=conversation)
+    return ask(Path("prompt.txt").read_text() + search(message) + message)
+    """,
+    """
+    @symrepl.tool(effect="read")
+    def search(query):
+        return Path("sources/kb/returns.md").read_text()
+    """,
+    parameters="message, conversation",
+    arguments=f"*[main(*talk) for talk in {TALKS[:-1]!r}][:0], *{TALKS[-1]!r}",
 )
 WRONG = "You have 30 days."
 
@@ -31,6 +46,7 @@ class Feature:
     """How many trials the last line of its JSON rests on."""
     commands: int = 1
     """How often it must be run to make up for a lost trial."""
+    program: str = APP
 
 
 FEATURES = {
@@ -42,6 +58,12 @@ FEATURES = {
         "eval repair RUN --strategy last-step --attempts 4", 4, lambda out: out["runs"][0]["attempts"]
     ),
     "eval reproduction": Feature("eval reproduction RUN --trials 4", 4, lambda out: out["runs"][0]["trials"]),
+    "context": Feature(
+        "context .symrepl/bundles --sources sources --verify --trials 2",
+        8,
+        lambda out: sum(out["recommendations"][0]["verification"][arm]["trials"] for arm in ("treated", "control")),
+        program=SHOP,
+    ),
     "run": Feature("run app:main --tasks few.jsonl", 4, lambda out: out["passed"] + out["failed"], commands=2),
     "patch": Feature(
         "patch . --target app:main --tasks tasks.jsonl --trials 1 --repairs 0 --rounds 1 --proposer true",
@@ -57,14 +79,16 @@ every_feature = pytest.mark.parametrize("feature", FEATURES.values(), ids=FEATUR
 def words(project, feature):
     project.write("Be brief. ", "prompt.txt")
     project.server.script = lambda request: WRONG
-    bundle = project.record(APP)
+    write_sources(project.folder / "sources")
+    project.write(feature.program)
+    project.run()
     tasks = [json.dumps({"id": f"t{number}", "input": f"Where is order {number}?"}) for number in range(10)]
     project.write("\n".join(tasks[:4]), "few.jsonl")
     project.write("\n".join(tasks), "tasks.jsonl")
     git(project.folder, "init", "-q")
     commit(project)
     project.server.requests.clear()
-    return [str(bundle) if word == "RUN" else word for word in feature.words.split()]
+    return [str(project.bundles[0]) if word == "RUN" else word for word in feature.words.split()]
 
 
 def commit(project):

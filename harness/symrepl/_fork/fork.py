@@ -13,9 +13,7 @@ from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.tracing import last_answerable
 from symrepl._engine.interventions import Intervention as Intervention
 from symrepl._engine.plan import Cost, Plan
-from symrepl._fork.arms import Budget, RefusedError, digest_of, run_trials
-from symrepl._fork.arms import Trial as Trial
-from symrepl._fork.arms import trial_of as trial_of
+from symrepl._fork.arms import Budget, RefusedError, Trial, digest_of, run_trials, trial_of
 from symrepl._fork.code import Code, Workers
 from symrepl._fork.limits import Limits
 
