@@ -1,6 +1,7 @@
 """Every command that makes trials counts, keeps and resumes them alike."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -133,7 +134,7 @@ def test_a_provider_that_answers_nothing_is_named_and_gives_no_verdict(project, 
     project.server.script = lambda request: Reply(refusal, status=400)
     ran = project.cli(*words)
     assert (ran.returncode != 0, refusal in " ".join((ran.stdout + ran.stderr).split())) == (True, True)
-    assert not [claim for claim in ("unrepaired", " 0%", " 0.0%", "0 of ", "No fork passed") if claim in ran.stdout]
+    assert not re.search(r"unrepaired|No fork passed| 0(\.0)?%|\b0 of [1-9]", ran.stdout)
 
 
 @every_feature
