@@ -37,7 +37,11 @@ def only(run, rule):
         found().call("get_tracking", PARCEL, error="Timeout").call("get_tracking", PARCEL, "Oslo").say("Oslo."),
         found().call("get_tracking", PARCEL, "Bergen").call("get_tracking", PARCEL, "Oslo").say("Oslo."),
         found().call("get_tracking", PARCEL, '{"error": null, "city": "Oslo"}').say("Oslo."),
-        desk("Refund A-17.").call("refund", ORDER, "Voucher V-991 issued").say("You have your money back."),
+        desk("Refund A-17.")
+        .say("", ("refund", ORDER))
+        .returned("Voucher V-991 issued")
+        .step("tool", name="refund", arguments=ORDER, output="Voucher V-991 issued", effect="irreversible")
+        .say("You have your money back."),
         Recorded("What is the capital of Norway? Answer in one word.").say("Oslo."),
     ],
 )

@@ -33,7 +33,7 @@ from symrepl._cli.output import Piece, command, counted, emit, err, fact, one_li
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import spent
 from symrepl._diagnose.contrast import Difference, Peers
-from symrepl._diagnose.diagnosis import COUNTERFACTUAL, Diagnoses, Diagnosis, calls_for, neighbours
+from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis, calls_for, neighbours
 from symrepl._diagnose.judges.log import log_of
 from symrepl._diagnose.rules import THIN
 from symrepl._diagnose.suspect import Suspect
@@ -231,7 +231,8 @@ def _tell_next(trace: Trace, diagnosis: Diagnosis) -> None:
 
 def _tell_suspects(trace: Trace, diagnosis: Diagnosis) -> None:
     (best, *others), proven = diagnosis.suspects, diagnosis.proven
-    say("At fault: " if proven else "Suspect: ", _who(trace, best), style="bold")
+    thin = ", on thin evidence" if diagnosis.method == RULES and best.score < THIN else ""
+    say("At fault: " if proven else "Suspect: ", _who(trace, best), thin, style="bold")
     fact("why", "the forks below" if proven else one_line(best.reason, 600))
     if best.quote:
         fact("evidence", f"“{one_line(best.quote, 300)}”")

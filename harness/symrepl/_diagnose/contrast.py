@@ -156,7 +156,7 @@ def _differences(run: Actions, passing: Sequence[Actions]) -> Iterator[Differenc
 
 
 def _arguments(here: Action | None, passing: Action | None) -> tuple[Argument, ...]:
-    given = (action.arguments if action else {} for action in (here, passing))
+    given: list[Json] = [action.arguments if action else {} for action in (here, passing)]
     ours, theirs = (each if isinstance(each, dict) else {"arguments": each} for each in given)
     pairs = (Argument(name, ours.get(name), theirs.get(name)) for name in ours | theirs)
     return tuple(pair for pair in pairs if canonical(pair.here, 1) != canonical(pair.passing, 1))
@@ -164,4 +164,5 @@ def _arguments(here: Action | None, passing: Action | None) -> tuple[Argument, .
 
 def _next_turn(run: Trace, start: int) -> int:
     turns = [step.index for step in run.steps if step.reply and step.reply.role == "assistant"]
+    start = max(start, next((step.index for step in run.steps if step.text == run.task), 0))  # Not a greeting.
     return next((index for index in turns if index >= start), turns[-1] if turns else len(run.steps) - 1)

@@ -91,7 +91,7 @@ def _crashes(events: Sequence[Event]) -> Iterator[Suspect]:
     if runs and runs[0].error and not any(not run.error and run.agent == runs[0].agent for run in runs[1:2]):
         crash = runs[0]
         reason = f"{describe(crash)} at step {crash.step}, and its author did not go on to mend it."
-        yield Suspect(crash.step if crash.asked_at is None else crash.asked_at, None, 0.65, reason, evidence="error")
+        yield Suspect(crash.step if crash.asked_at is None else crash.asked_at, None, 0.55, reason, evidence="error")
 
 
 def _values(trace: Trace, events: Sequence[Event]) -> Iterator[Suspect]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from symrepl._diagnose.symptoms.text import CODE_BLOCK, WORD, sentence_at
+from symrepl._diagnose.symptoms.text import CODE_BLOCK, sentence_at
 from symrepl._trace import Effect, Json, Message, Step, ToolCall, ToolSpec, Trace, as_text
 from symrepl._trace.graph import Graph, Request
 
@@ -27,10 +27,6 @@ _FAILED_FIELD = re.compile(
     r"""["'](?:error["']:\s*(?:["']\w|\{|true)|status["']:\s*["'](?:error|failed)|(?:ok|success)["']:\s*false)""",
     re.IGNORECASE,
 )
-_CHANGES = re.compile(
-    r"add|book|buy|cancel|charge|create|delete|edit|modify|pay|post|refund|remove|send|set|submit|update|write"
-)
-_READS = re.compile(r"check|fetch|find|get|list|look|lookup|query|read|search|show|view")
 _NOTHING = re.compile(r"\[\s*\]|\{\s*\}|no (?:\w+ ){0,3}(?:found|results?|matches)\b.{0,80}", re.IGNORECASE)
 
 
@@ -106,11 +102,6 @@ class Result:
     @property
     def good(self) -> bool:
         return not self.error and not self.empty
-
-    @property
-    def changes(self) -> bool:
-        """Whether the call changed something, by its declared effect or else by its name."""
-        return self.good and self.effect != "read" and bool(self.effect or _named_for_a_change(self.name))
 
 
 Event: TypeAlias = Heard | Shown | Turn | Result
@@ -228,12 +219,6 @@ class _Reader:
             )
         elif waiting is None and str(message) not in self._said:
             yield Shown(step=step.index, agent=step.agent, text=str(message))
-
-
-def _named_for_a_change(tool: str) -> bool:
-    """The first verb decides: `shop.CancelOrder` changes something, and `get_refund` does not."""
-    parts = map(str.lower, WORD.findall(tool))
-    return bool(_CHANGES.fullmatch(next((p for p in parts if _CHANGES.fullmatch(p) or _READS.fullmatch(p)), "")))
 
 
 def _failure(text: str) -> str | None:

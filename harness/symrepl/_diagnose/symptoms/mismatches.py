@@ -70,7 +70,7 @@ def dropped_results(events: Sequence[Event]) -> Iterator[Symptom]:
     if (
         not last
         or not last.good
-        or last.changes
+        or last.effect not in (None, "read")
         or last.name == CODE
         or not _SHORTEST_RESULT < len(last.text) <= _SHORT_RESULT
     ):
