@@ -150,3 +150,20 @@ def test_a_secret_that_is_split_over_any_streams_events_is_hidden(event, said):
     pieces = [line[6:] for line in plain(hidden(stream.encode())).split("\n\n") if line]
     joined = "".join(piece if event is str else json.loads(piece)["piece"] for piece in pieces)
     assert unnamed(joined) == "".join(said.rpartition("=")[:2]) + "__redacted__"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_secret"),
+    [
+        ("DB_PASSWORD", "hunter2", True),
+        ("GITHUB_PAT", X, True),
+        ("AWS_SESSION_TOKEN", f"{X}/+=", True),
+        ("DISCORD_WEBHOOK_ALERTS", f"https://chat.test/{X}", True),
+        ("LOCAL_API_KEY", "ollama", False),
+        ("PROXY_AUTH", "negotiate", False),
+        ("WEBHOOK_RETRIES", "exponential", False),
+    ],
+)
+def test_a_variables_value_is_hidden_where_it_is_a_secret(monkeypatch, name, value, is_secret):
+    monkeypatch.setenv(name, value)
+    assert (value not in hidden(f"It is {value}.")) == is_secret

@@ -14,6 +14,8 @@ from symrepl._base.terms import Effect
 
 
 class Settings(Frozen):
+    """A project's settings."""
+
     dir: Path = Path(".symrepl/bundles")
     model: str | None = None
     disable: bool = False

@@ -74,7 +74,9 @@ _NO_SECRET = re.compile(
     r"|~?(?:/[a-z.][\w.-]*)+/?|/(?:Users|home|tmp)/.*|0x[0-9a-fA-F]{40}"
     r"|(?:The|An?|Your|This|Must|must|is|Enter|Please|Field|Invalid) \D*|[A-Z][a-z]+ .* [a-z]+\."
 )
-_SOURCE_CODE = re.compile(r"[A-Za-z_]*[_.][A-Za-z_.]+[,;)]*|[A-Za-z]+[,)]+|[A-Za-z_.]+[(\[](?:\D.*)?")
+_SOURCE_CODE = re.compile(
+    r"[A-Za-z_]*[_.][A-Za-z_.]+[,;)]*|[A-Za-z]+[,)]+|\(?[A-Za-z_][\w.]*[(\[](?:.*[()\],])?|[a-z_.]+\([a-z].*"
+)
 _AFTER_A_FLAG_IN_PROSE = ("to", "is", "or", "and", "for", "with", "if", "option", "flag", "argument")
 _WORDS = "pass pw secret key token sig hmac appid cookie auth credential".split()  # noqa: SIM905
 _ENDINGS = r"(?:word|wd|(?<=pw)d|phrase|code|nature|orization|(?<=credential)s)?"

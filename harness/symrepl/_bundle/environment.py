@@ -11,14 +11,16 @@ _WORD = r"(?:(?:^|[_-])(?:(?:api)?key|token|secret|passw(?:or)?d|pass|passphrase
 _SECRET_NAME = re.compile(rf"{_WORD}(?:$|[_-])|password$", re.IGNORECASE)
 MADE_UP_NAME = re.compile(r".*_SECRET_[0-9A-F]{4,}")
 """What a placeholder calls a secret that came from no variable."""
+_LONG_SECRET_NAME = re.compile(r"\w+_(?:PAT|AUTH|COOKIE|JWT|BEARER|SIGNATURE)")
 _POINTER_NAME = re.compile(r"[_-](?:file|path|dir|sock|url|name|type|prefix|limit)$", re.IGNORECASE)
-WEBHOOK_NAME = re.compile(r"(?:\w*_)?(?:WEB_?)?HOOK(?:_\w*UR[LI]\w*)?")
+WEBHOOK_NAME = re.compile(r"(?=\w*URL$|(?!\w*(?:SECRET|KEY|TOKEN|PASS)))(?:\w*_)?(?:WEB)?HOOK(?:_\w+)?")
 """A variable whose address is itself the key."""
 
 
 def looks_secret(name: str) -> bool:
     """Whether a variable, header or parameter of this name holds a secret."""
-    return bool(WEBHOOK_NAME.fullmatch(name) or (_SECRET_NAME.search(name) and not _POINTER_NAME.search(name)))
+    is_variables = WEBHOOK_NAME.fullmatch(name) or _LONG_SECRET_NAME.fullmatch(name)
+    return bool(is_variables or (_SECRET_NAME.search(name) and not _POINTER_NAME.search(name)))
 
 
 _variable_looks_secret = functools.lru_cache(maxsize=4096)(looks_secret)
@@ -56,6 +58,8 @@ def _holds_secret(name: str, value: str) -> bool:
         return False
     if WEBHOOK_NAME.fullmatch(name):
         return "://" in value
+    if _LONG_SECRET_NAME.fullmatch(name) and not _SECRET_NAME.search(name):  # A short one is a mode, such as `basic`.
+        return len(value) >= 16
     digits = r"\d{0,7}" if re.search(r"(?i)(?:passw(?:or)?d|_pass|_pwd|secret|api_?key)$", name) else r"\d*"
     is_switch = re.fullmatch(rf"(?i){digits}|true|false|yes|no", value) and not MADE_UP_NAME.fullmatch(name)
     return not is_switch

@@ -58,7 +58,7 @@ class FrameWriter:
 
 
 class FrameReader:
-    """Yields each whole frame's content. A last frame that was cut short is left out."""
+    """The contents of a file's frames. A last frame that was cut short is left out."""
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file = file

@@ -59,6 +59,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Bundle:
+    """A recorded run, read into memory."""
+
     path: Path
     header: Header
     about: About

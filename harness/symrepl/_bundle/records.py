@@ -50,6 +50,8 @@ class Setting(Frozen):
 
 
 class Header(Frozen):
+    """The first record: what was run, with which arguments, and where."""
+
     id: str
     started: float
     entry: Entry
@@ -67,6 +69,8 @@ class Header(Frozen):
 
 
 class Target(Frozen):
+    """Where an HTTP request went, without its credentials."""
+
     method: str
     url: str
     headers: dict[str, str] = field(default_factory=dict)
@@ -87,6 +91,8 @@ class Request(Frozen):
 
 
 class Begin(Frozen):
+    """The start of a call."""
+
     call: int
     tick: int
     time: float
@@ -95,6 +101,8 @@ class Begin(Frozen):
 
 
 class Response(Frozen):
+    """An HTTP response's status and headers, and how its body arrived."""
+
     status: int
     headers: tuple[tuple[str, str], ...] = ()
     version: str = "HTTP/1.1"
@@ -123,6 +131,8 @@ class Result(Frozen):
 
 
 class End(Frozen):
+    """The end of a call."""
+
     call: int
     tick: int
     time: float
@@ -178,6 +188,8 @@ class About(Frozen):
 
 
 class Finish(Frozen):
+    """The end of the run."""
+
     time: float
     outcome: Outcome
     result: Json = None
@@ -193,6 +205,8 @@ class Finish(Frozen):
 
 
 class Label(Frozen):
+    """An outcome that was learnt after the run."""
+
     outcome: Literal["passed", "failed"]
     reason: str | None = None
 

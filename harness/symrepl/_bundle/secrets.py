@@ -110,6 +110,8 @@ class Secrets:
         for name, value in environment.secrets.items():
             if self._values.get(name) != value:
                 self.learn(value, name)
+                if re.search("PASS|PWD", name) and not _ORDINARY.fullmatch(value) and value:
+                    self._add(value, name)  # A short key is a dummy for a local server. A short password is real.
                 if MADE_UP_NAME.fullmatch(name):
                     self._values[name] = value  # However short it is: what hid the first value will hide this one.
                 elif WEBHOOK_NAME.fullmatch(name):  # A request's name and a server's errors quote the path alone.

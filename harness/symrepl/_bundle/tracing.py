@@ -169,7 +169,7 @@ def _with_reply(step: Step, provider: Provider, result: Result, bundle: Bundle) 
 
 
 class _Conversations:
-    """Parses each stored message once, however many requests repeat it."""
+    """A cache that parses each stored message once, however many requests repeat it."""
 
     def __init__(self) -> None:
         self._prompts = Prompts()

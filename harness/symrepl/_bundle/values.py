@@ -56,6 +56,8 @@ def encode(value: object, unstorable: Callable[[str], None] = lambda name: None)
 
 
 class _Encoder:
+    """One pass over a value, which knows the objects that it is inside."""
+
     def __init__(self, unstorable: Callable[[str], None]) -> None:
         self._unstorable = unstorable
         self._open: set[int] = set()

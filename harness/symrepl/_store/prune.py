@@ -31,6 +31,8 @@ _OPENING_FRAMES = 50
 
 @dataclass(frozen=True, kw_only=True)
 class Pruned:
+    """What a prune removed and kept."""
+
     dir: Path
     removed: tuple[Path, ...]
     removed_bytes: int
@@ -43,6 +45,8 @@ class Pruned:
 
 @dataclass(frozen=True)
 class _File:
+    """A bundle or a report, with what ties it to others."""
+
     path: Path
     size: int
     changed: float

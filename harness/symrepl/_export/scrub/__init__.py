@@ -131,4 +131,6 @@ def _problem(original: Bundle, replay: Replay | SymreplError, replaced: Sequence
         return "The original does not replay here either. If the code has moved on, add --recorded-code."
     if own := next((each.value for each in replaced if each.value in replay.divergence.diff), None):
         return f"The program itself gives {own}, from its code or its files. If that may be shared, add --keep {own!r}."
+    if "__redacted_" in replay.divergence.diff:
+        return "The program's code or files may hold a secret that the copy does not. Move it into a variable."
     return "The original replays, so the program computes something from a value that was replaced or removed."
