@@ -10,10 +10,12 @@ from support.model_server import Call, Reply
 from support.programs import plain
 from symrepl._bundle.frames import FrameReader
 from symrepl._bundle.reader import read_bundle
+from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.values import decode
 from symrepl._export.scrub import Rules, scrub
 from symrepl._export.scrub.finder import Finder
 from symrepl._export.scrub.stand_ins import digits_of, luhn
+from symrepl._export.secrets import ThoroughSecrets
 from symrepl._fork.code import Code
 
 EMAIL, PHONE, CARD = "ana.silva@mailbox.com", "+1 415 555 0134", "4242 4242 4242 4242"
@@ -187,3 +189,10 @@ def test_a_copy_loses_secrets_that_recording_does_not_know(project):
     (copy,) = scrub([read_bundle(bundle)], project.folder / "copy.symrepl", Rules(), Code())
     assert (copy.replays, copy.removed, "Pl4nted" in stored(copy.out)) == (True, {"secrets": 2}, False)
     assert base64.b64decode(symrepl.load(copy.out).steps[0].output[1]).startswith(b"user=ann password=__redacted_")
+
+
+def test_a_browsers_cookies_are_kept_for_forks_and_left_out_of_a_copy():
+    cookie = {"name": "auth_token", "value": "Pl4nted0session0", "domain": "shop.test", "httpOnly": True}
+    detail = {"cookies": json.dumps([1, {"context": {"shop.test / auth_token": cookie}}])}
+    assert Secrets().redact(detail) == detail
+    assert "Pl4nted" not in str(ThoroughSecrets().redact(detail))

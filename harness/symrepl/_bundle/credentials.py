@@ -8,16 +8,16 @@ import json
 import re
 import shlex
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
 from urllib.parse import unquote_plus
 
 from symrepl._base.terms import Json
-from symrepl._bundle.patterns import json_spans
+from symrepl._bundle.patterns import LazyPattern, json_spans
 
 SHORT_TEXT = 120
 """Below this, one search for all cues is faster than one for each."""
-SESSION_COOKIE = re.compile(r"(?i)sess|sid|auth|token|login|jwt|remember|[cx]srf")
+SESSION_COOKIE = LazyPattern(r"(?i)sess|sid|auth|token|login|jwt|remember|[cx]srf")
 
 
 class Credential(NamedTuple):
@@ -25,7 +25,7 @@ class Credential(NamedTuple):
 
     name: str
     value: str
-    is_cookie: bool = False
+    kind: Literal["other", "cookie", "browser cookie"] = "other"
 
 
 _START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))"
@@ -60,46 +60,46 @@ _SHORT_FLAGS = {
 
 _PASSWORD = r"passw(?:or)?d|passphrase|passcode|pwd?|(?<=_)pass|secret"
 _KEY = r"(?:api|secret_?access|secret|private)_?key|(?:access|refresh|id|auth|api|session|security|bearer)_?token"
-_SURELY = re.compile(rf"(?:.*_)?(?:(?:pg)?(?:{_PASSWORD})|{_KEY})")
+_SURELY = LazyPattern(rf"(?:.*_)?(?:(?:pg)?(?:{_PASSWORD})|{_KEY})")
 # Under these names stand ids too, so the value must look random.
-_PERHAPS = re.compile(
+_PERHAPS = LazyPattern(
     r"(?!.*(?:page|paging|pagina|next|continu|cursor|sync|resum|idempot|progress|origin_trial|client_(?:request_)?token))"
     r"(?:.*_)?(?:token|credentials?|auth|pass"
     r"|(?:access|account|admin|app|auth|encryption|functions|license|master|role|signing|subscription)_?key)"
 )
-_IN_QUERY = re.compile(r"(?:.*_)?(?:signature|sig|hmac)|key|appid")
-_NO_SECRET = re.compile(
+_IN_QUERY = LazyPattern(r"(?:.*_)?(?:signature|sig|hmac)|key|appid")
+_NO_SECRET = LazyPattern(
     r"(?i:true|false|yes|no|null|none|nil|undefined|required|optional|missing|invalid|incorrect|expired|unknown|hidden"
     r"|string|str|secretstr|your_\D*|n/a|\[?redacted\]?|x+|\W*)|\$\w+|\$?[{(<].*[})>]|%\(?\w*\)?s|(?:https?://|[A-Z]:\\).*"
     r"|~?(?:/[a-z.][\w.-]*)+/?|/(?:Users|home|tmp)/.*|0x[0-9a-fA-F]{40}"
     r"|(?:The|An?|Your|This|Must|must|is|Enter|Please|Field|Invalid) \D*|[A-Z][a-z]+ .* [a-z]+\."
 )
-_SOURCE_CODE = re.compile(
-    r"[A-Za-z_]*[_.][A-Za-z_.]+[,;)]*|[A-Za-z]+[,)]+|\(?[A-Za-z_][\w.]*[(\[](?:.*[()\],])?|[a-z_.]+\([a-z].*"
+_SOURCE_CODE = LazyPattern(
+    r"[A-Za-z_]*[_.][A-Za-z_.]+[,;)]*|[A-Za-z]+[,)]+|\(?[A-Za-z_][\w.]*[(\[](?:.*[()\],]|'.*)?|[a-z_.]+\([a-z].*"
 )
 _AFTER_A_FLAG_IN_PROSE = ("to", "is", "or", "and", "for", "with", "if", "option", "flag", "argument")
 _WORDS = "pass pw secret key token sig hmac appid cookie auth credential".split()  # noqa: SIM905
 _ENDINGS = r"(?:word|wd|(?<=pw)d|phrase|code|nature|orization|(?<=credential)s)?"
 _SEPARATOR = r"""(?:\\*["'])?(?:[ \t]*[:=]|["'], | is |>)"""
-_NAME_ENDS = {word: re.compile(rf"{word}{_ENDINGS}(?={_SEPARATOR}| \S)") for word in _WORDS}
-_VALUE = re.compile(
+_NAME_ENDS = {word: LazyPattern(rf"{word}{_ENDINGS}(?={_SEPARATOR}| \S)") for word in _WORDS}
+_VALUE = LazyPattern(
     r"""(?:\\*["'])?(?P<link>[ \t]*[:=][ \t]*|, | is | |>)"""
     r"""(?:b?(?P<quote>\\*["'`])(?P<quoted>(?:\\.|[^\n\\]){1,4096}?)(?P=quote)|(?P<line>[^\n\r]{1,4096}))"""
 )
 _MAX_UNZIPPED = 64 * 2**20
-_CUES = (*(cue for cues in _SHAPES for cue in cues), *_SHORT_FLAGS)
-_ANY_CUE = re.compile("|".join(re.escape(cue.lower()) for cue in (*_CUES, *_WORDS)))
+_CUES = (*(cue for cues in _SHAPES for cue in cues), *_SHORT_FLAGS, "httpOnly")
+_ANY_CUE = LazyPattern("|".join(re.escape(cue.lower()) for cue in (*_CUES, *_WORDS)))
 
 
-def credentials_in(value: Json) -> Iterator[Credential]:
+def credentials_in(value: Json, searched: Container[str] = ()) -> Iterator[Credential]:
     """Those that are known by their look have no name. JSON inside a text is read as JSON."""
     waiting = [value]
     for each in waiting:
         if isinstance(each, str):
-            if len(each) >= SHORT_TEXT or (len(each) >= 8 and _ANY_CUE.search(each.lower())):
+            if len(each) >= SHORT_TEXT or (len(each) >= 8 and each not in searched and _ANY_CUE.search(each.lower())):
                 yield from _in_text(each)
         elif isinstance(each, list | tuple):
-            if len(each) > 1 and all(isinstance(item, str) for item in each):
+            if len(each) > 1 and set(map(type, each)) == {str}:
                 yield from _in_words(each)
             waiting += each
         elif isinstance(each, dict):
@@ -112,7 +112,8 @@ def credentials_in(value: Json) -> Iterator[Credential]:
 
 def _in_fields(fields: dict[str, Json]) -> Iterator[Credential]:
     if isinstance(name := fields.get("name"), str) and isinstance(held := fields.get("value"), str):
-        yield from _cookie(name, held) if "domain" in fields else _in_field(name, held)
+        named = _cookie(name, held) if "domain" in fields else _in_field(name, held)
+        yield from (each._replace(kind="browser cookie") if "httpOnly" in fields else each for each in named)
     for name, item in fields.items():
         if not (_kind_of(name) or name == "cookies"):
             continue
@@ -134,15 +135,16 @@ def _in_listed(name: str, value: str) -> Iterable[Credential]:
 
 def _in_words(words: list[str] | tuple[str, ...]) -> Iterator[Credential]:
     """A header as a pair, or a command line."""
-    if len(words) == 2 and _is_header(words[0]):
+    if len(words) == 2 and _kind_of(words[0]) and _is_header(words[0]):
         yield from _in_field(*words)
+    if "\0-" not in "\0" + "\0".join(words):
+        return
     for flag, word in itertools.pairwise(["", *words]):
         if flag.startswith("--") and "=" not in flag and not word.startswith("-"):
             yield from _in_field(flag, word)
         if word.startswith("--"):
             yield from _in_field(*word.partition("=")[::2])
-    if any(word.startswith("-") for word in words):
-        yield from _after_short_flags(shlex.join(words))
+    yield from _after_short_flags(shlex.join(words))
 
 
 def _is_header(name: str) -> bool:
@@ -150,10 +152,11 @@ def _is_header(name: str) -> bool:
 
 
 def _in_text(text: str) -> Iterator[Credential]:
-    for cues, pattern in _SHAPES.items():
-        if any(map(text.__contains__, cues)):
+    present = {cue for cue in _CUES if cue in text}
+    for cues, pattern in _SHAPES.items() if present else ():
+        if not present.isdisjoint(cues):
             yield from (Credential("", found[found.lastindex or 0]) for found in re.finditer(pattern, text))
-    if not (any(map(text.__contains__, _SHORT_FLAGS)) or any(_names_in(text))):
+    if present.isdisjoint((*_SHORT_FLAGS, "httpOnly")) and not any(_names_in(text)):
         return
     position = 0
     for start, end in json_spans(text):
@@ -243,7 +246,7 @@ def _cookie(name: str, value: str) -> Iterator[Credential]:
     """A short value under another name than a session's is a preference, such as a language."""
     is_opaque = len(value) >= 12 and re.search("[A-Za-z]", value) and not _NO_SECRET.fullmatch(value)
     if is_opaque or (SESSION_COOKIE.search(name) and len(value) >= 6 and value != "deleted"):
-        yield Credential(name, value, is_cookie=True)
+        yield Credential(name, value, "cookie")
 
 
 @functools.lru_cache(maxsize=4096)

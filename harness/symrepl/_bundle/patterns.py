@@ -8,6 +8,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 from urllib.parse import unquote_plus
 
 PLACEHOLDER = re.compile(r"__redacted_([A-Za-z0-9]+(?:_[A-Za-z0-9]+)*)__")
@@ -20,6 +21,17 @@ _STRING = r'"([^"\\]*(?:\\.[^"\\]*)*)"'
 _LETTER = r"(?is)\\ud[89ab]..\\ud[c-f]..|(?-i:\\u)....|\\.|."
 _QUOTED_LETTER = r"(?is)%[c-f][\da-f](?:%[89ab][\da-f]){1,3}|%[\da-f]{2}|."
 _INLINE_FILE = r"data:[\w/+.-]+;base64,[\w+/=]*|[A-Za-z0-9+/]{1000,}=*"
+
+
+class LazyPattern:
+    """A regular expression that is compiled when it is first used. Most runs need few, and each takes a millisecond."""
+
+    def __init__(self, pattern: str) -> None:
+        self._pattern = pattern
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, method := getattr(re.compile(self._pattern), name))
+        return method
 
 
 def matches(text: str, patterns: Patterns) -> Iterator[Match]:

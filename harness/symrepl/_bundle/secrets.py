@@ -32,23 +32,24 @@ from symrepl._bundle.values import TAG
 
 MIN_LENGTH = 8
 """A shorter value could be part of an ordinary word."""
-BASE64 = re.compile(r"(?:(?<=\\[nrt])|(?<![\w+/\\-]))[\w+/-]{12,}={0,2}", re.ASCII)
+BASE64 = patterns.LazyPattern(r"(?a)(?:(?<=\\[nrt])|(?<![\w+/\\-]))[\w+/-]{12,}={0,2}")
 
 _UNNAMED = "SYMREPL"
 _NOWHERE = "https://redacted.invalid/"
-_TO_FILL = re.compile(rf"({re.escape(_NOWHERE)})?{PLACEHOLDER.pattern}")
+_TO_FILL = patterns.LazyPattern(rf"({re.escape(_NOWHERE)})?{PLACEHOLDER.pattern}")
 # As passwords they are hidden only where they stand as one: everywhere, they would take the run's own words with them.
-_ORDINARY = re.compile(
+_ORDINARY = patterns.LazyPattern(
     r"(?i).{1,4}|admin|guest|secret|password|postgres|mysql|redis|default|example|database|changeme"
     r"|assistant|system|function|content|message|model|index|usage|value"
 )
 # A provider signs these, and refuses the request if one byte differs.
 _SIGNED = ("signature", "encrypted_content")
-_SIGNED_TEXT = re.compile(rf'("(?:{"|".join(_SIGNED)})": ?"[^"]*")')
+_SIGNED_TEXT = patterns.LazyPattern(rf'("(?:{"|".join(_SIGNED)})": ?"[^"]*")')
 # What a class reads back from these would no longer fit it.
 _NO_PROSE = ("datetime", "date", "time", "int", "enum", "text")
-_PIECE = re.compile(
-    r'"(?!(?:id|object|model|type|role|obfuscation|signature)")(\w+)": ?"((?:[^"\\]++|\\.)*+)"|\ndata: ?+([^{\r\n].*)'
+_PIECE = patterns.LazyPattern(
+    r'"(?!(?:id|object|model|type|role|obfuscation|signature)")(\w+)": ?"((?:[^"\\]++|\\.)*+)"'
+    r"|data:(?<![^\n]data:) ?+([^{\r\n].*)"
 )
 
 
@@ -79,6 +80,9 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
 class Secrets:
     """The secrets that one run knows of: from its variables, and from all that it has been shown so far."""
 
+    keeps_browser_cookies = True
+    """A fork's browser needs them to stay logged in. No export does."""
+
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
         """By each spelling of a secret."""
@@ -91,6 +95,7 @@ class Secrets:
         self._let_by: set[str] = set()
         self._clean: set[str] = set()
         """Short texts that hold none of the secrets known so far."""
+        self._last_stream = ""
         self._made_up: dict[str, str] = {}
         self._environment: Environment | None = None
         self._patterns: patterns.Patterns = {}
@@ -127,7 +132,7 @@ class Secrets:
 
     def notice(self, value: Json) -> None:
         """Learn the credentials in a value."""
-        for found in credentials_in(value):
+        for found in credentials_in(value, self._clean):
             self._consider(found)
 
     def redact(self, value: Json) -> Json:
@@ -149,15 +154,14 @@ class Secrets:
 
     def redact_stream(self, events: str) -> str:
         """Catch a secret that a model wrote a token at a time, which no one event holds."""
-        for pieces in _channels(events):
-            said = "".join(events[start:end] for start, end in pieces)
-            self.notice(unescaped(said))
-        return self._hide_in_pieces(events)
+        if events != self._last_stream:
+            self._last_stream = self._hide_in_pieces(events, search=True)
+        return self._last_stream
 
     def hide_in_chunks(self, chunks: list[Json]) -> list[Json]:
         """For what a generator gave: a known secret may run on from one chunk to the next."""
         text = json.dumps(chunks)
-        return chunks if (hidden := self._hide_in_pieces(text, known_only=True)) is text else json.loads(hidden)
+        return chunks if (hidden := self._hide_in_pieces(text, search=False)) is text else json.loads(hidden)
 
     def fill(self, text: str, names: Collection[str]) -> str:
         """Put back those of the named secrets that are known here."""
@@ -180,14 +184,16 @@ class Secrets:
         return bool(self._patterns) or any(credentials_in(document)) or self._hide(document) != document
 
     def _consider(self, found: Credential) -> None:
-        name, value, is_cookie = found
+        name, value, kind = found
+        if kind == "browser cookie" and self.keeps_browser_cookies:
+            return
         if value in self._names or "__redacted_" in value or (name and self._holds_a_secret(value)):
             return
         is_short = len(value) < MIN_LENGTH
         if _ORDINARY.fullmatch(value) or (is_short and (not name or self._is_on_disk(value))):
             self._in_place.add((name, value))
             self._clean.clear()
-        elif is_cookie:
+        elif kind != "other":
             self._add(value, self._name_for(value, f"{_UNNAMED}_COOKIE_{_kind_of(name)}"))
             if not SESSION_COOKIE.search(name):
                 self._dispensable.add(self._names[value])
@@ -257,12 +263,14 @@ class Secrets:
                 value = re.sub(place, rf"\g<1>{self._mark(mark) if field else placeholder(mark)}", value)
         return value
 
-    def _hide_in_pieces(self, events: str, known_only: bool = False) -> str:
+    def _hide_in_pieces(self, events: str, search: bool) -> str:
         """The piece in which a secret begins gets its placeholder, and the others lose their share."""
         edits: dict[int, str] = {}
         for pieces in _channels(events):
             said = "".join(events[start:end] for start, end in pieces)
-            found = [*self._known_in(said), *(() if known_only else self._matches_in(said))]
+            if search:
+                self.notice(unescaped(said))
+            found = [*self._known_in(said), *(self._matches_in(said) if search else ())]
             places = [at for piece in pieces for at in range(*piece)] if found else []
             for start, end, name in found:
                 if edits.keys().isdisjoint(places[start:end]):
@@ -385,14 +393,13 @@ def _within_base64(text: str, change: Callable[[str], str]) -> str:
 def _channels(events: str) -> Iterator[list[tuple[int, int]]]:
     """For each field of a stream's events, where its pieces stand."""
     fields = defaultdict[str, list[tuple[int, int]]](list)
-    last: dict[str, str] = {}
-    for found in _PIECE.finditer("\n" + events):
-        field, (start, end) = found[1] or "", found.span(found.lastindex or 0)
-        piece = events[start - 1 : end - 1]
-        if piece != "[DONE]" and (len(piece) < MIN_LENGTH or piece != last.get(field)):  # Events repeat whole texts.
-            fields[field].append((start - 1, end - 1))
-        last[field] = piece
-    return (pieces for pieces in fields.values() if len(pieces) > 1)
+    for found in _PIECE.finditer(events):
+        fields[found[1] or ""].append(found.span(found.lastindex or 0))
+    for pieces in (each for each in fields.values() if len(each) > 1):
+        texts = [events[start:end] for start, end in pieces]
+        # A stream's last events repeat whole texts.
+        kept = zip(pieces, texts, ["", *texts], strict=False)
+        yield [piece for piece, text, last in kept if text != "[DONE]" and (len(text) < MIN_LENGTH or text != last)]
 
 
 def _changed_binary(content: bytes, change: Callable[[str], str]) -> Json:

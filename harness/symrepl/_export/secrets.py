@@ -20,6 +20,8 @@ _MIN_KEY_LENGTH = 16
 class ThoroughSecrets(Secrets):
     """Secrets that are also found by the patterns of detect-secrets, and inside base64."""
 
+    keeps_browser_cookies = False
+
     def __init__(self) -> None:
         super().__init__()
         self._searched: set[str] = set()
