@@ -387,7 +387,7 @@ def _within_base64(text: str, change: Callable[[str], str]) -> str:
         inner = from_base64(token[0])
         return token[0] if (new := change(inner)) == inner else base64.b64encode(new.encode(errors="replace")).decode()
 
-    return BASE64.sub(changed, text)
+    return str(BASE64.sub(changed, text))
 
 
 def _channels(events: str) -> Iterator[list[tuple[int, int]]]:

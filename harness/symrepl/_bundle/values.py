@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from symrepl._base.signals import raise_if_signalled
 from symrepl._base.terms import Json
@@ -365,7 +365,7 @@ def _instance(tag: str, encoded: Json) -> object:
         raise NotRebuildableError(f"a value of the class {name} could not be stored when the run was recorded")
     cls: Any = find_class(name)
     if cls is None and tag == "namedtuple":  # The tool itself made the class, as a database's row factory does.
-        cls = namedtuple(re.split("[:.]", name)[-1], value, rename=True)  # type: ignore[misc]
+        cls = cast(Any, namedtuple)(re.split("[:.]", name)[-1], value, rename=True)
     if cls is None:
         raise NotRebuildableError(f"the class {name} has not been imported; import it at the top of the program")
     if tag == "text" and (name in _FROM_TEXT or issubclass(cls, PurePath)):

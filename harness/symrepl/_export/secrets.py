@@ -1,6 +1,7 @@
 """Taking secrets out of bundles that leave the machine, more thoroughly than recording can afford to."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +16,7 @@ from symrepl._trace import Json, Trace
 
 _FOUND_BETTER_BY_RECORDING = ("Basic Auth Credentials", "Private Key", "JSON Web Token", "Public IP (ipv4)")
 _MIN_KEY_LENGTH = 16
+_WINDOW = 4000
 
 
 class ThoroughSecrets(Secrets):
@@ -68,7 +70,9 @@ def without_secrets(bundle: Bundle, secrets: Secrets) -> Bundle:
 def _keys_in(text: str) -> Iterator[Credential]:
     # A very long word is an image, in which any shape occurs by chance.
     for line in re.findall(r"(?m)^.{16,}", re.sub(r"(?<![\w+/=])[\w+/=]{1000,}", " ", text)):
-        for found in (found for pattern in _patterns() for found in pattern.finditer(line)):
+        # In overlapping windows, since some patterns take time by the square of a line's length.
+        windows = itertools.product(_patterns(), range(0, len(line), _WINDOW))
+        for found in (found for pattern, at in windows for found in pattern.finditer(line, at, at + _WINDOW + 500)):
             keys = [each for each in (*found.groups(), found[0]) if each and len(each) >= _MIN_KEY_LENGTH]
             if keys and re.search(r"\d", key := min(keys, key=len).strip("\"' =:")) and _is_whole(key, line):
                 yield Credential("key", key)
@@ -83,6 +87,6 @@ def _patterns() -> list[re.Pattern[str]]:
     """Only its patterns are used: its detectors would ask each key's service whether the key works."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
-    detectors = get_mapping_from_secret_type_to_class().items()
-    wanted = (detector for kind, detector in detectors if kind not in _FOUND_BETTER_BY_RECORDING)
+    detectors: dict[str, type] = get_mapping_from_secret_type_to_class()
+    wanted = (detector for kind, detector in detectors.items() if kind not in _FOUND_BETTER_BY_RECORDING)
     return [pattern for detector in wanted for pattern in getattr(detector, "denylist", ())]
