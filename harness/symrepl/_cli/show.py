@@ -176,9 +176,11 @@ def _show_run(trace: Trace) -> None:
     }
     ending = facts.popitem()
     turns = [("user", f"{one_line(said)} (step {step})") for step, said in user_turns(trace)]
-    for name, fact in [*facts.items(), *turns, ending, *(("note", note) for note in trace.notes)]:
+    for name, fact in [*facts.items(), *turns, ending]:
         if fact:
             say(Text(f"{name:8} ", "dim"), fact)
+    for note in trace.notes:
+        say(f"{'note':8} {note}", style="yellow")
     say()
     show_steps(trace.steps)
     if any(step.anchor for step in trace.steps):

@@ -1,49 +1,14 @@
 """What `symrepl show --json` prints."""
 
+from dataclasses import fields
+
 from symrepl._trace import Json, Step, Trace
 from symrepl._trace.conversations import Conversation, Turn, user_turns
 from symrepl._trace.graph import dependencies
 
-_STEP_FIELDS = (
-    "index",
-    "kind",
-    "agent",
-    "name",
-    "purpose",
-    "input",
-    "output",
-    "error",
-    "finished",
-    "effect",
-    "browser",
-    "usage",
-    "hint",
-    "started",
-    "ended",
-    "anchor",
-    "origin",
-)
-_TRACE_FIELDS = (
-    "id",
-    "source",
-    "format",
-    "task",
-    "outcome",
-    "result",
-    "error",
-    "reason",
-    "task_id",
-    "conversation_id",
-    "tags",
-    "started",
-    "parent",
-    "entry",
-    "commit",
-    "packages",
-    "notes",
-    "trace_id",
-    "opinion",
-)
+_NOT_SHOWN = ("arguments", "prompt", "new_messages", "tools", "reply", "stop_reason")
+_STEP_FIELDS = ("input", *(field.name for field in fields(Step) if field.name not in _NOT_SHOWN))
+_TRACE_FIELDS = tuple(field.name for field in fields(Trace) if field.name != "steps")
 
 
 def trace_json(trace: Trace) -> Json:

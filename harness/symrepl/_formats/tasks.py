@@ -21,6 +21,8 @@ _MAX_TITLE_ROWS = 20
 
 @dataclass(frozen=True)
 class Task:
+    """One input for a function, and perhaps the answer that it should give."""
+
     id: str
     input: Json
     """The function's keyword arguments, or its one argument."""

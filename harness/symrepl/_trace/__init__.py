@@ -1,9 +1,8 @@
 """The vocabulary of all the rest: traces, steps and messages."""
 
 from symrepl._base.terms import Effect, Json, Origin, Outcome, Parent, as_text
-from symrepl._trace.messages import History, Message, Role, ToolCall, ToolSpec, Usage
+from symrepl._trace.messages import History, Message, Prompts, Role, ToolCall, ToolSpec, Usage
 from symrepl._trace.model import Kind, Step, Trace
-from symrepl._trace.prompts import Prompts
 
 __all__ = [
     "Effect",

@@ -12,6 +12,8 @@ from symrepl._trace.model import Step, Trace
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
+    """One field in which two steps differ."""
+
     field: str
     a: str
     b: str
@@ -19,6 +21,8 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class StepPair:
+    """A step of each run, side by side, or of only one."""
+
     status: Literal["same", "changed", "only-a", "only-b"]
     a: int | None
     b: int | None
@@ -27,6 +31,8 @@ class StepPair:
 
 @dataclass(frozen=True, kw_only=True)
 class Diff:
+    """Two runs, with their steps lined up."""
+
     a: Trace
     b: Trace
     first_difference: int | None

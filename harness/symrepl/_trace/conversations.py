@@ -1,14 +1,14 @@
 """The runs of one conversation, as one run."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from symrepl._base.terms import Json, Outcome, as_text
-from symrepl._trace.messages import Message
+from symrepl._trace.messages import Message, Prompts
 from symrepl._trace.model import Step, Trace
-from symrepl._trace.prompts import Prompts
 
 FORMAT = "conversation"
 WORST_FIRST: tuple[Outcome, ...] = ("failed", "incomplete", "unknown", "passed")
@@ -32,6 +32,8 @@ class Turn:
 
 @dataclass(frozen=True, kw_only=True)
 class Conversation:
+    """The runs that share a conversation's id, in order."""
+
     id: str
     turns: tuple[Turn, ...]
     keeps_failures_only: bool = False
@@ -128,24 +130,23 @@ def user_turns(trace: Trace) -> list[tuple[int, str]]:
     A turn is a person's answer to the program, or a user's message that follows an agent's own reply in that
     agent's prompt. What another agent or a tool wrote there is not the user's.
     """
-    turns: list[tuple[int, str]] = []
+    turns: dict[object, tuple[int, str]] = {}
     replies: set[str] = set()
-    produced: list[Step] = []
-    for step in trace.steps:
-        said = [step.text] if step.kind == "human" and step.origin != "dry-run" and not step.error else []
-        if step.kind == "message" and step.reply and step.reply.role == "user" and replies:
-            said = [step.reply.text]
-        prompt = list(step.prompt or ())
-        for at in range(max(len(prompt) - len(step.new_messages), 1), len(prompt)):
-            before, message = prompt[at - 1], prompt[at]
-            follows = before.role == "assistant" and not before.tool_calls and before.text.strip() in replies
-            if follows and message.role == "user" and not any(_repeats(message, each) for each in produced):
-                said.append(message.text)
-        turns += [(step.index, text.strip()) for text in said if text.strip()]
-        if step.reply and step.reply.role == "assistant":
+    for at, step in enumerate(trace.steps):
+        is_users = step.kind == "message" and step.reply and step.reply.role == "user" and replies
+        if is_users or (step.kind == "human" and step.origin != "dry-run" and not step.error):
+            turns[at] = step.index, step.text.strip()
+        has_news = any(message.role == "user" for message in step.new_messages)
+        for before, message in itertools.pairwise(step.prompt if step.prompt and has_news else ()):
+            # By the exchange, since a prompt that is built anew repeats all earlier turns.
+            exchange = before.text.strip(), message.text.strip()
+            follows = (before.role, message.role) == ("assistant", "user") and exchange[0] in replies
+            if follows and exchange not in turns:
+                is_relayed = any(_repeats(message, earlier) for earlier in trace.steps[:at])
+                turns[exchange] = step.index, "" if is_relayed else exchange[1]
+        if step.reply and step.reply.role == "assistant" and not step.reply.tool_calls:
             replies.add(step.reply.text.strip())
-        produced.append(step)
-    return turns
+    return [turn for turn in turns.values() if turn[1]]
 
 
 def _repeats(message: Message, step: Step) -> bool:

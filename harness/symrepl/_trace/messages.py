@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,6 +35,8 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The tokens of one model call."""
+
     input_tokens: int = 0
     """All tokens read, cached or not."""
     output_tokens: int = 0
@@ -47,6 +49,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One message of a prompt, or a reply."""
+
     role: Role
     text: str = ""
     name: str | None = None
@@ -76,3 +80,21 @@ class History:
             link = link.before
         for added in reversed(links):
             yield from added
+
+
+class Prompts:
+    """The prompts of one run, as a tree in which equal beginnings are shared."""
+
+    def __init__(self) -> None:
+        self._links: dict[tuple[History | None, tuple[object, ...]], History] = {}
+
+    def add(self, messages: Iterable[Message], after: History | None = None) -> tuple[History, tuple[Message, ...]]:
+        """Return the prompt made of `after` and `messages`, and those messages that no prompt had there yet."""
+        history, new = after, []
+        for message in messages:
+            key = (history, (message.role, message.name, message.tool_call_id, message.images, str(message)))
+            if key not in self._links:
+                self._links[key] = History((message,), history)
+                new.append(message)
+            history = self._links[key]
+        return history or History(), tuple(new)

@@ -6,6 +6,7 @@ from symrepl._analyst import Analyst, Listener, Model, Prompt, Shape
 from symrepl._analyst.analyst import ATTEMPTS
 from symrepl._analyst.prompts import Templates, fenced
 from symrepl._base.errors import SymreplError
+from symrepl._base.text import abridge
 from symrepl._engine.plan import Cost
 from symrepl._engine.record.checks import Judgement
 from symrepl._trace import Step, Trace, as_text
@@ -16,6 +17,8 @@ _templates = Templates(__package__)
 
 
 class _Grade(Shape):
+    """Whether the run meets the rubric, and why."""
+
     reason: str
     passed: bool
 
@@ -42,10 +45,10 @@ def _material(trace: Trace, room: int) -> tuple[str, ...]:
     if share < _LEAST_SHARE:
         raise SymreplError(f"the run's {len(trace.steps):,} steps are too many for a model to read at once")
     steps = (
-        fenced("step", _clipped(text, share), n=step.index, kind=step.kind, agent=step.agent or "")
+        fenced("step", abridge(text, share), n=step.index, kind=step.kind, agent=step.agent or "")
         for step, text in zip(trace.steps, said, strict=True)
     )
-    return ("\n".join([fenced("task", _clipped(task, share)), *steps, fenced("result", _clipped(result, share))]),)
+    return ("\n".join([fenced("task", abridge(task, share)), *steps, fenced("result", abridge(result, share))]),)
 
 
 def _said(step: Step) -> str:
@@ -59,10 +62,3 @@ def _share(sizes: list[int], room: int) -> int:
             return room // (len(sizes) - done)
         room -= size
     return max(_LEAST_SHARE, *sizes)
-
-
-def _clipped(text: str, share: int) -> str:
-    encoded = text.encode(errors="replace")
-    if len(encoded) > share:
-        encoded = encoded[: share // 2] + b" [...] " + encoded[-share // 2 :]
-    return encoded.decode(errors="ignore")

@@ -17,6 +17,8 @@ from symrepl._trace import Json, Origin
 
 
 class Answers:
+    """A bundle's answers, with today's paths and secrets in them."""
+
     def __init__(self, bundle: Bundle, gate: Gate, aliases: Aliases) -> None:
         self._bundle = bundle
         self._gate = gate

@@ -12,7 +12,7 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 
 
 class FilesRead:
-    """Watches from its making on. An audit hook cannot be removed, so this is only for a worker's process."""
+    """The files opened since it was made. An audit hook cannot be removed, so this is only for a worker's process."""
 
     def __init__(self) -> None:
         self._project = Path.cwd()
