@@ -20,6 +20,7 @@ def test_a_pinned_run_is_red_until_it_is_mended_and_offline_after_that(project, 
     project.server.requests.clear()
     (pinned,) = project.cli("pin", bundle, "--json").objects
     assert (pinned["state"], pinned["judged_by"]) == ("red", "check")
+    assert not list(project.folder.glob("tests/**/.gitignore"))
     assert "still does what the failed run did" in run_pytest().stdout
 
     project.edit("Where is it?", "Where is it now?")

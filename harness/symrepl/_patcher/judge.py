@@ -70,7 +70,16 @@ class Judge(contextlib.ExitStack):
     def _start(self) -> subprocess.Popen[str]:
         options, pipe = self._options, subprocess.PIPE
         folder = self.enter_context(self._workspace.copy(self._workspace.base))
-        command = [sys.executable, "-B", "-P", "-m", __name__, options.target, options.limits.check or "", options.repo]
+        command = [
+            sys.executable,
+            "-B",
+            "-P",
+            "-m",
+            __name__,
+            options.target,
+            options.limits.check or "",
+            str(options.repo),
+        ]
         process = subprocess.Popen(
             command, cwd=folder, env=self._env, stdin=pipe, stdout=pipe, text=True, process_group=0
         )

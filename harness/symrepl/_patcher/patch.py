@@ -363,8 +363,7 @@ def _design(options: Options, repository: Repository, tasks: Sequence[Task], pro
 
 
 def _doubt(runs: Sequence[Run]) -> str | None:
-    run = next((run for run in runs if run.in_doubt), None)
-    return run and (run.problem if run.crashed else made_up(run.held_back).text)
+    return next((run.problem if run.crashed else made_up(run.held_back).text for run in runs if run.in_doubt), None)
 
 
 def _require_portable_check(runs: Sequence[Run]) -> None:

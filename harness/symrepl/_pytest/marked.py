@@ -107,7 +107,9 @@ class _MarkedTest:
             fail(self._problem)
         allowed = [mark.kwargs.get("allow", ()) for mark in self._item.iter_markers("symrepl")]
         plan = Plan(allow=tuple(name for each in allowed for name in ([each] if isinstance(each, str) else each)))
-        return self.bundle and Replaying(bundle=self.bundle, function=self._function, given=given, plan=plan)
+        if self.bundle is None:
+            return None
+        return Replaying(bundle=self.bundle, function=self._function, given=given, plan=plan)
 
     @contextlib.contextmanager
     def _recording(self) -> Iterator[Path]:

@@ -1,18 +1,18 @@
 """Writing a regression test for a recorded run."""
 
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.files import replacing, write_whole
+from symrepl._base.files import write_whole
 from symrepl._bundle.frames import SUFFIX
-from symrepl._bundle.reader import Bundle
-from symrepl._bundle.secrets import as_stored
+from symrepl._bundle.reader import Bundle, write_copy
+from symrepl._bundle.secrets import Secrets, as_stored
 from symrepl._bundle.tracing import to_trace
 from symrepl._engine.plan import Plan
+from symrepl._export.secrets import without_secrets
 from symrepl._fork.limits import Limits
 from symrepl._fork.replay import Replay, replay_all
 from symrepl._project.files import TEST_BUNDLES_FOLDER
@@ -63,8 +63,11 @@ def pin(bundle: Bundle, out: Path | None, expect: str | None, limits: Limits) ->
     if isinstance(now, SymreplError):
         raise now
     judged_by = _judged_by(bundle, now, expect, limits)
-    with replacing(copy) as draft:
-        shutil.copyfile(bundle.path, draft)
+    try:
+        copy.parent.mkdir(parents=True, exist_ok=True)  # A folder that the writer made itself would hide from git.
+        write_copy(without_secrets(bundle, Secrets()), copy)  # An earlier release may have left some in clear.
+    except OSError as error:
+        raise SymreplError(f"Cannot write {copy}: {error.strerror}. Give --out another place.") from None
     as_json = judged_by == "expect" and not isinstance(now.result or to_trace(bundle).result, str | None)
     source = _source(name, copy.relative_to(test.parent), limits, _assertion(judged_by, bundle, expect, as_json))
     write_whole(test, "import json\n\n\n" * as_json + source)
