@@ -421,3 +421,8 @@ def test_a_program_that_looks_into_the_scratch_folder_is_not_led_out_of_it(proje
     """
     (trial,) = project.fork(project.record(plain(body, SETUP), env={"TMPDIR": str(project.folder)}), at=0)
     assert trial.result == [[project.folder.parts[1]] * 2]
+
+
+def test_a_tool_that_is_given_a_connection_replays(project):
+    setup = f"{SETUP}\n@symrepl.tool\ndef look(shop): return 1"
+    assert project.replay(project.record(plain("return look(sqlite3.connect('shop.db'))", setup))).divergence is None

@@ -81,7 +81,7 @@ def test_a_run_is_confined_and_reaches_only_its_model(project, sandbox):
     project.write("OTHER_TOKEN=stays-at-home", ".env")
     tasks = [Task(what, what, "lima") for what in ("lima", "limits", "upload", "memory")]
     with Pool(sandbox=sandbox) as pool:
-        asked, limits, upload, memory = run_tasks("app:main", tasks, pool, Limits(match="contains"), Path("out"))
+        asked, limits, upload, memory = run_tasks("app:main", tasks, pool, Limits(match="contains"), Path(".out"))
         (replay,) = replay_all([read_bundle(asked.bundle)], "stop", Limits(), pool)
     assert (asked.outcome, asked.bundle.parent, replay.status) == ("passed", project.folder / "out", "reproduced")
     (request,) = project.server.requests

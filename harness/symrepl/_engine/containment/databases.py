@@ -31,6 +31,8 @@ _led: weakref.WeakKeyDictionary[sqlite3.Connection, tuple[str, str | None, dict[
 class Connection(sqlite3.Connection):
     """A connection that can be referred to weakly."""
 
+    __module__ = "sqlite3"  # A bundle describes a tool's argument by the name of its class.
+
 
 @functools.cache
 def install() -> None:
