@@ -96,7 +96,7 @@ def test_a_run_is_confined_and_reaches_only_its_model(project, sandbox):
 
 def test_patches_that_do_not_import_change_nothing_or_break_the_tests_stall(project, tmp_path, sandbox):
     project.server.script = last_word
-    mail = "@symrepl.tool\ndef mail(text):\n    raise SystemExit\n\nPROMPT ="
+    mail = "@symrepl.tool(stand_in=lambda text: None)\ndef mail(text):\n    raise SystemExit\n\nPROMPT ="
     agent = UNCHECKED.replace("PROMPT =", mail).replace("    return tidy(p", "    mail(question)\n    return tidy(p")
     tests = "test $USER = nobody && ! grep -q name.title app.py"
     options = options_for(scaffold(project.folder, {"app.py": agent}), test=tests, sandbox=sandbox)
@@ -112,7 +112,7 @@ def test_patches_that_do_not_import_change_nothing_or_break_the_tests_stall(proj
     assert "stalled" in result.stopped_because
     assert (result.branch, result.held_out.after) == (None, result.held_out.before)
     assert len(project.server.requests) == len(TASKS)
-    assert (result.simulated, [held.name for held in result.held_back]) == (True, ["mail"])
+    assert (result.simulated, [held.name for held in result.held_back]) == (False, ["mail"])
 
 
 def test_a_command_runs_on_a_copy_until_its_time_is_up(project, sandbox):
