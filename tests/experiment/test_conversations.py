@@ -77,7 +77,7 @@ def test_the_turns_show_diagnose_and_fork_as_one_run(project):
     assert (shown["outcome"], [step["index"] for step in shown["steps"]]) == ("failed", list(range(6)))
     assert [(turn["first_step"], turn["user"]) for turn in shown["turns"]] == list(zip((0, 2, 4), SAID, strict=True))
     assert shown["notes"] == []
-    assert "--conversation --at" in project.cli("diagnose", project.bundles[0], "--conversation").stdout
+    assert "--conversation --model same" in project.cli("diagnose", project.bundles[0], "--conversation").stdout
 
     ran = project.cli("fork", "--conversation", "c-1", "--at", 3, "--output", "Sorry, it is in Faro.")
     assert f"turn 2, user: {SAID[2]}" in ran.stdout

@@ -15,8 +15,9 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.text import counted, one_line
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._engine.plan import Cost
+from symrepl._fork.arms import Trial
 from symrepl._fork.code import Code
-from symrepl._fork.fork import Forks, Intervention, Trial, check_anchor
+from symrepl._fork.fork import Forks, Intervention, check_anchor
 from symrepl._fork.limits import Limits
 from symrepl._repair.search import Batch
 from symrepl._repair.strategies import Guide
