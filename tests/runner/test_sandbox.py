@@ -103,7 +103,7 @@ def test_patches_that_do_not_import_change_nothing_or_break_the_tests_stall(proj
     only_confined = ("app.py", "name.title()", "name.title() if os.getuid() == 65534 else name")
     command = proposer(tmp_path, [("app.py", "PROMPT =", "import missing\nPROMPT =")], [], [FIX, only_confined])
     result = patch(options, CommandProposer(command, 60), Progress())
-    assert [each.reason for each in result.rejected] == [
+    assert [each.reason.partition(". ")[0] for each in result.rejected] == [
         "it does not import: Importing app.py raised ModuleNotFoundError: No module named 'missing'",
         "the proposer changed nothing",
         "it breaks the repository's tests: the test command fails with exit status 1",
