@@ -44,7 +44,9 @@ def with_leads(
         pool = search.pool if search else scout(sample, design.groups[sample.rows])
         tasks = _Tasks(design, sample, [*(each for each in pool.hypotheses if not each.late), *shapes(sample)])
         reasons = [tasks.described(each, matcher(each.predicate).has) for each in reasons]
-    yield from (describe(each, matcher, design) for each in reasons)
+    # A reason that every failure has sets none of them apart.
+    telling = (each for each in reasons if each.merged or (matcher(each.predicate).has != design.failed).any())
+    yield from (describe(each, matcher, design) for each in telling)
 
     examples = {each.fact: each for each in reversed(partings(matcher.corpus))}
     for ruling in _groups(list(examples), "contrast", matcher, design):
@@ -59,7 +61,7 @@ def with_leads(
         if all(each.verdict == "inconclusive" and each.effect is None for each in same):
             known = [each for each in known if each not in same]
             yield describe(ruling, matcher, design)
-    yield from known
+    yield from (tasks.with_shapes(each, matcher(each.predicate).has) for each in known) if search else known
 
 
 def across_tasks(predicate: Predicate, matcher: Matcher, design: Design) -> Ruling | None:
@@ -122,6 +124,11 @@ class _Tasks:
         best = self._hypotheses[int(np.argmax(fits))].predicate
         return replace(group, reason=f"{group.reason} What sets those tasks apart: {title_of(best)}.", merged=(best,))
 
+    def with_shapes(self, finding: Finding, has: Flags) -> Finding:
+        """The search tries no shapes of requests, and one may say better what these runs share."""
+        alike = (each for each in self._hypotheses if each.scout == "shapes" and (each.has == has[self._rows]).all())
+        return replace(finding, also=(*(title_of(each.predicate) for each in alike), *finding.also))
+
     def shared_by_failures(self, causes: Sequence[Flags]) -> Iterator[Ruling]:
         """Each in turn, the pattern that best tells the unexplained tasks that never passed from those that did."""
         left = np.ones(len(self._hard), bool)
@@ -137,9 +144,10 @@ class _Tasks:
             shuffled = np.random.default_rng(0).permuted(np.tile(hard, (_SHUFFLES, 1)), axis=1)
             chance = (1 + (_chances(matrix, shuffled).min(axis=1) <= ps[best]).sum()) / (_SHUFFLES + 1)
             # A task that failed every one of several runs is no accident, even if its pattern may be.
-            if chance > _LEAD_CHANCE and not (self._within and (matrix[best] <= hard).all()):
-                return
             mine, has = self._hypotheses[best], self._matrix[best]
+            is_given = mine.predicate[0].kind in ("asked", "input", "argument") and (matrix[best] <= hard).all()
+            if chance > _LEAD_CHANCE and not (self._within and is_given):
+                return
             twins = [
                 each.predicate for each, row in zip(self._hypotheses, self._matrix, strict=True) if (row == has).all()
             ]

@@ -88,6 +88,8 @@ _MOST_PHRASES = 600
 _VOCABULARY_FROM = 1_500_000
 """The characters of each kind of line from which phrases are drawn. They are then counted in the whole sample."""
 _LINES_AT_ONCE = 4000
+_FILLER = r"^(?:(?:the|an?|of|to|in|on|at|for|is)\b ?)+$"
+"""Such a phrase would lump together causes that have nothing else in common."""
 
 
 def phrases(sample: Sample) -> Iterator[Hypothesis]:
@@ -113,7 +115,9 @@ def _vocabulary(texts: pl.DataFrame, runs: int) -> list[str]:
         pl.when(pl.col("number").shift(-n) == pl.col("number")).then(pl.col("word").shift(-n)) for n in range(3)
     ]
     grams = pl.concat(words.select("number", phrase=pl.concat_str(following[:n], separator=" ")) for n in (1, 2, 3))
-    found = grams.filter(pl.col("phrase").str.contains(r"^[\p{L} ]{3,60}$")).unique()
+    found = grams.filter(
+        pl.col("phrase").str.contains(r"^[\p{L} ]{3,60}$"), ~pl.col("phrase").str.contains(_FILLER)
+    ).unique()
     owners = drawn.with_row_index("number").select("number", lines=pl.col("row").list.n_unique())
     counts = (
         found.join(owners, on="number")
