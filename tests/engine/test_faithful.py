@@ -7,7 +7,7 @@ from support.model_server import Call, Reply
 from support.programs import plain
 
 CHANGING = """
-import collections, dataclasses, sqlite3
+import collections, dataclasses
 import pydantic
 
 @dataclasses.dataclass
@@ -43,7 +43,7 @@ def change(numbers, table, tags, cart, order, basket, queue):
 def test_what_a_tool_did_to_its_arguments_is_done_again(project):
     body = """
         inner = []
-        given = [[inner, 3, 1], {"old": 1, "inner": {}}, {"a", "b"}, Cart([], sqlite3.connect(":memory:")), Order()]
+        given = [[inner, 3, 1], {"old": 1, "inner": {}}, {"a", "b"}, Cart([], threading.Lock()), Order()]
         given += [Basket(), collections.deque("xy")]
         try:
             change(*given)
@@ -55,7 +55,7 @@ def test_what_a_tool_did_to_its_arguments_is_done_again(project):
     bundle = project.record(plain(body, CHANGING))
     expected = [[1, 3], True, {"inner": {"new": 1}}, ["b", "c"], ["pen"], 2, {"note": "late"}, 1, "yx"]
     assert symrepl.load(bundle).result[:-1] == expected
-    assert project.replay(bundle).status == "reproduced"
+    assert project.replay(bundle).divergence is None
 
 
 def test_so_is_what_a_plain_function_did_to_an_argument_that_the_model_did_not_give(project):
@@ -121,6 +121,7 @@ def test_a_wait_that_timed_out_does_so_again(project, wait):
 
 
 CACHES = {
+    "tool": "import functools\n@functools.cache\n@symrepl.tool\ndef policy(): return 'None.'",
     "functools": "import functools\n@functools.cache\ndef policy(): return ask('Policy?')",
     "method": "import functools\nclass Shop:\n    @functools.cached_property\n"
     "    def policy(self): return ask('Policy?')\nshop = Shop()\npolicy = lambda: shop.policy",

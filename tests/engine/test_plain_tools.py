@@ -54,6 +54,7 @@ SHAPES = {
         "result = getattr(Shop(), f'tool_{name}')(**args)",
     ),
     "elif": (PAY, "if name == 'track': result = 1\nelif name == 'refund': result = pay(args['order'])"),
+    "or": (PAY, "if name == 'refund' or name == 'repay': result = pay(args['order'])"),
     "match": (PAY, "match name:\n    case 'refund': result = pay(args['order'])"),
     "lambda": ("TOOLS = {'refund': lambda order: receipt(order)}", FROM_TABLE),
     "partial": (
@@ -84,6 +85,14 @@ SHAPES = {
     "closure made later": (
         "def tools(pay):\n    def refund(order): return pay(order)\n    return locals()",
         "result = tools(receipt)[name](**args)",
+    ),
+    "defined later": ("", "def refund(order): return receipt(order)\nresult = refund(**args)"),
+    "dict written out": (PAY, "result = {'track': print, 'refund': pay}[name](args['order'])"),
+    "model class": (
+        "import dataclasses\n@dataclasses.dataclass\n"
+        + SHOP.format("order: str\n    def run(self): return receipt(self.order)")
+        + "TOOLS = {'refund': Shop}",
+        "result = TOOLS[name](**args).run()",
     ),
     "async": ("async " + REFUND, "result = await globals()[name](**args)"),
     "async behind a lambda": (
@@ -126,7 +135,7 @@ def test_a_function_is_a_tool_however_the_program_finds_it(refunding, shape):
     )
     bundle = refunding.record(agent(*SHAPES[shape]))
     assert steps_of(bundle) == [("refund", {"order": "A-17"}, "live")]
-    (trial,) = refunding.fork(bundle, 0)
+    (trial,) = refunding.fork(bundle, 0, allow=["files"])
     assert steps_of(trial.bundle) == [("refund", {"order": "A-17"}, "held-back")]
     assert (trial.result, refunding.effects) == (symrepl.load(bundle).result, ["A-17"])
 
@@ -196,6 +205,26 @@ def test_an_irreversible_tool_with_no_function_is_refused_before_its_code_runs(r
         refunding.replay(bundle)
 
 
+def test_a_function_that_the_settings_call_irreversible_is_a_tool_also_where_the_model_asks_in_words(project):
+    source = plain('return refund(ask("A-17"))', SETUP + REFUND)
+    before = project.record(source)
+    project.write('[tool.symrepl.effects]\nrefund = "irreversible"', "pyproject.toml")
+    with pytest.raises(symrepl.SymreplError, match="--allow refund"):
+        project.replay(before, allow=["files"])
+    (trial,) = project.fork(project.record(source), 0, allow=["files"])
+    assert (steps_of(trial.bundle), len(project.effects)) == ([("refund", {"order": "You said: A-17"}, "held-back")], 2)
+
+
+def test_the_function_behind_anthropics_tool_runner_is_a_tool(refunding):
+    body = """
+        options = {"model": "small", "max_tokens": 99, "messages": [{"role": "user", "content": "Refund."}]}
+        return anthropic.Anthropic().beta.messages.tool_runner(tools=[refund], **options).until_done().content[0].text
+    """
+    tool = "import anthropic\n@anthropic.beta_tool\ndef refund(order: str) -> str: return os.urandom(4).hex()\n"
+    bundle = refunding.record(plain(body, tool))
+    assert (len(steps_of(bundle)), refunding.replay(bundle).status) == (1, "reproduced")
+
+
 def test_a_stub_keeps_what_frameworks_read_from_a_function():
     class Doubling:
         def call(self, function, args, kwargs):
@@ -226,7 +255,7 @@ def older(project):
 def test_a_bundle_with_no_step_for_a_function_answers_it_from_the_next_request(older):
     assert older.replay(Path("whole.symrepl")).status == "reproduced"
     older.server.script = asks_for(Call("refund", order="A-17"))
-    (trial,) = older.fork(Path("whole.symrepl"), 0)
+    (trial,) = older.fork(Path("whole.symrepl"), 0, allow=["files"])
     assert steps_of(trial.bundle) == [("refund", {"order": "A-17"}, "held-back")]
     (later,) = older.fork(Path("whole.symrepl"), 1)
     assert older.replay(later.bundle).status == "reproduced"
@@ -235,7 +264,7 @@ def test_a_bundle_with_no_step_for_a_function_answers_it_from_the_next_request(o
 
 def test_where_such_a_bundle_holds_no_result_the_function_is_refused(older):
     with pytest.raises(symrepl.SymreplError, match=r"no result of the tool refund.*--allow refund"):
-        older.replay(Path("cut.symrepl"))
+        older.replay(Path("cut.symrepl"), allow=["files"])
     assert older.effects == []
 
 

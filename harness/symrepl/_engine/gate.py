@@ -264,7 +264,8 @@ class Passage:
         try:
             return decode(stored)
         except NotRebuildableError as error:
-            self.diverge(f"its recorded answer cannot be rebuilt: {error}")
+            way_out = '. Return plain data, or declare the tool "state" if it may run again'
+            self.diverge(f"its recorded answer cannot be rebuilt: {error}{way_out if self.function else ''}")
 
     def diverge(self, reason: str) -> NoReturn:
         assert self.gate.playback is not None

@@ -118,7 +118,7 @@ class Decorated(Action[T]):
 
 
 class Requested(Action[T]):
-    """An action of a plain function, which the program called because its model asked for it."""
+    """An action of a plain function, which a model asked for or the settings name."""
 
 
 def _passage(action: Action[T]) -> _ActionPassage[T] | None:

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
+from symrepl._base.terms import Effect
 from symrepl._bundle.records import Result
 from symrepl._bundle.values import decode_bytes
 from symrepl._engine.effects import declarations
@@ -80,6 +81,10 @@ class ToolCalls:
         self._lock = threading.RLock()
         if gate.playback is not None:
             _replaying.add(self)
+
+    def begin(self) -> None:
+        """A function that the settings name as irreversible is a tool, whoever asks for it."""
+        self._search(name for name, effect in self._gate.effects.items() if _is_standing(name, effect))
 
     def asked(self, passage: Passage, received: Callable[[], bytes]) -> None:
         """A model call begins. Its tools are looked for now, as the program may act before a stream has ended."""
@@ -154,6 +159,11 @@ class ToolCalls:
         return calls
 
     def _search(self, names: Iterable[str]) -> None:
+        with self._lock:  # No other thread of the run may go on to a tool whose stub is not yet in place.
+            if due := self._unsearched(names):
+                self._find(due)
+
+    def _unsearched(self, names: Iterable[str]) -> list[str]:
         due = []
         if len(_searches) > _MAX_REMEMBERED:
             _searches.clear()
@@ -163,8 +173,7 @@ class ToolCalls:
             self._searched[name] = search
             if search.time > self._began:  # A run that began earlier may have closures that were made with no stub.
                 due.append(name)
-        if due:
-            self._find(due)
+        return due
 
     def _find(self, names: Collection[str]) -> None:
         with muted():
@@ -177,9 +186,16 @@ class ToolCalls:
         for function in finder.functions:
             if function.__code__.co_filename in files:
                 function.__code__ = stubs.with_stubs(function.__code__, _handlers)
+        if {stubs.key_of(code) for roles in found.values() for code in roles} - finder.defined:
+            for code in finder.running:
+                stubs.stub_ahead(code, _handlers)
         for name in names:
             search = self._searched[name]
             search.time, search.count, search.found = real_monotonic(), search.count + 1, bool(found[name])
+
+
+def _is_standing(name: str, effect: Effect | None) -> bool:
+    return effect == "irreversible" and name.isidentifier()
 
 
 def _values(given: Iterable[object], depth: int = 2) -> Iterator[str]:
@@ -192,7 +208,7 @@ def _values(given: Iterable[object], depth: int = 2) -> Iterator[str]:
         if issubclass(kind, _SCALARS) or kind.__module__ in ("decimal", "pathlib", "uuid", "datetime"):
             yield str(value).strip().lower().removesuffix(".0")
         elif depth:
-            inner = value if kind in (dict, list, tuple) else attributes(value)
+            inner: Any = value if kind in (dict, list, tuple) else attributes(value)
             items = list(inner.values() if type(inner) is dict else inner)
             yield from _values(items[:_MAX_VALUES], depth - 1)
 
@@ -232,7 +248,9 @@ class _Handler:
             return None
         with scope.gate.shield():
             if requested := calls.fitting(self.roles, scope.within, given):
-                return _Use(scope, requested, self.roles[requested.call.name], function, args, kwargs)
+                return _Use(scope, requested.call.name, requested, function, args, kwargs)
+            if _is_standing(name := function.__name__, scope.gate.effects.get(name)):
+                return _Use(scope, name, None, function, args, kwargs)
         return None
 
     def _refuse_stray(self, given: list[object]) -> None:
@@ -247,32 +265,30 @@ class _Use:
     """One call of a plain function as a tool. It has no `action` where the replayed bundle has no step for it."""
 
     def __init__(
-        self,
-        scope: Scope,
-        requested: _OpenCall,
-        role: Role,
-        function: Any,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
+        self, scope: Scope, name: str, asked: _OpenCall | None, function: Any, args: Any, kwargs: dict[str, Any]
     ) -> None:
         self._call = functools.partial(function, *args, **kwargs)
-        call, code = requested.call, function.__code__
+        code = function.__code__
         inputs = dict(zip(code.co_varnames[: code.co_argcount], args, strict=False)) | kwargs
-        inputs = {name: value for name, value in inputs.items() if name not in ("self", "cls")}
-        arguments = call.arguments
-        if role != "dispatcher" and isinstance(arguments, dict) and arguments.keys() <= inputs.keys():
-            arguments = {name: value for name, value in inputs.items() if name in arguments}
-        self.action: Action[Any] | None = Requested("tool", call.name, arguments, function=function, inputs=inputs)
+        inputs = {key: value for key, value in inputs.items() if key not in ("self", "cls")}
+        arguments = asked.call.arguments if asked else inputs
+        is_dispatcher = any(type(value) is str and value == name for value in inputs.values())
+        if not is_dispatcher and isinstance(arguments, dict) and arguments.keys() <= inputs.keys():
+            arguments = {key: value for key, value in inputs.items() if key in arguments}
+        self.action: Action[Any] | None = Requested("tool", name, arguments, function=function, inputs=inputs)
         self._answer: list[object] = []
         if (playback := playback_of(scope.gate)) is None:
             return
-        stepless, effect = playback.stepless, declarations.resolve(call.name, None, scope.gate.effects)
+        stepless, effect = playback.stepless, declarations.resolve(name, None, scope.gate.effects)
         if effect is None:
-            playback.froze(call.name)
-        if stepless.lacks_step(requested.asker, call):
-            self._answer = stepless.replayed(scope, requested.asker, requested.position, effect, code)
+            playback.froze(name)
+        if asked is None:
+            if not playback.is_live and scope.within is None and stepless.never_called(name):
+                self.action = None
+        elif stepless.lacks_step(asked.asker, asked.call):
+            self._answer = stepless.replayed(scope, asked.asker, asked.position, effect, code)
             self.action = None
-        elif playback.is_live and (answer := stepless.same_call(call, code)):
+        elif playback.is_live and (answer := stepless.same_call(asked.call, code)):
             self._answer = answer
             self.action = replace(self.action, has_stand_in=True)
 

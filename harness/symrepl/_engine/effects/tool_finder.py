@@ -30,6 +30,7 @@ _MAX_TASKS = 64
 _MAX_HOPS = 3
 _RUNNERS = {"__call__", "run", "arun", "execute", "call", "invoke", "ainvoke", "forward"}
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_BUILDS_DICT = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
 _COMPARING = 4
 """How many instructions may lie between a constant and the jump that depends on it."""
 
@@ -46,13 +47,19 @@ class ToolFinder:
         self._holders: defaultdict[str, list[object]] = defaultdict(list)
         self._stack = [frame for frame in frames() if is_own(frame.f_globals, package)]
         self._walk(thorough)
-        self._own = [each for each in self.functions if is_own(each.__globals__, package)]
-        self._codes = {stubs.key_of(code): code for each in self._own for code in stubs.nested(each.__code__)}
+        self.running = [frame.f_code for frame in self._stack]
+        outer = (*self.running, *(each.__code__ for each in self.functions if self._is_own(each)))
+        self._codes = {stubs.key_of(code): code for each in outer for code in stubs.nested(each)}
         self._by_name: defaultdict[str, list[CodeType]] = defaultdict(list)
         for code in self._codes.values():
             self._by_name[_spelling(code.co_name)].append(code)
         decorated = (each for each in self.functions if "__symrepl_effect__" in vars(each))
         self._declared = {stubs.key_of(inner.__code__) for each in decorated if (inner := _function_of(each))}
+
+    @property
+    def defined(self) -> set[stubs.CodeKey]:
+        """The code of the user's functions that exist already."""
+        return {stubs.key_of(each.__code__) for each in self.functions if self._is_own(each)}
 
     def find(self, name: str) -> dict[CodeType, Role]:
         """By the best kind of evidence that there is. Empty also where `@tool` makes the step already."""
@@ -89,10 +96,10 @@ class ToolFinder:
     def _chosen_by_name(self, name: str) -> Iterator[tuple[CodeType, Role]]:
         """`if name == "refund": pay(…)`: the function that is told the name, or else what the branch calls."""
         for code in self._codes.values():
-            if name in filter(lambda each: type(each) is str, code.co_consts):
+            if any(_holds(each, name) for each in code.co_consts):
                 called = [each for word in _branch(code, name) for each in self._by_name[_spelling(word)]]
                 valued = [each for each in called if _gives_value(each) or self._is_declared(each)]
-                yield from ((each, "given-values") for each in valued or called)
+                yield from ((each, "given-values") for each in valued or called if not self._is_running(each))
                 if _may_dispatch(code) and (stubs.is_async(code) or not any(map(stubs.is_async, called))):
                     yield code, "dispatcher"
 
@@ -112,7 +119,8 @@ class ToolFinder:
 
     def _members(self, holder: object) -> Iterator[tuple[CodeType, Role]]:
         held = filter(None, map(_function_of, attributes(holder).values() or gc.get_referents(holder)))
-        methods = [each for cls in type(holder).__mro__ for each in vars(cls).values() if type(each) is FunctionType]
+        kind: Any = holder if issubclass(type(holder), type) else type(holder)
+        methods = [each for cls in kind.__mro__ for each in vars(cls).values() if type(each) is FunctionType]
         runners = [each for each in methods if each.__name__ in _RUNNERS or each.__name__[1:] in _RUNNERS]
         for function in [*held, *filter(None, map(_function_of, runners))]:
             if self._is_own(function) and not self._is_running(function.__code__):
@@ -138,7 +146,7 @@ class ToolFinder:
         return stubs.key_of(code) in self._declared
 
     def _is_running(self, code: CodeType) -> bool:
-        return any(stubs.key_of(frame.f_code) == stubs.key_of(code) for frame in self._stack)
+        return any(stubs.key_of(each) == stubs.key_of(code) for each in self.running)
 
     def _walk(self, thorough: bool) -> None:
         spaces = [vars(each) for each in list(sys.modules.values()) if type(each) is ModuleType]
@@ -223,10 +231,29 @@ def _spelling(name: str) -> str:
 def _branch(code: CodeType, name: str) -> Iterator[str]:
     """The names used where the code has found its tool to be `name`, or has put something under that key."""
     steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    for at in (at for at, each in enumerate(steps) if each.opname == "LOAD_CONST" and each.argval == name):
-        jump = next((each for each in steps[at : at + _COMPARING + 1] if each.opname.endswith("IF_FALSE")), None)
-        taken = [each for each in steps[at:] if each.offset < jump.argval] if jump else steps[at + 1 : at + 2]
+    for at in (at for at, each in enumerate(steps) if each.opname == "LOAD_CONST" and _holds(each.argval, name)):
+        jump = next((each for each in steps[at : at + _COMPARING + 1] if each.opname.startswith("POP_JUMP")), None)
+        if jump is None:  # Of a dict that is written out, any value may be the one.
+            built = next((each for each in steps[at:] if each.opname in _BUILDS_DICT), None)
+            taken = [each for each in steps if _is_inside(each, built)] if _is_inside(steps[at], built) else []
+        elif jump.opname.endswith("IF_FALSE"):
+            taken = [each for each in steps[at:] if each.offset < jump.argval]
+        else:  # After an `or`, or at the end of a loop, the branch is where the jump leads.
+            after = (each for each in steps if each.offset >= jump.argval)
+            taken = list(itertools.takewhile(lambda each: not each.opname.startswith(("JUMP", "RETURN")), after))
         yield from (each.argval for each in taken if each.opcode not in dis.hasconst and type(each.argval) is str)
+
+
+def _holds(constant: object, name: str) -> bool:
+    members = constant if isinstance(constant, tuple | frozenset) else (constant,)
+    return any(type(each) is str and each == name for each in members)
+
+
+def _is_inside(step: dis.Instruction, outer: dis.Instruction | None) -> bool:
+    """By their lines in the source."""
+    lines = outer and outer.positions
+    line = step.positions and step.positions.lineno
+    return bool(lines and line and (lines.lineno or 0) <= line <= (lines.end_lineno or 0))
 
 
 def _gives_value(code: CodeType) -> bool:

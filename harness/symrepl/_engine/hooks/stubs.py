@@ -4,6 +4,7 @@ A program may hold its function in a dict, a closure, a partial or a bound metho
 little. The function object stays, with its signature, and only its `__code__` changes.
 """
 
+import ctypes
 import inspect
 import sys
 from collections.abc import Iterator, Mapping
@@ -63,6 +64,16 @@ def with_stubs(code: CodeType, handlers: Mapping[CodeKey, Handler]) -> CodeType:
         return code
     own = own.replace(co_consts=constants)
     return own if handler is None else _stub(own, handler)
+
+
+def stub_ahead(running: CodeType, handlers: Mapping[CodeKey, Handler]) -> None:
+    """Stub the functions that a running frame has yet to define. It keeps its code, so the constant itself changes."""
+    constants = running.co_consts
+    for at, each in enumerate(constants):
+        if isinstance(each, CodeType) and (stub := with_stubs(each, handlers)) is not each:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(stub))
+            slot = id(constants) + tuple.__basicsize__ + at * tuple.__itemsize__
+            ctypes.c_void_p.from_address(slot).value = id(stub)
 
 
 def _children(code: CodeType) -> Iterator[CodeType]:

@@ -2,17 +2,20 @@
 
 import difflib
 import functools
+import inspect
 import itertools
 import json
 import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
+from typing import Any
 
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Finish, Request, Result
 from symrepl._bundle.values import TAG, plain
+from symrepl._engine.gate import Passage
 from symrepl._engine.hooks.stack import attributes, frames, is_own
 from symrepl._engine.plan import Divergence
 from symrepl._engine.playback.matcher import Matcher, content
@@ -45,10 +48,10 @@ class Divergences:
             diff=difference or reason,
         )
 
-    def unexpected(self, request: Request, expected: Call | None) -> Divergence:
+    def unexpected(self, passage: Passage, expected: Call | None) -> Divergence:
         """Call this on the stack that made the request."""
-        found = self._unexpected(request, expected)
-        if cache := cache_on_stack():
+        found = self._unexpected(passage.request, expected)
+        if cache := _cache_around(passage):
             cause = f"It came through the cache of {cache}, which may have been warm when recorded"
             return _adding(found, f"{cause}: put @symrepl.tool above the cache, and record again")
         return self._naming_frozen(found, expected)
@@ -81,7 +84,7 @@ class Divergences:
 
     def missing(self, due: Call, early: Call | None) -> Divergence:
         found = self._missing(due, early)
-        if due in self._matcher.unclaimed and (caches := ", ".join(caches_with_hits())):
+        if due in self._matcher.unclaimed and (caches := ", ".join(_caches_with_hits())):
             return _adding(found, f"The cache of {caches} may have answered in its place: call cache_clear() first")
         return found
 
@@ -222,12 +225,15 @@ def _clipped(line: str, first_difference: int) -> str:
     return "…" * bool(start) + line[start : start + _MAX_WIDTH] + "…" * (start + _MAX_WIDTH < len(line))
 
 
-def cache_on_stack() -> str | None:
-    """The innermost of the user's running functions that has a cache around it, or looks into one."""
-    return next((frame.f_code.co_qualname for frame in frames() if is_own(frame.f_globals) and _is_cached(frame)), None)
+def _cache_around(passage: Passage) -> str | None:
+    """The tool, or else the innermost of the user's running functions, that has a cache around it or looks into one."""
+    tool = passage.function and inspect.unwrap(passage.function)
+    places = [(tool.__code__, tool.__globals__, None)] if inspect.isfunction(tool) else []
+    running = [(frame.f_code, frame.f_globals, frame.f_back) for frame in frames() if is_own(frame.f_globals)]
+    return next((place[0].co_qualname for place in [*places, *running] if _is_cached(*place)), None)
 
 
-def caches_with_hits() -> Iterator[str]:
+def _caches_with_hits() -> Iterator[str]:
     """The user's functions whose `functools` cache has answered a call."""
     for module in list(sys.modules.values()):
         if type(module) is ModuleType and is_own(vars(module)):
@@ -236,13 +242,12 @@ def caches_with_hits() -> Iterator[str]:
             yield from (each.__qualname__ for each in values if type(each) is _LRU_CACHE and each.cache_info().hits)
 
 
-def _is_cached(frame: FrameType) -> bool:
+def _is_cached(code: CodeType, names: dict[str, Any], caller: FrameType | None) -> bool:
     """A cache that is written in C has no frame, and stands under the function's name."""
-    first, *rest = frame.f_code.co_qualname.split(".")
-    found = frame.f_globals.get(first)
+    first, *rest = code.co_qualname.split(".")
+    found = names.get(first)
     for name in rest:
         found = vars(found).get(name) if isinstance(found, type) else None
-    caller = frame.f_back.f_globals.get("__name__") if frame.f_back else None
-    used = () if first == "<module>" else {*frame.f_code.co_names, *frame.f_code.co_freevars} - {"cache_clear"}
-    words = (type(found).__name__, *attributes(found), str(caller), *used)
+    used = () if first == "<module>" else {*code.co_names, *code.co_freevars} - {"cache_clear"}
+    words = (type(found).__name__, *attributes(found), str(caller and caller.f_globals.get("__name__")), *used)
     return any(map(_CACHE.search, words))

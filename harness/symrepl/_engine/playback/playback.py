@@ -269,7 +269,7 @@ class Playback:
                 del self.matcher.unclaimed[expected]
                 self.matcher.excused.add("the anchor's request differs from the recorded one")
                 return expected
-            divergence = self._divergences.unexpected(request, expected)
+            divergence = self._divergences.unexpected(passage, expected)
         if expected is None and not self.bundle.complete and not self.forks:
             raise self.halt(RecordingEnded())
         self._diverge(divergence)

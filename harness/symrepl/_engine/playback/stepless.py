@@ -86,6 +86,15 @@ class SteplessCalls:
                 return [_value(self.as_now(result), code)]
         return []
 
+    def never_called(self, name: str) -> bool:
+        """Whether an irreversible function has no step at all, and is allowed to run. If it is not, stop."""
+        if any(call.begin.request.name == name for call in self.bundle.calls):
+            return False
+        if not (self.allows(name) or self.plan.live_on_divergence):
+            cause = f"The function {name} is declared irreversible, and the bundle holds no call of it."
+            raise self.halt(CannotGoLive(f"{cause} Record again, or add --allow {name} to let it run."))
+        return self.allows(name)
+
     def not_found(self, asker: Passage, call: ToolCall) -> None:
         """No function was found for a tool, so nothing can hold it back: stop, if the settings say that it must be."""
         effect = declarations.resolve(call.name, None, asker.gate.effects)

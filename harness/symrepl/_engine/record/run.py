@@ -173,7 +173,7 @@ class Execution(Unrecorded):
         stem = re.sub(r"\W", "", (program.entry.function or program.entry.module).rpartition(".")[2])
         path = folder and folder.absolute() / (name or f"{stem}-{run_id}{SUFFIX}")
         self.gate = Gate(run_id, Recorder(path), effects, playback)
-        self.gate.tool_calls = ToolCalls(self.gate, program.entry.module, str(program.entry))
+        self._tool_calls = self.gate.tool_calls = ToolCalls(self.gate, program.entry.module, str(program.entry))
         super().__init__(program.function, Scope(self.gate, Lane(), blocks=[]))
         self.finish: Finish | None = None
         self.judgement: Judgement | None = None
@@ -186,6 +186,7 @@ class Execution(Unrecorded):
         self._args, self._kwargs = args, kwargs
         with self.gate.shield():
             self._write_header()
+            self._tool_calls.begin()
         return super().begin(args, kwargs)
 
     def _streams(self, result: object) -> bool:
