@@ -118,7 +118,7 @@ def test_only_the_owner_can_read_bundles_and_the_folders_made_for_them(project):
     bundle = project.record(plain("return ask('hi')", "os.umask(0)"))
     project.fork(bundle, at=0)
     made = [project.folder / ".symrepl", *(project.folder / ".symrepl").rglob("*")]
-    assert sorted(stat.S_IMODE(path.stat().st_mode) for path in made) == [0o600] * 2 + [0o700] * 3
+    assert sorted(stat.S_IMODE(path.stat().st_mode) for path in made) == [0o600] * 3 + [0o700] * 3
 
 
 @pytest.mark.parametrize("url", ["memory://runs", "file://{}/bucket"])
