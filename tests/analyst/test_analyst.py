@@ -2,14 +2,16 @@ import json
 import os
 import re
 import sys
+from dataclasses import replace
 
 import pytest
 
 import symrepl
 from support.model_server import ModelServer, Reply
 from support.scripted_judge import MARK, PROVIDERS, faulty_log, in_turn, judge, ranking
-from support.trace_builder import message_log
+from support.trace_builder import Recorded, message_log
 from symrepl import SymreplError
+from symrepl._analyst import Model
 
 both_providers = pytest.mark.parametrize("model", PROVIDERS)
 
@@ -227,3 +229,10 @@ def test_same_sends_a_key_to_a_host_that_the_project_names_and_nothing_to_one_th
 def test_same_needs_a_run_that_names_its_model(project):
     with pytest.raises(SymreplError, match="no step here names one"):
         symrepl.diagnose(faulty_log(), model="same")
+
+
+def test_same_does_not_guess_who_served_the_model_of_an_imported_trace(project, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    trace = replace(Recorded("Add.").step("model", name="llama3", output="41").trace(), format="otlp")
+    with pytest.raises(SymreplError, match="does not say who served llama3"):
+        Model.chosen("same").for_runs([trace])

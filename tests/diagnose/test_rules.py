@@ -64,6 +64,11 @@ class TestAPlantedFaultComesFirst:
         assert (first.step, first.path, first.evidence) == (at, (at, at + 1, at + 2), "value")
 
 
+def test_a_wrong_value_is_traced_to_the_instructions_that_hold_it():
+    (found,) = ranked(Recorded("How long?", system="Be brief. Returns take 14 days.").say("You have 14 days.").trace())
+    assert found.reason.endswith('instructions: "Returns take 14 days."')
+
+
 def test_a_slip_that_was_put_right_is_no_suspect():
     run = desk(0).call("get_tracking", {"tracking_number": "TR-1"}, error="No such parcel")
     run.call("get_tracking", PARCEL, "In Oslo.").say("It is in Rome.")

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,9 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
 from symrepl._bundle.reader import read_bundle
 from symrepl._providers import provider_named
+from symrepl._store.runs import load
 from symrepl._trace import Trace
+from symrepl._trace.conversations import FORMAT as CONVERSATION
 
 BYTES_PER_TOKEN = 2.5
 """Low on purpose: prose has about 4, but logs are full of ids, numbers and URLs."""
@@ -57,7 +60,9 @@ class Model:
         """For `same`, the model that the first run to name any asked most often. Any other model is itself."""
         if self.provider != SAME:
             return self
-        for run in runs:
+        for given in runs:
+            # A conversation's file is the bundle of its last turn.
+            run = load(given.source) if given.format == CONVERSATION else given
             asked = [step for step in run.steps if step.kind == "model" and step.name]
             for name, _ in Counter(step.name for step in asked).most_common(1):
                 step = next(step.index for step in asked if step.name == name)
@@ -103,6 +108,8 @@ def _no_run(name: str) -> Client:
 def _by_name(name: str) -> Model:
     """Another tool's trace names no server, so the user's own settings choose it."""
     bare = name.removeprefix("openai/").removeprefix("anthropic/")
+    if not (re.match(r"claude|(ft:|chat)?gpt-(?!oss)|o\d", bare) or os.environ.get("OPENAI_BASE_URL")):
+        raise SymreplError(f"The trace does not say who served {name}. Set OPENAI_BASE_URL to its server. {_OTHERWISE}")
     return Model("anthropic" if bare.startswith("claude") else "openai", bare)
 
 

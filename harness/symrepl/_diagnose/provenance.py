@@ -9,6 +9,7 @@ from symrepl._diagnose.symptoms.text import prose, sentence_at
 from symrepl._diagnose.symptoms.values import values
 from symrepl._trace import Trace, as_text
 
+Source = Literal["agent", "tool", "code", "instructions"]
 # A capital shows a name only inside a sentence.
 _NAME = re.compile(r"""[a-z,;:] [*"“]*([A-Z][a-z][A-Za-z]+)\b""")
 _WORD = re.compile(r"[^\W\d_]{3,}")
@@ -22,7 +23,7 @@ class Origin(NamedTuple):
     """A step in which some of the answer's values first appear."""
 
     step: int
-    source: Literal["agent", "tool", "code"]
+    source: Source
     author: int
     """The step that wrote the code or made the call; else the same step."""
     share: float
@@ -53,8 +54,7 @@ def answer_origins(trace: Trace, events: Sequence[Event]) -> list[Origin]:
     for at, event in enumerate(events):
         if not unseen:
             break
-        # A constant in code is no claim.
-        claims = prose(event.text) if isinstance(event, Turn) else event.text if isinstance(event, Result) else ""
+        source, claims = _claims(event, trace)
         if new := {key: found for key, found in _mentions(claims).items() if key in unseen}:
             key = min(new, key=str.isalpha)
             later = [key in _mentions(turn.text) for turn in events[at + 1 :][:50] if isinstance(turn, Turn)]
@@ -62,7 +62,7 @@ def answer_origins(trace: Trace, events: Sequence[Event]) -> list[Origin]:
             origins.append(
                 Origin(
                     step=event.step,
-                    source="agent" if result is None else "code" if result.name == CODE else "tool",
+                    source=source,
                     author=result.asked_at if result and result.asked_at is not None else event.step,
                     share=len(new) / len(stated),
                     value=new[key][0],
@@ -85,6 +85,15 @@ def last_request(events: Sequence[Event]) -> int:
         elif isinstance(event, Heard) and not event.system and event.agent in answered:
             latest = event.step if event.agent is None or len(answered - {None}) <= 1 else latest
     return latest
+
+
+def _claims(event: Event, trace: Trace) -> tuple[Source, str]:
+    if isinstance(event, Result):
+        return "code" if event.name == CODE else "tool", event.text
+    if isinstance(event, Turn):
+        return "agent", prose(event.text)  # A constant in code is no claim.
+    instructs = isinstance(event, Heard) and event.system and trace.steps[event.step].kind == "model"
+    return "instructions", event.text if instructs else ""
 
 
 def _answers(trace: Trace, events: Sequence[Event]) -> Iterator[str]:

@@ -107,6 +107,9 @@ def _values(trace: Trace, events: Sequence[Event]) -> Iterator[Suspect]:
         elif origin.source == "tool" and origin.is_answer:
             reason = f"{value} first appears in this result, so the tool or the call of it is wrong."
             yield Suspect(origin.step, None, 0.5, reason, origin.quote, evidence="value")
+        elif origin.source == "instructions" and origin.is_answer:
+            reason = f"{value} first appears in this step's instructions: {quoted(origin.quote)}"
+            yield Suspect(origin.step, None, 0.5, reason, evidence="value")
         elif origin.source == "agent" and origin.is_relied_on and (origin.is_answer or not results):
             reason = f"{value} first appears here: it is in neither the task nor an earlier result."
             yield Suspect(origin.step, None, 0.5, reason, origin.quote, evidence="value")
