@@ -83,7 +83,7 @@ def test_a_run_is_confined_and_reaches_only_its_model(project, sandbox):
     with Pool(sandbox=sandbox) as pool:
         asked, limits, upload, memory = run_tasks("app:main", tasks, pool, Limits(match="contains"), Path(".out"))
         (replay,) = replay_all([read_bundle(asked.bundle)], "stop", Limits(), pool)
-    assert (asked.outcome, asked.bundle.parent, replay.status) == ("passed", project.folder / "out", "reproduced")
+    assert (asked.outcome, asked.bundle.parent, replay.status) == ("passed", project.folder / ".out", "reproduced")
     (request,) = project.server.requests
     assert request.headers["authorization"] == f"Bearer {project.server.env['OPENAI_API_KEY']}"
     assert "sk-" not in json.dumps(limits.result)
