@@ -30,8 +30,8 @@ def logs_in(path: Path, max_bytes: int) -> Iterator[bytes]:
             samples = [member for name, member in members.items() if name.startswith("samples/") and name[-1] != "/"]
             _check(path, header, samples, max_bytes)
             opening = _unpacked(archive, header).rstrip().removesuffix(b"}")
-            for sample in samples or [None]:
-                yield b'%b, "samples": [%b]}\n' % (opening, _unpacked(archive, sample) if sample else b"")
+            for sample in (_unpacked(archive, each) for each in samples) if samples else [b""]:
+                yield b'%b, "samples": [%b]}\n' % (opening, sample)
     except (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, EOFError, RuntimeError, ValueError) as error:
         raise SymreplError(f"{path}: the zip data is damaged or cut short ({error}). Copy it again.") from None
 

@@ -73,7 +73,7 @@ class _Events:
             if event.get("event") != "model" or not choice or any("score" in word(s.get("type")) for s in above):
                 continue
             said, agents = mapping(choice.get("message")), [s for s in above if s.get("type") in ("agent", "handoff")]
-            facts = {
+            facts: dict[str, Json] = {
                 "name": word(mapping(event.get("output")).get("model") or event.get("model")),
                 "agent": word(agents[0].get("name")) if agents else None,
                 "tools": read_tools(event.get("tools")),
