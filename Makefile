@@ -1,8 +1,12 @@
 PYTHON ?= python3
 UV := .venv-uv/bin/uv
-# AG2 1.x needs openai 3, and the other frameworks openai 2, so there are two environments.
+# AG2 1.x needs openai 3, the classic frameworks openai 2, and the other stacks pin their own, so there are three environments.
 NEW := .venv/bin
 CLASSIC := .venv-classic/bin
+STACKS := .venv-stacks/bin
+ENVIRONMENTS := .venv/installed .venv-classic/installed .venv-stacks/installed
+# The adapters whose libraries only the third environment has.
+STACKS_ADAPTERS := http
 PACKAGED := pyproject.toml examples/ag2_team/team.py bundles/demo/failure.symrepl
 # What runs in the classic environment too: the older SDKs send through httpx, and MCP is at version 1.
 CLASSIC_TESTS := tests/adapters/classic tests/engine/test_sdks.py tests/analyst \
@@ -15,19 +19,22 @@ PYTEST := pytest -q --durations=15 -n 2 --dist loadfile
 demo: .venv-demo/installed  ## Replay a real model's failure and the trials that repaired it
 	.venv-demo/bin/symrepl demo
 
-test: .venv/installed .venv-classic/installed system-packages  ## Run the tests of both environments side by side
-	scripts/side_by_side.sh "$(NEW)/$(PYTEST)" "$(CLASSIC)/$(PYTEST) -p no:cacheprovider $(CLASSIC_TESTS)"
+test: $(ENVIRONMENTS) system-packages  ## Run the main environment's tests beside those of the two smaller ones
+	scripts/side_by_side.sh "$(NEW)/$(PYTEST)" \
+	  "status=0; $(CLASSIC)/$(PYTEST) -p no:cacheprovider $(CLASSIC_TESTS) || status=1; \
+	   $(STACKS)/$(PYTEST) -p no:cacheprovider tests/adapters/stacks && exit \$$status"
 
 test-quick: .venv/installed  ## The engine, bundles, providers and formats: no framework, browser or container
 	$(NEW)/$(PYTEST) tests/engine tests/bundle tests/providers tests/formats tests/trace
 
-lint: .venv/installed .venv-classic/installed  ## ruff, mypy --strict and import-linter
+lint: $(ENVIRONMENTS)  ## ruff, mypy --strict and import-linter
 	$(NEW)/ruff check .
 	$(NEW)/ruff format --check .
 	$(NEW)/lint-imports --no-cache --no-logo
 	scripts/side_by_side.sh \
-	  "$(NEW)/mypy -p symrepl -p symrepl_adapters.http -m symrepl_adapters.ag2 -p converters -m suite.ag2_team" \
-	  "$(CLASSIC)/mypy --cache-dir .mypy_classic_cache -p symrepl_adapters -m suite.crewai_team -m suite.magentic_one_team --exclude '/ag2\.py'"
+	  "$(NEW)/mypy -p symrepl -m symrepl_adapters.ag2 -p converters -m suite.ag2_team" \
+	  "$(CLASSIC)/mypy --cache-dir .mypy_classic_cache -p symrepl_adapters -m suite.crewai_team -m suite.magentic_one_team --exclude '/ag2\.py' $(STACKS_ADAPTERS:%=--exclude symrepl_adapters/%)"
+	$(STACKS)/mypy --cache-dir .mypy_stacks_cache $(STACKS_ADAPTERS:%=-p symrepl_adapters.%)
 
 check-install: | $(UV)  ## Install from the wheel and from a git URL, and run the demo
 	scripts/check_install.sh $(UV) $(PYTHON)
