@@ -15,6 +15,12 @@ os.environ.update(
     CREWAI_TRACING_ENABLED="false",
     OTEL_SDK_DISABLED="true",
     ORT_DISABLE_TELEMETRY="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    LANGSMITH_TRACING="false",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+    LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
     # Tests edit a program within the second in which they wrote it, which cached bytecode would miss.
     PYTHONDONTWRITEBYTECODE="1",
 )
