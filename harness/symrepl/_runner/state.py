@@ -1,0 +1,109 @@
+"""Where a job's state comes from and goes to, for every way of running a program again."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from symrepl._base.errors import SymreplError
+from symrepl._base.files import make_private
+from symrepl._base.settings import STATE_FOLDER, load_settings
+from symrepl._bundle.reader import Bundle
+from symrepl._engine.plan import Plan
+from symrepl._engine.playback.guard import ALLOWANCE, SUBPROCESS, Guard
+from symrepl._engine.record.run import Execution, Program
+from symrepl._engine.state.copies import Copies
+from symrepl._engine.state.declared import by_name
+from symrepl._engine.state.keeper import Saves, real_sources, remember
+from symrepl._engine.state.rewinder import Rewinder
+from symrepl._state.objects import Objects, found_for, home_of
+from symrepl._state.store import Store
+
+MAX_SENT_BYTES = 256 << 20
+
+
+def folder_for(bundle: Bundle, plan: Plan, forks: Path) -> Path | None:
+    """The state folder that a job reads. A fork's is that of its own bundle, which must not depend on another."""
+    if not bundle.has_state:
+        return None
+    if (found := found_for(bundle.path, bundle.snapshots)) is None:
+        if plan.forks or plan.judged:
+            raise SymreplError(
+                f"{bundle.path} was recorded with state, and no {STATE_FOLDER} folder beside it has that. Where it was "
+                "recorded, copy both with `symrepl export RUN --with-state --out FOLDER`."
+            )
+        return None
+    if not plan.forks:
+        return found.folder
+    make_private(home := home_of(forks))
+    Objects(home).take(bundle.snapshots, found)
+    return home
+
+
+def declared_by(program: Program) -> dict[str, Store | None]:
+    return by_name((*program.state, *load_settings(on_mistake=lambda mistake: None).state))
+
+
+def surveyed(program: Program, folder: Path) -> dict[str, str]:
+    """In a worker: the declared names, and a snapshot of each store. Paths are for `completed`."""
+    if declared := declared_by(program):
+        make_private(folder)
+    try:
+        return {name: Saves(store, Objects(folder)).snapshot() if store else "" for name, store in declared.items()}
+    except Exception as error:
+        raise SymreplError(f"Cannot save the state that the tasks start from: {error}") from None
+
+
+def completed(survey: Mapping[str, str], folder: Path, project: Path) -> dict[str, str]:
+    """With a snapshot of each path, which a worker may not see."""
+    try:
+        paths = real_sources({name: None for name in survey if not survey[name]}, Objects(folder), project)
+        start = {**survey, **{name: source.snapshot() for name, source in paths.items()}}
+        remember(paths)
+    except (OSError, SymreplError) as error:
+        raise SymreplError(f"Cannot save the state that the tasks start from: {error}.") from None
+    return start
+
+
+def copies_of(start: Mapping[str, str], guard: Guard, folder: Path | None, keeps: bool) -> Copies | None:
+    """Before the program is imported. With `keeps`, the run's own snapshots go into `folder` too."""
+    return None if folder is None or not start else _copies(start, guard, folder, keeps)
+
+
+def attach(execution: Execution, guard: Guard, copies: Copies | None) -> Rewinder | None:
+    """After the program is imported, and before it runs."""
+    playback, declared = execution.playback, declared_by(execution.program)
+    if playback is None or not (declared or copies):
+        return None
+    copies = copies or _copies({}, guard, None, keeps=False)
+    copies.declare(declared)
+    for name in copies.todays:
+        playback.excuse(f"the run has no snapshot of {name}, so its copy is of today's")
+    playback.world.is_restored = not copies.todays
+    if not copies.start:
+        return None
+    execution.gate.state = rewinder = Rewinder(execution.gate, playback, copies)
+    return rewinder
+
+
+@contextlib.contextmanager
+def as_it_ended(bundle: Bundle) -> Iterator[Copies | None]:
+    """For a check that runs in a process of its own: all of that process sees the run's final state."""
+    if not bundle.has_state:
+        yield None
+        return
+    guard = Guard()
+    guard.whole_process = guard.network_allowed = True
+    folder = folder_for(bundle, Plan(), Path())
+    if folder is None:
+        raise SymreplError("the run's state is missing")
+    with guard.watching((ALLOWANCE, SUBPROCESS)):
+        yield _copies(bundle.states[-1].snapshots, guard, folder, keeps=False)
+
+
+def _copies(start: Mapping[str, str], guard: Guard, folder: Path | None, keeps: bool) -> Copies:
+    containment = guard.contain_state()
+    with containment.working() as overlay:
+        scratch = Path(overlay.folder("tmp"), STATE_FOLDER)
+        scratch.mkdir(exist_ok=True)
+    places = [folder] if folder and keeps else [scratch, *filter(None, [folder])]
+    return Copies(containment, Objects(*places), start)
