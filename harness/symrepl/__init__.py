@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from symrepl._engine.record.decorators import record, tool
     from symrepl._engine.record.run import current_run
     from symrepl._engine.scope import agent
+    from symrepl._engine.state.postgres import Postgres
     from symrepl._fork.arms import Trial
     from symrepl._fork.fork import Fork
     from symrepl._fork.replay import Replay, replay
     from symrepl._fork.what_if import fork
     from symrepl._repair.search import Repair, repair
+    from symrepl._state.store import Store
     from symrepl._store.runs import diff, label, load, load_all
     from symrepl._trace import Step, Trace
     from symrepl._trace.comparison import Diff
@@ -25,10 +27,12 @@ __all__ = [
     "Diagnosis",
     "Diff",
     "Fork",
+    "Postgres",
     "RecordingWarning",
     "Repair",
     "Replay",
     "Step",
+    "Store",
     "SymreplError",
     "Trace",
     "Trial",
@@ -50,6 +54,8 @@ _HOMES = {
     "_diagnose.diagnosis": ("Diagnosis", "diagnose"),
     "_engine.record.decorators": ("record", "tool"),
     "_engine.record.run": ("current_run",),
+    "_engine.state.postgres": ("Postgres",),
+    "_state.store": ("Store",),
     "_engine.scope": ("agent",),
     "_base.errors": ("RecordingWarning", "SymreplError"),
     "_fork.arms": ("Trial",),

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.settings import ANALYSES_FOLDER, FORKS_FOLDER, load_settings
+from symrepl._base.settings import ANALYSES_FOLDER, FORKS_FOLDER, STATE_FOLDER, load_settings
 
 _OWN_FOLDER = ".symrepl"
-_OWN_ENTRIES = ("*.symrepl", FORKS_FOLDER, ANALYSES_FOLDER)
+_OWN_ENTRIES = ("*.symrepl", FORKS_FOLDER, ANALYSES_FOLDER, STATE_FOLDER)
 
 
 def write_whole(file: Path, content: str | bytes, *, private: bool = False) -> None:

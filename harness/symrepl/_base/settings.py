@@ -21,17 +21,20 @@ class Settings(Frozen):
     disable: bool = False
     effects: Mapping[str, Effect] = field(default_factory=dict)
     sample: float = 1.0
+    state: tuple[str, ...] = ()
     redact: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
 
 
 FORKS_FOLDER = "forks"
 ANALYSES_FOLDER = "analyses"
 """Under `dir`: the bundles of trials, and of symrepl's own model calls."""
+STATE_FOLDER = ".state"
 _TYPES: dict[str, tuple[Any, str]] = {
     "dir": (str, "a str"),
     "model": (str, "a str"),
     "disable": (bool, "a bool"),
     "effects": (dict, "a dict"),
+    "state": (str | list, "a path or a list of paths"),
     "sample": (int | float, "a number from 0 to 1"),
     "redact": (dict, "a table of names and patterns, such as card = '\\d{16}'"),
 }
@@ -105,6 +108,9 @@ def _read(file: Path, modified: int) -> tuple[Settings, Mapping[str, str]]:
     mistakes |= _misplaced(document)
     if "dir" in good:
         good["dir"] = file.parent / _folder(good["dir"])
+    if "state" in good:
+        names = [good["state"]] if isinstance(good["state"], str) else good["state"]
+        good["state"] = tuple(name if "://" in name else str(file.parent / _folder(name)) for name in names)
     if "redact" in good:
         good["redact"] = {name: re.compile(pattern) for name, pattern in good["redact"].items()}
     return Settings(**good), mistakes
@@ -125,6 +131,8 @@ def _mistake(name: str, value: Any) -> str | None:
         return f"[tool.symrepl] has no setting {name!r}; it has {', '.join(_TYPES)}"
     kind, wanted = _TYPES[name]
     if not isinstance(value, kind) or (name == "sample" and not is_share(value)):
+        return f"{name} must be {wanted}, not {value!r}"
+    if name == "state" and not (value != "" and all(each and isinstance(each, str) for each in value)):
         return f"{name} must be {wanted}, not {value!r}"
     for tool, effect in value.items() if name == "effects" else ():
         if effect not in get_args(Effect):

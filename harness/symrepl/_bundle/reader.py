@@ -27,6 +27,7 @@ from symrepl._bundle.records import (
     Label,
     Record,
     Request,
+    State,
     Traffic,
     check_limits,
     is_step,
@@ -69,6 +70,20 @@ class Bundle:
     finish: Finish | None
     label: Label | None
     traffic: tuple[Traffic, ...] = ()
+    states: tuple[State, ...] = ()
+
+    @property
+    def has_state(self) -> bool:
+        return bool(self.states) and all(state.snapshots for state in self.states)
+
+    @property
+    def first_state(self) -> dict[str, str]:
+        """Each declared name's first snapshot."""
+        return {name: each for state in self.states[::-1] if self.has_state for name, each in state.snapshots.items()}
+
+    @property
+    def snapshots(self) -> set[str]:
+        return {each for state in self.states if self.has_state for each in state.snapshots.values()}
 
     @functools.cached_property
     def steps(self) -> tuple[Call, ...]:
@@ -100,7 +115,7 @@ class Bundle:
             yield from filter(None, (replace(call.begin, request=call.request), call.end))
         for each in self.traffic:
             yield replace(each, request=replace(each.request, body=whole(each.request.body)))
-        yield from filter(None, (*self.draws, self.finish, self.label))
+        yield from filter(None, (*self.draws, *self.states, self.finish, self.label))
 
     def enclosing(self, call: Call) -> Iterator[Call]:
         """The tools inside which a call was made, innermost first."""
@@ -178,6 +193,7 @@ def _assemble(path: Path, frames: FrameReader, sieve: Sieve = iter) -> Bundle:
         draws=tuple(record for record in records if isinstance(record, Draws)),
         finish=next((record for record in records if isinstance(record, Finish)), None),
         label=next((record for record in reversed(records) if isinstance(record, Label)), None),
+        states=tuple(record for record in records if isinstance(record, State)),
         traffic=tuple(record for record in records if isinstance(record, Traffic)),
     )
 

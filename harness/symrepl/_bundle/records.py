@@ -204,6 +204,23 @@ class Finish(Frozen):
     """The check took `trace`."""
 
 
+class State(Frozen):
+    """The declared state: at the start, wherever it was found changed, and at the end. Readers may skip it."""
+
+    tick: int
+    snapshots: dict[str, str]
+    """By declared name, an object of the state folder. Empty where recording went on without state."""
+    changes: tuple[str, ...] = ()
+    """In words: since the last such record or, in the `final` one, since the start."""
+    by: int | None = None
+    """The call that was running."""
+    code: str | None = None
+    """A digest of that call's code, where it is a `state` tool."""
+    outside: bool = False
+    """The run was only waiting for a model, so another writer made these changes."""
+    final: bool = False
+
+
 class Label(Frozen):
     """An outcome that was learnt after the run."""
 
@@ -211,9 +228,9 @@ class Label(Frozen):
     reason: str | None = None
 
 
-Record = Header | Begin | End | Traffic | Draws | About | Finish | Label
+Record = Header | Begin | End | Traffic | Draws | About | State | Finish | Label
 RECORD_TYPES: dict[str, type[Record]] = {
-    kind.__name__.lower(): kind for kind in (Header, Begin, End, Traffic, Draws, About, Finish, Label)
+    kind.__name__.lower(): kind for kind in (Header, Begin, End, Traffic, Draws, About, State, Finish, Label)
 }
 
 

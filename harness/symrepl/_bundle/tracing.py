@@ -33,6 +33,8 @@ def to_trace(bundle: Bundle) -> Trace:
     )
     if lines := browser_lines(bundle):
         steps = tuple(replace(step, browser=lines.get(step.index, ())) for step in steps)
+    if written := _changes_by_step(bundle):
+        steps = tuple(replace(step, changes=tuple(written.get(step.index, ()))) for step in steps)
     header, about, finish = bundle.header, bundle.about, bundle.finish
     if header.parent and (model := header.parent.model):
         steps = tuple(replace(step, name=model) if step.prompt and step.origin == "live" else step for step in steps)
@@ -53,7 +55,8 @@ def to_trace(bundle: Bundle) -> Trace:
         entry=str(header.entry),
         commit=header.setting.commit,
         packages=about.packages,
-        notes=about.notes + _dry_runs(bundle),
+        notes=about.notes + _dry_runs(bundle) + _other_writers(bundle),
+        changes=next((state.changes for state in bundle.states if state.final), None),
         trace_id=header.trace_id,
         opinion=bundle.opinion,
     )
@@ -69,6 +72,21 @@ def last_answerable(bundle: Bundle) -> int:
         if call.end and call.begin.request.effect != "state" and has_opaque(call.end.result.output):
             return index
     return len(bundle.steps) - 1
+
+
+def _changes_by_step(bundle: Bundle) -> dict[int | None, list[str]]:
+    steps, changes = (
+        {call.begin.call: call.step for call in bundle.calls if bundle.states},
+        dict[int | None, list[str]](),
+    )
+    for state in (state for state in bundle.states if state.by is not None):
+        changes.setdefault(steps.get(state.by or 0), []).extend(state.changes)
+    return changes
+
+
+def _other_writers(bundle: Bundle) -> tuple[str, ...]:
+    changes = list(dict.fromkeys(line for state in bundle.states if state.outside for line in state.changes))
+    return (f"another writer changed the state during this run ({'; '.join(changes[:5])})",) if changes else ()
 
 
 def _dry_runs(bundle: Bundle) -> tuple[str, ...]:

@@ -13,7 +13,19 @@ from symrepl._base.files import make_private
 from symrepl._base.terms import Json
 from symrepl._bundle.frames import FrameReader, FrameWriter
 from symrepl._bundle.parts import Packer, line_of
-from symrepl._bundle.records import About, Begin, Draws, Finish, Header, Record, Request, Result, Setting, check_limits
+from symrepl._bundle.records import (
+    About,
+    Begin,
+    Draws,
+    Finish,
+    Header,
+    Record,
+    Request,
+    Result,
+    Setting,
+    State,
+    check_limits,
+)
 from symrepl._bundle.secrets import Secrets
 
 _Treatment = Literal["own", "plain", "text", "packed", "body", "name"]
@@ -24,6 +36,8 @@ _TREATMENTS: dict[tuple[type, str], _Treatment] = {
     (Draws, "values"): "own",
     (About, "redacted"): "own",
     (Header, "id"): "own",
+    (State, "snapshots"): "own",
+    (State, "code"): "own",
     (Setting, "variables"): "own",
     (Request, "kind"): "own",
     (Request, "lane"): "own",
@@ -81,7 +95,8 @@ class BundleWriter:
             self._secrets.notice([record.args, record.kwargs])
         elif isinstance(record, Finish) and isinstance(record.result, list):
             record = dataclasses.replace(record, result=self._secrets.hide_in_chunks(record.result))
-        line = line_of({"type": type(record).__name__.lower(), **self._fields(record)})
+        optional = {"skippable": True} if isinstance(record, State) else {}
+        line = line_of({"type": type(record).__name__.lower(), **optional, **self._fields(record)})
         self._packer.end_record(isinstance(record, Begin) and record.request.kind == "model")
         return [*self._packer.take_new(), line]
 

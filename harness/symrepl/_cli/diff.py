@@ -11,6 +11,7 @@ from symrepl._cli.options import (
 from symrepl._cli.output import emit, one_line, say, say_diff, verdict
 from symrepl._engine.playback import divergences
 from symrepl._store import runs
+from symrepl._store.state import final_difference
 from symrepl._trace import as_text
 from symrepl._trace.comparison import Diff, StepPair
 
@@ -22,12 +23,13 @@ def diff(
 ) -> None:
     """symrepl diff 4f3d1e 9a27c0"""
     result = runs.diff(a, b)
+    state = final_difference(result.a, result.b)
     if as_json:
         sides = {
             name: {"id": trace.id, "source": trace.source, "outcome": trace.outcome, "result": trace.result}
             for name, trace in (("a", result.a), ("b", result.b))
         }
-        emit(sides | {"first_difference": result.first_difference, "steps": result.steps})
+        emit(sides | {"first_difference": result.first_difference, "steps": result.steps, "state_changes": state})
         return
     for sign, trace in (("-", result.a), ("+", result.b)):
         say(
@@ -35,6 +37,8 @@ def diff(
             verdict(trace.outcome),
             f"  {one_line(trace.error or as_text(trace.result), 100)}",
         )
+    if state is not None:
+        say(f"From the first's final state to the second's: {'; '.join(state) or 'no difference'}.")
     if result.first_difference is None:
         say("Every step is the same.")
         return

@@ -11,6 +11,10 @@ from typing import Annotated, Literal
 from typer import Option
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import make_private
+from symrepl._base.settings import STATE_FOLDER
+from symrepl._bundle.frames import SUFFIX
+from symrepl._bundle.reader import write_copy
 from symrepl._cli.inputs import Errors
 from symrepl._cli.options import (
     AsJson,
@@ -24,9 +28,11 @@ from symrepl._cli.scrub import write_copies
 from symrepl._export.collector import send
 from symrepl._export.files import TABLES, export_file, records_of
 from symrepl._export.scrub import Rules
+from symrepl._export.secrets import ThoroughSecrets, without_secrets
 from symrepl._fork.code import Code
 from symrepl._store.reports import as_json
-from symrepl._store.runs import path_of, traces_in
+from symrepl._store.runs import bundles_in, path_of, traces_in
+from symrepl._store.state import carry_state
 from symrepl._trace import Json, Trace
 
 
@@ -44,11 +50,16 @@ def export(
     keep: Annotated[list[str] | None, Option(metavar="VALUE", help="Leave this value in the copy. Repeatable.")] = None,
     no_cookies: Annotated[bool, Option("--no-cookies", help="Leave cookies out of the copy.")] = False,
     no_screenshots: Annotated[bool, Option("--no-screenshots", help="Blank every image in the copy.")] = False,
+    with_state: Annotated[bool, Option("--with-state", help="Copy bundles with their databases and files.")] = False,
     conversation: WholeConversation = False,
     entry: EntryName = None,
     recorded_code: RecordedCode = False,
 ) -> int:
     """symrepl export 4f3d1e --scrub --out shared.symrepl"""
+    if with_state:
+        if scrub or form or endpoint or out is None:
+            raise SymreplError("--with-state copies bundles, unscrubbed, and takes only --out FOLDER.")
+        return _copy_with_state(paths, out, as_object)
     if not scrub:
         if pattern or keep or no_cookies or no_screenshots or conversation or entry or recorded_code:
             raise SymreplError("Only --format, --out and --endpoint go without --scrub. Add --scrub.")
@@ -59,6 +70,25 @@ def export(
         patterns=tuple(pattern or ()), keep=tuple(keep or ()), cookies=not no_cookies, screenshots=not no_screenshots
     )
     return write_copies(paths, conversation, out, rules, Code(entry=entry, recorded=recorded_code), as_object)
+
+
+def _copy_with_state(paths: list[Path], out: Path, as_object: bool) -> int:
+    errors = Errors()
+    if out.suffix == SUFFIX or out.is_file():
+        raise SymreplError(f"With --with-state, --out is a folder, and {out} is none.")
+    for bundle in errors.skip(bundles_in(map(path_of, paths))):
+        if (copy := out / bundle.path.name).exists():
+            raise SymreplError(f"{copy} exists already. Remove it, or give --out another folder.")
+        make_private(out)
+        carry_state(bundle, out)
+        write_copy(without_secrets(bundle, ThoroughSecrets()), copy)
+        if as_object:
+            emit({"id": bundle.header.id, "out": copy, "state": sorted(bundle.first_state)})
+        elif names := ", ".join(sorted(bundle.first_state)):
+            say(f"Wrote {short(copy)}. {short(out / STATE_FOLDER)} holds all of {names}, unscrubbed.", style="yellow")
+        else:
+            say(f"Wrote {short(copy)}, which has no state.")
+    return errors.status()
 
 
 def _convert(paths: list[Path], form: str, out: Path | None, endpoint: str | None, as_object: bool) -> int:

@@ -177,6 +177,8 @@ def _show(bundle: Bundle, result: Fork, wanted: int) -> None:
         say(verdict(trial.outcome), " (simulated)" if trial.simulated else "", f"  {ending(trial)}")
         where = short(trial.bundle) if trial.bundle else ""
         say(f"  {trial.replayed} replayed, {trial.live} from the anchor on  {where}", style="dim")
+        if trial.state_changes is not None:
+            say(f"  final state, against the original's: {'; '.join(trial.state_changes) or 'the same'}")
         for turn in getattr(trial, "turns", ()):
             say(f"  turn {turn.turn}, {_SPEAKERS[turn.user_from]}: {one_line(turn.user)}")
             say("    ", verdict(turn.outcome), f"  {ending(turn)}")

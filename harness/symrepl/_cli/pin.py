@@ -42,6 +42,8 @@ def pin(
         emit(pinned)
         return
     say(f"Wrote {short(pinned.test)} and {short(pinned.bundle)}.")
+    if pinned.state_folder is not None:
+        say(f"The test needs {short(pinned.state_folder)}, which holds all of its state, unscrubbed.", style="yellow")
     say(_STATES[pinned.state])
     say(f"To run it: pytest {shlex.quote(short(pinned.test))}")
     if TAG_OF_COPY not in recorded.about.tags:

@@ -38,6 +38,8 @@ def prune(
         gone = f"{counted(len(pruned.removed), 'file')} ({decimal(pruned.removed_bytes)})"
         left = f"{pruned.kept:,} ({decimal(pruned.kept_bytes)})"
         say(f"{'Would remove' if dry_run else 'Removed'} {gone}, leaving {left}.")
+        if pruned.state_bytes:
+            say(f"{decimal(pruned.state_bytes)} of that is the state of those runs.")
         if pruned.protected:
             say(f"{len(pruned.protected):,} of those are needed by a test, tracked by git, or being recorded.")
         for path in pruned.protected if dry_run else ():

@@ -26,6 +26,9 @@ def record(
     check: Annotated[
         str | None, Option(metavar="MODULE:FUNCTION", help="Called with what the script printed, and its arguments.")
     ] = None,
+    state: Annotated[
+        list[str] | None, Option(metavar="PATH", help="A database, file or folder for trials to copy. Repeatable.")
+    ] = None,
     as_json: AsJson = False,
 ) -> int:
     """symrepl record app.py 'Where is order 1187?'"""
@@ -34,7 +37,7 @@ def record(
             "Name what to record: `symrepl record script.py ARG...` or `symrepl record -m module ARG...`."
         )
     recorded = record_script(
-        script_entry(words[0], as_module, check), words[1:], sys.stderr.fileno() if as_json else None
+        script_entry(words[0], as_module, check), words[1:], sys.stderr.fileno() if as_json else None, state or ()
     )
     bundle = read_bundle(recorded.bundle)
     trust(bundle)

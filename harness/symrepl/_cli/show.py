@@ -171,6 +171,7 @@ def _show_run(trace: Trace) -> None:
         "tags": ", ".join(trace.tags),
         "trace id": trace.trace_id,
         "opinion": trace.opinion and f"a model decided the outcome. {one_line(trace.opinion, 400)}",
+        "state": None if trace.changes is None else one_line("; ".join(trace.changes), 400) or "unchanged",
         "task": one_line(trace.task),
         "raised" if trace.error else "result": one_line(_ending(trace)),
     }
@@ -211,7 +212,9 @@ def _with_browser(step: Step) -> Text:
     """Around the step's own line, in the order in which things happened."""
     after = [line for line in step.browser if line.startswith("then ")]
     before = [line for line in step.browser if line not in after]
-    return Text("\n").join(filter(None, [_briefly(before), _summary(step), _briefly(after)]))
+    return Text("\n").join(
+        filter(None, [_briefly(before), _summary(step), safe("; ".join(step.changes), "green"), _briefly(after)])
+    )
 
 
 def _briefly(lines: list[str]) -> Text:
@@ -270,6 +273,7 @@ def _show_step(traces: list[Trace], index: int, as_json: bool) -> None:
         ("thinking", step.reply and step.reply.thinking),
         ("output", as_text(step.output)),
         ("error", step.error),
+        ("changes", "\n".join(step.changes)),
     ]
     for title, text in sections:
         if text:

@@ -117,6 +117,16 @@ class ToolWatch(Protocol):
     def close(self) -> None: ...
 
 
+class StateWatch(Protocol):
+    """What keeps a run's declared state. It is told of each call that is inside no other."""
+
+    def declare(self, state: tuple[Any, ...]) -> None: ...
+    def start(self) -> None: ...
+    def began(self, passage: Passage) -> None: ...
+    def ended(self, passage: Passage) -> None: ...
+    def finish(self) -> None: ...
+
+
 class Gate:
     """What the calls of one run share: its recorder, the declared effects, and the playback, if it has one."""
 
@@ -127,6 +137,7 @@ class Gate:
         self.playback = playback
         self.guard: Sentry | None = None
         self.tool_calls: ToolWatch | None = None
+        self.state: StateWatch | None = None
         self.timeouts = 0
         """How many of the program's timed waits have run out."""
         self.closed = False
@@ -214,6 +225,8 @@ class Passage:
         if playback is not None:
             self.route = yield from playback.admit(self)
         within = self.scope.within.number if self.scope.within else None
+        if self.gate.state is not None and within is None:
+            self.gate.state.began(self)
         self.number = self.gate.recorder.begin(self.request, within)
         if is_step(self.request, within):
             self.gate.steps[self.route.origin] += 1
@@ -244,6 +257,8 @@ class Passage:
         self._ended = True
         if self.timeouts and not result.cancelled:
             result = replace(result, timeouts=self.timeouts)
+        if self.gate.state is not None and self.scope.within is None:
+            self.gate.state.ended(self)
         self.gate.recorder.end(self.number, result, self.route.origin, self.route.hint, tick)
         if self.gate.playback is not None:
             self.gate.playback.ended(self, result)

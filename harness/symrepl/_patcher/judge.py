@@ -26,6 +26,7 @@ from symrepl._runner.program.driver import Work, drive
 from symrepl._runner.program.import_redirect import shadow
 from symrepl._runner.program.loader import load_program
 from symrepl._runner.program.parameters import Parameters
+from symrepl._runner.state import as_it_ended, declared_by
 from symrepl._trials.tasks import entry_of
 
 
@@ -61,10 +62,11 @@ class Judge(contextlib.ExitStack):
             answer = process.stdout.readline()
         finally:
             alarm.cancel()
+        if not answer or bundle.has_state:  # The program may hold connections to one run's copy.
+            self.close()
+            self._process = None
         if answer:
             return load(Judgement, answer)
-        self.close()
-        self._process = None
         return Judgement(outcome="unknown", reason="the check hung, or its process ended")
 
     def _start(self) -> subprocess.Popen[str]:
@@ -114,8 +116,12 @@ def _serve(target: str, check: str, instead_of: str) -> None:
     program = None
     for line in questions:
         try:
-            program = program or load_program(entry_of(target), check or None)
-            said = drive(_judged(program, load(_Question, line)))
+            question = load(_Question, line)
+            with as_it_ended(read_bundle(question.bundle)) as copies:
+                program = program or load_program(entry_of(target), check or None)
+                if copies is not None:
+                    copies.declare(declared_by(program))
+                said = drive(_judged(program, question))
         except NotRebuildableError as error:
             said = Judgement(outcome="unknown", reason=f"the result cannot be rebuilt: {error}")
         except SymreplError as error:

@@ -23,6 +23,7 @@ from symrepl._project.files import TEST_BUNDLES_FOLDER
 from symrepl._pytest.pin import PINNED, continuation_of, rests_on_made_up
 from symrepl._runner.pool import Pool
 from symrepl._runner.rerun import made_up
+from symrepl._store.state import carry_state
 from symrepl._trace import as_text
 
 _POOLS = pytest.StashKey[dict[Path, Pool]]()
@@ -90,6 +91,7 @@ class Pinned:
             if fork is None:
                 continuation.unlink(missing_ok=True)
             else:
+                carry_state(read_bundle(fork), continuation.parent)
                 with replacing(continuation) as draft:
                     shutil.copyfile(fork, draft)
 

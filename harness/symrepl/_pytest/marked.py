@@ -24,6 +24,7 @@ from symrepl._project.files import TEST_BUNDLES_FOLDER
 from symrepl._pytest.bundle_tests import fail, named, record_command, told
 from symrepl._runner.in_process import Ended, Replaying, arerun_here, record_here, rerun_here
 from symrepl._runner.program.environment import borrowed
+from symrepl._store.state import carry_state
 
 _MAX_NAME = 100
 
@@ -131,6 +132,7 @@ class _MarkedTest:
         """Only a run that passed becomes the test's bundle: an outage or a missing key must not be frozen."""
         if self._recorded is not None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
+            carry_state(read_bundle(self._recorded), self._path.parent)
             shutil.move(self._recorded, self._path)
 
     def _judge(self, ended: Ended) -> None:

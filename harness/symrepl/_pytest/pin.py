@@ -7,6 +7,7 @@ from typing import Literal
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import write_whole
+from symrepl._base.settings import STATE_FOLDER
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle, write_copy
 from symrepl._bundle.secrets import Secrets, as_stored
@@ -17,6 +18,7 @@ from symrepl._fork.limits import Limits
 from symrepl._fork.replay import Replay, replay_all
 from symrepl._project.files import TEST_BUNDLES_FOLDER
 from symrepl._runner.pool import Pool
+from symrepl._store.state import carry_state
 from symrepl._trace import as_text
 
 JudgedBy = Literal["check", "expect", "error", "difference"]
@@ -35,6 +37,8 @@ class Pin:
     judged_by: JudgedBy
     state: Literal["red", "green", "moved-on"]
     """What the test is with today's code. Where that has moved on, only a live run can tell."""
+    state_folder: Path | None = None
+    """Beside the bundle: the run's databases and files, whole and unscrubbed."""
 
 
 def continuation_of(bundle: Path) -> Path:
@@ -65,13 +69,21 @@ def pin(bundle: Bundle, out: Path | None, expect: str | None, limits: Limits) ->
     judged_by = _judged_by(bundle, now, expect, limits)
     try:
         copy.parent.mkdir(parents=True, exist_ok=True)  # A folder that the writer made itself would hide from git.
+        carry_state(bundle, copy.parent)
         write_copy(without_secrets(bundle, Secrets()), copy)  # An earlier release may have left some in clear.
     except OSError as error:
         raise SymreplError(f"Cannot write {copy}: {error.strerror}. Give --out another place.") from None
     as_json = judged_by == "expect" and not isinstance(now.result or to_trace(bundle).result, str | None)
     source = _source(name, copy.relative_to(test.parent), limits, _assertion(judged_by, bundle, expect, as_json))
     write_whole(test, "import json\n\n\n" * as_json + source)
-    return Pin(id=bundle.header.id, test=test, bundle=copy, judged_by=judged_by, state=_state(now, expect))
+    return Pin(
+        id=bundle.header.id,
+        test=test,
+        bundle=copy,
+        judged_by=judged_by,
+        state=_state(now, expect),
+        state_folder=copy.parent / STATE_FOLDER if bundle.has_state else None,
+    )
 
 
 def _judged_by(bundle: Bundle, now: Replay, expect: str | None, limits: Limits) -> JudgedBy:

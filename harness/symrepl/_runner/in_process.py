@@ -37,6 +37,7 @@ from symrepl._runner.program.driver import Work, adrive, drive
 from symrepl._runner.program.environment import borrowed
 from symrepl._runner.program.loader import recorded_program, supplied
 from symrepl._runner.rerun import Rerunning, goes_live
+from symrepl._runner.state import copies_of, folder_for
 from symrepl._runner.trust import refusal_of
 
 
@@ -70,7 +71,7 @@ def record_here(function: Callable[..., Any], given: Mapping[str, object], path:
     """Call `function(**given)` as `@record` would, into `path`, where no file may be. No argument is stored."""
     installer.install()
     entry = entry_of(function.__module__, function.__qualname__)
-    program = supplied(Program(function=function, entry=entry), given)
+    program = supplied(Program(function=function, entry=entry, state=load_settings().state), given)
     return Execution(program, path.parent, load_settings().effects, name=path.name).call((), given)
 
 
@@ -99,8 +100,13 @@ def _rerun(replaying: Replaying) -> Work[Ended]:
     forks = replaying.job.folder if replaying.job else settings.dir / FORKS_FOLDER
     with entered(None), borrowed(bundle, goes_live(plan)), guard.watching(plan.allow), _importing_apart():
         try:
+            with guard.contain_state().working() if bundle.has_state else contextlib.nullcontext():
+                state = folder_for(bundle, plan, forks)
+            copies = copies_of(bundle.first_state, guard, state, keeps=plan.forks)
             program = supplied(recorded_program(bundle, plan, replaying.function), replaying.given or {})
-            rerunning = Rerunning(with_todays_classes(bundle), program, plan, guard, forks, lambda: debugger.at_halt())
+            rerunning = Rerunning(
+                with_todays_classes(bundle), program, plan, guard, forks, lambda: debugger.at_halt(), copies=copies
+            )
             debugger = Debugger(rerunning.playback, replaying.stops)
             rerunning.playback.on_step = debugger.at_step
             _share_process(rerunning.playback)

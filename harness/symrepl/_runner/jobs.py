@@ -19,6 +19,7 @@ COST_FILE = "cost.json"
 OUTPUT_FILE = "output.txt"
 GIVEN_FOLDER = "given"
 WRITTEN_FOLDER = "written"
+SNAPSHOTS_FOLDER = "snapshots"
 _LEAST_SILENCE = 0.1
 """The share of the time limit for which a call must be overdue, before the server is blamed."""
 T = TypeVar("T")
@@ -36,6 +37,8 @@ class _AnyJob:
     quiet: bool = False
     """Keep the program's own output out of sight, unless it crashes."""
     import_path: tuple[str, ...] = ()
+    state: Path | None = None
+    """The folder of snapshots. The pool fills it in."""
     instead_of: Path | None = None
     """The checkout that the working folder is a copy of, from which nothing may be imported."""
 
@@ -56,6 +59,8 @@ class TaskJob(_AnyJob):
     match: Match | None = None
     survey: bool = False
     tags: tuple[str, ...] = ()
+    start: dict[str, str] = field(default_factory=dict)
+    """A snapshot for each declared name. The pool fills it in, from its survey."""
     strict: bool = False
     """Hold back what a fork would, and not only what is declared irreversible."""
 
@@ -88,6 +93,8 @@ class Rerun:
     """What the check said of the run."""
     by_trace: bool = False
     """The check took `trace` and graded the calls themselves, so its outcome stands also where `simulated`."""
+    state_changes: tuple[str, ...] | None = None
+    """How its final state differs from the original's. None where no state was kept."""
     ambiguous: bool = False
     """A task's result only holds the expected answer, and no `match` was chosen."""
 
@@ -110,6 +117,8 @@ class Report:
     """From a survey: the lines of the tasks that cannot run, and why."""
     imports: tuple[str, ...] = ()
     """From a survey: the SDKs and frameworks that the function's module imports."""
+    state: dict[str, str] = field(default_factory=dict)
+    """From a survey: the declared names, with a snapshot of each that is no path."""
     sources: dict[str, str] = field(default_factory=dict)
     """The project's files that the run read, each with its digest."""
 
@@ -146,5 +155,5 @@ def load(kind: type[T], text: str) -> T:
 
 def load_job(folder: Path) -> Job | TaskJob:
     job: Job | TaskJob = load(Job | TaskJob, (folder / JOB_FILE).read_text())  # type: ignore[arg-type]
-    job = replace(job, folder=folder / job.folder)
+    job = replace(job, folder=folder / job.folder, state=job.state and folder / job.state)
     return replace(job, bundle=folder / job.bundle) if isinstance(job, Job) else job

@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import make_private
+from symrepl._base.settings import load_settings
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.record.decorators import stop_import
@@ -21,6 +22,7 @@ from symrepl._runner.jobs import (
     GIVEN_FOLDER,
     JOB_FILE,
     REPORT_FILE,
+    SNAPSHOTS_FOLDER,
     WRITTEN_FOLDER,
     Job,
     Report,
@@ -30,8 +32,10 @@ from symrepl._runner.jobs import (
     lost_report,
 )
 from symrepl._runner.remote.sandbox import Sandbox
+from symrepl._runner.state import completed, folder_for, receive, send
 from symrepl._runner.trust import Trust, check_command, refusal_of
 from symrepl._runner.worker.launchers import LOCAL, Launcher, Processes, Recipe
+from symrepl._state.objects import Objects, home_of
 
 Key = TypeVar("Key")
 _GIVEN, _WRITTEN = Path(GIVEN_FOLDER), Path(WRITTEN_FOLDER)
@@ -71,6 +75,8 @@ class Pool:
         self._sends_project = self._sends_folders and ray != LOCAL
         self._threads = ThreadPoolExecutor(workers)
         self._closed = False
+        self._starts: dict[str, dict[str, str]] = {}
+        """By program, the state at its survey, from which each of its tasks starts."""
 
     @property
     def folder(self) -> Path:
@@ -139,19 +145,43 @@ class Pool:
     def _start_task(self, job: TaskJob, imports: tuple[str, ...]) -> Future[Report]:
         if job.plan.check:  # Its bundle will name it.
             Trust.grant(check_command(job.plan.check))
-        return self._threads.submit(self._run, self._recipe(0, imports), job)
+        surveys, recipe = home_of(load_settings().dir), self._recipe(0, imports)
+        if job.survey:
+            return self._threads.submit(self._survey, recipe, replace(job, state=surveys))
+        if start := self._starts.get(str(job.target), {}):
+            make_private(home := home_of(job.folder))
+            Objects(home).take(start.values(), Objects(surveys))
+            job = replace(job, state=home, start=start)
+        return self._threads.submit(self._run, recipe, job, start.values())
+
+    def _survey(self, recipe: Recipe, job: TaskJob) -> Report:
+        report, project = self._run(recipe, job, ()), self._instead_of or self.folder
+        self._starts[str(job.target)] = (
+            completed(report.state, job.state, project) if report.state and job.state else {}
+        )
+        return report
 
     def _start(self, bundle: Bundle, job: Job) -> Future[Report]:
         if refusal := refusal_of(bundle, job.plan):
             return self._threads.submit(Report, refusal=refusal)
+        try:
+            job = replace(job, state=folder_for(bundle, job.plan, job.folder))
+        except SymreplError as error:
+            return self._threads.submit(Report, refusal=str(error))
         wires = (call.begin.request.name for call in bundle.calls if call.begin.request.kind == "model")
         imports = sorted(filter(str.isprintable, {*bundle.about.packages, *bundle.about.adapters, *wires}))
-        return self._threads.submit(self._run, self._recipe(bundle.header.setting.hash_seed or 0, tuple(imports)), job)
+        recipe = self._recipe(bundle.header.setting.hash_seed or 0, tuple(imports))
+        return self._threads.submit(self._run, recipe, job, bundle.snapshots)
 
-    def _run(self, recipe: Recipe, job: Job | TaskJob) -> Report:
+    def _run(self, recipe: Recipe, job: Job | TaskJob, snapshots: Iterable[str]) -> Report:
         with scratch_folder() as folder:
+            if state := job.state if self._sends_project else None:
+                send(snapshots, state, folder / SNAPSHOTS_FOLDER)
+                job = replace(job, state=Path(SNAPSHOTS_FOLDER))
             (folder / JOB_FILE).write_text(dump(self._packed(job, folder)))
             report = _report(self._launcher, recipe, folder, job.timeout)
+            if state:
+                receive(folder / SNAPSHOTS_FOLDER, state)
             if self._sends_folders:  # The report names a file of another machine.
                 report = replace(report, bundle=None)
             for bundle in () if self._closed else (folder / _WRITTEN).glob(f"*{SUFFIX}"):  # Closing cuts runs short.

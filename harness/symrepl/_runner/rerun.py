@@ -12,11 +12,14 @@ from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.playback.halts import CannotGoLive, OverBudget, RecordingEnded
 from symrepl._engine.playback.playback import Playback
 from symrepl._engine.record.run import Execution, Program
+from symrepl._engine.state.copies import Copies
+from symrepl._engine.state.rewinder import Rewinder
 from symrepl._runner.jobs import Report, Rerun
 from symrepl._runner.program.arguments import Arguments
 from symrepl._runner.program.changes import changes_since
 from symrepl._runner.program.checkouts import changed_files, full_commit
 from symrepl._runner.program.driver import Work, to_end
+from symrepl._runner.state import attach
 from symrepl._trace import Outcome, as_text
 
 
@@ -32,6 +35,7 @@ class Rerunning:
         folder: Path,
         on_halt: Callable[[], None] = lambda: None,
         on_spend: Callable[[Cost], object] = lambda cost: None,
+        copies: Copies | None = None,
     ) -> None:
         header = bundle.header
         if plan.judged and program.check is None and header.expected is None:
@@ -46,6 +50,7 @@ class Rerunning:
         self.playback = Playback(bundle, plan, on_halt, on_spend)
         self.execution = Execution(program, folder if plan.forks else None, guard.effects, self.playback)
         self.execution.gate.guard = self._guard = guard
+        attach(self.execution, guard, copies)
         as_now = self.playback.answers.as_now
         self._arguments = Arguments(program, as_now(header.args), as_now(header.kwargs))
         self.value: object = None
@@ -114,6 +119,7 @@ def report_of(execution: Execution, playback: Playback) -> Report:
         opinion=redact(opinion),
         reason=redact(reason),
         by_trace=judged is not None and judged.by_trace,
+        state_changes=gate.state.difference if isinstance(gate.state, Rewinder) else None,
         ambiguous=execution.judgement is not None and execution.judgement.ambiguous,
     )
     bundle = gate.recorder.path if playback.is_live else None

@@ -1,12 +1,13 @@
 """Recording a script that has no decorator, in a process whose hash seed is fixed."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
@@ -14,10 +15,13 @@ from symrepl._base.settings import load_settings
 from symrepl._bundle.records import Entry
 from symrepl._engine.hooks import installer
 from symrepl._engine.record.run import Execution
+from symrepl._engine.state.declared import listed
 from symrepl._project.scratch import scratch_folder
 from symrepl._runner.jobs import JOB_FILE, REPORT_FILE, Report, dump, load
 from symrepl._runner.program.entry import locate
 from symrepl._runner.program.loader import load_program
+
+_STATE_FILE = "state.json"
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,13 @@ def script_entry(target: str, as_module: bool, check: str | None) -> Entry:
     return Entry(module=file.stem, file=file.relative_to(Path.cwd()).as_posix(), check=check)
 
 
-def record_script(entry: Entry, argv: Sequence[str], stdout: int | None = None) -> Recorded:
+def record_script(entry: Entry, argv: Sequence[str], stdout: int | None = None, state: Sequence[str] = ()) -> Recorded:
     """`stdout` is a file descriptor for what the script prints."""
     load_settings()  # Mistakes in them are for this process to report.
     seed = os.environ.get("PYTHONHASHSEED", "")
     with scratch_folder() as folder:
         Path(folder, JOB_FILE).write_text(dump(entry))
+        Path(folder, _STATE_FILE).write_text(json.dumps(list(state)))
         with subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, folder, *argv],
             env=os.environ | {"PYTHONHASHSEED": seed if seed.isdigit() else "0"},
@@ -78,7 +83,8 @@ def _main(folder: Path, argv: Sequence[str]) -> None:
     entry, settings = load(Entry, (folder / JOB_FILE).read_text()), load_settings()
     installer.install()
     try:
-        execution = Execution(load_program(entry, None), settings.dir, settings.effects)
+        state = listed([*json.loads((folder / _STATE_FILE).read_text()), *settings.state])
+        execution = Execution(replace(load_program(entry, None), state=state), settings.dir, settings.effects)
     except SymreplError as error:
         (folder / REPORT_FILE).write_text(dump(Report(refusal=str(error))))
         return

@@ -1,16 +1,19 @@
 """Where a job's state comes from and goes to, for every way of running a program again."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import make_private
 from symrepl._base.settings import STATE_FOLDER, load_settings
 from symrepl._bundle.reader import Bundle
+from symrepl._engine.containment import databases
+from symrepl._engine.gate import no_run
 from symrepl._engine.plan import Plan
 from symrepl._engine.playback.guard import ALLOWANCE, SUBPROCESS, Guard
 from symrepl._engine.record.run import Execution, Program
+from symrepl._engine.scope import entered
 from symrepl._engine.state.copies import Copies
 from symrepl._engine.state.declared import by_name
 from symrepl._engine.state.keeper import Saves, real_sources, remember
@@ -43,12 +46,17 @@ def declared_by(program: Program) -> dict[str, Store | None]:
     return by_name((*program.state, *load_settings(on_mistake=lambda mistake: None).state))
 
 
-def surveyed(program: Program, folder: Path) -> dict[str, str]:
+def surveyed(program: Program, guard: Guard, folder: Path) -> dict[str, str]:
     """In a worker: the declared names, and a snapshot of each store. Paths are for `completed`."""
-    if declared := declared_by(program):
-        make_private(folder)
+    if not (declared := declared_by(program)):
+        return {}
+    containment, objects = guard.contain_state(), Objects(folder)
+    containment.has_stores = True
     try:
-        return {name: Saves(store, Objects(folder)).snapshot() if store else "" for name, store in declared.items()}
+        with entered(no_run()), containment.working() as overlay:
+            overlay.pinned.update(overlay.resolve(name) for name in declared)
+            make_private(folder)
+            return {name: "" if store is None else Saves(store, objects).snapshot() for name, store in declared.items()}
     except Exception as error:
         raise SymreplError(f"Cannot save the state that the tasks start from: {error}") from None
 
@@ -64,25 +72,48 @@ def completed(survey: Mapping[str, str], folder: Path, project: Path) -> dict[st
     return start
 
 
+def send(snapshots: Iterable[str], folder: Path, parcel: Path) -> None:
+    """For a worker that does not see this disk."""
+    parcel.mkdir()
+    if Objects(parcel).take(snapshots, Objects(folder)) > MAX_SENT_BYTES:
+        raise SymreplError(
+            f"The state takes over {MAX_SENT_BYTES >> 20} MiB, the most that is sent to workers. Run it here."
+        )
+
+
+def receive(parcel: Path, folder: Path) -> None:
+    objects = Objects(folder)
+    if new := [file for file in parcel.iterdir() if not objects.has(file.name)]:
+        make_private(folder)
+    for file in sorted(new):  # Trees sort last.
+        objects.receive(file)
+
+
 def copies_of(start: Mapping[str, str], guard: Guard, folder: Path | None, keeps: bool) -> Copies | None:
     """Before the program is imported. With `keeps`, the run's own snapshots go into `folder` too."""
     return None if folder is None or not start else _copies(start, guard, folder, keeps)
 
 
-def attach(execution: Execution, guard: Guard, copies: Copies | None) -> Rewinder | None:
+def attach(execution: Execution, guard: Guard, copies: Copies | None) -> None:
     """After the program is imported, and before it runs."""
     playback, declared = execution.playback, declared_by(execution.program)
     if playback is None or not (declared or copies):
-        return None
+        return
     copies = copies or _copies({}, guard, None, keeps=False)
     copies.declare(declared)
     for name in copies.todays:
         playback.excuse(f"the run has no snapshot of {name}, so its copy is of today's")
     playback.world.is_restored = not copies.todays
-    if not copies.start:
-        return None
-    execution.gate.state = rewinder = Rewinder(execution.gate, playback, copies)
-    return rewinder
+    if copies.start:
+        execution.gate.state = Rewinder(execution.gate, playback, copies)
+
+
+def without_state(sources: Mapping[str, str], guard: Guard) -> dict[str, str]:
+    """Of the files that a run read, those that are the project's, and neither its state nor a snapshot of that."""
+    containment = guard.containment
+    kept = (name for name in sources if STATE_FOLDER not in Path(name).parts)
+    is_state = containment.overlay.is_pinned if containment else lambda path: False
+    return {name: sources[name] for name in kept if name.endswith(".py") or not is_state(str(Path(name).absolute()))}
 
 
 @contextlib.contextmanager
@@ -106,4 +137,7 @@ def _copies(start: Mapping[str, str], guard: Guard, folder: Path | None, keeps: 
         scratch = Path(overlay.folder("tmp"), STATE_FOLDER)
         scratch.mkdir(exist_ok=True)
     places = [folder] if folder and keeps else [scratch, *filter(None, [folder])]
-    return Copies(containment, Objects(*places), start)
+    copies = Copies(containment, Objects(*places), start)
+    if not guard.whole_process:
+        databases.watch_open_connections(containment)
+    return copies

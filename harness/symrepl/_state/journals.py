@@ -116,7 +116,9 @@ class Writes:
 
 def _logged(wal: bytes) -> Spans:
     size = int.from_bytes(wal[8:12])
-    return {_span(int.from_bytes(wal[at : at + 4]), size) for at in range(32, len(wal) - 24, 24 + size)} if size else set()
+    return (
+        {_span(int.from_bytes(wal[at : at + 4]), size) for at in range(32, len(wal) - 24, 24 + size)} if size else set()
+    )
 
 
 def _journalled(journal: bytes) -> Spans:

@@ -93,7 +93,7 @@ class Pages:
             if self._kind(number) != _TABLE_BRANCH:
                 break
             page, offsets = self._offsets(number)
-            at = bisect.bisect_left(offsets, rowid, key=lambda at: _signed(_varint(page, at + 4)[0]))  # noqa: B023
+            at = bisect.bisect_left(offsets, rowid, key=lambda at: _signed(_varint(page, at + 4)[0]))
             start = offsets[at] if at < len(offsets) else 100 * (number == 1) + 8
             number = int.from_bytes(page[start : start + 4])
         return number

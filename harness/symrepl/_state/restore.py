@@ -16,6 +16,8 @@ _LOCKED_SECONDS = 1
 
 def restore(copy: Tracker, name: str) -> None:
     with copy.lock:
+        if os.path.realpath(copy.path) != copy.path:
+            raise StateError("A link leads out of the copy of the state.")
         copy.snapshot()
         objects, old, new, written = copy.objects, copy.tree, copy.objects.tree(name), []
         for path in sorted(old, reverse=True):

@@ -7,7 +7,7 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from symrepl._base.settings import STATE_FOLDER
@@ -34,8 +34,8 @@ _opening = threading.RLock()
 class Tracker:
     """The snapshots of one path. It takes no lock of SQLite's, and writes nothing beside the path."""
 
-    def __init__(self, path: str, objects: Objects) -> None:
-        self.path, self.objects = path, objects
+    def __init__(self, path: str, objects: Objects, left_out: Container[str] = ()) -> None:
+        self.path, self.objects, self._left_out = path, objects, left_out
         self.lock = threading.RLock()
         self.tree: Tree = {}
         self._name = ""
@@ -108,7 +108,7 @@ class Tracker:
             status = os.lstat(place)
             is_folder = stat.S_ISDIR(status.st_mode)
             is_own = is_folder and (is_installed(Path(place)) or Path(place) == self.objects.folder.parent)
-            if name and (is_own or os.path.basename(name) in _LEFT_OUT):
+            if name and (is_own or name in self._left_out or os.path.basename(name) in _LEFT_OUT):
                 yield name, None
                 return
             yield name, status

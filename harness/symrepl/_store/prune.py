@@ -6,18 +6,20 @@ import itertools
 import os
 import re
 import shutil
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.settings import ANALYSES_FOLDER
+from symrepl._base.settings import ANALYSES_FOLDER, STATE_FOLDER
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.writer import lock
 from symrepl._project.files import TEST_BUNDLES_FOLDER, git_files, is_installed, project_files
 from symrepl._store.reports import PATCHES_FOLDER
+from symrepl._store.state import StateFolder
 
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|pyproject\.toml|(pytest|tox)\.(ini|toml)|setup\.cfg")
 _COLLECTED = re.compile(r"^symrepl_bundles *= *(\[[^]]*|.*(?:\n[ \t]+.*)*)", re.MULTILINE)
@@ -25,6 +27,10 @@ _NAME = re.compile(rf"[\w.-]+{re.escape(SUFFIX)}|(?<![0-9A-Za-z])[0-9a-f]{{8}}\b
 _STATE = {"reports": (".json",), "answers": (".answers",), "unfinished": (".answers", ".advice", ".trials")}
 """By folder: what quotes runs, and ages as they do."""
 _ABOUT_THE_RUN = re.compile(rb'^\{"type":"(?:header|about)".*', re.MULTILINE)
+_ITS_STATE = re.compile(rb'^\{"type":"(?:header|state)".*', re.MULTILINE)
+_BUSY_SECONDS = 3600
+"""While a run is being recorded, state that is younger than this stays, since no bundle may name it yet."""
+_CLOCK_TICK_SECONDS = 0.02
 _OPENING_FRAMES = 50
 """A run names its conversation early, and to read every bundle whole would make this slow on a large folder."""
 
@@ -41,6 +47,8 @@ class Pruned:
     protected: tuple[Path, ...]
     """Kept beyond the limits: a test refers to it, git tracks it, or it is being recorded."""
     dry_run: bool
+    state_bytes: int = 0
+    """How many of the kept bytes are snapshots of state."""
 
 
 @dataclass(frozen=True)
@@ -59,32 +67,62 @@ def prune(folder: Path, max_bytes: int | None, since: float | None, dry_run: boo
     """Keeps what changed `since`. A run, its forks and its conversation go or stay together, as old as the newest."""
     if not folder.is_dir():
         raise SymreplError(f"There is no folder of bundles at {folder}.")
-    families = sorted(_families(_files(folder)), key=_changed)
+    began, families = time.time(), sorted(_families(_files(folder)), key=_changed)
     size, count = sum(file.size for family in families for file in family), sum(map(len, families))
+    states, snapshots = _states(folder, began)
     needs = functools.cache(lambda: _Needs(folder))
     removed, protected = list[_File](), list[Path]()
     for family in families:
-        if (since is None or _changed(family) > since) and (max_bytes is None or size <= max_bytes):
+        if (since is None or _changed(family) > since) and (
+            max_bytes is None or size + sum(state.size for state in states) <= max_bytes
+        ):
             break
         if any(map(needs().cover, family)):
             protected += (file.path for file in family)
             continue
         for file in family if not dry_run else ():
             file.path.unlink(missing_ok=True)
+        for state in states:
+            state.release(name for file in family for name in snapshots.get(file.path, ()))
         removed += family
         size -= sum(file.size for file in family)
+    for state in states if not dry_run else ():
+        state.sweep()
     # A corpus quotes the runs, and is built again when it is needed.
     for corpus in (folder / ANALYSES_FOLDER).glob("corpus-*") if removed and not dry_run else ():
         shutil.rmtree(corpus, ignore_errors=True)
     return Pruned(
         dir=folder,
         removed=tuple(file.path for file in removed),
-        removed_bytes=sum(file.size for file in removed),
+        removed_bytes=sum(file.size for file in removed) + sum(state.unneeded_bytes for state in states),
         kept=count - len(removed),
-        kept_bytes=size,
+        kept_bytes=size + sum(state.size for state in states),
+        state_bytes=sum(state.size for state in states),
         protected=tuple(protected),
         dry_run=dry_run,
     )
+
+
+def _states(folder: Path, began: float) -> tuple[list[StateFolder], dict[Path, set[str]]]:
+    """With the snapshots of every bundle below the folder, also of those that are never pruned."""
+    places, bundles = list[Path](), list[Path]()
+    for parent, folders, names in os.walk(folder):
+        places += [Path(parent, STATE_FOLDER)] if STATE_FOLDER in folders else []
+        bundles += (Path(parent, name) for name in names if name.endswith(SUFFIX))
+        left_out = (STATE_FOLDER, ".git", TEST_BUNDLES_FOLDER)
+        folders[:] = [name for name in folders if name not in left_out and not is_installed(Path(parent, name))]
+    snapshots: dict[Path, set[str]] = {}
+    for path in bundles if places else ():
+        with contextlib.suppress(SymreplError):
+            snapshots[path] = read_bundle(path, _its_state).snapshots
+    since = began - (_BUSY_SECONDS if any(map(_is_open, snapshots)) else _CLOCK_TICK_SECONDS)
+    return [StateFolder(place, itertools.chain(*snapshots.values()), since) for place in places], snapshots
+
+
+def _its_state(frames: Iterable[bytes]) -> Iterator[bytes]:
+    with contextlib.suppress(SymreplError):
+        for frame in frames:
+            yield from _ITS_STATE.findall(frame)
 
 
 def _files(folder: Path) -> Iterator[_File]:
@@ -92,7 +130,9 @@ def _files(folder: Path) -> Iterator[_File]:
         here = Path(parent)
         # A patch takes up its work from its own runs, and the plugin keeps tests' bundles.
         spared = PATCHES_FOLDER if here.name == ANALYSES_FOLDER else TEST_BUNDLES_FOLDER
-        folders[:] = [name for name in folders if name not in (spared, ".git") and not is_installed(here / name)]
+        folders[:] = [
+            name for name in folders if name not in (spared, ".git", STATE_FOLDER) and not is_installed(here / name)
+        ]
         is_own = here.parent.name == ANALYSES_FOLDER or here == folder / "unfinished"
         suffixes = (SUFFIX, *_STATE.get(here.name, ())) if is_own else SUFFIX
         for path in (Path(parent, name) for name in names if name.endswith(suffixes)):

@@ -80,4 +80,5 @@ def _fields(step: Step) -> dict[str, str]:
         "hint": step.hint or "",
         "output": as_text(step.output),
         "error": step.error or "",
+        "changes": "\n".join(step.changes),
     }

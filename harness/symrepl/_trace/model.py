@@ -32,6 +32,8 @@ class Step:
     finished: bool = True
     effect: Effect | None = None
     """What the program declared of a tool."""
+    changes: tuple[str, ...] = ()
+    """What it did to the declared state, such as "refunds: 1 row added"."""
     browser: tuple[str, ...] = ()
     """A browser's actions, then its requests other than reads, inside the step or since the step before.
 
@@ -98,6 +100,8 @@ class Trace:
     packages: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What a reader should know: a value that could not be stored, content that the exporter left out."""
+    changes: tuple[str, ...] | None = None
+    """How the declared state ended, against how it began. None where the run kept none."""
     trace_id: str | None = None
     """Of the OpenTelemetry span in which a recorded run began."""
     opinion: str | None = None

@@ -118,7 +118,10 @@ class RunView:
         said = step.reply or Message("assistant", _indented(step.output))
         fields = {
             **{name: jsonable(getattr(step, name)) for name in ("kind", "agent", "name", "purpose", "hint", "usage")},
-            **{name: getattr(step, name) for name in ("anchor", "origin", "effect", "browser", "stop_reason")},
+            **{
+                name: getattr(step, name)
+                for name in ("anchor", "origin", "effect", "browser", "changes", "stop_reason")
+            },
             "unfinished": not step.finished,
             "error": self._shown(step.error or ""),
             "arguments": self._shown(_indented(step.arguments)),

@@ -190,7 +190,7 @@ class _Reader:
             text=as_text(step.output),
             error=error,
             asked_at=asker.index if asker else None,
-            effect=step.effect,
+            effect="state" if step.changes and step.effect in (None, "read") else step.effect,
             of_model=step.kind == "model",
         )
 

@@ -14,8 +14,11 @@ from symrepl._engine.scope import any_guard
 
 FILES = "files"
 """As an allowance: the program writes to the real files."""
-Reach = Literal["scratch", "either", "real"]
-"""Where a write lands. `either` is the scratch copy where the run has one, and else the real file."""
+Reach = Literal["scratch", "either", "real", "own"]
+"""Where a write lands. `either` is the scratch copy where the run has one, and else the real file.
+
+Declared state is always the copy, but for what is symrepl's `own` or no part of the run.
+"""
 # symrepl's own writes are the bundle of a fork, and a worker's report.
 _OWN = (
     "symrepl._base",
@@ -45,18 +48,32 @@ class Containment:
         self.overlay = Overlay()
         self.reach = reach
         self.closed = False
+        self.has_stores = False
+        """Some of the declared state lies in no file."""
+        self.trusts_processes = False
+        """The user lets processes run that may reach the real state."""
         self.afterwards = contextlib.ExitStack()
         """Hands back to the user's process what the run leaves open."""
-        self._refuse = refuse
+        self.refuse_with = refuse
 
     def refuse(self, what: str, way_out: str) -> NoReturn:
-        self._refuse(what, f"{way_out}, or let the program write to the real files with --allow {FILES}")
+        self.refuse_with(what, f"{way_out}, or let the program write to the real files with --allow {FILES}")
+
+    @property
+    def is_working(self) -> bool:
+        return _thread.busy
+
+    def require_trust(self, what: str) -> None:
+        """For a process that cannot be led to the copies of the declared state."""
+        if (self.overlay.pinned or self.has_stores) and not self.trusts_processes:
+            way_out = "Do that work in Python or, if the process cannot reach the real state, add --allow subprocess"
+            self.refuse_with(f"{what}, which cannot be shown the copy of the state", way_out)
 
     def writes(self) -> Reach:
         """Where a write from here lands."""
         reach = self.reach()
         if reach is None or _is_symrepls():
-            return "real"
+            return "own"
         if self.closed and reach == "scratch":
             self.refuse("a write after the end of the run", "Wait for this thread or task before the run returns")
         return reach

@@ -16,8 +16,8 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 from symrepl._engine.containment.containment import Containment, containment_here, hook_everywhere
 from symrepl._engine.containment.files import is_real, name_of
 from symrepl._engine.containment.overlay import Overlay
+from symrepl._state.tracker import SIDE_FILES
 
-SIDE_FILES = ("-wal", "-shm", "-journal")
 _LOCKED_SECONDS = 10
 _POSITIONAL = ("timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements", "uri")
 # Every change of a schema also writes to SQLite's own table.
@@ -58,7 +58,7 @@ def _connect(containment: Containment, real: Callable[..., Any], database: Any, 
         place = database if place == path else _address(place, address.query if address else None)
     with containment.working():
         connection = real(place, **options)
-    if reach == "scratch":
+    if reach == "scratch" or (reach != "own" and containment.overlay.pinned):
         connection.set_authorizer(_refuse_other_files)
     if place is not database and not containment.closed:
         _led[connection] = (path, address.query if address else None, options)
@@ -98,10 +98,18 @@ def _refuse_other_files(action: int, name: str | None, *details: object) -> int:
     """`ATTACH` and `VACUUM INTO` name a file in SQL, where it cannot be exchanged for a copy."""
     if action == sqlite3.SQLITE_ATTACH and name not in ("", ":memory:"):
         containment = containment_here()
-        if containment and containment.writes() == "scratch" and not containment.overlay.is_direct(name or ""):
+        if containment and not _may_open(containment, name or ""):
             # sqlite3 turns what this raises into a denial.
             containment.refuse(f"SQL that opens {name or 'another database'}", "Move it into a @symrepl.tool")
     return sqlite3.SQLITE_OK
+
+
+def _may_open(containment: Containment, name: str) -> bool:
+    """With no name, it was given as a parameter."""
+    if (reach := containment.writes()) == "scratch":
+        return containment.overlay.is_direct(name)
+    with containment.working() as overlay:
+        return reach == "own" or not (name.startswith("file:") or overlay.is_pinned(overlay.resolve(name)))
 
 
 def _address(path: str, query: str | None) -> str:
@@ -160,7 +168,9 @@ def watch_open_connections(containment: Containment) -> None:
                 connection.set_authorizer(_refuse_others)
                 containment.afterwards.callback(_hand_back, weakref.ref(connection))
             elif file.name and (
-                file.is_relative_to(Path.cwd()) or not file.is_relative_to(os.path.realpath(tempfile.gettempdir()))
+                overlay.is_pinned(str(file))
+                or file.is_relative_to(Path.cwd())
+                or not file.is_relative_to(os.path.realpath(tempfile.gettempdir()))
             ):
                 connection.set_authorizer(functools.partial(_refuse_writes, file))
                 containment.afterwards.callback(_stop_watching, connection)
@@ -173,9 +183,12 @@ def _refuse_others(action: int, *details: Any) -> int:
 
 
 def _refuse_writes(file: Path, action: int, table: object, column: object, schema: str | None, *_: object) -> int:
-    containment = containment_here() if action in _WRITES and schema != "temp" else None
-    if containment and containment.writes() == "scratch":
-        what = f"a write to {file} through a connection that was open before the replay"
+    """Of declared state it may not even read, since that would be today's."""
+    containment = containment_here() if action in (*_WRITES, sqlite3.SQLITE_READ) and schema != "temp" else None
+    is_write = containment and action in _WRITES and containment.writes() == "scratch"
+    if containment and (is_write or containment.overlay.is_pinned(str(file))):
+        use = "write to" if action in _WRITES else "read of"
+        what = f"a {use} {file} through a connection that was open before the replay"
         containment.refuse(what, "Connect inside the run, or replay with the command")
     return sqlite3.SQLITE_OK
 

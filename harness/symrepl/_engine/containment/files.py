@@ -91,6 +91,8 @@ def is_real(overlay: Overlay, reach: Reach, path: str, creates: bool = False, op
     parent = os.path.dirname(path)
     if reach == "scratch" and not opens and is_device(path):
         raise PermissionError(errno.EPERM, "A replay changes no device", path)
+    if reach != "own" and overlay.is_pinned(path):
+        return False
     if reach == "scratch" or (reach == "either" and (overlay.visible(path), overlay.visible(parent)) != (path, parent)):
         return overlay.is_direct(path)
     if not (creates or os.path.lexists(path)):
@@ -217,7 +219,8 @@ def _rename(
         with containment.working() as overlay:
             source = overlay.resolve(os.fsdecode(src), src_dir_fd, follow=False)
             target = overlay.resolve(os.fsdecode(dst), dst_dir_fd, follow=False)
-            if reach == "scratch" or not is_real(overlay, reach, target, creates=True):
+            holds_state = reach != "own" and overlay.is_pinned(source) and overlay.visible(source) == source
+            if reach == "scratch" or holds_state or not is_real(overlay, reach, target, creates=True):
                 overlay.move(source, target)
             elif overlay.visible(source) == source:
                 real(source, target)
@@ -350,9 +353,9 @@ def _refuse_the_rest(event: str, arguments: tuple[Any, ...]) -> None:
     if containment is None or name in ("", ":memory:"):
         return
     caller = str(sys._getframe(1).f_globals.get("__name__"))
-    if caller.startswith((__package__, "importlib", "_frozen_importlib")) or containment.writes() != "scratch":
+    if caller.startswith((__package__, "importlib", "_frozen_importlib")) or (reach := containment.writes()) == "own":
         return
     with containment.working() as overlay:
-        is_direct = overlay.is_direct(overlay.resolve(name))
-    if not is_direct:
+        path = overlay.resolve(name)
+    if overlay.is_pinned(path) or (reach == "scratch" and not overlay.is_direct(path)):
         containment.refuse(f"a write to {name} that it cannot lead to a copy", "Use open() or sqlite3.connect()")

@@ -1,31 +1,53 @@
 """A mount namespace in which one process finds the copies of the declared state under their real paths."""
 
+import contextlib
 import ctypes
+import functools
 import os
+import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
-from symrepl._engine.containment.overlay import Overlay
+from symrepl._engine.containment.overlay import Overlay, is_within
+from symrepl._project.files import is_installed
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
-_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
+_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 0x1, 0x20, 0x1000, 0x4000, 0x40000
+_LOCKED = 0xE
+"""The flags that a user namespace may not clear: nosuid, nodev and noexec."""
 
 
-def entering(overlay: Overlay, folder: str) -> Callable[[], None] | None:
-    """What a new process calls before it starts its program, in `folder`. None where that cannot work.
-
-    A database's journal appears beside it, so for a file its whole folder is exchanged.
-    """
+def exchanged(overlay: Overlay) -> list[str]:
+    """The folders to mount over. A database's journal appears beside it, so for a file that is the whole folder."""
     places = {path if os.path.isdir(overlay.visible(path)) else os.path.dirname(path) for path in overlay.pinned}
-    tops = [_existing(place) for place in places]
-    tops = sorted({top for top in tops if not any(top.startswith(os.path.join(other, "")) for other in tops)})
-    if sys.platform != "linux" or any(overlay.root.startswith(os.path.join(top, "")) for top in tops):
-        return None
+    tops = set(map(_existing, places))
+    return sorted(top for top in tops if not any(is_within(top, other) for other in tops - {top}))
+
+
+@functools.cache
+def are_possible() -> bool:
+    """Containers and some distributions forbid them."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return sys.platform == "linux" and not subprocess.call(["/bin/sh", "-c", ":"], preexec_fn=_entering([], "/"))
+    return False
+
+
+def entering(overlay: Overlay, tops: list[str], folder: str) -> Callable[[], None]:
+    """What a new process calls before it starts its program, in `folder`. Installed packages are read-only there."""
     binds = [(overlay.whole(top, with_installed=False), top) for top in tops]
-    for real in (real for top in tops for real in overlay.left_out_of(top)):
-        if os.path.isdir(real):
+    for real in sorted(real for top in tops for real in overlay.left_out_of(top)):
+        if not os.path.isdir(overlay.visible(os.path.dirname(real))) or real.endswith("__pycache__"):
+            continue
+        if os.path.isfile(real):
+            overlay.writable(real)
+        elif os.path.isdir(real) and is_installed(Path(real)):
             os.makedirs(overlay.room_for(real), exist_ok=True)
             binds.append((real, real))
+    return _entering(binds, folder)
+
+
+def _entering(binds: list[tuple[str, str]], folder: str) -> Callable[[], None]:
     libc, user, group = ctypes.CDLL(None, use_errno=True), os.geteuid(), os.getegid()
 
     def enter() -> None:
@@ -43,8 +65,11 @@ def entering(overlay: Overlay, folder: str) -> Callable[[], None] | None:
         # First, or the mounts below would show outside this process too.
         check(libc.mount(b"none", b"/", None, ctypes.c_ulong(_RECURSIVE | _PRIVATE), None))
         sources = [f"/proc/self/fd/{posix.open(source, os.O_PATH)}".encode() for source, _ in binds]
-        for source, (_, target) in zip(sources, binds, strict=True):
+        for source, (named, target) in zip(sources, binds, strict=True):
             check(libc.mount(source, os.fsencode(target), None, ctypes.c_ulong(_BIND | _RECURSIVE), None))
+            if named == target:
+                flags = _REMOUNT | _BIND | _READ_ONLY | posix.statvfs(target).f_flag & _LOCKED
+                check(libc.mount(None, os.fsencode(target), None, ctypes.c_ulong(flags), None))
         posix.chdir(folder)
 
     return enter

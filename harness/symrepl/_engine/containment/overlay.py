@@ -8,7 +8,7 @@ import stat
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from symrepl._project.files import is_installed
@@ -35,6 +35,10 @@ class Overlay:
         """The private folder. Empty until the first change."""
         self.opened_as_copy: set[int] = set()
         """The descriptors that the program takes for those of real paths."""
+        self.pinned: set[str] = set()
+        """The declared state. Not even a tool that is allowed to act changes the real one."""
+        self._spared: set[str] = set()
+        """What shows through a pinned folder, such as its virtual environment."""
         self._cleanup = contextlib.ExitStack()
         self._hidden: set[str] = set()
         """Real paths that were deleted or replaced, with all below them."""
@@ -155,16 +159,25 @@ class Overlay:
         self._hidden.update(tops)
         return copy
 
-    def seed(self, path: str, source: Path | None) -> None:
-        """Let the run find the file or folder `source` at `path`, whatever is really there. With None, nothing."""
+    def pin(self, path: str, spared: Iterable[str] = ()) -> str:
+        """Whatever is really at `path`, the run finds only what is put into the place that this returns."""
         copy = self._copy_of(path)
         os.makedirs(os.path.dirname(copy), exist_ok=True)
         _delete(copy)
-        if source is not None and source.is_dir():
-            shutil.copytree(source, copy, symlinks=True)
-        elif source is not None:
-            shutil.copy2(source, copy)
         self.hide(path)
+        self.pinned.add(path)
+        self._spared.update(spared)
+        return copy
+
+    def is_pinned(self, path: str) -> bool:
+        """Also a folder above the state, which would take it along."""
+        return not self.is_direct(path) and any(is_within(path, each) or is_within(each, path) for each in self.pinned)
+
+    def left_out_of(self, folder: str) -> set[str]:
+        """The real paths that `whole` does not copy for a process."""
+        names = os.listdir(folder) if os.path.isdir(folder) and folder not in self.pinned else ()
+        installed = {path for name in names if is_installed(Path(path := os.path.join(folder, name)))}
+        return installed | {path for path in self._spared if is_within(path, folder)}
 
     def hide(self, path: str) -> None:
         """From now on only its copy counts."""
@@ -214,7 +227,7 @@ class Overlay:
 
     def _is_hidden(self, path: str) -> bool:
         while self._hidden and path not in self._hidden:
-            if path == (path := os.path.dirname(path)):
+            if path in self._spared or path == (path := os.path.dirname(path)):
                 return False
         return bool(self._hidden)
 
@@ -225,6 +238,10 @@ def path_of_descriptor(descriptor: int) -> str:
 
         return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
     return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
 
 
 def is_device(path: str) -> bool:

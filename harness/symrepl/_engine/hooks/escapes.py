@@ -8,7 +8,8 @@ import functools
 import os
 import socket
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import wrapt
@@ -50,6 +51,40 @@ _PLUMBING = (
 )
 # These ask the system about itself, fetch a credential, or start what an adapter controls.
 _HOUSEKEEPERS = ("platform", "ctypes", "uuid", "distro", "cpuinfo", "playwright", "azure", "google", "botocore")
+
+
+Lead = Callable[[Any, Any], Any]
+"""Given the arguments of a driver's `connect`, the keywords with which it reaches a private copy, or None."""
+
+
+class Led:
+    """The connections to PostgreSQL databases that are declared state."""
+
+    declared: dict[str, Callable[[Any, Any], bool]] = {}  # noqa: RUF012
+    leads: list[Lead] = []  # noqa: RUF012
+    hosts: list[str] = []  # noqa: RUF012
+    own = threading.local()
+
+    @classmethod
+    @contextlib.contextmanager
+    def by(cls, lead: Lead, host: str = "") -> Iterator[None]:
+        cls.leads.append(lead)
+        cls.hosts.append(host)
+        try:
+            yield
+        finally:
+            cls.leads.remove(lead)
+            cls.hosts.remove(host)
+
+    @classmethod
+    @contextlib.contextmanager
+    def unseen(cls) -> Iterator[None]:
+        """For symrepl's own."""
+        cls.own.connects = True
+        try:
+            yield
+        finally:
+            cls.own.connects = False
 
 
 def install() -> None:
@@ -173,7 +208,15 @@ def _send(real: Callable[..., Any], sender: socket.socket, args: Any, kwargs: An
 
 
 def _use_driver(driver: str, real: Callable[..., Any], _: object, args: Any, kwargs: Any) -> Any:
-    _missed(f"a connection to a server of {driver} that no adapter knows")
+    is_postgres = driver.startswith("psycopg")
+    if is_postgres and getattr(Led.own, "connects", False):
+        return real(*args, **kwargs)
+    containment = getattr(any_guard(), "containment", None)
+    for lead in Led.leads if is_postgres and containment and containment.reach() else ():
+        if (led := lead(args, kwargs)) is not None:
+            return real(*args, **led)
+    if not (is_postgres and any(is_state(args, kwargs) for is_state in list(Led.declared.values()))):
+        _missed(f"a connection to a server of {driver} that no adapter knows")
     if any_guard() is not None:
         sys.audit(CONNECTION, f"a server of {driver}")
     return real(*args, **kwargs)

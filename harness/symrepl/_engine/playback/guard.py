@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NoReturn
 
 from symrepl._engine.containment import databases, files, processes
-from symrepl._engine.containment.containment import FILES, Containment, Reach
+from symrepl._engine.containment.containment import FILES, Containment, Reach, containment_here
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.browser import Browsing
 from symrepl._engine.gate import SCOPE, Scope, no_run
@@ -49,7 +49,8 @@ class Guard:
         self.effects: Mapping[str, Effect] = {}
         self.containment: Containment | None = None
         self.has_stopped_run = False
-        self._processes_allowed = True
+        self._processes_allowed = self._files_allowed = True
+        self._trusts_processes = False
         self._thread = threading.get_ident()
         self._forking: int | None = None
 
@@ -59,11 +60,18 @@ class Guard:
         Outside.guards.append(self)
         Outside.muted = no_run()
 
-    def contain(self, allow: Collection[str]) -> None:
-        """From now on the program writes to scratch copies and starts no process, unless `allow` says so."""
-        self._processes_allowed = SUBPROCESS in allow
-        if FILES not in allow:
-            self.containment = Containment(self._reach, self._refuse_write)
+    def contain(self, allow: Collection[str], unless_state: Collection[str] = ()) -> None:
+        """From now on the program writes to scratch copies and starts no process, unless one of these says so."""
+        self._trusts_processes = SUBPROCESS in allow
+        self._processes_allowed, self._files_allowed = (each in (*allow, *unless_state) for each in (SUBPROCESS, FILES))
+        if not self._files_allowed:
+            self.contain_state()
+
+    def contain_state(self) -> Containment:
+        """Declared state needs the scratch layer, whatever else may be written for real."""
+        self.containment = self.containment or Containment(self._reach, self._refuse_write)
+        self.containment.trusts_processes = self._trusts_processes
+        return self.containment
 
     @contextlib.contextmanager
     def watching(self, allow: Collection[str]) -> Iterator[None]:
@@ -102,6 +110,8 @@ class Guard:
     def _reach(self) -> Reach | None:
         if not self._answers_for_caller():
             return None
+        if self._files_allowed:
+            return "real"
         scope, playback = any_scope(), self.playback
         tool = scope.within if scope else None
         if tool is not None and playback is not None and tool.route.reaches_out:
@@ -115,6 +125,10 @@ class Guard:
 
     def _connection(self, address: object) -> None:
         scope, playback = any_scope(), self.playback
+        if self.containment is not None and self.containment.has_stores:
+            is_state = scope is not None and scope.within is not None and scope.within.request.effect == "state"
+            if is_state or self.containment.is_working:  # A store's copy may be on a server.
+                return
         if playback is not None and scope is not None:
             tool = scope.within
             judging = playback.concluded and playback.plan.judged
@@ -129,9 +143,11 @@ class Guard:
         elif playback is not None:
             playback.excuse(f"{what} was let through")
 
-    def _process(self, command: object) -> None:
+    def _process(self, command: object, is_led: bool) -> None:
         """A tool that runs, a check and a factory of arguments are meant to, and may start what they need."""
         scope, playback = any_scope(), self.playback
+        if not is_led and (containment := containment_here()) and not escapes.is_housekeeping():
+            containment.require_trust(f"the process {escapes.program_of(command)}")
         is_factory = playback is None and not Registry.importing
         is_meant = is_factory or importing_library() or (scope is not None and (scope.muted or scope.within))
         if is_meant or not self._answers_for_caller() or escapes.is_housekeeping():
@@ -195,10 +211,10 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS or not isinstance(guard := any_guard(), Guard):
         return
     if event in _PROCESSES:
-        guard._process(arguments[_PROCESSES[event]])
+        guard._process(arguments[_PROCESSES[event]], is_led=event in ("subprocess.Popen", "os.system"))
     elif event in _CONNECTIONS:
         guard._connection(arguments[_CONNECTIONS[event]])
     elif event != "socket.getaddrinfo":
         guard._before_fork()
-    elif arguments[0] not in _LOCAL_NAMES:
+    elif arguments[0] not in (*_LOCAL_NAMES, *escapes.Led.hosts):
         guard._connection(arguments[:2])

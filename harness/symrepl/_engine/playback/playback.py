@@ -109,6 +109,11 @@ class Playback:
         inherited = any(call.end and call.end.origin == "dry-run" for call in self._prefix.calls)
         return inherited or any(held.simulated for held in self.live.held_back)
 
+    @property
+    def threshold(self) -> Call | None:
+        """The recorded call at which a fork goes live."""
+        return self._prefix.threshold
+
     def repeats(self, call: Call) -> bool:
         return call in self._prefix.calls
 

@@ -103,5 +103,6 @@ class Routes:
         if (found := self._world.answer(passage)) and found.end:
             return Route(origin="replayed", result=self._answers.served(found.end.result), answered_by=found)
         what = "a request that only reads" if request.kind == "http" else request.name
-        self._matcher.excused.add(f"{what} ran for real, and so saw today's world and not the recorded one")
+        if request.kind == "http" or not self._world.is_restored:
+            self._matcher.excused.add(f"{what} ran for real, and so saw today's world and not the recorded one")
         return None

@@ -20,6 +20,8 @@ class World:
     def __init__(self, bundle: Bundle, matcher: Matcher) -> None:
         self.served_steps = 0
         """Steps after the anchor that got a recorded answer."""
+        self.is_restored = False
+        """The run has copies of its declared state, so a read that runs sees the recorded world."""
         self._matcher = matcher
         self._writes = [call for call in bundle.calls if call.begin.within is None and _writes(call.begin.request)]
         self._written: set[Call] = set()

@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack, cast, get_args, overload
@@ -26,10 +26,11 @@ from symrepl._engine.hooks.stack import module_being_run
 from symrepl._engine.record.arguments import signature_of
 from symrepl._engine.record.checks import Check
 from symrepl._engine.record.recorder import warn
-from symrepl._engine.record.run import Execution, Program, Run, Tags, Unrecorded, tags_of
+from symrepl._engine.record.run import Execution, Program, Run, Tags, Unrecorded, keep_state, tags_of
 from symrepl._engine.record.setting import entry_of
 from symrepl._engine.record.streams import Stream, async_relay, relay
 from symrepl._engine.scope import any_scope, entered, in_run
+from symrepl._engine.state.declared import Declared, listed
 from symrepl._engine.waits import awaited, resolved
 from symrepl._project.files import is_library
 
@@ -75,6 +76,7 @@ class _Options(TypedDict, total=False):
     supply: Supply | None
     on_finish: Callable[[Run], object] | None
     sample: float | None
+    state: Declared | Sequence[Declared] | None
 
 
 @overload
@@ -92,6 +94,7 @@ def record(
     supply: Supply | None = None,
     on_finish: Callable[[Run], object] | None = None,
     sample: float | None = None,
+    state: Declared | Sequence[Declared] | None = None,
 ) -> Function | Callable[[Function], Function]:
     """Write each call of a function, method or generator into a bundle. It returns or raises as it would without.
 
@@ -99,6 +102,7 @@ def record(
     outcome is unknown. `keep="failures"` deletes the bundle of a run that passed. `dir` overrides `SYMREPL_DIR`.
     `supply` names arguments to leave out, each with the function that makes it again for a replay.
     `on_finish(run)` is called when a bundle is complete. `sample` is the share of calls to record, from 0 to 1.
+    `state` names the SQLite files, files, folders and stores of which each replay and trial gets a copy, as they were.
     Called inside another recorded function, it joins that one's run.
     """
     _require("keep", keep, get_args(Keep))
@@ -125,6 +129,7 @@ def record(
             tags=tags_of(tags),
             supply=dict(supply or {}),
             on_finish=on_finish,
+            state=listed(state),
             notes=_out_of_reach(module, name),
         )
         recordable = Recordable(program=program, module=module, dir=None if dir is None else Path(dir), sample=sample)
@@ -161,6 +166,7 @@ def _out_of_reach(module: str, name: str) -> tuple[str, ...]:
 def _start(recordable: Recordable) -> Unrecorded | Scope:
     """A new run, or the scope of the one to join."""
     if outer := any_scope():
+        keep_state(outer.gate, recordable.program.state)
         return outer
     program = recordable.program
     stop_import(f"calls {program.entry.function}")
@@ -169,6 +175,7 @@ def _start(recordable: Recordable) -> Unrecorded | Scope:
         if not settings.disable and _is_drawn(settings.sample if recordable.sample is None else recordable.sample):
             installer.install()
             program = replace(program, entry=entry_of(recordable.module, program.entry.function))
+            program = replace(program, state=(*program.state, *settings.state)) if settings.state else program
             return Execution(program, recordable.dir or settings.dir, settings.effects)
     except Exception as error:  # Mostly, the working folder is gone.
         raise_if_signalled(error)

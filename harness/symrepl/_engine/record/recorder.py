@@ -12,7 +12,7 @@ from time import monotonic as real_monotonic
 from symrepl._base.errors import RecordingWarning
 from symrepl._base.signals import raise_if_signalled
 from symrepl._base.terms import Origin
-from symrepl._bundle.records import About, Begin, Draws, End, Finish, Header, Record, Request, Result, Traffic
+from symrepl._bundle.records import About, Begin, Draws, End, Finish, Header, Record, Request, Result, State, Traffic
 from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.writer import BundleWriter
 
@@ -100,6 +100,9 @@ class Recorder:
     def end(self, call: int, result: Result, origin: Origin, hint: str | None = None, tick: int = 0) -> None:
         tick = tick or self.tick()
         self._write(End(call=call, tick=tick, time=self.elapsed(), result=result, origin=origin, hint=hint))
+
+    def state(self, state: State) -> None:
+        self._write(state)
 
     def traffic(self, traffic: Traffic) -> None:
         self._write(traffic)

@@ -99,6 +99,18 @@ class Program(Frozen):
     """The arguments that are left out, each with the factory that makes it again."""
     on_finish: Callable[[Run], object] | None = None
     notes: tuple[str, ...] = ()
+    state: tuple[Any, ...] = ()
+    """Paths and stores, beside those of the settings."""
+
+
+def keep_state(gate: Gate, state: tuple[Any, ...]) -> None:
+    """From here on: a recorded function that is called inside a run brings its own state along."""
+    if state and gate.state is None and gate.playback is None and gate.recorder.writing:
+        from symrepl._engine.state.keeper import Keeper  # Most runs have no use for it.
+
+        gate.state = Keeper(gate)
+    if state and gate.state is not None:
+        gate.state.declare(state)
 
 
 class Unrecorded:
@@ -186,6 +198,10 @@ class Execution(Unrecorded):
         self._args, self._kwargs = args, kwargs
         with self.gate.shield():
             self._write_header()
+            if self.playback is None:
+                keep_state(self.gate, self.program.state)
+            elif self.gate.state is not None:
+                self.gate.state.start()
             self._tool_calls.begin()
         return super().begin(args, kwargs)
 
@@ -245,6 +261,8 @@ class Execution(Unrecorded):
         if self.playback is not None:
             yield from self.playback.conclude(finish)
         self.gate.close()
+        if self.gate.state is not None:
+            self.gate.state.finish()
         return finish
 
     def _judge(self, ending: Ending, finish: Finish) -> Judgement | Awaitable[Judgement] | None:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from symrepl._base.errors import SymreplError
 from symrepl._engine.containment.containment import Containment
 from symrepl._engine.gate import no_run
 from symrepl._engine.hooks.escapes import Led
@@ -48,14 +47,13 @@ class Copies:
                 with self.working():
                     overlay = self._containment.overlay
                     overlay.folder("files")
-                    overlay.pinned.update(overlay.resolve(name) + side for side in ("", *SIDE_FILES))
-        if missing := [name.removeprefix(PREFIX) for name in self.start if name not in self.sources]:
-            raise SymreplError(f"The run had the state {missing[0]}, which the program no longer declares. Add it.")
+                    sides = () if os.path.isdir(name) else SIDE_FILES
+                    overlay.pinned.update(overlay.resolve(name) + side for side in ("", *sides))
         if self._containment.has_stores:
-            postgres.require_known_drivers(self.sources)
+            postgres.require_known_drivers([*self.start, *self.sources])
 
     def set(self, name: str, snapshot: str) -> None:
-        source = self.sources[name]
+        source = self.sources.get(name)
         if isinstance(source, Tracker):
             restore(source, snapshot)
         elif isinstance(source, Saves) and source.snapshot() != snapshot:
@@ -68,11 +66,12 @@ class Copies:
 
     def _place(self, name: str) -> None:
         overlay = self._containment.overlay
-        path = overlay.resolve(os.path.abspath(overlay.as_named(os.path.join(os.getcwd(), name))), follow=False)
-        left_out = (each for each, entry in self.objects.tree(self.start[name]).items() if entry.kind == "left-out")
-        for side in SIDE_FILES:
+        path, tree = overlay.resolve(name, follow=False), self.objects.tree(self.start[name])
+        left_out = {each for each, entry in tree.items() if entry.kind == "left-out"}
+        for side in () if "" in tree and tree[""].kind == "folder" else SIDE_FILES:
             overlay.pin(path + side)
-        self.sources[name] = Tracker(overlay.pin(path, [os.path.join(path, each) for each in left_out]), self.objects)
+        place = overlay.pin(path, [os.path.join(path, each) for each in left_out])
+        self.sources[name] = Tracker(place, self.objects, left_out)
         self.set(name, self.start[name])
 
     def _adopt(self, store: Store) -> None:

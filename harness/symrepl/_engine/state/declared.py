@@ -1,8 +1,10 @@
 """A program's declared state, by the names that its bundles use."""
 
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from symrepl._base.errors import SymreplError
 from symrepl._state.store import PREFIX, Store
@@ -12,21 +14,22 @@ _SERVERS = ("postgresql://", "postgres://", "postgresql+")
 
 
 def listed(state: Declared | Iterable[Declared] | None) -> tuple[Declared, ...]:
-    items = tuple(state) if isinstance(state, list | tuple | set) else () if state is None else (state,)
+    items: tuple[Any, ...] = (
+        tuple(state) if isinstance(state, list | tuple | set) else () if state is None else (state,)
+    )
     for item in items:
         if not item if isinstance(item, str) else not isinstance(item, os.PathLike | Store):
             raise SymreplError(f"state takes a path, a symrepl.Store or a list of them, not {item!r}.")
         if isinstance(item, str) and "://" in item and not item.startswith(_SERVERS):
             raise SymreplError(f"state takes a file's path or a PostgreSQL address, not {item.partition(':')[0]}://….")
-    return tuple(map(_with_server, items))  # type: ignore[arg-type]
+    return tuple(_server(each) if isinstance(each, str) and "://" in each else each for each in items)
 
 
-def _with_server(item: Declared) -> Declared:
-    if isinstance(item, str) and item.startswith(_SERVERS):
-        from symrepl._engine.state.postgres import Postgres
+@functools.cache
+def _server(address: str) -> Store:
+    from symrepl._engine.state.postgres import Postgres
 
-        return Postgres(item)
-    return item
+    return Postgres(address)
 
 
 def by_name(state: Iterable[Declared]) -> dict[str, Store | None]:

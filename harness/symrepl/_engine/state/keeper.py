@@ -14,6 +14,7 @@ from symrepl._bundle.records import State
 from symrepl._engine.gate import Gate, Passage, no_run
 from symrepl._engine.record.sources import code_of
 from symrepl._engine.scope import entered
+from symrepl._engine.state.declared import Declared, by_name
 from symrepl._project.scratch import scratch_folder
 from symrepl._state.changes import changes
 from symrepl._state.objects import Objects, home_of
@@ -44,7 +45,7 @@ class Saves:
 
 
 @functools.lru_cache(maxsize=64)
-def _source(name: str, store: int, folder: Path, pid: int) -> list[Source]:
+def _source(path: str, store: int, folder: Path, pid: int) -> list[Source]:
     """A place for what a process's runs share. It starts empty."""
     return []
 
@@ -71,8 +72,8 @@ def remember(sources: Mapping[str, Source]) -> None:
 class Keeper:
     """The state of one run that is being recorded. If anything fails, the run goes on without it."""
 
-    def __init__(self, gate: Gate, declared: Mapping[str, Store | None]) -> None:
-        self._gate, self._declared = gate, declared
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._has_failed = gate, False
         self._sources: Mapping[str, Source] = {}
         self._objects = Objects(home_of(gate.recorder.path.parent if gate.recorder.path else Path()))
         self._open: list[Passage] = []
@@ -80,11 +81,16 @@ class Keeper:
         self._last: dict[str, str] = {}
         self._lock = threading.RLock()
 
+    def declare(self, state: tuple[Declared, ...]) -> None:
+        with self._working():
+            new = {name: store for name, store in by_name(state).items() if name not in self._sources}
+            if new and not self._has_failed:
+                self._sources = {**self._sources, **real_sources(new, self._objects, Path.cwd())}
+                self._look()
+
     def start(self) -> None:
         with self._working():
-            if self._gate.recorder.writing:
-                self._sources = real_sources(self._declared, self._objects, Path.cwd())
-                self._look()
+            self._look()
 
     def began(self, passage: Passage) -> None:
         with self._working():
@@ -107,7 +113,7 @@ class Keeper:
             return
         now = {name: source.snapshot() for name, source in self._sources.items()}
         found = changes(self._objects, self._last, now)
-        if found or not self._first:
+        if found or now.keys() != self._last.keys():
             tools = [each for each in self._open if each.request.kind != "model"]
             writers = [each for each in tools if each.request.effect != "read"] or tools
             by = ending if ending in writers else next(iter(writers), None)
@@ -115,7 +121,7 @@ class Keeper:
             is_outside = by is None and bool(self._open)
             who = {"by": by and by.number, "code": code and code[0], "outside": is_outside}
             recorder.state(State(tick=recorder.tick(), snapshots=now, changes=found, **who))  # type: ignore[arg-type]
-        self._first, self._last = self._first or now, now
+        self._first, self._last = now | self._first, now
         if is_final:
             in_all = changes(self._objects, self._first, now)
             recorder.state(State(tick=recorder.tick(), snapshots=now, changes=in_all, final=True))
@@ -126,7 +132,7 @@ class Keeper:
             with self._lock, entered(no_run()):
                 yield
         except Exception as error:
-            self._sources = {}
+            self._sources, self._has_failed = {}, True
             raise_if_signalled(error)
             self._gate.recorder.state(State(tick=self._gate.recorder.tick(), snapshots={}))
             self._gate.recorder.note(f"recording goes on without state: {str(error).rstrip('.')}")

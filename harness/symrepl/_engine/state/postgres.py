@@ -72,7 +72,9 @@ class Postgres:
             for (abandoned,) in _run(owner, f"SELECT datname FROM pg_database WHERE {own} AND {unowned}"):
                 with contextlib.suppress(_driver().Error):
                     _run(owner, f"DROP DATABASE IF EXISTS {abandoned} WITH (FORCE)")
-            like = "format('ENCODING %L LC_COLLATE %L LC_CTYPE %L', pg_encoding_to_char(encoding), datcollate, datctype)"
+            like = (
+                "format('ENCODING %L LC_COLLATE %L LC_CTYPE %L', pg_encoding_to_char(encoding), datcollate, datctype)"
+            )
             ((settings,),) = _run(owner, f"SELECT {like} FROM pg_database WHERE datname = current_database()")
             _run(owner, f"CREATE DATABASE {name} TEMPLATE template0 {settings}")
             self._in_use = name

@@ -10,6 +10,7 @@ from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.playback.playback import Playback
 from symrepl._engine.record.sources import code_of
 from symrepl._engine.state.copies import Copies
+from symrepl._engine.state.declared import Declared, by_name
 from symrepl._engine.state.keeper import Keeper
 from symrepl._state.changes import changes
 
@@ -22,10 +23,10 @@ class Rewinder(Keeper):
     """
 
     def __init__(self, gate: Gate, playback: Playback, copies: Copies) -> None:
-        super().__init__(gate, {})
+        super().__init__(gate)
         self._playback, self._copies = playback, copies
         self._objects, self._sources = copies.objects, copies.sources
-        self._recorded = playback.bundle.states if copies.start else ()
+        self._recorded = playback.bundle.states if copies.start and playback.bundle.has_state else ()
         self._passed = 0
         self._is_behind = self._is_anchored = False
         self._has_other_writer = any(state.outside for state in self._recorded)
@@ -34,9 +35,12 @@ class Rewinder(Keeper):
         self.difference: tuple[str, ...] | None = None
         """From the original's final state to this run's."""
 
+    def declare(self, state: tuple[Declared, ...]) -> None:
+        self._copies.declare(by_name(state))
+
     def start(self) -> None:
         with self._working():
-            for name, snapshot in self._copies.start.items() if self._recorded else ():
+            for name, snapshot in self._recorded[0].snapshots.items() if self._recorded else ():
                 self._set(name, snapshot)  # The import may have written to it, as it had when that was taken.
             self._look()
 
@@ -76,7 +80,7 @@ class Rewinder(Keeper):
         if self._passed and is_quiet and (self._is_behind or exactly):
             for name, snapshot in self._recorded[self._passed].snapshots.items():
                 if name not in self._edited:
-                    self._set(name, snapshot)
+                    self._set(name, snapshot, must=self._is_behind)
                 elif self._is_behind:
                     self._playback.excuse(f"an edited tool wrote to {name}, so it lacks what others wrote after that")
             self._is_behind = False
@@ -108,12 +112,14 @@ class Rewinder(Keeper):
         pairs = zip(self._recorded, self._recorded[1:], strict=False)
         return ((before, state) for before, state in pairs if state.by == call.begin.call)
 
-    def _set(self, name: str, snapshot: str) -> None:
+    def _set(self, name: str, snapshot: str, must: bool = True) -> None:
         try:
             self._copies.set(name, snapshot)
         except Exception as error:
             text = f"the copy of {name} could not be made what it was at that step ({str(error).strip()})"
-            raise self._playback.halt(CannotGoLive(f"The run was stopped: {text}.")) from None
+            if must:
+                raise self._playback.halt(CannotGoLive(f"The run was stopped: {text}.")) from None
+            self._playback.excuse(f"{text}, and is as the run's own steps made it again")
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:

@@ -50,6 +50,8 @@ class Scrubber:
 
     def bundle(self, bundle: Bundle) -> Bundle:
         self._finder.learn("folder", bundle.header.setting.folder)
+        if bundle.snapshots:
+            self.removed["snapshots of the state"] = len(bundle.snapshots)
         finish = bundle.finish
         if finish is not None and isinstance(finish.result, list):
             finish = replace(self._record(replace(finish, result=None)), result=self._chunks(finish.result))
@@ -62,6 +64,7 @@ class Scrubber:
             calls=tuple(replace(c, begin=self._record(c.begin), end=self._record(c.end)) for c in bundle.calls),
             traffic=tuple(map(self._record, bundle.traffic)),
             draws=tuple(map(self._draws, bundle.draws)),
+            states=(),
             finish=finish,
             label=self._record(bundle.label),
         )

@@ -14,12 +14,13 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import SUFFIX
 from symrepl._project.files import git_files, project_files
 from symrepl._project.scratch import clear_abandoned, scratch_folder
-from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, WRITTEN_FOLDER
+from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, SNAPSHOTS_FOLDER, WRITTEN_FOLDER
 from symrepl._runner.worker.launchers import Processes, Recipe
+from symrepl._state.objects import NAME
 
 MAX_PROJECT_BYTES = 100 * 2**20
 _MODEL_PREFIXES = ("OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_")
-_LEFT_BEHIND = (".git", ".symrepl", ".env", "__pycache__", "node_modules")
+_LEFT_BEHIND = (".git", ".symrepl", ".state", ".env", "__pycache__", "node_modules")
 _OUTPUT_BYTES = 8192
 Files = dict[str, bytes]
 
@@ -77,7 +78,8 @@ def write_results(files: Mapping[str, bytes], folder: Path) -> None:
 def _is_result(name: str) -> bool:
     parent, _, bundle = name.partition("/")
     is_bundle = parent == WRITTEN_FOLDER and bundle.endswith(SUFFIX) and not set(bundle) & set("/\\:\0")
-    return is_bundle or name in (REPORT_FILE, COST_FILE, OUTPUT_FILE)
+    is_state = parent == SNAPSHOTS_FOLDER and bool(NAME.fullmatch(bundle))
+    return is_bundle or is_state or name in (REPORT_FILE, COST_FILE, OUTPUT_FILE)
 
 
 def _travels(name: str) -> bool:
@@ -99,11 +101,12 @@ class RemoteWorker:
         """The results, and whether the job passed its time limit."""
         with scratch_folder() as folder:
             _write_files(files, folder)
+            timed_out = False
             try:
                 self._processes.run(replace(recipe, project=self._project), folder, timeout)
             except TimeoutError:
-                return _results_of(folder), True
-            return _results_of(folder), False
+                timed_out = True
+            return {name: content for name, content in _results_of(folder).items() if name not in files}, timed_out
 
     def close(self) -> None:
         self._stack.close()

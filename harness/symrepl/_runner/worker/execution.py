@@ -26,6 +26,7 @@ from symrepl._runner.program.environment import restore
 from symrepl._runner.program.files_read import FilesRead
 from symrepl._runner.program.loader import recorded_program
 from symrepl._runner.rerun import Rerunning, goes_live
+from symrepl._runner.state import copies_of, without_state
 
 # How long a halted program has to unwind, before it is taken to be retrying or stuck.
 _UNWIND_SECONDS = 2.0
@@ -38,7 +39,7 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
     files_read = FilesRead()
 
     def end() -> NoReturn:
-        deliver(replace(report_with_crash(rerunning, guard), sources=files_read.digests()))
+        deliver(replace(report_with_crash(rerunning, guard), sources=without_state(files_read.digests(), guard)))
 
     def give_up_soon() -> None:
         if guard.playback is not None:
@@ -54,8 +55,11 @@ def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent
         if not (goes_live(plan) or plan.judged or plan.rereads):
             skip_public_roots()
         os.environ["SYMREPL_DISABLE"] = "0"
+        copies = copies_of(bundle.first_state, guard, job.state, keeps=plan.forks)
         program = recorded_program(bundle, plan)
-        rerunning = Rerunning(with_todays_classes(bundle), program, plan, guard, job.folder, give_up_soon, spent)
+        rerunning = Rerunning(
+            with_todays_classes(bundle), program, plan, guard, job.folder, give_up_soon, spent, copies
+        )
         if not rerunning.playback.live.allows(HUMAN):
             close_input()
         end_imports()

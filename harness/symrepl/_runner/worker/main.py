@@ -26,10 +26,11 @@ from typing import NoReturn
 
 from symrepl._bundle.reader import validator
 from symrepl._bundle.records import RECORD_TYPES
+from symrepl._engine.containment.containment import FILES
 from symrepl._engine.hooks import adapters, installer
 from symrepl._engine.plan import Cost
 from symrepl._engine.playback import sleeps
-from symrepl._engine.playback.guard import Guard
+from symrepl._engine.playback.guard import SUBPROCESS, Guard
 from symrepl._engine.playback.halts import Halt
 from symrepl._engine.scope import muted
 from symrepl._providers import PROVIDERS
@@ -162,8 +163,9 @@ def _run(folder: Path, guard: Guard) -> NoReturn:
             os.dup2(output, 2)
         if job.instead_of is not None:
             job = replace(job, import_path=shadow(job.instead_of, job.import_path))
-        if isinstance(job, Job) or job.strict:
-            guard.contain(job.plan.allow)
+        # A survey imports the program before it knows what is state, so it writes nothing for real.
+        freely = () if isinstance(job, Job) or job.strict else (SUBPROCESS,) if job.survey else (SUBPROCESS, FILES)
+        guard.contain(job.plan.allow, unless_state=freely)
         if isinstance(job, Job):
             execute(job, guard, deliver, spent)
         execute_task(job, guard, deliver, spent)

@@ -25,6 +25,7 @@ from symrepl._runner.program.entry import import_entry, load_check, locate
 from symrepl._runner.program.files_read import FilesRead
 from symrepl._runner.program.parameters import Parameters
 from symrepl._runner.rerun import report_of
+from symrepl._runner.state import attach, copies_of, surveyed, without_state
 from symrepl._runner.worker.execution import after_unwinding, close_input, end_imports
 from symrepl._runner.worker.fresh_start import FreshStart
 
@@ -38,15 +39,18 @@ def execute_task(
     if HUMAN not in job.plan.allow:
         close_input()
     try:
+        copies = copies_of(job.start, guard, job.state, keeps=True)
         program = _load(job)
         if job.survey:
-            deliver(Report(mistakes=tuple(_mistakes(job, program)), imports=_imports(), sources=files_read.digests()))
+            state = surveyed(program, guard, job.state or job.folder)
+            found = Report(mistakes=tuple(_mistakes(job, program)), imports=_imports(), state=state)
+            deliver(replace(found, sources=without_state(files_read.digests(), guard)))
         arguments = TaskArguments(program, *Parameters(program.function, program.supply).bind(job.tasks[0]))
     except SymreplError as error:
         deliver(Report(refusal=str(error)))
 
     def end() -> NoReturn:
-        deliver(replace(report_of(execution, playback), sources=files_read.digests()))
+        deliver(replace(report_of(execution, playback), sources=without_state(files_read.digests(), guard)))
 
     def give_up_soon() -> None:
         after_unwinding(end)
@@ -67,6 +71,7 @@ def execute_task(
     )
     end_imports()
     try:
+        attach(execution, guard, copies)
         drive(run(), ended=give_up_soon)
     except SymreplError as error:
         deliver(Report(refusal=str(error)))

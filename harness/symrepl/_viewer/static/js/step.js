@@ -40,6 +40,7 @@ export function stepDetail(run, step, pick, sought) {
     (step.messages || step.follows) && section("New messages", heard(run, step, sought)),
     step.hint && section("Hint", h(".notice.accent", prose(step.hint, { sought }))),
     step.arguments && section("Arguments", prose(step.arguments, { lines: 12, code: true, sought })),
+    step.changes && section("Changed", prose(step.changes.join("\n"), { code: true, sought })),
     step.browser && section("Browser", prose(step.browser.join("\n"), { code: true, sought })),
     output.length > 0 && section({ model: "Reply", message: "Message" }[step.kind] ?? "Result", h(".output", output)),
     step.error && section("Error", h(".notice.bad", prose(step.error, { lines: 20, code: true, sought }))),
