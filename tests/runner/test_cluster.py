@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.desk import assert_state_travels
 from support.programs import plain
 from support.project import run_tasks
 from symrepl._bundle.reader import read_bundle
@@ -44,6 +45,11 @@ def test_a_trial_on_this_machines_cluster_writes_to_no_real_file(address, projec
     with Pool(ray="local") as pool:
         (trial,) = Forks(read_bundle(bundle), pool, Limits()).run([Intervention(step=0)])
     assert (trial.result, project.effects) == (2, ["You said: hi"])
+
+
+def test_state_goes_to_a_node_and_the_trials_own_comes_back(address, project):
+    with Pool(2, ray=address) as pool:
+        assert_state_travels(project, pool)
 
 
 def test_mapped_work_comes_back_in_order_and_its_error_as_it_was_raised(address):

@@ -341,12 +341,12 @@ def test_the_copies_of_a_killed_trial_are_cleared_later(project, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_seeded_path_shows_the_seed_and_not_todays_files(tmp_path):
+def test_a_pinned_path_shows_its_copy_and_not_todays_files(tmp_path):
     for name in ("today/late.txt", "then/early.txt"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).touch()
     with closing(Overlay()) as overlay:
-        overlay.seed(str(tmp_path / "today"), tmp_path / "then")
+        (tmp_path / "then").rename(overlay.pin(str(tmp_path / "today")))
         assert overlay.names_in(str(tmp_path / "today")) == ["early.txt"]
 
 

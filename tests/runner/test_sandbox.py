@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import docker_daemon
+from support.desk import assert_state_travels
 from support.programs import plain
 from support.project import run_tasks
 from support.scaffolds import FIX, TASKS, UNCHECKED, last_word, options_for, proposer, scaffold
@@ -92,6 +93,11 @@ def test_a_run_is_confined_and_reaches_only_its_model(project, sandbox):
     assert (upload.result, project.server.other, project.effects) == (403, [], [])
     assert memory.problem == "its process crashed: it needed over 256 MiB of memory"
     assert project.replay(asked.bundle).status == "reproduced"
+
+
+def test_state_goes_into_a_container_and_the_trials_own_comes_back(project, sandbox):
+    with Pool(sandbox=sandbox) as pool:
+        assert_state_travels(project, pool)
 
 
 def test_patches_that_do_not_import_change_nothing_or_break_the_tests_stall(project, tmp_path, sandbox):

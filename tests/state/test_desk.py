@@ -13,8 +13,11 @@ import pytest
 import symrepl
 from support.desk import SCHEMA, SQLITE, clerk, desk, execute
 from support.postgres_server import postgres_server, programs
+from support.scaffolds import options_for, proposer, scaffold
 from symrepl._base.errors import SymreplError
 from symrepl._engine.containment import mounts
+from symrepl._patcher.patch import Progress, patch
+from symrepl._patcher.proposers import CommandProposer
 from symrepl._project.scratch import clear_abandoned
 
 FULL = "Refund it in full."
@@ -43,7 +46,7 @@ SUBPROCESS = """
     STATE = "desk.db"
     def sql(text):
         code = f"import sqlite3; c = sqlite3.connect({os.path.abspath(STATE)!r}); print(c.execute({text!r}).fetchall()); c.commit()"
-        return eval(subprocess.check_output([sys.executable, "-S", "-c", code], cwd="/"))
+        return eval(subprocess.check_output([sys.executable, "-S", "-c", code]))
 """
 POSTGRES = """
     import DRIVER
@@ -323,3 +326,24 @@ def test_a_marked_test_replays_on_the_state_of_its_recording(shop):
     shutil.rmtree(".symrepl")
     assert pytest_passes(shop)
     assert on_disk() == real
+
+
+def test_patch_judges_by_each_runs_final_state_in_a_database_that_git_ignores(project, tmp_path):
+    project.server.script = clerk
+    orders = range(1180, 1187)
+    tasks = [{"id": str(order), "input": order} for order in orders]
+    scaffold(project.folder, {"app.py": desk(), ".gitignore": "desk.db\n.symrepl"}, tasks=tasks)
+    execute(SCHEMA + "".join(f"INSERT INTO orders VALUES ({order}, 30);" for order in orders))
+    real, command = on_disk(), proposer(tmp_path, [("app.py", "Refund it.", FULL)])
+    result = patch(options_for(project.folder, jobs=2), CommandProposer(command, 60), Progress())
+    assert (result.held_out.before, result.held_out.after) == (0, 1), result
+    assert on_disk() == real
+
+
+def test_a_conversations_later_turns_go_on_from_the_forks_own_state(shop):
+    source = desk().replace(
+        "    messages = [", "    symrepl.current_run().describe(conversation_id='c')\n    messages = ["
+    )
+    first, _ = (shop.record(source, order) for order in ("1187", "1188"))
+    (fork,) = shop.cli("fork", first, "--conversation", "--at", 2, "--output", "No.", "--json").objects
+    assert [turn["reason"] for turn in fork["trials"][0]["turns"]] == ["0 refunds, 0 visits", "1 refunds, 0 visits"]

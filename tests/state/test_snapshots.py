@@ -173,3 +173,23 @@ def test_a_snapshot_from_elsewhere_writes_nothing_outside_its_copy(tmp_path, obj
     with pytest.raises(StateError, match="outside its folder"):
         restore(Tracker(str(tmp_path / "copy"), objects), tree)
     assert not (tmp_path / "escaped").exists()
+
+
+@pytest.mark.parametrize("later_write", [False, True])
+def test_a_log_that_was_folded_in_between_two_processes_still_tells_its_pages(
+    tmp_path, objects, bytes_read, later_write
+):
+    file, tracker = large(tmp_path, objects, "wal")
+    with closing(sqlite3.connect(file)) as pooled:
+        pooled.executescript("INSERT INTO refunds VALUES (1)")
+        tracker.snapshot()
+        tracker.remember()
+        pooled.executescript("UPDATE notes SET body = randomblob(900) WHERE id = 1500")
+    if later_write:
+        execute("UPDATE notes SET body = randomblob(900) WHERE id = 2500", file)
+    bytes_read.clear()
+    (later := Tracker(str(file), objects)).recall()
+    snapshot = later.snapshot()
+    assert (sum(bytes_read) < file.stat().st_size / 10) != later_write
+    restore(copy := Tracker(str(tmp_path / "copy.db"), objects), snapshot)
+    assert rows_of(copy.path) == rows_of(file)

@@ -4,8 +4,14 @@ import re
 import sqlite3
 import textwrap
 from contextlib import closing
+from pathlib import Path
 
 from support.model_server import Call, Reply
+from support.project import run_tasks
+from symrepl._bundle.reader import read_bundle
+from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.limits import Limits
+from symrepl._formats.tasks import Task
 
 SCHEMA = """
 CREATE TABLE orders (id INTEGER PRIMARY KEY, total INTEGER);
@@ -78,3 +84,16 @@ def clerk(request):
 def execute(script, file="desk.db"):
     with closing(sqlite3.connect(file)) as database:
         database.executescript(script)
+
+
+def assert_state_travels(project, pool):
+    """For workers that do not see this disk."""
+    project.server.script = clerk
+    execute(SCHEMA)
+    first, _ = (project.record(desk(), order) for order in ("1187", "1188"))
+    real = Path("desk.db").read_bytes()
+    (trial,) = Forks(read_bundle(first), pool, Limits()).run([Intervention(step=2, hint="in full")])
+    (task,) = run_tasks("app:support", [Task("a", 1187, None)], pool, Limits(), Path("out"))
+    assert (trial.outcome, trial.reason, task.reason) == ("passed", "1 refunds, 0 visits", "3 refunds, 0 visits")
+    assert project.fork(trial.bundle, 4)[0].outcome == "passed"
+    assert Path("desk.db").read_bytes() == real

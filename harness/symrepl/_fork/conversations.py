@@ -14,6 +14,7 @@ from pathlib import Path
 from symrepl._analyst import NoAnswerError
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle, read_bundle, write_copy
+from symrepl._bundle.records import State
 from symrepl._bundle.tracing import to_trace
 from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost, Plan
@@ -129,6 +130,7 @@ class Talk:
         recorded = [Exchange(turn.user, answer_of(turn.trace)) for turn in self._turns]
         so_far, changes = recorded[: self._start], dict[str, str]()
         plan = replace(base, anchor=intervention.step, changes=intervention.texts, memories=self._memories)
+        state: State | None = None
         lasting = {change.name: change.text for change in intervention.changes if change.lasts}
         for at, turn in list(enumerate(self._turns))[self._start :]:
             bundle, said = self._bundles[at], turn.user
@@ -144,6 +146,9 @@ class Talk:
                 self._change_words(at, said := words, changes)
                 bundle = with_changes(bundle, changes, self._memories, voice)
                 plan = replace(plan, anchor=0 if bundle.steps else None, changes=lasting, live_on_divergence=True)
+            if state and bundle.has_state:  # This turn goes on from the fork's own state, which its reads must see.
+                bundle = replace(bundle, states=(state, *(each for each in bundle.states if each.final)))
+                plan = replace(plan, rereads="all")
             with self._on_disk(at, bundle) as path:
                 job = limits.job(path, replace(plan, history=self._history(at, bundle)), budget.left)
                 (report,) = pool.map([(bundle, job)])
@@ -153,7 +158,10 @@ class Talk:
             if ran.outcome == "incomplete" or ran.error is not None or ran.divergence is not None:
                 return
             # A turn without a step that did what it had done writes no bundle.
-            now = to_trace(read_bundle(ran.bundle)) if ran.bundle else turn.trace
+            fork = read_bundle(ran.bundle) if ran.bundle else None
+            now = to_trace(fork) if fork else turn.trace
+            if fork and fork.has_state and (state or ran.state_changes):
+                state = State(tick=0, snapshots=fork.states[-1].snapshots)
             so_far.append(Exchange(said, answer_of(now)))
             changes |= new_answers(turn.trace, now)
 

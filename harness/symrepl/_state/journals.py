@@ -108,13 +108,13 @@ class Writes:
             size = 0 if side.descriptor is None else os.fstat(side.descriptor).st_size
             if side.descriptor is None or not 32 < size <= _MAX_SIDE_BYTES:
                 self._spans = None
-            elif found := (_logged if suffix == _WAL else _journalled)(os.pread(side.descriptor, size, 0)):
+            elif found := (logged if suffix == _WAL else _journalled)(os.pread(side.descriptor, size, 0)):
                 self._spans |= found
             else:
                 self._spans = None
 
 
-def _logged(wal: bytes) -> Spans:
+def logged(wal: bytes) -> Spans:
     size = int.from_bytes(wal[8:12])
     return (
         {_span(int.from_bytes(wal[at : at + 4]), size) for at in range(32, len(wal) - 24, 24 + size)} if size else set()

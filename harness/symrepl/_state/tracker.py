@@ -86,6 +86,10 @@ class Tracker:
             if self._name and head != self._remembered:
                 write_private(self._head, json.dumps(head).encode())
                 self._remembered = head
+                with contextlib.suppress(OSError):
+                    os.unlink(self._head + "-wal")
+                with contextlib.suppress(OSError):  # There is none, or it is on another disk.
+                    os.link(self.path + "-wal", self._head + "-wal")
 
     def place(self, name: str) -> str:
         return os.path.join(self.path, name) if name else self.path
@@ -144,40 +148,56 @@ class Tracker:
             return Entry("file", mode, self._stored(descriptor, old.content, None))
 
     def _database(self, name: str, descriptor: int, old: Entry) -> Entry:
-        """The file and its log as they were at one moment. It reads again whatever is written meanwhile."""
+        """The file and its log as they were at one moment: it reads until a look finds the file as it was read."""
         place, content, wal = self.place(name), old.content, old.wal
         is_followed = self._writes.get(name) is not None and old.kind == "database"
         writes, rounds, deadline = self._watched(name, os.fstat(descriptor)), 0, time.monotonic() + _PATIENCE_SECONDS
-        is_torn = False
+        is_read = is_torn = False
         while (rounds := rounds + 1) <= _ROUNDS or time.monotonic() < deadline:
             if is_torn and (is_torn := _is_committing(place)):
                 time.sleep(0.002)
                 continue
             status, spans = os.fstat(descriptor), writes.take() if writes else None
-            is_written = self._stamps.get(name) != _stamp(status) or (is_followed and spans != set())
-            if is_written:
-                content = self._stored(descriptor, content, spans if is_followed and spans else None)
+            if self._stamps.get(name) != _stamp(status) or (is_followed and spans != set()):
                 self._stamps[name] = _stamp(status) if writes else _settled(status)
-            is_followed, is_torn = writes is not None, is_written and _is_committing(place)
-            logged = self._wal(name, wal)
-            if not is_torn and logged is not None and _stamp(os.fstat(descriptor)) == _stamp(status):
-                return Entry("database", content=content, wal=logged)
-            self._wal_stamps.pop(name, None)
+                known = spans if is_followed else self._logged_since(name, old, status) if rounds == 1 else None
+                before, content = content, self._stored(descriptor, content, known or None)
+                is_torn = _is_committing(place)
+                is_read &= content == before and not is_torn
+            if is_read:
+                return Entry("database", content=content, wal=wal)
+            is_followed, (wal, is_read) = writes is not None, self._wal(name, wal)
         raise StateError(f"{place} was in the middle of a write each time that it was read")
 
-    def _wal(self, name: str, old: Content) -> Content | None:
-        """None where it began anew as it was read. SQLite itself drops a last frame that is torn."""
+    def _wal(self, name: str, old: Content) -> tuple[Content, bool]:
+        """With whether it stayed one log as it was read. SQLite itself drops a last frame that is torn."""
+        known = self._wal_stamps.pop(name, None)
         try:
             with open(self.place(name) + "-wal", "rb", buffering=0) as file:
                 status, header = os.fstat(file.fileno()), file.read(32)
-                if self._wal_stamps.pop(name, None) != _stamp(status):
-                    old = self._stored(file.fileno(), old, None)
-                if _read(file.fileno(), 0, 32) != header:
-                    return None
-                self._wal_stamps[name] = _settled(status)
-                return old
+                stamp = _settled(status)
+                content = old if known == _stamp(status) else self._stored(file.fileno(), old, None)
+                if is_whole := _read(file.fileno(), 0, 32) == header:
+                    self._wal_stamps[name] = stamp
+                return content, is_whole
         except FileNotFoundError:
-            return Content()
+            return Content(), True
+
+    def _logged_since(self, name: str, old: Entry, status: os.stat_result) -> journals.Spans | None:
+        """A connection that closes as its process ends folds the log in unwatched. Our link to that log outlives it.
+
+        It lists all that was written if it never began anew, and was deleted just after the database's last change.
+        """
+        with contextlib.suppress(OSError), open(self._head + "-wal", "rb") as file:
+            kept = os.fstat(file.fileno())
+            if not name and old.wal.size and kept.st_nlink == 1 and 0 <= kept.st_ctime_ns - status.st_ctime_ns < 10**9:
+                log = file.read()
+                return (
+                    journals.logged(log)
+                    if log[:32] == self.objects.get(next(self.objects.chunks(old.wal)))[:32]
+                    else None
+                )
+        return None
 
     def _watched(self, name: str, status: os.stat_result) -> journals.Writes | None:
         if name not in self._writes and status.st_size > _WORTH_WATCHING:
