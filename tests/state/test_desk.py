@@ -45,7 +45,8 @@ AIOSQLITE = """
 SUBPROCESS = """
     STATE = "desk.db"
     def sql(text):
-        code = f"import sqlite3; c = sqlite3.connect({os.path.abspath(STATE)!r}); print(c.execute({text!r}).fetchall()); c.commit()"
+        code = f"import sqlite3; c = sqlite3.connect({os.path.abspath(STATE)!r});"
+        code += f"print(c.execute({text!r}).fetchall()); c.commit()"
         return eval(subprocess.check_output([sys.executable, "-S", "-c", code]))
 """
 POSTGRES = """
@@ -103,7 +104,7 @@ def test_the_desk_of_the_readme(project):
     project.edit("then refund it.", "then refund it in full.", name="desk.py")
     assert pytest_passes(project)
     shutil.rmtree(".symrepl")
-    assert pytest_passes(project)
+    assert project.replay(next(Path("tests").rglob("*.now.symrepl")), check="desk:refunded_in_full").outcome == "passed"
     assert on_disk() == real
 
 
@@ -164,8 +165,16 @@ def test_run_starts_each_task_from_the_same_state_and_leaves_the_real_one(shop):
 
 def test_repair_proves_a_hint_by_the_final_state(shop):
     first, _ = two_refunds(shop)
-    (repair,) = shop.cli("repair", first, "--at", 2, "--hint", FULL, "--jobs", 2, "--json").objects
-    assert repair["verdict"] == "verified"
+    real = on_disk()
+
+    def heeds_any_hint(request):
+        is_hinted = request.messages[0]["content"] != "Refund it." or request.messages[-1]["role"] != "tool"
+        return clerk(request, in_full=is_hinted)
+
+    shop.server.script = heeds_any_hint
+    ran = shop.cli("repair", first, "--trials", 6, "--jobs", 2, "--json")
+    assert ran.objects[0]["verdict"] == "verified", ran
+    assert on_disk() == real
 
 
 def test_a_killed_trial_leaves_the_real_state_and_its_copy_is_cleared(shop):

@@ -20,7 +20,8 @@ from symrepl._state.tracker import Tracker
 LARGE = """
 CREATE TABLE notes (id INTEGER PRIMARY KEY, body); CREATE INDEX by_start ON notes (substr(body, 1, 4));
 CREATE TABLE refunds (amount); CREATE TABLE tags (name PRIMARY KEY) WITHOUT ROWID;
-WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {}) INSERT INTO notes SELECT i, randomblob(900) FROM n;
+WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {})
+INSERT INTO notes SELECT i, randomblob(900) FROM n;
 """
 
 

@@ -71,14 +71,14 @@ def desk(storage=SQLITE):
     return _IMPORTS + textwrap.dedent(storage) + _PROGRAM
 
 
-def clerk(request):
+def clerk(request, in_full=False):
     order = int(re.search(r"118\d", request.text)[0])
     if not request.tool_results:
         return Reply(calls=(Call("find_order", order=order),))
     if len(request.tool_results) > 1:
         return Reply("Done.")
     total = int(re.search(r'"total": (\d+)', str(request.tool_results[0]))[1])
-    return Reply(calls=(Call("refund", order=order, amount=total if "in full" in request.text else 1),))
+    return Reply(calls=(Call("refund", order=order, amount=total if in_full or "in full" in request.text else 1),))
 
 
 def execute(script, file="desk.db"):
