@@ -6,7 +6,7 @@ CLASSIC := .venv-classic/bin
 STACKS := .venv-stacks/bin
 ENVIRONMENTS := .venv/installed .venv-classic/installed .venv-stacks/installed
 # The adapters whose libraries only the third environment has.
-STACKS_ADAPTERS := http
+STACKS_ADAPTERS := http google_adk langchain langgraph openai_agents pydantic_ai stores strands
 PACKAGED := pyproject.toml examples/ag2_team/team.py bundles/demo/failure.symrepl
 # What runs in the classic environment too: the older SDKs send through httpx, and MCP is at version 1.
 CLASSIC_TESTS := tests/adapters/classic tests/engine/test_sdks.py tests/analyst \

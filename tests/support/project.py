@@ -29,6 +29,11 @@ SLOW_IMPORTS = {
     "autogen": ["autogen", "openai.resources.chat.completions"],
     "autogen_agentchat": ["autogen_agentchat.teams", "autogen_ext.models.openai", "openai.resources.chat.completions"],
     "autogen_ext.agents.web_surfer": ["autogen_ext.agents.web_surfer"],
+    "agents": ["agents", "openai.resources.responses"],
+    "google.adk.runners": ["google.adk.runners", "google.adk.agents.llm_agent", "google.adk.models.google_llm"],
+    "langchain_openai": ["langchain_openai", "langchain.agents", "openai.resources.chat.completions"],
+    "pydantic_ai": ["pydantic_ai", "pydantic_ai.models.openai", "openai.resources.chat.completions"],
+    "strands": ["strands", "strands.models.openai", "openai.resources.chat.completions"],
     "playwright": ["playwright.async_api", "playwright.sync_api"],
 }
 CLI_IMPORTS = (

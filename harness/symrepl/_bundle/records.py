@@ -202,6 +202,8 @@ class Finish(Frozen):
     """What the check said of the run."""
     by_trace: bool = False
     """The check took `trace`."""
+    printed: str | None = None
+    """What a script printed, where `result` is its framework's own."""
 
 
 class State(Frozen):

@@ -6,9 +6,11 @@ from symrepl._engine.effects.http import MAX_BODY, Exchange, HttpHead, aopen_exc
 from symrepl._engine.effects.lookups import reading, recalled, remember
 from symrepl._engine.hooks.adapters import Adapter, when_imported
 from symrepl._engine.record.run import describe_task
+from symrepl._engine.record.script_result import describe_result
 from symrepl._engine.scope import agent, in_run, muted, note, purpose, replaying
-from symrepl.adapter._methods import Block, Original, freeze, require_parameter, within, wrap
-from symrepl.adapter._run import Recording, in_tool, per_run, recording
+from symrepl.adapter._methods import Block, Original, freeze, require_parameter, take_result, within, wrap
+from symrepl.adapter._run import Recording, delegation, in_tool, per_run, predates, recording, storable
+from symrepl.adapter._shadow import Shadow, StoreCall
 
 __all__ = [
     "HUMAN",
@@ -22,9 +24,13 @@ __all__ = [
     "HttpRequest",
     "Original",
     "Recording",
+    "Shadow",
+    "StoreCall",
     "agent",
     "aopen_exchange",
     "aperform",
+    "delegation",
+    "describe_result",
     "describe_task",
     "freeze",
     "in_run",
@@ -34,6 +40,7 @@ __all__ = [
     "open_exchange",
     "per_run",
     "perform",
+    "predates",
     "purpose",
     "reading",
     "recalled",
@@ -41,6 +48,8 @@ __all__ = [
     "remember",
     "replaying",
     "require_parameter",
+    "storable",
+    "take_result",
     "when_imported",
     "within",
     "wrap",

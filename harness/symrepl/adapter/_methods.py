@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import sys
 import threading
 import traceback
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
@@ -14,6 +15,8 @@ from weakref import WeakSet
 import wrapt
 
 from symrepl._engine.effects.actions import Action, Answer, aperform, perform
+from symrepl._engine.hooks.stack import attributes
+from symrepl._engine.record.script_result import describe_result
 from symrepl._engine.scope import in_run, note, replaying
 from symrepl._project.files import is_library
 
@@ -59,7 +62,8 @@ def wrap(owner: object, name: str, wrapper: Original, *, subclasses: bool = Fals
 def within(owner: object, names: str | Iterable[str], block: Callable[..., Block], *, subclasses: bool = False) -> None:
     """In a run, call these methods, sync or async, inside `block(self, *args, **kwargs)`.
 
-    A generator shares its reader's context, so it enters the block anew for each item.
+    A generator shares its reader's context, so it enters the block anew for each item. An `asynccontextmanager`
+    stays in it from its start to its end.
     """
 
     def change(place: Any, name: str) -> None:
@@ -73,6 +77,8 @@ def within(owner: object, names: str | Iterable[str], block: Callable[..., Block
         def call(original: Original, instance: object, args: Any, kwargs: Any) -> Any:
             with opened(instance, args, kwargs):
                 result = original(*args, **kwargs)
+            if isinstance(result, contextlib._AsyncGeneratorContextManager) and in_run():
+                return _held(result, functools.partial(opened, instance, args, kwargs))
             if not (isinstance(result, Generator | AsyncGenerator) and in_run()):
                 return result
             pull: Original = _pulled if isinstance(result, Generator) else _apulled
@@ -114,6 +120,35 @@ def freeze(
 
         wrapt.wrap_function_wrapper(place, name, call)
         vars(place)[name]._self_frozen = describe
+
+    _each(owner, names, subclasses, change)
+
+
+def take_result(
+    owner: object, names: str | Iterable[str], read: Callable[[Any], object], *, subclasses: bool = False
+) -> None:
+    """Tell `describe_result` what `read` finds in each value that these methods return or yield, unless that is None."""
+
+    def change(place: Any, name: str) -> None:
+        def taken(value: Any) -> Any:
+            with _noting_misfit(place, name):
+                if in_run() and (result := read(value)) is not None:
+                    describe_result(result)
+            return value
+
+        async def each_taken(stream: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+            async with contextlib.aclosing(stream):
+                async for item in stream:
+                    yield taken(item)
+
+        def call(original: Original, instance: object, args: Any, kwargs: Any) -> Any:
+            value = original(*args, **kwargs)
+            return each_taken(value) if isinstance(value, AsyncGenerator) and in_run() else taken(value)
+
+        async def acall(original: Original, instance: object, args: Any, kwargs: Any) -> Any:
+            return taken(await original(*args, **kwargs))
+
+        wrapt.wrap_function_wrapper(place, name, acall if _is(inspect.iscoroutinefunction, place, name) else call)
 
     _each(owner, names, subclasses, change)
 
@@ -194,7 +229,17 @@ def _is(kind: Callable[[Any], bool], place: object, name: str) -> bool:
 def _each(owner: Any, names: str | Iterable[str], subclasses: bool, change: Callable[[Any, str], object]) -> None:
     with _changing:
         for name in [names] if isinstance(names, str) else names:
+            before = _members(owner).get(name)
             (functools.partial(_each_override, change) if subclasses else change)(owner, name)
+            if inspect.ismodule(owner) and before is not None:
+                _rebind(name, before, vars(owner)[name])
+
+
+def _rebind(name: str, before: object, after: object) -> None:
+    """Catch up with each `from module import name` that has run already."""
+    for module in list(sys.modules.values()):
+        if (names := attributes(module)).get(name) is before:
+            names[name] = after
 
 
 def _each_override(change: Callable[[Any, str], object], base: Any, name: str) -> None:
@@ -220,6 +265,15 @@ def _each_override(change: Callable[[Any, str], object], base: Any, name: str) -
 
     cover(base)
     base.__init_subclass__ = classmethod(on_subclass)
+
+
+@contextlib.asynccontextmanager
+async def _held(
+    manager: contextlib.AbstractAsyncContextManager[Any], opened: Callable[[], Block]
+) -> AsyncGenerator[Any, None]:
+    with opened():
+        async with manager as value:
+            yield value
 
 
 def _pulled(stream: Generator[Any, Any, Any], opened: Callable[[], Block]) -> Generator[Any, Any, Any]:
@@ -249,13 +303,14 @@ async def _apulled(stream: AsyncGenerator[Any, Any], opened: Callable[[], Block]
 async def _perform_stream(action: Action[Any], stream: Original) -> AsyncGenerator[Any, None]:
     """One step, whose answer is the stream's last item. While it runs, the items are passed on as they come."""
     ready: asyncio.Queue[Any] = asyncio.Queue()
-    finished = object()
+    finished, exhausted = object(), asyncio.Event()
 
     async def run() -> list[Any]:
         items = []
         async for item in stream():
             items.append(item)
             ready.put_nowait(item)
+        exhausted.set()
         return items
 
     def save(items: list[Any]) -> Answer:
@@ -278,4 +333,5 @@ async def _perform_stream(action: Action[Any], stream: Original) -> AsyncGenerat
         for item in step.result()[passed_on:]:
             yield item
     finally:
-        step.cancel()
+        if not exhausted.is_set():  # A reader may stop at the last item, and the step is whole all the same.
+            step.cancel()

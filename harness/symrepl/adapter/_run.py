@@ -4,8 +4,11 @@ import json
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
-from symrepl._bundle.values import decode
+from symrepl._bundle import values
+from symrepl._bundle.classes import class_name
 from symrepl._engine.effects.actions import Answer
+from symrepl._engine.effects.lookups import remember
+from symrepl._engine.effects.plain_tools import ToolCalls
 from symrepl._engine.gate import Gate
 from symrepl._engine.playback import playback_of
 from symrepl._engine.scope import any_scope
@@ -32,6 +35,34 @@ def in_tool() -> bool:
     scope = any_scope()
     tool = scope.within if scope else None
     return tool is not None and tool.request.effect != "state" and tool.route.reaches_out
+
+
+def delegation(name: str) -> None:
+    """Say that this tool only passes the work on, or symrepl would take its function for a plain tool."""
+    scope = any_scope()
+    if scope is not None and isinstance(calls := scope.gate.tool_calls, ToolCalls):
+        calls.delegated(name)
+
+
+def predates(module: str) -> bool:
+    """Whether the bundle being repeated was made without this module's adapter, which must then add no step or name."""
+    known, recorded, mark = per_run(_predated), recording(), f"no adapter for {module}"
+    if known is None or recorded is None:
+        return False
+    if module not in known:
+        known[module] = not recorded.has_adapter(module) or bool(recorded.readings(mark))
+        if known[module]:
+            remember(mark, True)  # A fork's bundle lists the adapter, and has the same gaps.
+    return known[module]
+
+
+def _predated() -> dict[str, bool]:
+    return {}
+
+
+def storable(*classes: type) -> None:
+    """Let bundles keep objects of these classes, which are nothing but their attributes and compare by them."""
+    values._HOLDERS.update(map(class_name, classes))
 
 
 class Recording:
@@ -72,7 +103,7 @@ class Recording:
             self._playback.excuse(text)
 
     def _value(self, stored: Any) -> Any:
-        return decode(self._playback.answers.as_now(stored))
+        return values.decode(self._playback.answers.as_now(stored))
 
 
 def recording() -> Recording | None:

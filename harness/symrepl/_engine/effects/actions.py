@@ -64,7 +64,7 @@ class Action(Generic[T]):
     save: Callable[[T], Answer] = Answer
     restore: Callable[[Answer], T] = _output
     inputs: Mapping[str, object] = field(default_factory=dict)
-    """The objects that the function is given, by name. What it does to them is kept as the answer's `detail`."""
+    """The objects that the function is given, by name. What it does to them is done again in a replay."""
     has_stand_in: bool = False
     """`run` answers without harm where the call is held back."""
 
@@ -222,7 +222,9 @@ class _ActionPassage(Passage, Generic[T]):
         error = self.rebuild(result.raised)
         answer = Answer(self.rebuild(result.output), result.error, self.rebuild(result.detail))
         if self._snapshot is not None and answer.detail:
-            self._snapshot.repeat(answer.detail)
+            both = answer.detail if isinstance(answer.detail, dict) else {"changes": answer.detail, "own": None}
+            self._snapshot.repeat(both["changes"])
+            answer = replace(answer, detail=both["own"])
         self.end(result)
         if isinstance(error, BaseException):
             raise error
@@ -231,7 +233,10 @@ class _ActionPassage(Passage, Generic[T]):
     def _with_changes(self, result: Result, snapshot: Snapshot) -> Result:
         what = f"what {self.action.name} put into its arguments"
         changes = snapshot.changes(lambda: self.gate.recorder.note(f"{what} cannot be stored, so a replay lacks it"))
-        return replace(result, detail=self.gate.store(changes, what)) if changes else result
+        stored = self.gate.store(changes, what)
+        return replace(
+            result, detail=(stored or None) if result.detail is None else {"changes": stored, "own": result.detail}
+        )
 
     def _stored(self, answer: Answer) -> Result:
         what = f"the result of {self.action.name}"

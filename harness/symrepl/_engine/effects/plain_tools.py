@@ -76,6 +76,7 @@ class ToolCalls:
         self._began = real_monotonic()
         self._searched: dict[str, _Search] = {}
         self._requested: list[_OpenCall] = []
+        self._delegations: set[str] = set()
         self._open: dict[Passage, Callable[[], bytes]] = {}
         """The replies that are still arriving, each with what gives its body so far."""
         self._lock = threading.RLock()
@@ -114,6 +115,12 @@ class ToolCalls:
             if requested := next(waiting, None):
                 requested.taken = True
 
+    def delegated(self, name: str) -> None:
+        """An adapter says that this tool only passes the work on, so its function is no step."""
+        with self._lock:
+            self._delegations.add(name)
+        self.served(name)
+
     def close(self) -> None:
         """Where a tool's function was not called, the next run looks again: it may be another one."""
         for name in {each.call.name for each in self._requested if not each.taken}:
@@ -126,8 +133,9 @@ class ToolCalls:
         with self._lock:
             for passage, received in list(self._open.items()):
                 self._read(passage, received())
+            names = roles.keys() - self._delegations
             candidates = [
-                each for each in self._requested if each.call.name in roles and each.asker.scope.within is within
+                each for each in self._requested if each.call.name in names and each.asker.scope.within is within
             ]
             values = set(_values(given)) if candidates else set()
             ranks = [(rank, each) for each in candidates if (rank := _rank(each, roles[each.call.name], values))]

@@ -1,0 +1,1 @@
+"""The stand-ins for each framework's checkpointers, stores and sessions."""

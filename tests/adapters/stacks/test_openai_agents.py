@@ -1,0 +1,109 @@
+import functools
+import sqlite3
+
+import symrepl
+from support import stacks
+from support.conformance import Conformance
+from support.model_server import Call
+from support.stacks import first_tool_then_done, reproduces, speakers, steps_of
+
+HEAD = """
+from agents import Agent, GuardrailFunctionOutput, RunContextWrapper, Runner, SQLiteSession, function_tool, input_guardrail
+
+clerk = Agent(name="clerk", instructions="You save notes.", model="small", tools=[function_tool(save_note)])
+"""
+program = functools.partial(stacks.program, HEAD)
+
+
+def team(request):
+    if "save_note" in request.tools and "receipt-1" not in request.text:
+        return Call("save_note", text="hello")
+    if request.tools == ["transfer_to_clerk"]:
+        return Call("transfer_to_clerk")
+    return Call("ask", input="Save it.") if request.tools == ["ask"] and not request.tool_results else "Done."
+
+
+class TestHandoffInsideAnAgentAsTool(Conformance):
+    program = program(
+        """
+        triage = Agent(name="triage", model="small", handoffs=[clerk])
+        result = Runner.run_streamed(Agent(name="lead", model="small", tools=[triage.as_tool("ask", "Asks.")]), "Go")
+        async for _ in result.stream_events():
+            pass
+        return result.final_output
+        """
+    )
+    steps = (("model", "lead"), ("model", "triage"), *speakers("clerk"), ("model", "lead"))
+    prompt = "You save notes."
+    script = staticmethod(team)
+    repeats = 1
+
+
+class TestGuardrailBesideItsAgent(Conformance):
+    program = program(
+        'return (await Runner.run(clerk.clone(input_guardrails=[polite]), "Go")).final_output',
+        """
+        @input_guardrail
+        async def polite(context, agent, text):
+            verdict = await Runner.run(clerk.clone(name="guard", instructions="You judge."), text)
+            return GuardrailFunctionOutput(verdict.final_output, tripwire_triggered=False)
+        """,
+    )
+    steps = speakers("guard", "clerk")
+    prompt = "You judge."
+    script = staticmethod(first_tool_then_done)
+    tool_runs = 2
+    concurrent = True
+
+
+def test_a_tools_error_and_its_change_to_the_context_replay(project):
+    project.server.script = first_tool_then_done
+    setup = """
+    @function_tool
+    def add(context: RunContextWrapper, text: str) -> str:
+        context.context["notes"].append(text)
+        log(text)
+        raise KeyError("full")
+    """
+    body = 'await Runner.run(clerk.clone(tools=[add]), "Go", context=(kept := {"notes": []}))\nreturn kept'
+    bundle = project.record(program(body, setup))
+    assert symrepl.load(bundle).steps[1].error
+    assert (reproduces(project, bundle).result, project.effects) == ({"notes": ["hello"]}, ["hello"])
+
+
+def test_a_function_that_only_runs_an_agent_is_no_tool_and_one_that_does_more_is(project):
+    project.server.script = first_tool_then_done
+    setup = """
+    async def ask(text: str) -> str:
+        return str((await Runner.run(clerk, text)).final_output)
+
+    async def ask_and_pay(text: str) -> str:
+        log("paid")
+        return (await Runner.run(clerk, text)).final_output
+    """
+    body = 'for each in (ask, ask_and_pay):\n    await Runner.run(clerk.clone(name="lead", tools=[function_tool(each)]), "Go")'
+    bundle = project.record(program(body, setup))
+    assert steps_of(bundle) == [("model", "lead"), *speakers("clerk"), ("model", "lead"), *speakers("lead")]
+    reproduces(project, bundle)
+    assert project.effects == ["hello", "paid", "hello"]
+
+
+def test_a_session_is_found_as_it_was_and_never_changed(project):
+    body = """
+    for _ in range(2):
+        result = await Runner.run(clerk.clone(tools=[]), "Ping", session=SQLiteSession("ada", "talks.db"))
+    return result.final_output
+    """
+    stacks.check_store(project, program(body), lambda: list(sqlite3.connect("talks.db").iterdump()))
+
+
+def test_an_mcp_tool_is_one_step_and_a_replay_starts_no_server(project):
+    body = """
+    async with MCPServerStdio({"command": sys.executable, "args": ["shop.py"]}) as shop:
+        return (await Runner.run(clerk.clone(tools=[], mcp_servers=[shop]), "Go")).final_output
+    """
+    stacks.check_mcp(project, program(body, "from agents.mcp import MCPServerStdio"))
+
+
+def test_a_scripts_result_is_the_final_output(project):
+    stacks.check_script(project, stacks.script(HEAD, 'Runner.run_sync(clerk, "Go")'))
