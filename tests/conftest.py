@@ -6,7 +6,7 @@ import pytest
 from support.model_server import ModelServer, echo
 from support.project import Project, Workers
 
-pytest.register_assert_rewrite("support.conformance")
+pytest.register_assert_rewrite("support.conformance", "support.stacks")
 
 # No test may call out, whatever the developer's shell has set.
 os.environ.update(

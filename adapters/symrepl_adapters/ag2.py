@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
-from ag2 import Agent
+from ag2 import Agent, AgentReply
 from ag2.context import ConversationContext
 from ag2.events import (
     BinaryInput,
@@ -38,6 +38,7 @@ from symrepl.adapter import (
     recalled,
     remember,
     require_parameter,
+    take_result,
     when_imported,
     wrap,
 )
@@ -185,6 +186,8 @@ def _install() -> None:
     require_parameter(Agent._turn_scope, "additional_middleware")
     wrap(Agent, "_turn_scope", _turn_scope)
     wrap(sys.modules["ag2.agent"], "_drain_pending", _drain_inbox)
+    for asker in (Agent, AgentReply):
+        take_result(asker, "ask", lambda reply: reply.body)
 
 
 ADAPTER = Adapter(

@@ -68,8 +68,9 @@ def _tool_call(tool: Any, /, *, args: dict[str, Any], tool_context: Any) -> Acti
         news = answer.detail or {"state": {}, "actions": {}}
         tool_context.state.update(news["state"])
         for name, value in news["actions"].items():
-            by_call = name in _BY_CALL and {tool_context.function_call_id: each for each in value.values()}
-            setattr(tool_context.actions, name, by_call or value)
+            if name in _BY_CALL and value:  # In a fork the call has another id.
+                value = {tool_context.function_call_id: next(iter(value.values()))}
+            setattr(tool_context.actions, name, value)
         return answer.output
 
     return Action("tool", tool.name, args, function, save=save, restore=restore)

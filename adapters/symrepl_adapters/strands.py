@@ -42,10 +42,21 @@ def _met() -> dict[int, Any]:
     return {}
 
 
+def _made() -> dict[int, Any]:
+    return {}
+
+
+def _making(speaker: Any, /, *_: Any, **__: Any) -> Block:
+    """One that the run makes brings nothing into it."""
+    if (made := per_run(_made)) is not None:
+        made[id(speaker)] = speaker
+    return contextlib.nullcontext()
+
+
 def _speaking(speaker: Any, /, *_: Any, **__: Any) -> Block:
     if predates(_MODULE):
         return contextlib.nullcontext()
-    if (met := per_run(_met)) is not None and id(speaker) not in met:
+    if (met := per_run(_met)) is not None and id(speaker) not in met | (per_run(_made) or {}):
         met[id(speaker)] = speaker
         _resume(speaker, sum(each.name == speaker.name for each in met.values()))
     return agent(speaker.name)
@@ -100,6 +111,7 @@ def _install() -> None:
     freeze(_executor, "_run_tool", _tool_call)
     stores.install()
     within(_executor, "_run_tool", lambda _, /, ctx, *__, **___: _speaking(ctx.agent))
+    within(Agent, "__init__", _making)
     within(Agent, ("stream_async", "structured_output_async"), _speaking)
     take_result(Agent, "stream_async", _result)
 

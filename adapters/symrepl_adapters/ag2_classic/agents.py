@@ -26,6 +26,7 @@ from symrepl.adapter import (
     perform,
     purpose,
     replaying,
+    take_result,
     within,
     wrap,
 )
@@ -172,6 +173,7 @@ def install() -> None:
     within(ConversableAgent, ("run_input_guardrails", "run_output_guardrails"), _speaking)
     within(GroupChat, ("_auto_select_speaker", "a_auto_select_speaker"), _selecting)
     within(ConversableAgent, "_reflection_with_llm", _summarizing)
+    take_result(ConversableAgent, ("initiate_chat", "a_initiate_chat"), lambda chat: chat.summary or None)
     wrap(GroupChat, "_create_internal_agents", _selection_agents)
     wrap(ConversableAgent, "_create_or_get_executor", _run_executor)
     wrap(OpenAIWrapper, "_separate_create_config", _create_config)

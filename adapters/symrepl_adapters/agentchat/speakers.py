@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from autogen_agentchat.agents import BaseChatAgent, UserProxyAgent
-from autogen_agentchat.teams import DiGraph
+from autogen_agentchat.base import TaskResult
+from autogen_agentchat.teams import BaseGroupChat, DiGraph
 from autogen_agentchat.teams._group_chat._base_group_chat_manager import BaseGroupChatManager
 from autogen_agentchat.teams._group_chat._chat_agent_container import ChatAgentContainer
 from autogen_agentchat.teams._group_chat._events import SerializableException
@@ -25,6 +26,7 @@ from symrepl.adapter import (
     in_run,
     perform,
     purpose,
+    take_result,
     within,
     wrap,
 )
@@ -77,7 +79,13 @@ def _start_nodes(original: Callable[..., Set[str]], graph: Any, args: Any, kwarg
     return dict.fromkeys(filter(names.__contains__, graph.nodes)).keys() if in_run() else names
 
 
+def _last_words(item: object) -> str | None:
+    return item.messages[-1].to_text() if isinstance(item, TaskResult) and item.messages else None
+
+
 def install() -> None:
+    take_result(BaseChatAgent, ("run", "run_stream"), _last_words)
+    take_result(BaseGroupChat, "run_stream", _last_words)
     replies = ("on_messages", "on_messages_stream")
     within(BaseChatAgent, replies, lambda speaker, /, *_, **__: agent(speaker.name), subclasses=True)
     within(ChatAgentContainer, "on_message_impl", _taking_part)

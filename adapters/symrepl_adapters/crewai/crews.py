@@ -5,14 +5,27 @@ import functools
 import inspect
 from typing import Any, Literal
 
-from crewai import Agent, Task, execution
+from crewai import Agent, Crew, Flow, Task, execution
 from crewai.events.utils.console_formatter import ConsoleFormatter
 from crewai.lite_agent import LiteAgent
 from crewai.utilities.rpm_controller import RPMController
 from crewai_core.plus_api import PlusAPI
 from crewai_core.telemetry import SafeOTLPSpanExporter
 
-from symrepl.adapter import Action, Answer, Block, agent, freeze, muted, when_imported, within
+from symrepl.adapter import (
+    Action,
+    Answer,
+    Block,
+    Original,
+    agent,
+    describe_result,
+    freeze,
+    muted,
+    take_result,
+    when_imported,
+    within,
+    wrap,
+)
 
 _MEMORY_READS = ("recall", "list_scopes", "list_records", "list_categories", "info", "tree")
 # Each with what it returns where a fork holds it back.
@@ -27,6 +40,9 @@ def install() -> None:
     # A task may call the model again once its agent has answered, to fit the answer to a schema.
     within(Task, ("_execute_core", "_aexecute_core"), _working_on)
     freeze(RPMController, "check_or_wait", _rate_check)
+    take_result(Crew, ("kickoff", "akickoff"), _text)
+    take_result(Agent, ("kickoff", "kickoff_async"), _text)
+    wrap(Flow, "kickoff_async", _run_flow)
     # Telemetry, trace uploads and the version check go on while recording, but are no part of a run.
     within(ConsoleFormatter, "_show_version_update_message_if_needed", _mute)
     within(execution, "_start_tracing", _mute)
@@ -42,6 +58,18 @@ def _speaking(speaker: Any, /, *_: Any, **__: Any) -> Block:
 
 def _working_on(task: Any, /, agent: Any = None, *_: Any, **__: Any) -> Block:
     return _speaking(agent or task.agent)
+
+
+def _text(output: object) -> object:
+    return getattr(output, "raw", None)
+
+
+async def _run_flow(original: Original, flow: object, args: Any, kwargs: Any) -> Any:
+    """CrewAI has flows of its own, as for an agent's loop. A flow with no result leaves that of its last crew."""
+    result = await original(*args, **kwargs)
+    if result is not None and not type(flow).__module__.startswith("crewai."):
+        describe_result(_text(result) or result)
+    return result
 
 
 def _rate_check(limiter: Any) -> Action[bool] | None:

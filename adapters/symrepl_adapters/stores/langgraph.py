@@ -89,19 +89,20 @@ class Items(Shadow):
     async def observe(self, call: StoreCall, result: Any) -> None:
         for op, found in zip(call.arguments["ops"], result, strict=False):
             if not isinstance(op, PutOp):
-                remember(repr(op), [found])
+                remember(self.name(op), [found])
 
     async def answer(self, call: StoreCall) -> Any:
         ops = list(call.arguments["ops"])
         results = [
-            None if isinstance(op, PutOp) else (recalled(repr(op)) or [await self._find(call, op)])[0] for op in ops
+            None if isinstance(op, PutOp) else (recalled(self.name(op)) or [await self._find(call, op)])[0]
+            for op in ops
         ]
         self._memory.batch(op for op in ops if isinstance(op, PutOp))
         await self.observe(call, results)
         return results
 
     async def _find(self, call: StoreCall, op: Any) -> Any:
-        recorded = self.readings(repr(op))
+        recorded = self.readings(self.name(op))
         is_own = isinstance(op, GetOp) and (op.namespace, op.key) in self.written
         before = None if is_own else recorded[0][0] if recorded else await self._read(call, op)
         if isinstance(op, GetOp):

@@ -49,7 +49,7 @@ _TREATMENTS: dict[tuple[type, str], _Treatment] = {
 }
 _FREE_TEXT = frozenset(
     """args kwargs expected url headers raised error hint output reason opinion task task_id conversation_id tags notes
-    agent edit changes""".split()  # noqa: SIM905
+    agent edit changes printed""".split()  # noqa: SIM905
 )
 _NUMBERS = (int, float, bool)
 _open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()

@@ -127,7 +127,7 @@ def freeze(
 def take_result(
     owner: object, names: str | Iterable[str], read: Callable[[Any], object], *, subclasses: bool = False
 ) -> None:
-    """Tell `describe_result` what `read` finds in each value that these methods return or yield, unless that is None."""
+    """Tell `describe_result` what `read` finds in each value that these methods return or yield, unless None."""
 
     def change(place: Any, name: str) -> None:
         def taken(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import inspect
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Hashable, Iterable, Iterator
@@ -97,7 +98,7 @@ class Shadow:
 
         Empty while recording, and after the first time. `read` is called where the recording has no answer.
         """
-        name, shadows = f"{type(self).__name__} {key!r}", self._shadows
+        name, shadows = self.name(key), self._shadows
         if name in self._loaded:
             return []
         kept = f"{name} {shadows.names[name]}"  # Another store may have the same key.
@@ -108,6 +109,10 @@ class Shadow:
         shadows.names[name] += 1
         remember(kept, found[0])
         return found if shadows.recorded else []
+
+    def name(self, key: object) -> str:
+        """For a reading. Its name is not redacted, and a key may hold a user's id or words."""
+        return f"{type(self).__name__} {hashlib.sha256(ascii(key).encode()).hexdigest()[:16]}"
 
     def readings(self, name: str) -> list[Any]:
         """All that the recorded run stored under this name with `remember`."""

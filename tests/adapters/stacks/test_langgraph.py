@@ -70,13 +70,20 @@ def test_a_streamed_state_replays_with_its_ids_and_a_tool_class_keeps_its_artifa
         def _run(self, text: str, run_manager=None):
             return save_note(text), {"managed": run_manager is not None}
     """
-    body = 'return [each async for each in create_agent(model, [Saver()]).astream(GO, stream_mode=["messages", "values"])][-1]'
+    body = """
+    stream = create_agent(model, [Saver()]).astream(GO, stream_mode=["messages", "values"])
+    return [each async for each in stream][-1]
+    """
     bundle = project.record(program(body, setup))
     assert steps_of(bundle) == list(speakers("agent"))
     assert "'managed': True" in str(reproduces(project, bundle).result)
     project.server.script = lambda request: "Done." if request.tool_results else Call("saver", text="other")
     (trial,) = project.fork(bundle, at=0, allow=["files"])
-    assert (trial.problem, "Dry run" in project.server.requests[-1].text, project.effects) == (None, True, ["hello"])
+    assert (trial.result is None, "Dry run" in project.server.requests[-1].text, project.effects) == (
+        False,
+        True,
+        ["hello"],
+    )
 
 
 def test_a_handoff_is_no_tool_and_a_tool_that_returns_a_command_answers_a_forks_own_call(project):
@@ -135,7 +142,10 @@ def test_a_checkpointer_is_found_as_it_was_and_never_changed(project):
         graph.invoke(GO, THREAD)
         return next(graph.get_state_history(THREAD)).values["messages"][-1].text
     """
-    setup = "from langgraph.checkpoint.sqlite import SqliteSaver\nfrom langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver"
+    setup = """
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+    """
     source = program(body, setup)
     project.server.script = lambda request: f"Reply {request.text.count('Ping')}{' MENDED' * ('Hint' in request.text)}"
     *_, bundle, _ = (project.record(source) for _ in range(3))
@@ -186,7 +196,7 @@ from pathlib import Path
 talk()
 (first,) = Path(".symrepl/bundles").glob("*.symrepl")
 talk()
-print(symrepl.replay(first, function=talk).status, len(store.search(("seen",))), talk())
+print(symrepl.replay(first, fn=talk).status, len(store.search(("seen",))), talk())
 """
     project.write(source)
     ran = project.run()
@@ -211,3 +221,17 @@ def test_the_example_passes_where_the_model_looks_both_up(project):
     bundle = project.record((Path(__file__).parents[3] / "examples/langgraph_agent/agent.py").read_text())
     assert steps_of(bundle) == [("model", "clerk"), ("tool", "tools")] * 2 + [("model", "clerk")]
     assert reproduces(project, bundle).outcome == "passed"
+
+
+def test_a_bundle_from_before_the_adapters_replays_and_so_do_its_forks(project):
+    project.server.script = first_tool_then_done
+    setup = """
+    if os.environ.get("EARLIER"):
+        from symrepl._engine.hooks.adapters import entry_points
+        del entry_points()["langgraph.pregel"], entry_points()["langchain_core.tools.base"]
+    """
+    bundle = project.record(program('return clerk.invoke(GO)["messages"][-1].text', setup), env={"EARLIER": "1"})
+    assert steps_of(bundle) == list(speakers(None))
+    reproduces(project, bundle)
+    reproduces(project, project.fork(bundle, at=2)[0].bundle)
+    assert project.effects == ["hello"]

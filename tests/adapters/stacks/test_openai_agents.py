@@ -8,7 +8,8 @@ from support.model_server import Call
 from support.stacks import first_tool_then_done, reproduces, speakers, steps_of
 
 HEAD = """
-from agents import Agent, GuardrailFunctionOutput, RunContextWrapper, Runner, SQLiteSession, function_tool, input_guardrail
+from agents import Agent, GuardrailFunctionOutput, RunContextWrapper, Runner, SQLiteSession
+from agents import function_tool, input_guardrail
 
 clerk = Agent(name="clerk", instructions="You save notes.", model="small", tools=[function_tool(save_note)])
 """
@@ -81,7 +82,10 @@ def test_a_function_that_only_runs_an_agent_is_no_tool_and_one_that_does_more_is
         log("paid")
         return (await Runner.run(clerk, text)).final_output
     """
-    body = 'for each in (ask, ask_and_pay):\n    await Runner.run(clerk.clone(name="lead", tools=[function_tool(each)]), "Go")'
+    body = """
+    for each in (ask, ask_and_pay):
+        await Runner.run(clerk.clone(name="lead", tools=[function_tool(each)]), "Go")
+    """
     bundle = project.record(program(body, setup))
     assert steps_of(bundle) == [("model", "lead"), *speakers("clerk"), ("model", "lead"), *speakers("lead")]
     reproduces(project, bundle)

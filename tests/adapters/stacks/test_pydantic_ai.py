@@ -117,7 +117,8 @@ def test_a_conversation_store_is_found_as_it_was_and_never_changed(project):
     store = OnDisk()
     for _ in range(2):
         earlier = await store.load("ada")
-        result = await Agent(MODEL).run("Ping", **({"conversation": earlier} if earlier else {"conversation_id": "ada"}))
+        options = {"conversation": earlier} if earlier else {"conversation_id": "ada"}
+        result = await Agent(MODEL).run("Ping", **options)
         await store.save(result.conversation)
     return result.output
     """

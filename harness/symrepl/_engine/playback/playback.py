@@ -216,7 +216,7 @@ class Playback:
             yield self.order.end()
         self.concluded = True
         if self.halted is None and not self.is_live and recorded is not None and self.bundle.complete:
-            script = self.bundle.header.entry.function is None
+            script = self.bundle.header.entry.function is None and recorded.printed is None
             self._compare(None, "the run's result changed", ending(recorded, script), ending(finish, script))
             if script and self.divergence is None and not self.matcher.same(recorded.result, finish.result):
                 self.excuse("what the script printed before its last line differs")

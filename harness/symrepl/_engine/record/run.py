@@ -28,6 +28,7 @@ from symrepl._engine.record import setting
 from symrepl._engine.record.arguments import StoredArguments
 from symrepl._engine.record.checks import Check, Grader, Judgement
 from symrepl._engine.record.recorder import Recorder, warn
+from symrepl._engine.record.script_result import with_own_result
 from symrepl._engine.record.sources import ToolSources
 from symrepl._engine.record.streams import Ending, chunks_of, follow
 from symrepl._engine.scope import any_scope, current, entered
@@ -258,6 +259,8 @@ class Execution(Unrecorded):
             raised=encode(ending.error),
             pulled=ending.pulled,
         )
+        if self.program.entry.function is None:
+            finish = with_own_result(finish, self.gate)
         if self.playback is not None:
             yield from self.playback.conclude(finish)
         self.gate.close()
