@@ -7,7 +7,6 @@ import pytest
 
 from support.model_server import ModelServer
 from support.model_server import Reply as Scripted
-from symrepl._base.http import HttpRequest
 from symrepl._providers import PROVIDERS, ModelRequest, UnsupportedError, provider_named, provider_of
 from symrepl._trace import Message, ToolCall, ToolSpec
 
@@ -87,12 +86,6 @@ def test_a_written_request_is_accepted_and_reads_back(provider):
         request = provider.address(body, {own.url_variable: server.url, own.key_variable: "k"})
         with urllib.request.urlopen(urllib.request.Request(request.url, request.body, dict(request.headers))) as got:
             assert provider.read_reply(got.read()).message.text == "Mild."
-
-
-def test_a_changed_request_that_cannot_be_signed_again_is_refused():
-    signed = HttpRequest("POST", "https://h/model/m/invoke", [("Authorization", "AWS4-HMAC-SHA256 x")], b"{}")
-    with pytest.raises(UnsupportedError, match="sign"):
-        ANTHROPIC.rewrite(signed, ModelRequest(signed.url, CLOUD))
 
 
 def test_an_unknown_format_reads_as_nothing_and_refuses_each_change_by_name():

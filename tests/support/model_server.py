@@ -1,4 +1,4 @@
-"""A scripted model server that speaks OpenAI chat, OpenAI Responses and Anthropic Messages.
+"""A scripted model server that speaks OpenAI chat, OpenAI Responses, Anthropic Messages and the APIs of `cloud_apis`.
 
     with ModelServer(lambda request: "21 C" if request.tool_results else Call("weather", city="Oslo")) as s:
         openai.OpenAI(base_url=s.env["OPENAI_BASE_URL"], api_key="k").chat.completions.create(...)
@@ -9,6 +9,7 @@ It shares no code with `symrepl._providers`, so that each is a check on the othe
 import contextlib
 import hashlib
 import json
+import re
 import secrets
 import socket
 import socketserver
@@ -19,6 +20,9 @@ import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from itertools import groupby, takewhile
+from urllib.parse import unquote
+
+from support import cloud_apis
 
 CHAT, RESPONSES, ANTHROPIC = "openai-chat", "openai-responses", "anthropic-messages"
 
@@ -60,9 +64,17 @@ class Request:
     body: dict
     headers: dict
     """With names in lower case."""
+    path: str = ""
+
+    @property
+    def model(self):
+        in_path = re.search(r"/(?:models|deployments)/([^/:]+)|/model/([^/]+)", self.path)
+        return unquote(in_path[in_path.lastindex]) if in_path else self.body["model"]
 
     @property
     def messages(self):
+        if self.api in cloud_apis.APIS:
+            return cloud_apis.APIS[self.api].messages(self.body)
         given = self.body.get("input" if self.api == RESPONSES else "messages") or []
         return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
@@ -77,6 +89,8 @@ class Request:
 
     @property
     def tools(self):
+        if self.api in cloud_apis.APIS:
+            return cloud_apis.APIS[self.api].tools(self.body)
         offered = self.body.get("tools") or self.body.get("functions") or []
         return [tool.get("function", tool).get("name") or tool["type"] for tool in offered]
 
@@ -139,8 +153,11 @@ class ModelServer:
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-    def _reply_to(self, request):
+    def _reply_to(self, request, raw):
         self.requests.append(request)
+        if fault := cloud_apis.signature_fault(request, raw):
+            self.rejected.append(fault)
+            return Reply(fault, status=403)
         if fault := next(_RULES[request.api](request), None):
             self.rejected.append(fault)
             return Reply(fault, status=400)
@@ -190,8 +207,8 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.loads(raw)
         names_model = self.command == "POST" and isinstance(body, dict) and "model" in body
         api = next((api for end, api in _ENDPOINTS.items() if path.endswith(end)), None)
-        if api and names_model:
-            return self.answer_model(Request(api, body, headers), raw)
+        if api and (names_model or (isinstance(body, dict) and re.search("/models?/", path))):
+            return self.answer_model(Request(api, body, headers, self.path), raw)
         self.owner.other.append((self.command, self.path, raw))
         if names_model and path.endswith("/messages/count_tokens"):
             return self.answer_site({"input_tokens": _tokens(raw)})
@@ -220,7 +237,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"" if self.command == "HEAD" else page)
 
     def answer_model(self, request, raw):
-        reply = self.owner._reply_to(request)
+        reply = self.owner._reply_to(request, raw)
         if self.pause(reply.delay) or reply.drop == "before":
             self.close_connection = True
             return
@@ -233,8 +250,8 @@ class _Handler(BaseHTTPRequestHandler):
             whole, events = _WRITERS[request.api]
             written = _tokens(reply.text) + 10 * len(reply.calls)
             document = whole(request, reply, _tokens(raw), written)
-            if request.body.get("stream"):
-                self.send_stream(list(events(document, reply.pieces)), reply, headers)
+            if cloud_apis.framing(request) or request.body.get("stream"):
+                self.send_stream(list(events(document, reply.pieces)), reply, headers, cloud_apis.framing(request))
             else:
                 self.send_whole(document, reply, headers)
         self.close_connection |= reply.drop == "midway"
@@ -245,12 +262,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.begin(reply.status, headers, reply.headers)
         self.wfile.write(data[: len(data) // 2] if reply.drop else data)
 
-    def send_stream(self, events, reply, headers):
-        headers |= {"content-type": "text/event-stream; charset=utf-8", "transfer-encoding": "chunked"}
+    def send_stream(self, events, reply, headers, framing):
+        content_type, frame = framing or ("text/event-stream; charset=utf-8", _frame)
+        headers |= {"content-type": content_type, "transfer-encoding": "chunked"}
         self.begin(reply.status, headers, reply.headers)
         deltas = [index for index, event in enumerate(events) if isinstance(event, _Delta)]
         cut = deltas[(len(deltas) + 1) // 2 - 1] if deltas else 0
-        for index, data in enumerate(_encoded(map(_frame, events), reply.encoding)):
+        for index, data in enumerate(_encoded(map(frame, events), reply.encoding)):
             if (reply.drop and index > cut) or (index in deltas[1:] and self.pause(reply.chunk_delay)):
                 self.close_connection = True
                 return
@@ -270,8 +288,7 @@ class _Handler(BaseHTTPRequestHandler):
         return bool(seconds) and self.owner._stopped.wait(seconds)
 
 
-class _Delta(dict):
-    """An event that carries a piece of text, thinking or arguments."""
+_Delta, _split = cloud_apis.Delta, cloud_apis.split
 
 
 def _frame(event):
@@ -320,16 +337,13 @@ def _fresh(prefix):
     return prefix + secrets.token_hex(12)
 
 
-def _split(text, pieces):
-    cuts = [len(text) * n // pieces for n in range(pieces + 1)]
-    return [text[cuts[n] : cuts[n + 1]] for n in range(pieces) if cuts[n] < cuts[n + 1]]
-
-
 def _error(request, reply):
     kinds = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
     error = {"type": kinds.get(reply.status, "api_error"), "message": reply.text or f"Error {reply.status}"}
     if request.api == ANTHROPIC:
         return {"type": "error", "error": error}
+    if request.api in cloud_apis.APIS:
+        return cloud_apis.APIS[request.api].error(error["message"], reply.status)
     return {"error": error | {"param": None, "code": None}}
 
 
@@ -521,7 +535,7 @@ def _anthropic_whole(request, reply, read, written):
         "id": _fresh("msg_"),
         "type": "message",
         "role": "assistant",
-        "model": request.body["model"],
+        "model": request.model,
         "content": content,
         "stop_reason": reply.stop_reason or ("tool_use" if reply.calls else "end_turn"),
         "stop_sequence": None,
@@ -559,3 +573,7 @@ _WRITERS = {
     RESPONSES: (_responses_whole, _responses_events),
     ANTHROPIC: (_anthropic_whole, _anthropic_events),
 }
+_ENDPOINTS |= dict.fromkeys((":rawPredict", ":streamRawPredict", "/invoke", "/invoke-with-response-stream"), ANTHROPIC)
+for _name, _api in cloud_apis.APIS.items():
+    _ENDPOINTS |= dict.fromkeys(_api.endpoints, _name)
+    _RULES[_name], _WRITERS[_name] = _api.faults, (_api.whole, _api.events)

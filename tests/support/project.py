@@ -23,6 +23,12 @@ from symrepl._trials.tasks import Tasks
 SLOW_IMPORTS = {
     "openai": ["openai", "openai.resources.chat.completions"],
     "anthropic": ["anthropic"],
+    "boto3": ["boto3", "botocore.auth"],
+    "google": ["google.genai"],
+    "aiohttp": ["aiohttp"],
+    "requests": ["requests"],
+    "ollama": ["ollama", "httpcore"],
+    "litellm": ["litellm", "openai.resources.chat.completions"],
     "httpx": ["httpx", "httpcore"],
     "ag2": ["ag2", "ag2.config", "openai.resources.chat.completions"],
     "crewai": ["crewai", "openai.resources.chat.completions"],

@@ -4,10 +4,12 @@ import contextlib
 import functools
 import importlib
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from symrepl.adapter import (
     MAX_BODY,
+    STREAMED,
     Adapter,
     Exchange,
     HttpHead,
@@ -21,7 +23,8 @@ from symrepl.adapter import (
 
 _BITE = 4096
 """So much is decompressed at a time, as a small body can hold a vast one."""
-_STREAMED = b"(a streamed body, not stored)"
+_IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
+"""These call an app of the program's, whose own calls are the steps."""
 
 
 class _Body:
@@ -57,35 +60,65 @@ class _Client:
     def install(self) -> None:
         wrap(self._httpx.HTTPTransport, "handle_request", self._handle)
         wrap(self._httpx.AsyncHTTPTransport, "handle_async_request", self._ahandle)
+        for client in (self._httpx.Client, self._httpx.AsyncClient):
+            wrap(client, "_transport_for_url", self._with_gate)
 
-    def _handle(self, send: Original, _: object, args: Any, kwargs: Any) -> Any:
+    def _with_gate(self, choose: Original, _: object, args: Any, kwargs: Any) -> Any:
+        """A custom transport gets the gate in front of it, unless it hands its requests on to one that has it."""
+        transport, httpx = choose(*args, **kwargs), self._httpx
+        if isinstance(transport, httpx.HTTPTransport | httpx.AsyncHTTPTransport) or not in_run():
+            return transport
+        inner = (httpx.HTTPTransport, httpx.AsyncHTTPTransport, httpx.Client, httpx.AsyncClient)
+        hands_on = any(isinstance(each, inner) for each in getattr(transport, "__dict__", {}).values())
+        if hands_on or any(cls.__name__ in _IN_PROCESS for cls in type(transport).__mro__):
+            return transport
+        return SimpleNamespace(
+            handle_request=lambda *args: self._handle(transport.handle_request, transport, args, {}),
+            handle_async_request=lambda request: self._ahandle(
+                transport.handle_async_request, transport, (request,), {}
+            ),
+        )
+
+    def _is_mock(self, transport: object) -> bool:
+        """Its handler is a part of the program, and runs again, unless it plays a model."""
+        return isinstance(transport, self._httpx.MockTransport)
+
+    def _handle(self, send: Original, transport: object, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
-        plain = in_run() and _plain(request, request.read() if _is_small(request) else _STREAMED)
-        if not (plain and (exchange := open_exchange(plain))):
+        plain = in_run() and _plain(request, request.read() if _is_small(request) else STREAMED)
+        if not (plain and (exchange := open_exchange(plain, models_only=self._is_mock(transport)))):
             return send(*args, **kwargs)
         if not exchange.live:
             return self._recorded(exchange.head(), self._body(exchange, exchange.chunks()))
         with exchange.sending():
             response = send(request if exchange.request is plain else self._changed(request, exchange.request))
         self._report(exchange, response)
-        response.stream = self._body(exchange, exchange.relay(iter(response.stream)), response.stream)
+        if _is_read(response):
+            list(exchange.relay(iter([response.content])))
+        else:
+            response.stream = self._body(exchange, exchange.relay(iter(response.stream)), response.stream)
         return response
 
-    async def _ahandle(self, send: Original, _: object, args: Any, kwargs: Any) -> Any:
+    async def _ahandle(self, send: Original, transport: object, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
-        plain = in_run() and _plain(request, await request.aread() if _is_small(request) else _STREAMED)
-        if not (plain and (exchange := await aopen_exchange(plain))):
+        plain = in_run() and _plain(request, await request.aread() if _is_small(request) else STREAMED)
+        if not (plain and (exchange := await aopen_exchange(plain, models_only=self._is_mock(transport)))):
             return await send(*args, **kwargs)
         if not exchange.live:
             return self._recorded(await exchange.ahead(), self._async_body(exchange, exchange.achunks()))
         with exchange.sending():
             response = await send(request if exchange.request is plain else self._changed(request, exchange.request))
         self._report(exchange, response)
-        response.stream = self._async_body(exchange, exchange.arelay(aiter(response.stream)), response.stream)
+        if _is_read(response):
+            async for _ in exchange.arelay(aiter(self._httpx.ByteStream(response.content))):
+                pass
+        else:
+            response.stream = self._async_body(exchange, exchange.arelay(aiter(response.stream)), response.stream)
         return response
 
     def _changed(self, request: Any, changed: HttpRequest) -> Any:
-        if changed.body is _STREAMED:
+        if changed.body is STREAMED:
+            request.headers = self._httpx.Headers(_raw(changed.headers))
             return request
         headers = [header for header in _raw(changed.headers) if header[0].lower() != b"content-length"]
         options = {"headers": headers, "content": changed.body, "extensions": request.extensions}
@@ -93,7 +126,7 @@ class _Client:
 
     def _report(self, exchange: Exchange, response: Any) -> None:
         version = response.extensions.get("http_version", b"HTTP/1.1").decode("latin-1")
-        encoding = response.headers.get("content-encoding")
+        encoding = not _is_read(response) and response.headers.get("content-encoding")
         decompress = functools.partial(self._decompress, encoding) if encoding else list
         exchange.received(HttpHead(response.status_code, _text(response.headers), version), decompress)
 
@@ -122,8 +155,12 @@ class _Client:
         return response
 
 
+def _is_read(response: Any) -> bool:
+    """A custom transport may give the whole body at once, decoded."""
+    return hasattr(response, "_content")
+
+
 def _is_small(request: Any) -> bool:
-    """Reading an upload first would fill the memory or, where it waits for the response, never end."""
     return "transfer-encoding" not in request.headers and int(request.headers.get("content-length", 0)) <= MAX_BODY
 
 

@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 import httpx
 
 from symrepl._analyst.provider import PLAIN_REPLY_TOKENS, TIMEOUT, Prompt, Reply, failure
+from symrepl._base.http import HttpRequest
 from symrepl._bundle.environment import looks_secret
 from symrepl._project.files import project_files
-from symrepl._providers import Provider
+from symrepl._providers import Provider, Server
 from symrepl._trace import Json, Message, Usage
 
 _OWN_FILES = (".py", ".toml", ".yaml", ".yml")
@@ -22,7 +23,7 @@ class Client:
 
     def __init__(self, provider: Provider, url: str, model: str) -> None:
         self._provider, self._url, self._model = provider, url, model
-        self._key = {} if provider.server_of(url, os.environ) else _projects_key(provider, url)
+        self._file = None if provider.server_of(url, os.environ) else file_that_names(url)
         self._http = httpx.Client(timeout=TIMEOUT)
 
     def reply(self, prompt: Prompt, schema: Json, most_tokens: int) -> Reply:
@@ -32,8 +33,10 @@ class Client:
         messages += (Message("assistant" if at % 2 else "user", text) for at, text in enumerate(told.conversation))
         body = self._provider.write_request(self._model, messages, max_tokens=min(most_tokens, PLAIN_REPLY_TOKENS))
         request = self._provider.address(body, os.environ, self._url)
+        if self._file and (servers := self._provider.servers_for(self._url)):
+            request = _with_projects_key(request, servers[0], self._file)
         try:
-            response = self._http.post(request.url, headers=dict(request.headers) | self._key, content=request.body)
+            response = self._http.post(request.url, headers=dict(request.headers), content=request.body)
         except httpx.HTTPError as error:
             raise failure(error, "the key", self._url) from None
         read = self._provider.read_reply(response.content)
@@ -56,13 +59,11 @@ def file_that_names(url: str) -> str | None:
     return next(filter(origin.search, texts), in_variable)
 
 
-def _projects_key(provider: Provider, url: str) -> dict[str, str]:
-    """The header with the one key that the same file reads, or with the SDK's own where that file gives it none."""
-    text = file_that_names(url)
-    if not text or not provider.servers:
-        return {}
-    usual = provider.servers[0]
+def _with_projects_key(request: HttpRequest, usual: Server, text: str) -> HttpRequest:
+    """With the one key that the file reads, or with the SDK's own where that file gives it none."""
     names = {name for name in _QUOTED_NAME.findall(text) if looks_secret(name) and name in os.environ}
-    if not names and "api_key" not in text:
-        names = {usual.key_variable} & os.environ.keys()
-    return {usual.header: usual.scheme + os.environ[names.pop()]} if len(names) == 1 else {}
+    if usual.authorise or not (names or "api_key" in text):
+        return usual.with_credentials(request, os.environ)
+    return (
+        usual._replace(key_variable=names.pop()).with_credentials(request, os.environ) if len(names) == 1 else request
+    )

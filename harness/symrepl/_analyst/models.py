@@ -120,14 +120,16 @@ def _recorded(bundle: Path, step: int, name: str) -> Model:
     if request.target is None:
         return _by_name(name)
     provider, url = provider_named(request.name), request.target.url
-    usual = provider.servers[0] if provider.servers else None
-    usual_url = usual.base_url(os.environ) + provider.endpoint if usual else None
+    usual = next(iter(provider.servers_for(url)), None)
+    path = provider.endpoint if "model" in request.body else urlsplit(url).path
+    usual_url = usual.base_url(os.environ) + path if usual else None
     if url != usual_url and (provider.server_of(url, os.environ) or file_that_names(url) is not None):
         return Model(provider.name, name, url=url)
     if usual and (url == usual_url or os.environ.get(usual.url_variable)):
-        has_sdk = provider.prefix in _CLIENTS
+        has_sdk = provider.prefix in _CLIENTS and not usual.authorise
         return Model(provider.prefix, name) if has_sdk else Model(provider.name, name, url=usual_url)
-    trust = f"If you trust it, set {usual.url_variable} to {url.partition(provider.endpoint)[0]}. " if usual else ""
+    variable = usual.url_variable if usual else ""
+    trust = f"If you trust it, set {variable} to {url.partition(path)[0]}. " if variable else ""
     raise SymreplError(
         f"The run asked {name} at {urlsplit(url).netloc}, which only the bundle names, so nothing is sent there. "
         f"{trust}Or name a model with --model anthropic:NAME, openai:NAME or 'command:CMD'."

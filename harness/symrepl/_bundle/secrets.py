@@ -43,7 +43,7 @@ _ORDINARY = patterns.LazyPattern(
     r"|assistant|system|function|content|message|model|index|usage|value"
 )
 # A provider signs these, and refuses the request if one byte differs.
-_SIGNED = ("signature", "encrypted_content")
+_SIGNED = ("signature", "encrypted_content", "thoughtSignature")
 _SIGNED_TEXT = patterns.LazyPattern(rf'("(?:{"|".join(_SIGNED)})": ?"[^"]*")')
 # What a class reads back from these would no longer fit it.
 _NO_PROSE = ("datetime", "date", "time", "int", "enum", "text")
@@ -229,7 +229,7 @@ class Secrets:
         return hidden
 
     def _hide_unsigned(self, text: str) -> str:
-        if 'signature"' not in text and 'encrypted_content"' not in text:
+        if 'ignature"' not in text and 'encrypted_content"' not in text:
             return self._hide(text)
         pieces = _SIGNED_TEXT.split(text)
         pieces[::2] = map(self._hide, pieces[::2])
@@ -412,4 +412,5 @@ def _changed_binary(content: bytes, change: Callable[[str], str]) -> Json:
 
 
 def _signed_fields(fields: Mapping[str, Json]) -> tuple[str, ...]:
-    return _SIGNED if fields.get("type") in ("thinking", "reasoning") else ()
+    is_thought = "thoughtSignature" in fields or ("signature" in fields and fields.keys() == {"text", "signature"})
+    return _SIGNED if is_thought or fields.get("type") in ("thinking", "reasoning") else ()

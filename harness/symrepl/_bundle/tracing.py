@@ -7,22 +7,13 @@ from urllib.parse import urlsplit
 from symrepl._bundle.browser_lines import browser_lines
 from symrepl._bundle.parts import Chain, whole
 from symrepl._bundle.reader import Bundle, Call
-from symrepl._bundle.records import Request, Result
+from symrepl._bundle.records import Result
 from symrepl._bundle.values import has_opaque, plain
 from symrepl._providers import PROVIDERS, ModelRequest, Provider, Reply
 from symrepl._trace import History, Json, Kind, Message, Prompts, Step, ToolSpec, Trace, as_text
 from symrepl._trace.conversations import texts_in
 
 _OPENING_STEPS = 3
-_PROVIDERS = {
-    "azure.com": "azure.ai.openai",
-    "bedrock": "aws.bedrock",
-    "aiplatform.": "gcp.vertex_ai",
-    "generativelanguage.": "gcp.gemini",
-    "mistral.ai": "mistral_ai",
-    "api.x.ai": "x_ai",
-    **{name: name for name in ("anthropic", "cohere", "deepseek", "groq", "perplexity")},
-}
 
 
 def to_trace(bundle: Bundle) -> Trace:
@@ -150,18 +141,12 @@ def _step(index: int, call: Call, bundle: Bundle, conversations: "_Conversations
     step = replace(
         step,
         name=model or request.name,
-        provider=_provider(request),
+        provider=provider.vendor_at(request.target.url if request.target else ""),
         prompt=prompt,
         new_messages=new_messages,
         tools=conversations.tools(provider, request.body),
     )
     return _with_reply(step, provider, result, bundle)
-
-
-def _provider(request: Request) -> str:
-    """By its host. Any other server goes by the API that it speaks, as in the SDKs' own instrumentation."""
-    host = request.target.url.partition("://")[2].partition("/")[0] if request.target else ""
-    return next((name for part, name in _PROVIDERS.items() if part in host), request.name.partition("-")[0])
 
 
 def _with_reply(step: Step, provider: Provider, result: Result, bundle: Bundle) -> Step:
@@ -214,7 +199,7 @@ class _Conversations:
     def tools(self, provider: Provider, body: dict[str, Json]) -> tuple[ToolSpec, ...]:
         offered = body.get("tools", body.get("functions"))
         if not isinstance(offered, Chain):
-            return ()
+            return provider.read_tools({key: value for key, value in body.items() if isinstance(value, dict)})
         if (provider.endpoint, offered) not in self._tools:
             others = {key: value for key, value in body.items() if key != provider.conversation_key}
             self._tools[provider.endpoint, offered] = provider.read_tools(whole(others))

@@ -1,8 +1,9 @@
 """The APIs of model providers. Recording imports this package at a run's first JSON request, and no sooner."""
 
 from symrepl._providers.bodies import Answer
-from symrepl._providers.provider import Fault, ModelRequest, Provider, Reply, Server, Turn, UnsupportedError
+from symrepl._providers.provider import Fault, ModelRequest, Provider, Reply, Turn, UnsupportedError
 from symrepl._providers.registry import PROVIDERS, provider_named, provider_of
+from symrepl._providers.servers import Server
 
 __all__ = [
     "PROVIDERS",

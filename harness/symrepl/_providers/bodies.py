@@ -53,17 +53,33 @@ def _events(body: bytes) -> Iterator[Document]:
             name, data = "", []
 
 
+def json_lines(body: bytes) -> list[Document] | None:
+    """None unless the body's first line is a whole object."""
+    lines = [parsed(line.decode(errors="replace")) for line in body.splitlines()]
+    return mappings(lines) if lines and isinstance(lines[0], dict) else None
+
+
 def error_of(document: Document) -> str | None:
     """The words of an error body or event."""
     if error := document.get("error"):
         return string(mapping(error).get("message")) or as_text(error)
     if kind(document) in {"", "error"}:
-        return string(document.get("message")) or as_text(document.get("detail")) or None
+        return string(document.get("message") or document.get("Message")) or as_text(document.get("detail")) or None
     return None
 
 
-def write_document(document: Document) -> Answer:
+def write_document(document: Document | list[Document]) -> Answer:
     return Answer("application/json", (json.dumps(document).encode(),))
+
+
+def write_lines(said: Document, streams: bool) -> Answer:
+    """As Ollama answers. Its last line has no words, so programs stop at it."""
+    start = said | {"created_at": "1970-01-01T00:00:00Z", "done": False}
+    end = start | {"done": True, "done_reason": "stop", "prompt_eval_count": 0, "eval_count": 0}
+    if not streams:
+        return write_document(end)
+    end |= {"message": {"role": "assistant", "content": ""}} if "message" in said else {"response": ""}
+    return Answer("application/x-ndjson", tuple(json.dumps(line).encode() + b"\n" for line in (start, end)))
 
 
 def write_events(events: Iterable[Document], *, end: tuple[bytes, ...] = ()) -> Answer:

@@ -1,5 +1,6 @@
 """Roles, content parts, arguments and tools, which the APIs spell almost alike."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from symrepl._providers.loose import Document, count, kind, mapping, mappings, parsed, string
@@ -94,6 +95,22 @@ def plain_turn(item: Json) -> tuple[Message, ...]:
     return (Message("user", item),) if string(item) else ()
 
 
+def with_results(message: Message, results: tuple[Message, ...]) -> tuple[Message, ...]:
+    """A turn that holds tools' results. Those in the model's own turn are of tools that the provider ran."""
+    if message.role == "assistant":
+        return (message, *results)
+    return results if results and not (message.text or message.images) else (*results, message)
+
+
+def text_turns(prompt: Iterable[Message]) -> tuple[str, list[tuple[str, str]]]:
+    """The instructions, and the rest as the user's and the assistant's words in turn."""
+    messages = list(prompt)
+    said = (message for message in messages if message.role != "system" and str(message))
+    runs = itertools.groupby(said, lambda message: "assistant" if message.role == "assistant" else "user")
+    system = "\n\n".join(message.text for message in messages if message.role == "system")
+    return system, [(role, "\n\n".join(map(str, run))) for role, run in runs]
+
+
 def tool_specs(tools: Json) -> Iterator[ToolSpec]:
     """A built-in tool with no name goes by its type."""
     for offered in mappings(tools):
@@ -115,6 +132,12 @@ def has_turns(body: Document) -> bool:
     if not isinstance(turns, list):
         return False
     return any("role" in mapping(turn) for turn in turns) if turns else bool(string(body.get("model")))
+
+
+def has_untyped_blocks(body: Document) -> bool:
+    """Whether its turns are written as Bedrock's own."""
+    first = next(iter(mappings(body.get("messages"))), {})
+    return any("type" not in block for block in mappings(first.get("content")))
 
 
 def openai_usage(usage: Json, read: str, written: str) -> Usage | None:

@@ -10,7 +10,9 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.http import Headers, HttpRequest
 from symrepl._providers import bodies, content
 from symrepl._providers.bodies import Answer
+from symrepl._providers.event_stream import INVOKE_STREAM
 from symrepl._providers.loose import Document, kind, mapping, mappings, string
+from symrepl._providers.servers import Server
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage
 
 Fault = Literal["outage", "refusal"]
@@ -19,6 +21,17 @@ Fault = Literal["outage", "refusal"]
 _OUTAGE_STATUSES = {401, 402, 403, 404, 408, 409, 429}
 # Providers report these with status 400 and the code of any invalid request, so only their words tell.
 _ACCOUNT_TROUBLE = re.compile(r"credit|billing|quota|usage limit|insufficient (balance|funds)|api[ _]key", re.I)
+_OWN_PATH = re.compile(r"/(?:deployments|models?)/.*|/[^/]*$")
+_VENDORS = {
+    "azure.com": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "aiplatform.": "gcp.vertex_ai",
+    "generativelanguage.": "gcp.gemini",
+    "mistral.ai": "mistral_ai",
+    "api.x.ai": "x_ai",
+    **{name: name for name in ("anthropic", "cohere", "deepseek", "groq", "perplexity")},
+}
+_OF_THE_BODY = ("content-length", "x-amz-content-sha256")
 _INSTRUCTING = ("system", "developer")
 
 
@@ -31,6 +44,11 @@ class ModelRequest(NamedTuple):
     @property
     def path(self) -> str:
         return urlsplit(self.url).path.rstrip("/")
+
+    @property
+    def is_invoke(self) -> bool:
+        """Whether it goes to Bedrock's InvokeModel, which takes each maker's own body."""
+        return "/model/" in self.url and self.path.endswith(("/invoke", INVOKE_STREAM))
 
 
 class Reply(NamedTuple):
@@ -54,20 +72,6 @@ class Turn(NamedTuple):
     items: Sequence[Json] = ()
 
 
-class Server(NamedTuple):
-    """A place that serves an API, and the key that belongs to it."""
-
-    key_variable: str
-    url: str = ""
-    """The base URL, unless `url_variable` is set in the environment."""
-    url_variable: str = ""
-    header: str = "authorization"
-    scheme: str = "Bearer "
-
-    def base_url(self, environ: Mapping[str, str]) -> str:
-        return (environ.get(self.url_variable) or self.url).rstrip("/")
-
-
 class UnsupportedError(SymreplError):
     """A provider was asked for something that symrepl cannot do in its API."""
 
@@ -84,8 +88,12 @@ class Provider:
 
     name: ClassVar[str] = "unknown"
     """Stored in bundles, so it never changes."""
+    title: ClassVar[str] = ""
+    """For people."""
     endpoint: ClassVar[str] = ""
     """What follows the base URL, such as `/chat/completions`."""
+    paths: ClassVar[str] = ""
+    """A pattern for what may follow the base URL in a request that leaves a sandbox with the user's key."""
     conversation_key: ClassVar[str] = "messages"
     """The body's field that holds the conversation."""
     model_in_url: ClassVar[str] = ""
@@ -100,6 +108,8 @@ class Provider:
     """The first is the provider's own."""
     headers: ClassVar[Headers] = ()
     """What each request must carry, beside its key."""
+    sdk_headers: ClassVar[tuple[str, ...]] = ()
+    """How the names of the headers begin that may leave a sandbox."""
     prefix: ClassVar[str] = ""
     """What stands for this API in `--model PREFIX:NAME`."""
     sdk_modules: ClassVar[tuple[str, ...]] = ()
@@ -115,6 +125,19 @@ class Provider:
     def recognises(self, request: ModelRequest) -> bool:
         """Whether this POST asks for a model's answer. Recording asks it of each, so it must be quick."""
         return request.path.endswith(self.endpoint) and self.conversation_key in request.body
+
+    def only_reads(self, path: str, body: Document) -> bool:
+        """Whether this POST is no model call and changes nothing."""
+        return "model" in body and path.endswith(self.reading_endpoints)
+
+    def own_path(self, path: str) -> str:
+        """The part that names the model or the job. The rest says where the API is served, which may change."""
+        return "".join(_OWN_PATH.findall(path))
+
+    def vendor_at(self, url: str) -> str:
+        """As OpenTelemetry names it. Any other server goes by the API that it speaks, as in the SDKs' own spans."""
+        host = url.partition("://")[2].partition("/")[0]
+        return next((name for part, name in _VENDORS.items() if part in host), self.name.partition("-")[0])
 
     def model_of(self, request: ModelRequest) -> str:
         found = self.model_in_url and re.search(self.model_in_url, request.url)
@@ -200,7 +223,7 @@ class Provider:
         url, found = request.url, 0
         if self.model_in_url:
             url, found = re.subn(self.model_in_url, quote(model, safe="@:"), url, count=1)
-        if not found and not self.servers and "model" not in request.body:
+        if not found and not self.prefix and "model" not in request.body:
             raise self.unsupported("choose the model of")
         return ModelRequest(url, request.body | ({"model": model} if "model" in request.body or not found else {}))
 
@@ -228,14 +251,10 @@ class Provider:
 
     def rewrite(self, original: HttpRequest, changed: ModelRequest) -> HttpRequest:
         """What to send in place of the program's own request."""
-        headers = [header for header in original.headers if header[0].lower() != "content-length"]
-        return self.sign(HttpRequest(original.method, changed.url, headers, json.dumps(changed.body).encode()))
-
-    def sign(self, request: HttpRequest) -> HttpRequest:
-        """Make a changed request's credentials fit it. A plain key still does; a signature of the body does not."""
-        if request.header("authorization").startswith("AWS4-"):
-            raise self.unsupported("sign again, for AWS,")
-        return request
+        headers = [
+            each for each in original.headers if each[0].lower() not in ("content-length", "x-amz-content-sha256")
+        ]
+        return HttpRequest(original.method, changed.url, headers, json.dumps(changed.body).encode())
 
     # Writing
 
@@ -255,21 +274,33 @@ class Provider:
         """The body of a call that no program made. `schema` is a JSON schema, with a `title`, for the answer."""
         raise self.unsupported("write")
 
+    def as_served(self, request: ModelRequest) -> ModelRequest:
+        """A body of `write_request` and a recorded call's address, made to fit each other, and with no stream."""
+        return request._replace(
+            url=request.url.replace(INVOKE_STREAM, "/invoke").replace("/converse-stream", "/converse")
+        )
+
+    def servers_for(self, url: str) -> list[Server]:
+        """Those that serve such a path, wherever the address leads."""
+        clouds = [server for server in self.servers if server.paths and server.paths in url]
+        return clouds or [server for server in self.servers if not server.paths]
+
     def server_of(self, url: str, environ: Mapping[str, str]) -> Server | None:
         """The server at this address, if the user's environment or this class names it. No other gets a key."""
-        origin = urlsplit(url)[:2]
-        located = (server for server in self.servers if server.base_url(environ))
-        return next((server for server in located if urlsplit(server.base_url(environ))[:2] == origin), None)
+        found = [server for server in self.servers_for(url) if server.is_at(url, environ)]
+        return max(found, key=lambda server: server.key_variable in environ, default=None)
 
     def address(self, body: Document, environ: Mapping[str, str], url: str | None = None) -> HttpRequest:
         """A request of `write_request`, ready to send: to `url`, or to the provider's own server."""
         if not (url or self.servers):
             raise self.unsupported("find the server for")
-        url = url or self.servers[0].base_url(environ) + self.endpoint
-        headers = [("content-type", "application/json"), *self.headers]
-        if (server := self.server_of(url, environ)) and (key := environ.get(server.key_variable)):
-            headers.append((server.header, server.scheme + key))
-        return self.sign(HttpRequest("POST", url, headers, json.dumps(body).encode()))
+        url, body = self.as_served(ModelRequest(url or self.servers[0].base_url(environ) + self.endpoint, body))
+        request = HttpRequest(
+            "POST", url, [("content-type", "application/json"), *self.headers], json.dumps(body).encode()
+        )
+        server = self.server_of(url, environ)
+        return server.with_credentials(request, environ) if server else request
 
     def unsupported(self, action: str) -> UnsupportedError:
-        return UnsupportedError(f"symrepl cannot {action} a model call in the {self.name} format.")
+        form = "a format that it does not know" if self.name == Provider.name else f"the {self.name} format"
+        return UnsupportedError(f"symrepl cannot {action} a model call in {form}.")

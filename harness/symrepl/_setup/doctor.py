@@ -18,8 +18,17 @@ from typing import Literal
 from symrepl._base.errors import RecordingWarning
 from symrepl._base.settings import load_settings, settings_file
 from symrepl._engine.hooks import adapters, installer
+from symrepl._providers import PROVIDERS
 
-_TESTED_SDKS = {"openai": ("2", "3"), "anthropic": ("0.125", "2")}
+_TESTED_SDKS = {
+    "openai": ("2", "3"),
+    "anthropic": ("0.125", "2"),
+    "google-genai": ("3",),
+    "boto3": ("1",),
+    "ollama": ("0.6",),
+    "litellm": ("1",),
+    "requests": ("2",),
+}
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _PROBE_SECONDS = 30
 _SEE_DOCS = "pip install the version that symrepl's docs/frameworks.md lists"
@@ -37,6 +46,7 @@ class Checkup:
 
 def checkups() -> Iterator[Checkup]:
     yield _settings()
+    yield Checkup(name="providers", status="ok", detail="; ".join(sorted(each.title for each in PROVIDERS.values())))
     for name, tested in _TESTED_SDKS.items():
         version = adapters.version_of(name)
         yield (

@@ -2,7 +2,7 @@
 
 from symrepl._base.http import HttpRequest
 from symrepl._engine.effects.actions import HUMAN, Action, Answer, aperform, perform
-from symrepl._engine.effects.http import MAX_BODY, Exchange, HttpHead, aopen_exchange, open_exchange
+from symrepl._engine.effects.http import MAX_BODY, STREAMED, Exchange, HttpHead, aopen_exchange, open_exchange
 from symrepl._engine.effects.lookups import reading, recalled, remember
 from symrepl._engine.hooks.adapters import Adapter, when_imported
 from symrepl._engine.record.run import describe_task
@@ -15,6 +15,7 @@ from symrepl.adapter._shadow import Shadow, StoreCall
 __all__ = [
     "HUMAN",
     "MAX_BODY",
+    "STREAMED",
     "Action",
     "Adapter",
     "Answer",

@@ -7,21 +7,25 @@ import contextlib
 import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
+from symrepl._base.errors import SymreplError
 from symrepl._base.http import Headers, HttpRequest
 from symrepl._bundle.records import Request, Response, Result
 from symrepl._bundle.values import decode_bytes, encode_bytes
 from symrepl._engine.effects import declarations
-from symrepl._engine.effects.requests import describe
-from symrepl._engine.gate import Passage, Scope
+from symrepl._engine.effects.requests import AWS_SIGNATURE, as_plain_http, describe, name_of
+from symrepl._engine.gate import Gate, Passage, Scope
 from symrepl._engine.hooks import adapters
 from symrepl._engine.playback import playback_of
-from symrepl._engine.scope import current, entered
+from symrepl._engine.scope import current, entered, muted
 from symrepl._engine.waits import Waits, block, suspend
 
 _T = TypeVar("_T")
 MAX_BODY = 64 * 2**20
+STREAMED = b"(a streamed body, not stored)"
+"""Stands for an upload: reading it first would fill the memory or, where it waits for the response, never end."""
+_EVENT_STREAM = "vnd.amazon.eventstream"
 _TOO_LONG = f"only the first {MAX_BODY // 2**20} MiB of a response are stored"
 
 
@@ -32,34 +36,42 @@ class HttpHead:
     status: int
     headers: Headers = ()
     version: str = "HTTP/1.1"
+    size: int | None = None
+    """Of a recorded body as it is served, which a placeholder may have made another than the headers say."""
 
 
-def open_exchange(request: HttpRequest) -> Exchange | None:
+def open_exchange(request: HttpRequest, *, models_only: bool = False) -> Exchange | None:
     """Bring a request to the gate. None: it is no part of a run, and is sent as if symrepl were not there."""
-    exchange = _exchange(request)
+    exchange = _exchange(request, models_only)
     if exchange is not None:
         block(exchange._open())
     return exchange
 
 
-async def aopen_exchange(request: HttpRequest) -> Exchange | None:
+async def aopen_exchange(request: HttpRequest, *, models_only: bool = False) -> Exchange | None:
     """`open_exchange` for an async client."""
-    exchange = _exchange(request)
+    exchange = _exchange(request, models_only)
     if exchange is not None:
         await suspend(exchange._open())
     return exchange
 
 
-def _exchange(request: HttpRequest) -> Exchange | None:
+def _exchange(request: HttpRequest, models_only: bool) -> Exchange | None:
     scope = current()
     if scope is not None:
         with scope.gate.shield():
-            return _exchange_in(scope, request)
+            return _exchange_in(scope, request, models_only)
     return None
 
 
-def _exchange_in(scope: Scope, request: HttpRequest) -> Exchange | None:
+def _exchange_in(scope: Scope, request: HttpRequest, models_only: bool) -> Exchange | None:
     described = describe(request, scope.gate.recorder.secrets, scope.gate.bodies)
+    if models_only and described.kind != "model":
+        return None
+    if described.kind == "model" and scope.gate.playback is not None:
+        recorded = scope.gate.part(_recorded_names)
+        if described.name not in recorded and name_of(request) in recorded:  # Stored before its API was known.
+            described = as_plain_http(request, described.body, described.target)
     tool = scope.within
     # A tool's own traffic is needed again only where the tool runs again.
     if tool and described.kind == "http" and tool.request.effect != "state" and tool.route.reaches_out:
@@ -70,6 +82,11 @@ def _exchange_in(scope: Scope, request: HttpRequest) -> Exchange | None:
         if adapter.on_model_call is not None:
             adapter.on_model_call(request.body)
     return Exchange(scope, request, described)
+
+
+def _recorded_names(gate: Gate) -> set[str]:
+    playback = playback_of(gate)
+    return {call.begin.request.name for call in playback.bundle.calls} if playback else set()
 
 
 class Exchange:
@@ -89,6 +106,7 @@ class Exchange:
         self._response: Response | None = None
         self._chunks: list[bytes] = []
         self._decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list
+        self._pieces: list[bytes] = []
         self._size = 0
         self._is_json = False
         self._last_tick = 0
@@ -101,14 +119,40 @@ class Exchange:
         return self.request.body
 
     def _open(self) -> Waits[None]:
-        passage = self._passage
+        passage, asked = self._passage, self.request
         self.live = (yield from passage.open()).runs
         if self.live and (playback := playback_of(passage.gate)):
-            self.request = playback.outgoing(passage, self.request)
+            self.request = self._authorised(playback.outgoing(passage, self.request))
+            if self.request is not asked:
+                playback.require_secrets(self.request)
         passage.gate.open_streams[passage] = self.close
         if passage.request.kind == "model" and passage.gate.tool_calls is not None:
             with passage.gate.shield():
                 passage.gate.tool_calls.asked(passage, lambda: b"".join(self._decompress(self._chunks)))
+
+    def _authorised(self, changed: HttpRequest) -> HttpRequest:
+        request = changed
+        try:
+            with muted():
+                for adapter in list(adapters.active.values()):
+                    request = adapter.authorise(request) if adapter.authorise else request
+        except PermissionError as error:
+            self._refuse(f"This run cannot go live without credentials, and bundles hold none. {error}")
+        if request is changed is not self.request and AWS_SIGNATURE.match(request.header("authorization")):
+            self._refuse("symrepl cannot sign a changed request again for AWS, unless botocore signed the program's.")
+        return request
+
+    def _refuse(self, reason: str) -> NoReturn:
+        """The program must not take it for a failure of its own."""
+        from symrepl._engine.playback.halts import CannotGoLive  # Recording has no use for it.
+
+        playback = playback_of(self._passage.gate)
+        assert playback is not None
+        raise playback.halt(CannotGoLive(reason)) from None
+
+    def _is_framed(self, headers: Headers) -> bool:
+        is_model = self._passage.request.kind == "model"
+        return is_model and any(_EVENT_STREAM in value and name.lower() == "content-type" for name, value in headers)
 
     @contextlib.contextmanager
     def sending(self) -> Iterator[None]:
@@ -125,7 +169,9 @@ class Exchange:
         self._response = Response(
             status=head.status, headers=tuple(head.headers), version=head.version, tick=self._last_tick
         )
-        self._decompress = decompress
+        self._decompress = (
+            (lambda chunks: _unframed(decompress(chunks))) if self._is_framed(head.headers) else decompress
+        )
         self._is_json = any(name.lower() == "content-type" and "/json" in value for name, value in head.headers)
 
     def relay(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -165,14 +211,14 @@ class Exchange:
 
     def chunks(self) -> Iterator[bytes]:
         """The body, with no content encoding, in the pieces in which it arrived."""
-        pieces = self._pieces()
+        pieces = self._pieces
         yield from map(self._keep, pieces[:-1])
         block(self._before_last())
         yield from map(self._keep, pieces[-1:])
         block(self._after_last())
 
     async def achunks(self) -> AsyncIterator[bytes]:
-        pieces = self._pieces()
+        pieces = self._pieces
         for piece in pieces[:-1]:
             yield self._keep(piece)
         await self._cancellable(suspend(self._before_last()))
@@ -192,7 +238,10 @@ class Exchange:
         if passage.route.result is None:
             playback = playback_of(passage.gate)
             assert playback is not None
-            passage.route = replace(passage.route, result=playback.answers.made_up_response(passage))
+            try:
+                passage.route = replace(passage.route, result=playback.answers.made_up_response(passage))
+            except SymreplError as error:
+                self._refuse(str(error))
         result = passage.route.result
         assert result is not None
         yield None
@@ -202,16 +251,19 @@ class Exchange:
             self._raise_recorded(result)
             passage.diverge("the bundle holds no answer to this request")
         yield from passage.turn("head")
-        head = HttpHead(result.response.status, result.response.headers, result.response.version)
+        self._pieces = self._recorded_pieces(result, result.response)
+        size = sum(map(len, self._pieces)) if result.response.complete and self._pieces and not result.raised else None
+        head = HttpHead(result.response.status, result.response.headers, result.response.version, size)
         self.received(head)
         return head
 
-    def _pieces(self) -> list[bytes]:
-        result = self._passage.route.result
-        assert result is not None
-        assert result.response is not None
+    def _recorded_pieces(self, result: Result, response: Response) -> list[bytes]:
         body = decode_bytes(result.output)
-        cuts = [0, *itertools.accumulate(result.response.chunks), len(body)]
+        if self._is_framed(response.headers):
+            from symrepl._providers.event_stream import as_frames
+
+            return list(as_frames(body))
+        cuts = [0, *itertools.accumulate(response.chunks), len(body)]
         return [piece for start, stop in itertools.pairwise(cuts) if (piece := body[start:stop])]
 
     def _before_last(self) -> Waits[None]:
@@ -274,12 +326,18 @@ class Exchange:
         if len(body) > MAX_BODY:
             passage.gate.recorder.note(_TOO_LONG)
             response = replace(response, complete=False)
-        if passage.request.kind == "model" and not body.startswith(b"{"):
+        if passage.request.kind == "model" and (not body.startswith(b"{") or b"}\n{" in body):
             events = passage.gate.recorder.secrets.redact_stream(body.decode(errors="surrogateescape"))
             body = events.encode(errors="surrogateescape")
         if len(chunks) > 1:
             response = replace(response, chunks=tuple(map(len, chunks[:-1])))
         return replace(result, output=encode_bytes(body), response=response)
+
+
+def _unframed(chunks: Sequence[bytes]) -> list[bytes]:
+    from symrepl._providers.event_stream import as_events  # A run that calls no model does not load them.
+
+    return list(as_events(b"".join(chunks)))
 
 
 _OK = Response(status=200)

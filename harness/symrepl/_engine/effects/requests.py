@@ -15,11 +15,13 @@ from symrepl._engine.record.bodies import Bodies
 
 _INCIDENTAL_HEADER = re.compile(
     r"host|connection|content-length|transfer-encoding|accept-encoding|user-agent|cookie|date|x-amz-date"
+    r"|amz-sdk-.*|x-amz-content-sha256|x-goog-user-project|x-allowed-locations"
     r"|(x-)?idempotency-key|.*request-id|x-correlation-id|x-stainless-.*|x-goog-api-client"
     r"|(openai|anthropic)-(organization|project|workspace).*"
     r"|traceparent|tracestate|baggage|b3|x-b3-.*|sentry-trace|x-datadog-.*|x-amzn-trace-id|newrelic"
 )
 _MIN_KEY_LENGTH = 16
+AWS_SIGNATURE = re.compile(r"AWS4-\S+ Credential=([^/]*)")
 
 
 def name_of(request: HttpRequest) -> str:
@@ -51,7 +53,8 @@ def describe(request: HttpRequest, secrets: Secrets, bodies: Bodies) -> Request:
         if _is_incidental(name):
             continue
         if _holds_key(name):
-            secrets.learn(value.split(" ", 1)[-1])
+            # An AWS signature is new in each request, and good for no other.
+            secrets.learn(signed[1] if (signed := AWS_SIGNATURE.match(value)) else value.split(" ", 1)[-1])
             continue
         if name == "content-type":
             value, content = with_fixed_boundary(value, content)
@@ -60,7 +63,11 @@ def describe(request: HttpRequest, secrets: Secrets, bodies: Bodies) -> Request:
     target = Target(method=request.method, url=request.url, headers=headers)
     if provider := _provider_name(request, body):
         return Request(kind="model", name=provider, body=body, target=target)
-    reads = only_reads(request) or reads_at_provider(url.path, body)
+    return as_plain_http(request, body, target)
+
+
+def as_plain_http(request: HttpRequest, body: Json, target: Target | None) -> Request:
+    reads = only_reads(request) or reads_at_provider(urlsplit(request.url).path, body)
     return Request(kind="http", name=name_of(request), body=body, target=target, effect="read" if reads else None)
 
 
@@ -85,11 +92,11 @@ def _provider_name(request: HttpRequest, body: Json) -> str | None:
 
 def reads_at_provider(path: str, body: Json) -> bool:
     """Whether a POST asks a model's provider for something that changes nothing."""
-    if not isinstance(body, dict) or "model" not in body:
+    if not isinstance(body, dict):
         return False
     from symrepl._providers import PROVIDERS
 
-    return any(path.endswith(provider.reading_endpoints) for provider in PROVIDERS.values())
+    return any(provider.only_reads(path, body) for provider in PROVIDERS.values())
 
 
 def _is_key(name: str, value: str) -> bool:

@@ -9,12 +9,15 @@ from typing import Any
 
 import wrapt
 
+from symrepl._base.http import HttpRequest
 from symrepl._base.terms import Json
 from symrepl._bundle.records import About
 from symrepl._engine.record.recorder import warn
 
 GROUP = "symrepl.adapters"
-_SDKS = ("openai", "anthropic")
+_SDKS = {"openai": "openai", "anthropic": "anthropic", "boto3": "boto3", "google.genai": "google-genai"}
+_SDKS |= {"ollama": "ollama", "litellm": "litellm"}
+"""Each distribution by its module."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,9 @@ class Adapter:
     one without it. It is applied to both sides of a comparison that failed, and listed where it helped."""
     on_model_call: Callable[[bytes], None] | None = None
     """Told of the body of each model request of a run, before it passes the gate."""
+    authorise: Callable[[HttpRequest], HttpRequest] | None = None
+    """Given each request that a fork is about to send, to put the user's credentials in place of a stand-in, or to sign
+    it again. Any other it returns as it is. It raises `PermissionError`, with the way out, where there are none."""
 
 
 # Each by the module that it waits for.
@@ -89,7 +95,7 @@ def in_use() -> About:
     """The versions of symrepl and of the SDKs and frameworks that this process has imported, and their adapters."""
     names = [
         "symrepl",
-        *filter(sys.modules.__contains__, _SDKS),
+        *(name for module, name in _SDKS.items() if module in sys.modules),
         *(each.distribution for each in active.values()),
     ]
     return About(

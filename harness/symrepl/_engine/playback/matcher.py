@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -18,10 +17,9 @@ from symrepl._engine.effects.requests import reads_at_provider
 from symrepl._engine.hooks import adapters
 from symrepl._engine.playback.draws import Aliases
 from symrepl._engine.record.bodies import conversation_key
+from symrepl._providers import provider_named
 from symrepl._trace import Json
 
-# The part of a provider's path that names the model or the job.
-_PROVIDER_PATH = re.compile(r"/(?:deployments|models?)/.*|/[^/]*$")
 _OTHER_SERVER = "the model's address differs from the recorded one"
 _OTHER_SECRET = "a secret differs from the recorded one"
 _OTHER_CLASS = "a value's class differs from the recorded one, or was not recorded"
@@ -34,7 +32,7 @@ def content(request: Request) -> dict[str, Json]:
     url, name = request.target.url, request.name
     parts = urlsplit(url)
     if request.kind == "model" or reads_at_provider(parts.path, request.body):
-        url = "".join(_PROVIDER_PATH.findall(parts.path)) + (f"?{parts.query}" if parts.query else "")
+        url = provider_named(name).own_path(parts.path) + (f"?{parts.query}" if parts.query else "")
     return {
         "kind": request.kind,
         "name": name if request.kind == "model" else request.target.method,

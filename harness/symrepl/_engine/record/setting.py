@@ -13,7 +13,12 @@ from symrepl._bundle.records import Entry, Setting
 from symrepl._project.git import git_line
 
 COMMIT_VARIABLE = "SYMREPL_COMMIT"
-BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
+BASE_URL_VARIABLES = (
+    *("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT"),
+    # Without these, a cloud's SDK cannot say where it would send a request.
+    *("AWS_REGION", "AWS_DEFAULT_REGION", "CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION"),
+    *("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"),
+)
 
 
 def capture(clock: float) -> Setting:

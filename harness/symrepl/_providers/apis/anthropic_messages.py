@@ -4,27 +4,37 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from symrepl._providers import bodies, content
+from symrepl._providers import bodies, content, event_stream
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, parsed, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply, Server, Turn
+from symrepl._providers.provider import ModelRequest, Provider, Reply, Turn
+from symrepl._providers.servers import BEDROCK, Server, bedrock, vertex
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage
 
 _DEFAULT_MAX_TOKENS = 4096
 """The API requires a limit."""
 _STREAMED_TEXTS = ("text", "thinking", "signature", "content", "encrypted_content")
-_CLOUD_ENDPOINTS = (":rawPredict", ":streamRawPredict", "/invoke")
+_URL = "https://api.anthropic.com"
+_CLOUD_ENDPOINTS = (":rawPredict", ":streamRawPredict", "/invoke", event_stream.INVOKE_STREAM)
 
 
 class AnthropicMessages(Provider):
     """Anthropic's Messages API, also as Vertex and Bedrock serve it."""
 
     name = "anthropic-messages"
+    title = "Anthropic's Messages, also on Bedrock and Vertex"
     endpoint = "/v1/messages"
+    paths = "(/v1)?/messages(/count_tokens)?"
+    sdk_headers = ("anthropic-", "x-stainless-")
     model_in_url = r"(?<=/models/)[^/]+(?=:\w*[rR]awPredict)|(?<=/model/).+(?=/invoke)"
     reading_endpoints = ("/count_tokens",)
     tool_call_marks = (b'tool_use"',)
-    servers = (Server("ANTHROPIC_API_KEY", "https://api.anthropic.com", "ANTHROPIC_BASE_URL", "x-api-key", ""),)
+    servers = (
+        Server("ANTHROPIC_API_KEY", _URL, "ANTHROPIC_BASE_URL", "x-api-key", "", ("ANTHROPIC_AUTH_TOKEN",)),
+        bedrock("ANTHROPIC_BEDROCK_BASE_URL"),
+        *BEDROCK,
+        vertex("ANTHROPIC_VERTEX_BASE_URL"),
+    )
     can_branch = False
     headers = (("anthropic-version", "2023-06-01"),)
     prefix = "anthropic"
@@ -37,6 +47,9 @@ class AnthropicMessages(Provider):
         # Vertex counts tokens as if that were a model.
         in_cloud = path.endswith(_CLOUD_ENDPOINTS) and "/count-tokens:" not in path
         return in_cloud and "anthropic_version" in body and content.has_turns(body)
+
+    def only_reads(self, path: str, body: Document) -> bool:
+        return super().only_reads(path, body) or path.endswith("/count-tokens:rawPredict")
 
     def continued_reply(self, body: Document) -> str:
         return string(mapping(body.get("thread")).get("previous_message_id"))
@@ -60,10 +73,7 @@ class AnthropicMessages(Provider):
             return ()
         message = _message(item)
         results = tuple(_result(b) for b in mappings(item["content"]) if kind(b).endswith("tool_result"))
-        if message.role == "assistant":
-            # These results are of tools that the provider ran within the turn.
-            return (message, *results)
-        return results if results and not (message.text or message.images) else (*results, message)
+        return content.with_results(message, results)
 
     def assemble(self, events: Iterable[Document]) -> Document:
         message: Document = {}
@@ -125,12 +135,13 @@ class AnthropicMessages(Provider):
             "id": f"msg_{bodies.answer_id(body, text)}",
             "type": "message",
             "role": "assistant",
-            "model": string(body.get("model")),
+            "model": self.model_of(request),
             "content": [],
             "usage": {"input_tokens": 0, "output_tokens": 0},
             **dict.fromkeys(ending),
         }
-        if not body.get("stream"):
+        in_frames = request.path.endswith(event_stream.INVOKE_STREAM)
+        if not (body.get("stream") or in_frames):
             return bodies.write_document(begun | ending | {"content": [{"type": "text", "text": text}]})
         events: list[Document] = [
             {"type": "message_start", "message": begun},
@@ -140,6 +151,8 @@ class AnthropicMessages(Provider):
             {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 0}},
             {"type": "message_stop"},
         ]
+        if in_frames:
+            return event_stream.write_answer((event_stream.CHUNK, event) for event in events)
         return bodies.write_events(events)
 
     def write_request(
@@ -165,6 +178,14 @@ class AnthropicMessages(Provider):
             tools=[content.write_tool(tool, "input_schema") for tool in tools],
             output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
         )
+
+    def as_served(self, request: ModelRequest) -> ModelRequest:
+        url, body = super().as_served(request)
+        if not request.path.endswith(_CLOUD_ENDPOINTS):
+            return request
+        version = "bedrock-2023-05-31" if request.is_invoke else "vertex-2023-10-16"
+        body = {key: value for key, value in body.items() if key != "model"} | {"anthropic_version": version}
+        return ModelRequest(url.replace(":streamRawPredict", ":rawPredict"), body)
 
 
 def _blocks(said: Json) -> list[Json]:

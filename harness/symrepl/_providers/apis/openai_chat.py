@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from symrepl._providers import bodies, content
+from symrepl._providers import bodies, content, event_stream
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply, Server
+from symrepl._providers.provider import ModelRequest, Provider, Reply
+from symrepl._providers.servers import BEDROCK, Server, vertex
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, as_text
 
 _STREAMED_TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
@@ -18,14 +19,17 @@ class OpenAIChat(Provider):
     """OpenAI's Chat Completions, also as Azure and many others serve it."""
 
     name = "openai-chat"
+    title = "OpenAI's Chat Completions, also on Azure and compatible servers"
     endpoint = "/chat/completions"
-    model_in_url = r"(?<=/deployments/)[^/]+|(?<=/models/)[^/]+(?=:\w*[rR]awPredict)"
+    paths = r"(/v1|/openai(/v1|/deployments/\w[\w.-]*)?)?/((chat/)?completions|responses|embeddings)"
+    sdk_headers = ("openai-", "x-stainless-")
+    model_in_url = r"(?<=/deployments/)[^/]+|(?<=/models/)[^/]+(?=:\w*[rR]awPredict)|(?<=/model/).+(?=/invoke)"
     reading_endpoints = ("/embeddings", "/moderations")
     tool_call_marks = (b'"function', b'"custom"', b'"arguments"')
     servers = (
         Server("OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL"),
         Server("OPENAI_API_KEY", url_variable="OPENAI_API_BASE"),
-        Server("AZURE_OPENAI_API_KEY", url_variable="AZURE_OPENAI_ENDPOINT", header="api-key", scheme=""),
+        Server("AZURE_OPENAI_API_KEY", "", "AZURE_OPENAI_ENDPOINT", "api-key", "", ("AZURE_OPENAI_AD_TOKEN",)),
         Server("ANTHROPIC_API_KEY", "https://api.anthropic.com/v1"),
         Server("DEEPSEEK_API_KEY", "https://api.deepseek.com"),
         Server("GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"),
@@ -34,6 +38,8 @@ class OpenAIChat(Provider):
         Server("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
         Server("TOGETHER_API_KEY", "https://api.together.xyz/v1"),
         Server("XAI_API_KEY", "https://api.x.ai/v1"),
+        *BEDROCK,
+        vertex(""),
     )
     prefix = "openai"
     sdk_modules = ("openai.resources.chat.chat",)
@@ -42,7 +48,8 @@ class OpenAIChat(Provider):
         path, body = request.path, request.body
         on_vertex = path.endswith((":rawPredict", ":streamRawPredict")) and "/count-tokens:" not in path
         on_vertex = on_vertex and bool(string(body.get("model"))) and "anthropic_version" not in body
-        return (path.endswith(self.endpoint) or on_vertex) and content.has_turns(body)
+        on_bedrock = request.is_invoke and "anthropic_version" not in body and not content.has_untyped_blocks(body)
+        return (path.endswith(self.endpoint) or on_vertex or on_bedrock) and content.has_turns(body)
 
     def read_item(self, item: Json) -> tuple[Message, ...]:
         if not isinstance(item, dict):
@@ -88,7 +95,7 @@ class OpenAIChat(Provider):
         return {**body, "messages": messages + prefill}
 
     def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        body = request.body
+        body, in_frames = request.body, request.path.endswith(event_stream.INVOKE_STREAM)
         head = {
             "id": f"chatcmpl-{bodies.answer_id(body, text)}",
             "object": "chat.completion.chunk" if body.get("stream") else "chat.completion",
@@ -101,7 +108,7 @@ class OpenAIChat(Provider):
             choice = {"finish_reason": finish_reason, "logprobs": None, **fields}
             return head | {"choices": [{"index": i, **choice} for i in range(count(body.get("n")) or 1)]}
 
-        if not body.get("stream"):
+        if not (body.get("stream") or in_frames):
             message = {"role": "assistant", "content": text, "refusal": None}
             return bodies.write_document(saying("stop", message=message) | {"usage": usage})
         chunks = [
@@ -111,6 +118,8 @@ class OpenAIChat(Provider):
         ]
         if mapping(body.get("stream_options")).get("include_usage"):
             chunks.append(head | {"choices": [], "usage": usage})
+        if in_frames:
+            return event_stream.write_answer((event_stream.CHUNK, chunk) for chunk in chunks)
         return bodies.write_events(chunks, end=(b"data: [DONE]\n\n",))
 
     def write_request(

@@ -28,6 +28,7 @@ class OpenAIResponses(Provider):
     """OpenAI's Responses API. A turn is several items: a reply joins them, but sent back each is its own message."""
 
     name = "openai-responses"
+    title = "OpenAI's Responses"
     endpoint = "/responses"
     conversation_key = "input"
     reading_endpoints = ("/input_tokens",)
