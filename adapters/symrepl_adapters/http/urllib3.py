@@ -196,9 +196,7 @@ def _recorded(exchange: Exchange) -> _Response:
         message[name] = value
     # `requests` takes cookies from it.
     original = SimpleNamespace(msg=message, isclosed=lambda: False, close=lambda: None)
-    response = _response(
-        _Body(exchange, exchange.chunks()), head, http.client.responses.get(head.status), cookie_source
-    )
+    response = _response(_Body(exchange, exchange.chunks()), head, http.client.responses.get(head.status), original)
     if head.size and "content-length" in message and "content-encoding" not in message:
         response.headers["content-length"] = str(head.size)  # botocore counts.
     return response

@@ -219,6 +219,10 @@ class Provider:
         """Put the hint last in the conversation, in a form that the API accepts."""
         raise self.unsupported("add a hint to")
 
+    def require_tool(self, body: Document, name: str) -> Document:
+        """Make the model answer with a call of this tool, which the request offers."""
+        raise self.unsupported("require a tool in")
+
     def set_model(self, request: ModelRequest, model: str) -> ModelRequest:
         url, found = request.url, 0
         if self.model_in_url:
@@ -261,6 +265,10 @@ class Provider:
     def write_answer(self, request: ModelRequest, text: str) -> Answer:
         """A response to this request that says `text`; a stream if the request asked for one."""
         raise self.unsupported("replace the answer of")
+
+    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+        """As `write_answer`, for a reply that calls tools."""
+        raise self.unsupported("edit the tool calls of")
 
     def write_request(
         self,

@@ -9,7 +9,7 @@ from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, parsed, sequence, string
 from symrepl._providers.provider import ModelRequest, Provider, Reply, Turn
 from symrepl._providers.servers import BEDROCK, Server, bedrock, vertex
-from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage
+from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage, as_text
 
 _DEFAULT_MAX_TOKENS = 4096
 """The API requires a limit."""
@@ -128,9 +128,16 @@ class AnthropicMessages(Provider):
             return body
         return {**body, "messages": _without_thinking(body["messages"], signatures)}
 
+    def require_tool(self, body: Document, name: str) -> Document:
+        return body | {"tool_choice": {"type": "tool", "name": name}}
+
     def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        body = request.body
-        ending = {"stop_reason": "end_turn", "stop_sequence": None}
+        return self.write_calls(request, Message("assistant", text))
+
+    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+        body, text = request.body, reply.text
+        blocks = _write_blocks(reply) or [{"type": "text", "text": text}]
+        ending = {"stop_reason": "tool_use" if reply.tool_calls else "end_turn", "stop_sequence": None}
         begun: Document = {
             "id": f"msg_{bodies.answer_id(body, text)}",
             "type": "message",
@@ -142,12 +149,10 @@ class AnthropicMessages(Provider):
         }
         in_frames = request.path.endswith(event_stream.INVOKE_STREAM)
         if not (body.get("stream") or in_frames):
-            return bodies.write_document(begun | ending | {"content": [{"type": "text", "text": text}]})
+            return bodies.write_document(begun | ending | {"content": blocks})
         events: list[Document] = [
             {"type": "message_start", "message": begun},
-            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
-            {"type": "content_block_stop", "index": 0},
+            *(event for index, block in enumerate(blocks) for event in _block_events(index, block)),
             {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 0}},
             {"type": "message_stop"},
         ]
@@ -203,6 +208,18 @@ def _write_blocks(message: Message) -> list[Json]:
         return [{"type": "tool_result", "tool_use_id": message.tool_call_id, "content": said}]
     calls = message.tool_calls
     return [*said, *({"type": "tool_use", "id": c.id, "name": c.name, "input": mapping(c.arguments)} for c in calls)]
+
+
+def _block_events(index: int, block: Document) -> list[Document]:
+    empty: Document = {"text": ""}
+    delta = {"type": "text_delta", "text": block.get("text")}
+    if kind(block) == "tool_use":
+        empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": as_text(block["input"])}
+    return [
+        {"type": "content_block_start", "index": index, "content_block": block | empty},
+        {"type": "content_block_delta", "index": index, "delta": delta},
+        {"type": "content_block_stop", "index": index},
+    ]
 
 
 def _write_image(url: str) -> Json:

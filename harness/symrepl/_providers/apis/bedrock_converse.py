@@ -1,7 +1,7 @@
 """Amazon Bedrock's Converse API."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from symrepl._providers import bodies, content, event_stream
 from symrepl._providers.bodies import Answer
@@ -92,21 +92,30 @@ class BedrockConverse(Provider):
         )
         return body | {"messages": [turn for turn in turns if turn["content"]]} if "messages" in body else body
 
+    def require_tool(self, body: Document, name: str) -> Document:
+        return body | {"toolConfig": mapping(body.get("toolConfig")) | {"toolChoice": {"tool": {"name": name}}}}
+
     def write_answer(self, request: ModelRequest, text: str) -> Answer:
+        return self.write_calls(request, Message("assistant", text))
+
+    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+        uses = [{"toolUseId": call.id, "name": call.name, "input": call.arguments} for call in reply.tool_calls]
+        blocks: list[Document] = [{"text": reply.text}] if reply.text or not uses else []
+        blocks += ({"toolUse": use} for use in uses)
+        ending = {"stopReason": "tool_use" if uses else "end_turn"}
         totals = {"usage": {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}, "metrics": {"latencyMs": 0}}
         if not request.path.endswith("-stream"):
-            message = {"role": "assistant", "content": [{"text": text}]}
-            return bodies.write_document({"output": {"message": message}, "stopReason": "end_turn", **totals})
-        events: dict[str, Document] = {
-            "messageStart": {"role": "assistant"},
-            "contentBlockDelta": {"contentBlockIndex": 0, "delta": {"text": text}},
-            "contentBlockStop": {"contentBlockIndex": 0},
-            "messageStop": {"stopReason": "end_turn"},
-            "metadata": totals,
-        }
+            message = {"role": "assistant", "content": blocks}
+            return bodies.write_document({"output": {"message": message}, **ending, **totals})
+        events: list[tuple[str, Document]] = [
+            ("messageStart", {"role": "assistant"}),
+            *(event for index, block in enumerate(blocks) for event in _block_events(index, block)),
+            ("messageStop", ending),
+            ("metadata", totals),
+        ]
         if request.path.endswith(INVOKE_STREAM):
-            return event_stream.write_answer((CHUNK, {name: event}) for name, event in events.items())
-        return event_stream.write_answer(events.items())
+            events = [(CHUNK, {name: event}) for name, event in events]
+        return event_stream.write_answer(events)
 
     def write_request(
         self,
@@ -173,6 +182,15 @@ def _result(result: Document) -> Message:
 def _signature(block: Document) -> str:
     reasoning = mapping(block.get("reasoningContent"))
     return string(mapping(reasoning.get("reasoningText")).get("signature") or reasoning.get("redactedContent"))
+
+
+def _block_events(index: int, block: Document) -> Iterator[tuple[str, Document]]:
+    place = {"contentBlockIndex": index}
+    if use := block.get("toolUse"):
+        yield "contentBlockStart", place | {"start": {"toolUse": {key: use[key] for key in ("toolUseId", "name")}}}
+        block = {"toolUse": {"input": as_text(use["input"])}}
+    yield "contentBlockDelta", place | {"delta": block}
+    yield "contentBlockStop", place
 
 
 def _whole_block(pieces: list[Document]) -> Document:

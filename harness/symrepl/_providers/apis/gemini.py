@@ -104,15 +104,20 @@ class Gemini(Provider):
             return request
         return request._replace(body=request.body | {"contents": [*map(_signed, mappings(request.body["contents"]))]})
 
+    def require_tool(self, body: Document, name: str) -> Document:
+        required = {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [name]}}
+        return body | {"toolConfig": mapping(body.get("toolConfig")) | required}
+
     def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        said = {"role": "model", "parts": [{"text": text}]}
+        return self.write_calls(request, Message("assistant", text))
+
+    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+        said = _signed(_write_turn(reply))
         document: Document = {
-            "candidates": [
-                {"index": 0, "content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}
-            ],
+            "candidates": [{"index": 0, "content": said, "finishReason": "STOP"}],
             "usageMetadata": {"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0},
             "modelVersion": self.model_of(request),
-            "responseId": bodies.answer_id(request.body, text),
+            "responseId": bodies.answer_id(request.body, str(reply)),
         }
         if not request.path.endswith(_STREAM):
             return bodies.write_document(document)
@@ -204,6 +209,12 @@ def _result(result: Document) -> Message:
         is_error=key == "error",
         images=tuple(filter(None, map(_image, mappings(result.get("parts"))))),
     )
+
+
+def _write_turn(reply: Message) -> Document:
+    calls = [content.given(id=call.id) | {"name": call.name, "args": call.arguments} for call in reply.tool_calls]
+    said = [{"text": reply.text}] if reply.text or not calls else []
+    return {"role": "model", "parts": [*said, *({"functionCall": call} for call in calls)]}
 
 
 def _signed(turn: Document) -> Document:

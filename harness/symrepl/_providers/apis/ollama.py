@@ -56,8 +56,14 @@ class OllamaChat(OpenAIChat):
             string(document.get("done_reason")) or None,
         )
 
-    def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        said = {"model": self.model_of(request), "message": {"role": "assistant", "content": text}}
+    def require_tool(self, body: Document, name: str) -> Document:
+        """The server would pass over `tool_choice` in silence."""
+        raise self.unsupported("require a tool in")
+
+    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+        calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in reply.tool_calls]
+        message = {"role": "assistant", "content": reply.text} | content.given(tool_calls=calls)
+        said = {"model": self.model_of(request), "message": message}
         return bodies.write_lines(said, streams=request.body.get("stream") is not False)
 
     def write_request(

@@ -94,8 +94,20 @@ class OpenAIChat(Provider):
             messages[-1] = last | {"content": f"{as_text(said)}\n\n{hint}" if said else hint}
         return {**body, "messages": messages + prefill}
 
+    def require_tool(self, body: Document, name: str) -> Document:
+        # Some servers, such as llama.cpp's, know "required" and no choice by name.
+        tools = [tool for tool in mappings(body.get("tools")) if mapping(tool.get(kind(tool))).get("name") == name]
+        if not tools:
+            return body | {"function_call": {"name": name}}
+        return body | {"tools": tools, "tool_choice": "required"}
+
     def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        body, in_frames = request.body, request.path.endswith(event_stream.INVOKE_STREAM)
+        return self.write_calls(request, Message("assistant", text))
+
+    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+        body, text, calls = request.body, reply.text, write_message(reply).get("tool_calls", [])
+        ending = "tool_calls" if calls else "stop"
+        in_frames = request.path.endswith(event_stream.INVOKE_STREAM)
         head = {
             "id": f"chatcmpl-{bodies.answer_id(body, text)}",
             "object": "chat.completion.chunk" if body.get("stream") else "chat.completion",
@@ -109,12 +121,13 @@ class OpenAIChat(Provider):
             return head | {"choices": [{"index": i, **choice} for i in range(count(body.get("n")) or 1)]}
 
         if not (body.get("stream") or in_frames):
-            message = {"role": "assistant", "content": text, "refusal": None}
-            return bodies.write_document(saying("stop", message=message) | {"usage": usage})
+            message = {"role": "assistant", "content": text, "refusal": None} | content.given(tool_calls=calls)
+            return bodies.write_document(saying(ending, message=message) | {"usage": usage})
         chunks = [
             saying(None, delta={"role": "assistant", "content": ""}),
             saying(None, delta={"content": text}),
-            saying("stop", delta={}),
+            *(saying(None, delta={"tool_calls": [call | {"index": at}]}) for at, call in enumerate(calls)),
+            saying(ending, delta={}),
         ]
         if mapping(body.get("stream_options")).get("include_usage"):
             chunks.append(head | {"choices": [], "usage": usage})

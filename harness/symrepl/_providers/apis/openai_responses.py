@@ -122,9 +122,17 @@ class OpenAIResponses(Provider):
         at = len(items) - bool(items and kind(items[-1]) == "compaction_trigger")  # That one must stay last.
         return {**body, "input": [*items[:at], {"role": "user", "content": hint}, *items[at:]]}
 
+    def require_tool(self, body: Document, name: str) -> Document:
+        return body | {"tool_choice": {"type": "function", "name": name}}
+
     def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        body = request.body
-        answer_id = bodies.answer_id(body, text)
+        return self.write_calls(request, Message("assistant", text))
+
+    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+        body, text = request.body, reply.text
+        answer_id = bodies.answer_id(body, str(reply))
+        asked = _write_items(Message("assistant", tool_calls=reply.tool_calls))
+        calls = [call | {"id": f"fc_{answer_id}{at}", "status": "completed"} for at, call in enumerate(asked)]
         part = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
         item = {"type": "message", "id": f"msg_{answer_id}", "role": "assistant", "status": "completed"}
         response = {
@@ -133,7 +141,7 @@ class OpenAIResponses(Provider):
             "created_at": 0,
             "model": string(body.get("model")),
             "status": "completed",
-            "output": [{**item, "content": [part]}],
+            "output": [{**item, "content": [part]}, *calls] if text or not calls else calls,
             "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
             "tool_choice": body.get("tool_choice") or "auto",
             "tools": sequence(body.get("tools")),
@@ -223,22 +231,32 @@ def _stop_reason(document: Document) -> str | None:
 
 
 def _stream(response: Document) -> Answer:
-    (item,) = response["output"]
-    (part,) = item["content"]
     begun: Document = response | {"status": "in_progress", "output": [], "usage": None}
-    place = {"item_id": item["id"], "output_index": 0, "content_index": 0}
-    events: dict[str, Document] = {
-        "created": {"response": begun},
-        "in_progress": {"response": begun},
-        "output_item.added": {"output_index": 0, "item": item | {"status": "in_progress", "content": []}},
+    events: list[tuple[str, Document]] = [("created", {"response": begun}), ("in_progress", {"response": begun})]
+    for index, item in enumerate(response["output"]):
+        events += ((name, {"output_index": index} | fields) for name, fields in _item_events(item).items())
+    return bodies.write_events(
+        {"type": f"response.{name}", "sequence_number": number, **fields}
+        for number, (name, fields) in enumerate([*events, ("completed", {"response": response})])
+    )
+
+
+def _item_events(item: Document) -> dict[str, Document]:
+    if kind(item) == "function_call":
+        call = {"item_id": item["id"], "name": item["name"]}
+        return {
+            "output_item.added": {"item": item | {"status": "in_progress", "arguments": ""}},
+            "function_call_arguments.delta": call | {"delta": item["arguments"]},
+            "function_call_arguments.done": call | {"arguments": item["arguments"]},
+            "output_item.done": {"item": item},
+        }
+    (part,) = item["content"]
+    place = {"item_id": item["id"], "content_index": 0}
+    return {
+        "output_item.added": {"item": item | {"status": "in_progress", "content": []}},
         "content_part.added": place | {"part": part | {"text": ""}},
         "output_text.delta": place | {"delta": part["text"], "logprobs": []},
         "output_text.done": place | {"text": part["text"], "logprobs": []},
         "content_part.done": place | {"part": part},
-        "output_item.done": {"output_index": 0, "item": item},
-        "completed": {"response": response},
+        "output_item.done": {"item": item},
     }
-    return bodies.write_events(
-        {"type": f"response.{name}", "sequence_number": number, **fields}
-        for number, (name, fields) in enumerate(events.items())
-    )
