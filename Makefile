@@ -39,8 +39,9 @@ lint: $(ENVIRONMENTS)  ## ruff, mypy --strict and import-linter
 check-install: | $(UV)  ## Install from the wheel and from a git URL, and run the demo
 	scripts/check_install.sh $(UV) $(PYTHON)
 
-bench: .venv/installed  ## Time recording and replay beside the bare SDK and vcrpy
+bench: .venv/installed .venv-stacks/installed  ## Time recording and replay beside the bare SDK and vcrpy
 	$(NEW)/python benchmarks/all.py --large-rounds 3
+	$(STACKS)/python benchmarks/http_clients.py
 
 model:  ## Serve SmolLM2 on 127.0.0.1:8080 (MODEL_SIZE=135M|360M|1.7B, MODEL_PORT, MODEL_THREADS)
 	scripts/local_model/serve.sh

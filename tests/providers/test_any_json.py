@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from symrepl import _providers as _wire
-from symrepl._providers import PROVIDERS, ModelRequest, provider_of
+from symrepl._providers import PROVIDERS, ModelRequest, provider_named, provider_of
 
 SOURCE = "".join(path.read_text() for path in sorted(Path(_wire.__file__).parent.rglob("*.py")))
 WORDS = sorted(set(re.findall(r'"([a-z_.]+)"', SOURCE)))
@@ -21,7 +21,12 @@ BLOCKS = [
     {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "image", "source": {"data": "A"}}]},
     {"type": "document", "source": {"type": "text", "data": "d"}},
 ]
-TURN = {"role": "user", "content": BLOCKS, "tool_calls": [CALL]}
+BLOCKS += [
+    {"toolUse": {"toolUseId": "c", "name": "f", "input": {}}, "image": {"source": {"bytes": "A"}}},
+    {"toolResult": {"content": [{"json": 1}]}, "reasoningContent": {"reasoningText": {"text": "t", "signature": "s"}}},
+]
+PARTS = [{"text": "t"}, {"functionCall": {"name": "f"}, "functionResponse": {"response": {"result": 1}}}]
+TURN = {"role": "user", "content": BLOCKS, "parts": PARTS, "images": ["A"], "tool_calls": [CALL]}
 ITEMS = [
     TURN,
     {"type": "mcp_call", "arguments": "{}", "output": "o"},
@@ -33,6 +38,9 @@ BODY = {
     "instructions": "i",
     "messages": [TURN],
     "input": ITEMS,
+    "contents": [TURN],
+    "candidates": [{"content": TURN}],
+    "message": TURN,
     "tools": [CALL],
     "choices": [{"message": TURN, "delta": TURN}],
     "output": ITEMS,
@@ -70,19 +78,25 @@ def assert_well_typed(message):
 @pytest.mark.parametrize("wire", PROVIDERS.values(), ids=PROVIDERS)
 def test_damaged_bodies_are_read_and_left_unchanged(wire):
     rng = random.Random(0)
-    chunks = wire.write_answer(ModelRequest("", {"stream": True}), "Hi").chunks[:-1]
-    events = [*(json.loads(chunk.partition(b"data: ")[2]) for chunk in chunks), BODY]
+    streamed = ModelRequest("/model/m/converse-stream", {"stream": True})
+    events = [*(wire.read_events(b"".join(wire.write_answer(streamed, "Hi").chunks)) or ()), BODY]
     for _ in range(300):
         body = {key: damaged(rng, value) for key, value in BODY.items()}
         before = copy.deepcopy(body)
         stream = "".join(f"data: {json.dumps(damaged(rng, event))}\n\n" for event in events)
-        texts = [stream, stream[: rng.randrange(len(stream))], json.dumps(body), json.dumps(anything(rng))]
+        texts = [
+            stream,
+            stream.replace("data: ", "").replace("\n\n", "\n"),
+            stream[: rng.randrange(len(stream))],
+            json.dumps(body),
+            json.dumps(anything(rng)),
+        ]
         replies = [wire.read_reply(text) for text in texts]
         read = [message for item in ITEMS for message in wire.read_item(damaged(rng, item))]
         for message in [*read, *wire.read_system(body), *(r.message for r in replies if r.message)]:
             assert_well_typed(message)
         assert all(isinstance(tool.name, str) for tool in wire.read_tools(body))
-        assert provider_of(ModelRequest(wire.endpoint, body)) in {None, wire}
+        assert provider_of(ModelRequest(wire.endpoint, body)) in {None, wire, provider_named("unknown")}
         assert "A hint" in json.dumps(wire.drop_thinking(wire.add_hint(body, "A hint"), {"s"}))
         assert body == before
 

@@ -69,7 +69,7 @@ def test_a_key_goes_only_to_the_server_that_it_belongs_to(url, key):
     assert CHAT.address({}, environ, url).header("authorization") == key
 
 
-@each_provider
+@pytest.mark.parametrize("provider", [each for each in PROVIDERS.values() if each.prefix])
 def test_a_written_request_is_accepted_and_reads_back(provider):
     call = ToolCall("c1", "weather", {"city": "Oslo"})
     prompt = [

@@ -138,9 +138,7 @@ def _decompress(chunks: Sequence[bytes]) -> Sequence[bytes]:
 @functools.cache
 def _newer_options() -> dict[str, Any]:
     takes_writer = "stream_writer" in inspect.signature(aiohttp.ClientResponse).parameters
-    return {"writer": None, "continue100": None} | (
-        {"stream_writer": SimpleNamespace(output_size=0)} if takes_writer else {}
-    )
+    return {"stream_writer": SimpleNamespace(output_size=0)} if takes_writer else {}
 
 
 def _recorded(request: Any, head: HttpHead, decompresses: bool) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 from botocore import auth, awsrequest, credentials, exceptions, utils  # type: ignore[import-untyped]
 
 from symrepl.adapter import Adapter, HttpRequest, Original, in_run, in_tool, muted, replaying, within, wrap
+from symrepl_adapters.http.placeholders import without_placeholders
 
 _SIGNATURE = re.compile(r"AWS4-HMAC-SHA256 Credential=([^/]+)/\d+/([^/]+)/([^/]+)/\w+, ?SignedHeaders=([^,]+)")
 _SIGNERS_HEADERS = ("authorization", "x-amz-date", "x-amz-security-token")
@@ -23,7 +24,7 @@ class _Deferred(credentials.Credentials):  # type: ignore[misc]
     method = "deferred"
 
     def __init__(self, load: Callable[[], Any]) -> None:
-        self._load = functools.cache(load)
+        self._load = functools.cache(without_placeholders("AWS_")(load))
         self._stand_in = credentials.Credentials(f"SYMREPLSTANDIN{next(_numbers):06}", "stand-in")
         _by_key[self._stand_in.access_key] = self
 

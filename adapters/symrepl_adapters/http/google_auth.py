@@ -22,6 +22,7 @@ from symrepl.adapter import (
     replaying,
     wrap,
 )
+from symrepl_adapters.http.placeholders import without_placeholders
 
 _TOKEN, _PROJECT = "symrepl-stand-in-token-", "symrepl-stand-in-project"
 _PROJECT_READING = "google.auth project"
@@ -34,7 +35,7 @@ class _Deferred(credentials.Credentials):
 
     def __init__(self, load: Callable[[], tuple[Any, str]]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.load = functools.cache(load)
+        self.load = functools.cache(without_placeholders("GOOGLE_")(load))
 
     def refresh(self, request: Any) -> None:
         found = self.load()[0]
@@ -54,7 +55,7 @@ def _meets_gate() -> bool:
 
 def _default(default: Original, _: object, args: Any, kwargs: Any) -> Any:
     is_offline = _meets_gate()
-    with muted():
+    with muted(), without_placeholders("GOOGLE_"):
         found, project = (None, _project_on_file()) if is_offline else default(*args, **kwargs)
     if is_offline:
         load = functools.partial(default, *args, **kwargs)

@@ -30,7 +30,7 @@ if __name__ == "__main__":
     print(asyncio.run(answer) if asyncio.iscoroutine(answer) else answer)
 """
 GEMINI = """
-@symrepl.record
+@symrepl.record(check=lambda *_: False)
 async def main(way):
     cloud = {"vertexai": True, "project": "shop", "location": "europe-west4"} if way == "vertex" else {}
     client = genai.Client(http_options={"base_url": URL}, **cloud)
@@ -58,7 +58,7 @@ def streamed(events):
             block["reasoningContent"] = {"reasoningText": block["reasoningContent"]}
     return {"role": "assistant", "content": list(blocks.values())}
 
-@symrepl.record
+@symrepl.record(check=lambda *_: False)
 def main(way):
     client, turns = boto3.Session().client("bedrock-runtime", endpoint_url=URL), [{"role": "user", "content": [{"text": "Oslo?"}]}]
     asked = {"modelId": "amazon.nova-pro-v1:0", "toolConfig": {"tools": [{"toolSpec": {"name": "weather", "inputSchema": {"json": SCHEMA}}}]}}
@@ -85,7 +85,7 @@ def ask(way, **asked):
     with client.messages.stream(model="claude-a", **asked) as stream:
         return [block.to_dict() for block in stream.get_final_message().content]
 
-@symrepl.record
+@symrepl.record(check=lambda *_: False)
 def main(way):
     turns = [{"role": "user", "content": "Oslo?"}]
     while True:
@@ -96,7 +96,7 @@ def main(way):
         turns += [{"role": "assistant", "content": said}, {"role": "user", "content": [result]}]
 """
 OLLAMA = """
-@symrepl.record
+@symrepl.record(check=lambda *_: False)
 async def main(way):
     turns = [{"role": "user", "content": "Oslo?"}]
     while True:
@@ -112,7 +112,7 @@ async def ask(way, **asked):
     client = openai.AzureOpenAI(azure_endpoint=URL, api_version="2025-01-01", api_key=os.environ["OPENAI_API_KEY"])
     return client.chat.completions.create(model="gpt-a", **asked)
 
-@symrepl.record
+@symrepl.record(check=lambda *_: False)
 async def main(way):
     turns, tools = [{"role": "user", "content": "Oslo?"}], [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]
     while (said := (await ask(way, messages=turns, tools=tools)).choices[0].message).tool_calls:

@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -60,8 +61,15 @@ class AnthropicMessages(Provider):
     def with_earlier(self, body: Document, earlier: Document, turn: Turn) -> Document:
         """A request that continues a thread leaves out what the thread was created with."""
         created_with = {key: earlier[key] for key in ("system", "tools") if key in earlier}
-        turns = [*sequence(earlier.get("messages")), *turn.items, *sequence(body.get("messages"))]
-        return created_with | body | {"messages": turns, "thread": earlier.get("thread") or {"type": "create"}}
+        new, said = sequence(body.get("messages")), [b for item in turn.items for b in mappings(item.get("content"))]
+        words = []
+        if new and any(map(_is_called_by_code, said)):  # A hint was added before this was known.
+            blocks = mappings(mapping(new[0]).get("content"))
+            words = [string(block.get("text")) for block in blocks if kind(block) == "text"]
+            new = [mapping(new[0]) | {"content": [block for block in blocks if kind(block) != "text"]}, *new[1:]]
+        turns = [*sequence(earlier.get("messages")), *turn.items, *new]
+        whole = created_with | body | {"messages": turns, "thread": earlier.get("thread") or {"type": "create"}}
+        return functools.reduce(self.add_hint, words, whole)
 
     def read_system(self, body: Document) -> tuple[Message, ...]:
         return content.system_of(body.get("system"))

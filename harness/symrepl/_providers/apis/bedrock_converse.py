@@ -1,8 +1,10 @@
 """Amazon Bedrock's Converse API."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from symrepl._base.http import HttpRequest
 from symrepl._providers import bodies, content, event_stream
 from symrepl._providers.bodies import Answer
 from symrepl._providers.event_stream import CHUNK, INVOKE_STREAM
@@ -84,6 +86,17 @@ class BedrockConverse(Provider):
         last = turns[at] if at < len(turns) else {"role": "user"}
         hinted = last | {"content": [*sequence(last.get("content")), {"text": hint}]}
         return body | {"messages": [*turns[:at], hinted, *turns[at + 1 :]]}
+
+    def rewrite(self, original: HttpRequest, changed: ModelRequest) -> HttpRequest:
+        """Llama and Mistral take no words beside a tool's result, so there a hint ends the result."""
+        turns = mappings(changed.body.get("messages"))
+        *blocks, last = (mappings(turns[-1].get("content")) if turns else []) or [{}]
+        result = mapping(blocks[-1].get("toolResult")) if blocks else {}
+        if result and "text" in last and re.search("llama|[sx]tral", self.model_of(changed)):
+            said = f"{_text(result.get('content'))}\n\n{last['text']}"
+            turn = turns[-1] | {"content": [*blocks[:-1], {"toolResult": result | {"content": [{"text": said}]}}]}
+            changed = changed._replace(body=changed.body | {"messages": [*turns[:-1], turn]})
+        return super().rewrite(original, changed)
 
     def drop_thinking(self, body: Document, signatures: Collection[str]) -> Document:
         turns = (

@@ -13,27 +13,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from symrepl._bundle.environment import looks_secret
+from symrepl._providers import PROVIDERS
 
 Message = dict[str, Any]
 MAX_MESSAGE_BYTES = 512 * 2**20
 STAND_IN = "kept-outside-the-sandbox"
 _FIRST_PORT = 18080
 _SECONDS = 600
-# By the variable of its address: the variables of its keys, and where the SDK goes without that address.
-_PROVIDERS = {
-    "OPENAI_BASE_URL": (("OPENAI_API_KEY",), "https://api.openai.com/v1"),
-    "OPENAI_API_BASE": (("OPENAI_API_KEY",), None),
-    "ANTHROPIC_BASE_URL": (("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), "https://api.anthropic.com"),
-    "AZURE_OPENAI_ENDPOINT": (("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"), None),
-}
+_RELAYED = [provider for provider in PROVIDERS.values() if provider.paths]
+# A cloud's credentials are more than a key that can be put into a header.
+_SERVERS = [each for provider in _RELAYED for each in provider.servers if each.url_variable and not each.authorise]
 # The key would also open the account's files and fine-tuning.
-_MODEL_CALL = re.compile(
-    r"(/v1|/openai(/v1|/deployments/\w[\w.-]*)?)?/((chat/)?completions|responses|embeddings|messages(/count_tokens)?)"
-    r"(\?[\w=&.-]*)?",
-    re.ASCII,
-)
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
-_PASSED_HEADERS = ("accept", "content-type", "user-agent", "anthropic-", "openai-", "x-stainless-", *_KEY_HEADERS)
+_MODEL_CALL = re.compile(rf"({'|'.join(provider.paths for provider in _RELAYED)})(\?[\w=&.-]*)?", re.ASCII)
+_KEY_HEADERS = {server.header for server in _SERVERS}
+_SDK_HEADERS = [name for provider in _RELAYED for name in provider.sdk_headers]
+_PASSED_HEADERS = ("accept", "content-type", "user-agent", *_SDK_HEADERS, *_KEY_HEADERS)
 _HOP_HEADERS = ("connection", "content-length", "transfer-encoding", "keep-alive", "set-cookie")
 
 
@@ -93,12 +87,15 @@ class Relay:
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._routes: dict[int, _Route] = {}
-        for port, (variable, (names, default)) in enumerate(_PROVIDERS.items(), _FIRST_PORT):
-            keys = {f"{STAND_IN}-{name}": env[name] for name in names if name in env}
-            # Those who name a server by the older variable have a key that is not for OpenAI's.
-            instead = env.get("OPENAI_API_BASE") if variable == "OPENAI_BASE_URL" else None
-            if url := env.get(variable) or instead or (default if keys else None):
-                self._routes[port] = _Route(variable, url.rstrip("/"), keys)
+        for port, server in enumerate({each.url_variable: each for each in _SERVERS[::-1]}.values(), _FIRST_PORT):
+            keys = {
+                f"{STAND_IN}-{name}": env[name] for name in (server.key_variable, *server.other_keys) if name in env
+            }
+            # Those who name a server by an older variable have a key that is not for the provider's own.
+            alike = (server, *(each for each in _SERVERS if each.key_variable == server.key_variable and server.url))
+            named = next((each for each in alike if env.get(each.url_variable)), server if keys else None)
+            if url := named and named.base_url(env):
+                self._routes[port] = _Route(server.url_variable, url, keys)
         self.ports = tuple(self._routes)
         self.inner_env = {
             **{name: f"{STAND_IN}-{name}" if looks_secret(name) else value for name, value in env.items()},

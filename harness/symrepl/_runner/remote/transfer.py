@@ -19,7 +19,7 @@ from symrepl._runner.worker.launchers import Processes, Recipe
 from symrepl._state.objects import NAME
 
 MAX_PROJECT_BYTES = 100 * 2**20
-_MODEL_PREFIXES = ("OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_")
+_MODEL_PREFIXES = ("OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "GEMINI_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_", "OLLAMA_")
 _LEFT_BEHIND = (".git", ".symrepl", ".state", ".env", "__pycache__", "node_modules")
 _OUTPUT_BYTES = 8192
 Files = dict[str, bytes]
