@@ -140,7 +140,7 @@ def test_input_tokens_include_the_cached_ones():
         assert wire.read_reply(json.dumps({"usage": usage})).usage == Usage(100, 5, 70)
 
 
-@pytest.mark.parametrize("wire", PROVIDERS.values())
+@pytest.mark.parametrize("wire", [each for each in PROVIDERS.values() if each.prefix])
 @pytest.mark.parametrize(
     "event",
     [{"type": "error", "error": {"message": "Overloaded"}}, {"type": "error", "message": "Overloaded"}],

@@ -203,7 +203,7 @@ def test_a_program_records_replays_and_takes_each_intervention(cloud, way):
     assert cloud.replay(bundle).status == "reproduced"
     assert server.requests == server.other == []
 
-    other = "gemini-3-flash" if "gemini" in way else "other:1"
+    other = "gemini-3-flash" if "gemini" in way else "other:1" if "converse" in way else "other"
     changes = [{"hint": "HINT"}, {"output": "Hail."}, {"model": other}]
     asked = [Intervention.of(2, **change) for change in changes] + [Intervention.of(0, hint="Lima")]
     trials = [trial for each in asked for trial in cloud.forks(bundle).run([each])]
