@@ -7,7 +7,7 @@ STACKS := .venv-stacks/bin
 ENVIRONMENTS := .venv/installed .venv-classic/installed .venv-stacks/installed
 # The adapters whose libraries only the third environment has.
 STACKS_ADAPTERS := http google_adk langchain langgraph openai_agents pydantic_ai stores strands
-PACKAGED := pyproject.toml examples/ag2_team/team.py bundles/demo/failure.symrepl
+PACKAGED := pyproject.toml examples/demo/team.py bundles/demo/failure.symrepl
 # What runs in the classic environment too: the older SDKs send through httpx, and MCP is at version 1.
 CLASSIC_TESTS := tests/adapters/classic tests/engine/test_sdks.py tests/analyst \
   tests/mcp_server/test_session.py::test_reading_goes_by_pages_and_forks_keep_the_servers_limits
@@ -70,7 +70,7 @@ define environment
 endef
 
 .venv-demo/installed: $(PACKAGED) | $(UV)
-	$(call environment,.venv-demo,-c tests/environments/new.txt -e ".[demo]")
+	$(call environment,.venv-demo,-c tests/environments/new.txt -e .)
 
 .venv/installed: $(PACKAGED) tests/environments/new.txt | $(UV)
 	$(call environment,.venv,-r tests/environments/new.txt -e .)

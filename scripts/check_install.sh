@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Install symrepl outside the checkout, from its wheel and from a git URL, with no extras and with all, and run the demo.
-# Usage: check_install.sh UV PYTHON
+# Then run the demo, and the tests of the hooks that reach into the interpreter, on the newest Python to be had.
+# Usage: check_install.sh UV PYTHON [NEWEST_PYTHON]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 uv=$(realpath "$1")
@@ -10,28 +11,49 @@ trap 'rm -rf "$scratch"' EXIT
 # A repository of the working tree, so that what is not yet committed is checked too.
 git init -q "$scratch/repository"
 in_copy=(git -C "$root" --git-dir "$scratch/repository/.git" --work-tree "$root")
-"${in_copy[@]}" add pyproject.toml README.md LICENSE harness adapters bundles/demo examples/ag2_team
+"${in_copy[@]}" add pyproject.toml README.md LICENSE harness adapters bundles/demo examples/demo
 "${in_copy[@]}" -c user.name=check -c user.email=check@example.invalid -c commit.gpgsign=false commit -q -m "Check"
 "$uv" build -q --wheel --python "$2" --out-dir "$scratch" "$root"
 wheel=$(echo "$scratch"/*.whl)
 
 cd "$scratch"
 unset PYTHONPATH PYTHONDONTWRITEBYTECODE
-"$uv" venv -q --python "$2" env
-for extras in "" "[all]"; do
-  for source in "file://$wheel" "git+file://$scratch/repository"; do
-    "$uv" pip install -q --python env --reinstall-package symrepl -c "$root/tests/environments/new.txt" \
-      "symrepl$extras @ $source"
-    env/bin/symrepl demo --json | grep -q '"verdict": "verified"'
-    echo "The demo works with symrepl$extras from ${source%%:*}."
-  done
-done
+pins=(-c "$root/tests/environments/new.txt")
 
-# With AG2, the demo runs the program that it recorded.
-"$uv" pip install -q --python env -c "$root/tests/environments/new.txt" "symrepl[demo] @ file://$wheel"
-env/bin/symrepl demo --json | grep -q '"ran_program": true'
+# run_demo ENVIRONMENT EXTRAS [OPTIONS OF THE INSTALL]
+run_demo() {
+  for source in "file://$wheel" "git+file://$scratch/repository"; do
+    "$uv" pip install -q --compile-bytecode --python "$1" --reinstall-package symrepl "${@:3}" "symrepl$2 @ $source"
+    "$1/bin/symrepl" demo >demo.txt
+    grep -q '^reproduced through team.py' demo.txt
+    grep -q 'verified' demo.txt
+    echo "The demo replays with symrepl$2 from ${source%%:*}, on $("$1/bin/python" --version)."
+  done
+}
+
+"$uv" venv -q --python "$2" env
+run_demo env "" "${pins[@]}"
 
 # Files that only some commands read must be in the wheel too.
-env/bin/symrepl demo --out demo >/dev/null
+env/bin/symrepl demo --out demo --json | grep -q '"verdict": "verified"'
 env/bin/symrepl view demo/failure.symrepl --out page.html >/dev/null
 env/bin/python -c 'from importlib.metadata import entry_points as points; points(group="pytest11")["symrepl"]'
+
+"$uv" pip install -q --python env "${pins[@]}" "symrepl[all] @ file://$wheel"
+env/bin/symrepl demo --json | grep -q '"verdict": "verified"'
+echo "The demo replays with symrepl[all]."
+
+if [ -n "${3:-}" ]; then
+  newest=$3
+elif command -v micromamba >/dev/null; then
+  micromamba create -q -y -p "$scratch/python" --override-channels -c conda-forge python
+  newest=$scratch/python/bin/python
+else
+  "$uv" python install -q --no-bin --install-dir "$scratch/python"
+  newest=$(ls "$scratch"/python/cpython-*/bin/python3 | tail -n 1)
+fi
+"$uv" venv -q --python "$newest" newest
+run_demo newest ""
+"$uv" pip install -q --python newest "${pins[@]}" anthropic openai pytest pytest-timeout
+cd "$root"
+"$scratch/newest/bin/pytest" -q -p no:cacheprovider tests/engine/test_plain_tools.py

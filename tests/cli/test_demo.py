@@ -1,12 +1,17 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import symrepl
 from support.model_server import Call
 
 
 def test_the_demo_verifies_the_repair_offline_and_its_next_command_works(project):
-    ran = project.cli("demo", "--out", "copy", env=project.offline)
+    missing = project.folder / "missing"
+    missing.mkdir()
+    for package in ("ag2", "openai"):
+        (missing / f"{package}.py").write_text("raise ImportError")
+    ran = project.cli("demo", "--out", "copy", env=project.offline | {"PYTHONPATH": str(missing)})
     assert ran.returncode == 0
     for text in ("SmolLM2-360M-Instruct", "reproduced", "plan-action-mismatch", "9 of 20", "0 of 20", "verified"):
         assert text in ran.stdout
@@ -33,8 +38,9 @@ def test_the_live_demo_with_no_model_says_how_to_give_one(project):
     assert (ran.returncode, "--model openai:NAME" in ran.stderr) == (2, True)
 
 
-def test_without_ag2_the_demo_counts_the_recordings_and_says_so(project):
-    without_ag2 = "import sys; sys.modules['ag2'] = None; import symrepl._cli.app as cli; cli.main()"
-    ran = project.python("-c", without_ag2, "demo")
-    assert ran.returncode == 0
-    assert all(text in ran.stdout for text in ("AG2 is not installed", "verified", "pip install"))
+def test_the_recorded_failure_also_replays_through_the_ag2_team_that_made_it(project):
+    root = Path(__file__).parents[2]
+    ran = project.cli(
+        "replay", root / "bundles/demo/failure.symrepl", cwd=root / "examples/ag2_team", env=project.offline
+    )
+    assert (ran.returncode, "4 steps replayed" in ran.stdout) == (0, True)

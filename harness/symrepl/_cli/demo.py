@@ -10,7 +10,6 @@ from typing import Annotated
 from typer import Option
 
 from symrepl._base.defaults import TRIALS
-from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli import output
@@ -37,8 +36,6 @@ def demo(
     as_json: AsJson = False,
 ) -> int:
     """symrepl demo --out symrepl-demo"""
-    if live and not _demo.can_run_program():
-        raise SymreplError(f"The demo's program is an AG2 team, and AG2 is not installed. Run: {_demo.INSTALL}")
     name = _demo.reach(model or load_settings().model) if live else None
     out = out or (_FOLDER if live else None)
     output.out.quiet = as_json
@@ -48,9 +45,9 @@ def demo(
         stack.enter_context(contextlib.chdir(folder))
         recordings = _demo.Recordings.read(Path())
         workers = 1 if live else min(4, os.cpu_count() or 1)
-        pool = stack.enter_context(Pool(workers)) if _demo.can_run_program() else None
+        pool = stack.enter_context(Pool(workers))
         _show_failure(recordings, pool)
-        if live and pool:
+        if live:
             say(f"\n2. Fresh trials on {name or 'your model'}\n", style="bold")
             with search_progress() as on_trial:
                 repair = search(Forks(recordings.failure, pool, Limits(model=name), for_verdict=True), trials, on_trial)
@@ -58,26 +55,24 @@ def demo(
             result = vars(repair)
         else:
             result = _show_recorded_repair(recordings, pool)
-    _show_next(out, replayed=pool is not None)
+    _show_next(out)
     if as_json:
-        emit(result | {"fresh_trials": live, "ran_program": pool is not None})
+        emit(result | {"fresh_trials": live, "ran_program": True})
     return int(result["verdict"] != "verified")
 
 
-def _show_failure(recordings: _demo.Recordings, pool: Pool | None) -> None:
+def _show_failure(recordings: _demo.Recordings, pool: Pool) -> None:
     trace = to_trace(recordings.failure)
     say(f"1. A recording of an AG2 team that failed, on the model {trace.steps[0].name}\n", style="bold")
     say(f"Task: {trace.task}")
     show_steps(trace.steps)
-    if pool is None:
-        say("\nAG2 is not installed, so the program is not run again: this is what the bundles hold.", style="yellow")
-        return
+    say("\nteam.py is the same team without AG2. It runs now, and must send the very requests that were recorded.")
     (replay,) = _demo.replay([recordings.failure], pool)
     how = f" through team.py, offline: {replay.replayed} steps replayed, {replay.live} live. Outcome: "
-    say("\n", verdict(replay.status), how, verdict(replay.outcome))
+    say(verdict(replay.status), how, verdict(replay.outcome))
 
 
-def _show_recorded_repair(recordings: _demo.Recordings, pool: Pool | None) -> dict[str, object]:
+def _show_recorded_repair(recordings: _demo.Recordings, pool: Pool) -> dict[str, object]:
     trace = to_trace(recordings.failure)
     anchor = rank_anchors(trace, find_symptoms(trace))[0]
     symptom, parent = anchor.symptoms[0], recordings.treated[0].header.parent
@@ -86,8 +81,10 @@ def _show_recorded_repair(recordings: _demo.Recordings, pool: Pool | None) -> di
     fact("anchor", f"step {anchor.step}, {trace.steps[anchor.step].agent}")
     fact("symptom", f"{symptom.category}: {symptom.evidence}")
     forks = len(recordings.treated) + len(recordings.control)
-    how = "each replayed and checked again" if pool else "counted"
-    say(f"\n3. Recordings of {forks} forks from step {parent.at} on that model, {how}\n", style="bold")
+    say(
+        f"\n3. Recordings of {forks} forks from step {parent.at} on that model, each replayed and checked again\n",
+        style="bold",
+    )
     fact("hint", parent.hint or "")
     with output.err.status("Replaying"):
         comparison = _demo.count(recordings, pool)
@@ -96,10 +93,7 @@ def _show_recorded_repair(recordings: _demo.Recordings, pool: Pool | None) -> di
     return vars(comparison) | {"step": parent.at, "intervention": intervention, "symptom": symptom}
 
 
-def _show_next(out: Path | None, replayed: bool) -> None:
-    if not replayed:
-        say(f"\nNext, to replay all this through the real program:\n  {_demo.INSTALL} && symrepl demo")
-        return
+def _show_next(out: Path | None) -> None:
     unpack = "" if out else f"{command('demo', '--out', _FOLDER)} && "
     fork = command("fork", _demo.FAILURE, "--at", 3, "--output", "It is in Porto.")
     say(f"\nNext, change a step yourself:\n  {unpack}cd {shlex.quote(str(out or _FOLDER))} && {fork}")

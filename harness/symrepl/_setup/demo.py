@@ -13,11 +13,9 @@ from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._fork.limits import Limits
 from symrepl._fork.replay import Replay, replay_all
 from symrepl._runner.pool import Pool
-from symrepl._trace import Outcome
 from symrepl._trials.verdict import Comparison, Tally, compare
 
 FAILURE = f"failure{SUFFIX}"
-INSTALL = 'pip install "ag2[openai]>=1.2,<1.3"'
 # Named, so that a replay judges its result again and does not take the recorded outcome on trust.
 _CHECK = "team:names_the_right_city"
 
@@ -32,10 +30,6 @@ class Recordings:
     def read(cls, folder: Path) -> "Recordings":
         treated, control = (list(map(read_bundle, sorted((folder / arm).iterdir()))) for arm in ("treated", "control"))
         return cls(read_bundle(folder / FAILURE), treated, control)
-
-
-def can_run_program() -> bool:
-    return all(map(importlib.util.find_spec, ("ag2", "openai")))
 
 
 def unpack(folder: Path) -> None:
@@ -55,27 +49,25 @@ def replay(bundles: Sequence[Bundle], pool: Pool) -> list[Replay]:
         if isinstance(result, SymreplError):
             raise result
         if result.divergence is not None:
-            versions = ", ".join(f"{name} {version}" for name, version in bundles[0].about.packages.items())
             raise SymreplError(
                 f"The demo's program diverged from its recording at step {result.divergence.step}: "
-                f"{result.divergence.reason}.\n{result.divergence.diff}\nIt needs {versions}."
+                f"{result.divergence.reason}.\n{result.divergence.diff}\nIf you changed team.py, give --out a new folder."
             )
         replays.append(result)
     return replays
 
 
-def count(recordings: Recordings, pool: Pool | None) -> Comparison:
-    """With no pool, from the outcomes that the bundles hold."""
+def count(recordings: Recordings, pool: Pool) -> Comparison:
+    """From the outcome of each trial's replay."""
 
     def arm(bundles: Sequence[Bundle]) -> Tally:
-        outcomes: list[Outcome] = [each.outcome for each in (replay(bundles, pool) if pool else bundles)]
-        return Tally.of([(bundle.path, outcome == "passed") for bundle, outcome in zip(bundles, outcomes, strict=True)])
+        return Tally.of([(each.source, each.outcome == "passed") for each in replay(bundles, pool)])
 
     return compare(arm(recordings.treated), arm(recordings.control))
 
 
 def reach(model: str | None) -> str | None:
-    """Point the program's OpenAI client at the user's model, and return the name to ask for."""
+    """Point the program at the user's model, and return the name to ask for."""
     if model is None:
         if "OPENAI_BASE_URL" not in os.environ:
             raise SymreplError(
