@@ -51,7 +51,7 @@ def replay(bundles: Sequence[Bundle], pool: Pool) -> list[Replay]:
         if result.divergence is not None:
             raise SymreplError(
                 f"The demo's program diverged from its recording at step {result.divergence.step}: "
-                f"{result.divergence.reason}.\n{result.divergence.diff}\nIf you changed team.py, give --out a new folder."
+                f"{result.divergence.reason}.\n{result.divergence.diff}\nGive --out a new folder."
             )
         replays.append(result)
     return replays
