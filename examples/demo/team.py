@@ -21,6 +21,7 @@ import symrepl
 ORDERS = {"1042": "PX-731", "1187": "PX-204", "1263": "PX-958", "1315": "PX-466", "1490": "PX-617"}
 PARCELS = {"PX-731": "Leeds", "PX-204": "Porto", "PX-958": "Lyon", "PX-466": "Turin", "PX-617": "Graz"}
 MAX_MODEL_CALLS = 5
+TLS = httpx.create_ssl_context()
 Message = dict[str, Any]
 Tool = Callable[..., str]
 
@@ -55,7 +56,7 @@ async def complete(model: str, messages: list[Message], tools: Sequence[Tool]) -
         body["tools"] = [schema_of(tool) for tool in tools]
     server = os.environ.get("OPENAI_BASE_URL", "https://api.openai.com/v1").rstrip("/")
     headers = {"Accept": "application/json", "Authorization": f"Bearer {os.environ.get('OPENAI_API_KEY') or 'none'}"}
-    async with httpx.AsyncClient(headers=headers, timeout=600) as client:
+    async with httpx.AsyncClient(headers=headers, timeout=600, verify=TLS) as client:
         response = await client.post(f"{server}/chat/completions", json=body)
     return response.raise_for_status().json()["choices"][0]["message"]
 

@@ -1,6 +1,7 @@
 import collections
 import json
 import random
+import shutil
 import time
 from pathlib import Path
 
@@ -24,6 +25,11 @@ def echo(value):
 def bundle(project):
     symrepl.record(lambda: [echo(f"text {n}") for n in range(4)])()
     return project.bundles[0]
+
+
+def writes_of(bundle):
+    with bundle.open("rb") as file:
+        return list(FrameReader(file, bundle))
 
 
 def rewrite(bundle, change):
@@ -204,3 +210,90 @@ def test_the_deepest_values_leave_a_bundle_that_opens(project):
     with pytest.raises(ValueError):  # noqa: PT011
         run(nested)
     assert symrepl.load(project.bundles[0]).outcome == "failed"
+
+
+def test_a_long_run_is_packed_again_and_loses_nothing(project):
+    seen = {}
+
+    @symrepl.record
+    def run():
+        outputs = [echo(f"line {number}\r\n" * 30) for number in range(400)]
+        seen.update(size=project.bundles[0].stat().st_size, writes=writes_of(project.bundles[0]))
+        return len(outputs)
+
+    run()
+    (bundle,) = project.bundles
+    assert bundle.stat().st_size < 0.6 * seen["size"]
+    assert writes_of(bundle)[:-1] == seen["writes"]
+    assert (bundle.stat().st_mode & 0o777, bundle.stat().st_ctime_ns) == (0o600, bundle.stat().st_mtime_ns)
+    symrepl.label(bundle, passed=False)
+    assert (symrepl.load(bundle).outcome, symrepl.load(bundle).result) == ("failed", 400)
+
+
+@pytest.mark.parametrize("moment", ["fsync", "replace", "utime"])
+def test_a_process_that_is_killed_while_it_packs_leaves_one_whole_bundle(project, moment):
+    project.write(f"""
+        import os, symrepl
+        os.{moment} = lambda *_: os._exit(9)
+        @symrepl.record
+        def run():
+            return len([symrepl.tool(abs)(number) for number in range(100)])
+        run()
+    """)
+    assert project.run().returncode == 9
+    (trace,) = symrepl.load_all(project.folder / ".symrepl/bundles")
+    assert (trace.result, len(trace.steps)) == (100, 100)
+
+
+def test_a_label_is_never_written_into_a_file_that_packing_has_replaced(bundle, monkeypatch):
+    def lock_too_late(file):
+        Path(shutil.copy(bundle, "packed")).replace(bundle)
+        return True
+
+    monkeypatch.setattr("symrepl._bundle.reader.lock", lock_too_late)
+    with pytest.raises(symrepl.SymreplError, match="still being recorded"):
+        symrepl.label(bundle, passed=True)
+
+
+def test_a_password_that_is_one_of_the_formats_own_words_leaves_a_bundle_that_opens(project, monkeypatch):
+    for word in ("passed", "irreversible", "failures"):
+        monkeypatch.setenv(f"{word.upper()}_PASSWORD", word)
+    pay = symrepl.tool(lambda: "irreversible", effect="irreversible")
+    symrepl.record(lambda: pay(), check=lambda result: True)()
+    trace = symrepl.load(project.bundles[0])
+    assert (trace.outcome, trace.result) == ("passed", "__redacted_IRREVERSIBLE_PASSWORD__")
+
+
+def test_half_a_surrogate_pair_in_any_text_leaves_a_bundle_that_opens(project):
+    half = "a\ud83d"
+
+    @symrepl.record(tags=[half], check=lambda *_, **__: (False, half))
+    def run(**options):
+        symrepl.current_run().describe(task_id=half)
+        with symrepl.agent(half):
+            return echo({half: half})
+
+    run(**{half: half})
+    trace = symrepl.load(project.bundles[0])
+    assert (trace.result, trace.steps[0].agent, trace.reason) == ({half: half}, half, half)
+
+
+def test_the_quick_look_for_secrets_changes_no_result():
+    class Searching(Secrets):
+        def _lets_by(self, value):
+            return False
+
+    words = """password Cookie cookies domain name value httpOnly auth X-Api-Key --token -p mysql base64 $type bytes
+        role text sid=a1b2c3d4e5f6g7 k9Xq2Lm8Zt4Vb7Nw sk-A1b2C3d4E5f6G7h8I9j0 cGFzc3dvcmQ9aHVudGVyMjIy admin""".split()  # noqa: SIM905
+    words += ["password: hunter222", "so hunter222 it is " * 9, 'data: {"a":"sk-A1b2C3d4"}\ndata: {"a":"E5f6G7h8I9j0"}']
+    chance = random.Random(0)
+
+    def value(depth):
+        if not depth or chance.random() < 0.3:
+            return chance.choice(words)
+        items = [value(depth - 1) for _ in range(chance.randint(1, 3))]
+        return items if chance.random() < 0.5 else {chance.choice(words): item for item in items}
+
+    for _ in range(1500):
+        values, quick, searching = [value(2) for _ in range(3)], Secrets(), Searching()
+        assert [*map(quick.redact, values)] == [*map(searching.redact, values)]

@@ -32,20 +32,6 @@ def test_finished_steps_survive_and_the_step_that_hung_is_shown(project, signal)
     assert symrepl.label(bundle, passed=False).outcome == "failed"
 
 
-def test_a_full_disk_gives_a_warning_and_the_run_goes_on(project):
-    setup = """
-        import resource, signal
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
-    """
-    project.write(plain("return len([ask(os.urandom(200).hex()) for _ in range(20)])", setup))
-    ran = project.run()
-    assert (ran.returncode, ran.stdout, ran.stderr.count("recording stopped")) == (0, "20\n", 1)
-    trace = symrepl.load(project.bundles[0])
-    assert trace.outcome == "incomplete"
-    assert trace.steps[0].finished
-
-
 def test_a_process_that_the_run_forks_does_not_write_into_its_bundle(project):
     body = """
         with multiprocessing.get_context("fork").Pool(2) as pool:

@@ -21,8 +21,9 @@ class Frozen:
 
     def __init__(self, **values: object) -> None:
         """A plain default stays where `dataclass` leaves it, on the class."""
-        for name, factory in self._factories.items():
-            values.setdefault(name, factory())
+        for name in self._factories:
+            if name not in values:
+                values[name] = self._factories[name]()
         self.__dict__.update(values)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:

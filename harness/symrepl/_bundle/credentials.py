@@ -17,6 +17,7 @@ from symrepl._bundle.patterns import LazyPattern, json_spans
 
 SHORT_TEXT = 120
 """Below this, one search for all cues is faster than one for each."""
+STREAM_STARTS = ("data:", "event:")
 SESSION_COOKIE = LazyPattern(r"(?i)sess|sid|auth|token|login|jwt|remember|[cx]srf")
 
 
@@ -86,6 +87,9 @@ _VALUE = LazyPattern(
     r"""(?:\\*["'])?(?P<link>[ \t]*[:=][ \t]*|, | is | |>)"""
     r"""(?:b?(?P<quote>\\*["'`])(?P<quoted>(?:\\.|[^\n\\]){1,4096}?)(?P=quote)|(?P<line>[^\n\r]{1,4096}))"""
 )
+_TELLING_KEYS = ("cookies", "domain", "base64")
+"""With one of these, a value's other texts are read in another way."""
+_MAX_REMEMBERED = 16_384
 _MAX_UNZIPPED = 64 * 2**20
 _CUES = (*(cue for cues in _SHAPES for cue in cues), *_SHORT_FLAGS, "httpOnly")
 _ANY_CUE = LazyPattern("|".join(re.escape(cue.lower()) for cue in (*_CUES, *_WORDS)))
@@ -108,6 +112,41 @@ def credentials_in(value: Json, searched: Container[str] = ()) -> Iterator[Crede
                 waiting += [*each.values(), *(name for name in each if len(name) >= 20)]
             else:
                 waiting.append((gunzipped(content) or content).decode(errors="surrogateescape"))
+
+
+def inert_texts(value: Json) -> list[str] | None:
+    """All of a value's texts, if a quick look shows that `credentials_in` would find nothing. Most values are so."""
+    texts, waiting = [], [value]
+    for each in waiting:
+        if isinstance(each, str):
+            if not (_is_inert_word(each) if len(each) < SHORT_TEXT else _is_inert_text(each)):
+                return None
+            texts.append(each)
+        elif isinstance(each, dict):
+            waiting += each
+            waiting += each.values()
+        elif isinstance(each, list | tuple):
+            waiting += each
+    return texts
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_inert_word(text: str) -> bool:
+    """It holds no credential, and does not make one of its neighbour, as a name or a flag can."""
+    if text in _TELLING_KEYS or text.startswith(("-", *STREAM_STARTS)) or _kind_of(text):
+        return False
+    return not any(credentials_in(text))
+
+
+def _is_inert_text(text: str) -> bool:
+    search = _is_inert_prose if len(text) < _MAX_REMEMBERED else _is_inert_prose.__wrapped__
+    return search(text)
+
+
+@functools.lru_cache(maxsize=128)
+def _is_inert_prose(text: str) -> bool:
+    """Remembered, since a server's runs share their prompts and their tools' descriptions."""
+    return not text.startswith(("-", *STREAM_STARTS)) and not any(_in_text(text))
 
 
 def _in_fields(fields: dict[str, Json]) -> Iterator[Credential]:
@@ -152,7 +191,7 @@ def _is_header(name: str) -> bool:
 
 
 def _in_text(text: str) -> Iterator[Credential]:
-    present = {cue for cue in _CUES if cue in text}
+    present = set(filter(text.__contains__, _CUES))
     for cues, pattern in _SHAPES.items() if present else ():
         if not present.isdisjoint(cues):
             yield from (Credential("", found[found.lastindex or 0]) for found in re.finditer(pattern, text))
@@ -169,8 +208,8 @@ def _in_text(text: str) -> Iterator[Credential]:
 def _names_in(text: str) -> Iterator[tuple[str, int]]:
     """Each name that may be a credential's, and where it ends."""
     lower = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, it keeps every position.
-    for word, pattern in _NAME_ENDS.items():
-        for found in pattern.finditer(lower) if word in lower else ():
+    for word in filter(lower.__contains__, _WORDS):
+        for found in _NAME_ENDS[word].finditer(lower):
             name = re.split(r"[^\w-]|\\[nrt]", text[max(0, found.start() - 60) : found.end()].replace("\\n", " "))[-1]
             if name.startswith("--") or re.compile(_SEPARATOR).match(text, found.end()):
                 yield name, found.end()

@@ -1,10 +1,11 @@
 """The file: a signature, then checksummed frames that carry one zstd stream."""
 
+import itertools
 import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import zstandard
 
@@ -23,7 +24,12 @@ _NEW_STREAM = 1 << 31
 # zstd expands at most about 32,000 times, so small bites keep a hostile frame near the limit.
 _BITE = 2048
 # On frames this small, level 6 saves 2 to 7% for three times the work, and each run clears and holds its larger tables.
-_LEVEL = 1
+_QUICK = zstandard.ZstdCompressionParameters.from_level(1, hash_log=12)
+# Level 19 saves another 4%, for thirty times the work.
+_TIGHT_LEVEL = 9
+_JOINED_BYTES = 2**17
+_JOINT = b"\r\n"
+"""Between the writes that share a frame. To JSON it is white space."""
 
 
 def _length_check(length: int) -> int:
@@ -33,11 +39,12 @@ def _length_check(length: int) -> int:
 class FrameWriter:
     """Writes frames into a new file, or `after` those that a reader has gone through."""
 
-    def __init__(self, file: BinaryIO, after: "FrameReader | None" = None) -> None:
+    def __init__(self, file: BinaryIO, after: "FrameReader | None" = None, parameters: Any = _QUICK) -> None:
         self._file = file
         self._checksum = after.checksum if after else 0
-        self._stream = zstandard.ZstdCompressor(level=_LEVEL).compressobj()
+        self._stream = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
         self._flag = _NEW_STREAM
+        self.count = self.total = 0
         self._room = MAX_BUNDLE_BYTES - (after.total if after else _ROOM_FOR_LABELS)
         self._pending = b"" if file.tell() else MAGIC + bytes([VERSION])
 
@@ -55,10 +62,30 @@ class FrameWriter:
             frame = frame[self._file.write(frame) :]
         self._file.flush()
         self._flag, self._pending = 0, b""
+        self.count += 1
+        self.total += len(content)
+
+
+def write_tightly(file: BinaryIO, contents: list[bytes]) -> None:
+    """Write a whole bundle in few frames. The header keeps its own, for readers that want no more."""
+    parameters = zstandard.ZstdCompressionParameters.from_level(_TIGHT_LEVEL, source_size=sum(map(len, contents)))
+    writer, rest = FrameWriter(file, parameters=parameters), contents[1:]
+    writer.write(contents[0])
+    ends = itertools.accumulate(map(len, rest))
+    for _, group in itertools.groupby(rest, lambda _: next(ends) // _JOINED_BYTES):
+        writer.write(_JOINT.join(group))
+
+
+def _writes_in(content: bytes) -> Iterator[bytes]:
+    start = 0
+    while (end := content.find(_JOINT, start)) >= 0:
+        yield content[start:end]
+        start = end + len(_JOINT)
+    yield content[start:]
 
 
 class FrameReader:
-    """The contents of a file's frames. A last frame that was cut short is left out."""
+    """What was written into a file, write by write. A last frame that was cut short is left out."""
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self._file = file
@@ -82,7 +109,7 @@ class FrameReader:
                 stream = zstandard.ZstdDecompressor().decompressobj()
             content = self._decompress(stream, payload, min(MAX_FRAME_BYTES, MAX_BUNDLE_BYTES - self.total))
             self.total += len(content)
-            yield content
+            yield from _writes_in(content)
             self.end, self.checksum = self._file.tell(), checksum
 
     def corrupt(self, cause: str) -> SymreplError:

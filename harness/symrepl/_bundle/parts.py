@@ -160,7 +160,7 @@ class Packer(_Parts):
             part = self._parts[value] if value in self._parts else self._add(value, value, self._referred)
             self._referred += len(value)
             return {"$part": part}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [self._pack(item, depth + 1) for item in value]
         if isinstance(value, dict):
             packed = {key: self._pack(item, depth + 1) for key, item in value.items()}

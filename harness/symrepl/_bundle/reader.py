@@ -6,6 +6,7 @@ import contextlib
 import functools
 import io
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -132,7 +133,8 @@ def read_bundle(path: Path, sieve: Sieve = iter) -> Bundle:
 
 def append_label(path: Path, label: Label) -> Bundle:
     with _opened(path, "r+b") as file:
-        if not lock(file):
+        # A run that has just ended may have replaced its file with a smaller one.
+        if not lock(file) or not os.path.samestat(os.fstat(file.fileno()), path.stat()):
             raise SymreplError(f"{path} is still being recorded. Label it when the run has ended.")
         frames = FrameReader(file, path)
         bundle = _assemble(path, frames)

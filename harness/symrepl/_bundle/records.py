@@ -1,6 +1,5 @@
 """The records of a bundle. On disk each is a line of JSON, without the fields that have their default."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import field
 from typing import Literal
@@ -254,5 +253,6 @@ def check_limits(record: Record) -> None:
             check_nesting(record.result.raised)
         case Finish():
             check_nesting(record.raised)
-    if not _EARLIEST < min(seconds) <= max(seconds) < _LATEST or math.isnan(sum(seconds)):
-        raise ValueError("a time is out of range")
+    for moment in seconds:
+        if not _EARLIEST < moment < _LATEST:
+            raise ValueError("a time is out of range")

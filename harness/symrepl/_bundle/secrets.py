@@ -19,9 +19,11 @@ from symrepl._bundle import patterns
 from symrepl._bundle.credentials import (
     SESSION_COOKIE,
     SHORT_TEXT,
+    STREAM_STARTS,
     Credential,
     credentials_in,
     gunzipped,
+    inert_texts,
     stored_binary,
     unescaped,
 )
@@ -142,8 +144,10 @@ class Secrets:
         """`redact` without the user's patterns, which could match a version or a commit."""
         if isinstance(value, str) and value in self._clean:
             return value
+        if self._lets_by(value):
+            return self._hide_in_place(value)
         streams = isinstance(value, dict) and value.get(TAG) == "bytes"
-        if isinstance(text := value.get("value") if streams else value, str) and text.startswith(("data:", "event:")):
+        if isinstance(text := value.get("value") if streams else value, str) and text.startswith(STREAM_STARTS):
             value = value | {"value": self.redact_stream(text)} if streams else self.redact_stream(text)
         self.notice(value)
         return self._hide_in_place(map_text(value, self._hide_for_good))
@@ -182,6 +186,17 @@ class Secrets:
     def may_be_in(self, document: str) -> bool:
         """A quick look at a whole file of JSON, which spares most files a walk through their values."""
         return bool(self._patterns) or any(credentials_in(document)) or self._hide(document) != document
+
+    def _lets_by(self, value: Json) -> bool:
+        """Whether it plainly holds no secret, new or known. That spares it the search, and a copy."""
+        if (texts := inert_texts(value)) is None:
+            return False
+        if any(map("\0".join(texts).__contains__, self._longest_first + self._in_base64)):
+            return False
+        self._let_by.update(texts)
+        if isinstance(value, str) and len(value) < SHORT_TEXT and not self._in_place:
+            self._clean.add(value)
+        return True
 
     def _consider(self, found: Credential) -> None:
         name, value, kind = found

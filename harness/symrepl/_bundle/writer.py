@@ -7,11 +7,11 @@ import os
 import sys
 import weakref
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, get_args, get_origin
 
-from symrepl._base.files import make_private
+from symrepl._base.files import make_private, replacing
 from symrepl._base.terms import Json
-from symrepl._bundle.frames import FrameReader, FrameWriter
+from symrepl._bundle.frames import FrameReader, FrameWriter, write_tightly
 from symrepl._bundle.parts import Packer, line_of
 from symrepl._bundle.records import (
     About,
@@ -35,11 +35,14 @@ _Treatment = Literal["own", "plain", "text", "packed", "body", "name"]
 _TREATMENTS: dict[tuple[type, str], _Treatment] = {
     (Draws, "values"): "own",
     (About, "redacted"): "own",
+    (About, "packages"): "own",
+    (About, "adapters"): "own",
     (Header, "id"): "own",
     (State, "snapshots"): "own",
     (State, "code"): "own",
+    (Setting, "python"): "own",
+    (Setting, "secret_variables"): "own",
     (Setting, "variables"): "own",
-    (Request, "kind"): "own",
     (Request, "lane"): "own",
     (Request, "name"): "name",
     (Request, "body"): "body",
@@ -51,6 +54,8 @@ _FREE_TEXT = frozenset(
     """args kwargs expected url headers raised error hint output reason opinion task task_id conversation_id tags notes
     agent edit changes printed""".split()  # noqa: SIM905
 )
+# A shorter run would save less than a block of the disk. A larger one would keep its caller for over 0.1 s.
+_REPACKED_FROM_FRAMES, _REPACKED_UP_TO_BYTES = 200, 4 * 2**20
 _NUMBERS = (int, float, bool)
 _open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
@@ -84,6 +89,17 @@ class BundleWriter:
             self._announced += len(names)
         self._frames.write(b"\n".join(lines))
 
+    def repack(self, path: Path) -> None:
+        """Compress a finished run in one piece. The file is replaced in one step, once the new one is on the disk."""
+        frames = self._frames
+        if frames.count < _REPACKED_FROM_FRAMES or frames.total > _REPACKED_UP_TO_BYTES or sys.platform == "win32":
+            return
+        with path.open("rb") as file:
+            contents = list(FrameReader(file, path))
+        with replacing(path) as draft, draft.open("wb") as file:
+            write_tightly(file, contents)
+        os.utime(path)  # A bundle is known as this machine's own by its two times being equal.
+
     def close(self) -> None:
         with self._file:
             _unlock(self._file)
@@ -103,15 +119,17 @@ class BundleWriter:
     def _fields(self, record: Any) -> dict[str, Json]:
         cls: type = type(record)
         fields = {}
-        for name, default, treatment, is_text in _layout(cls):
+        for name, default, treatment, is_text, choices in _layout(cls):
             value = getattr(record, name)
             if value is default or (type(value) is type(default) and value == default):
                 continue
             if is_text and not isinstance(value, str):  # A caller may give a number as an id.
                 value = str(value)
+            elif choices and value not in choices:
+                raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
             if treatment == "packed":
                 value = self._packer.value(value)
-            elif treatment == "own" or type(value) in _NUMBERS:
+            elif treatment == "own" or choices or type(value) in _NUMBERS:
                 pass
             elif treatment == "body":
                 value = self._packer.request(value)
@@ -126,17 +144,23 @@ class BundleWriter:
 
 
 @functools.cache
-def _layout(cls: Any) -> list[tuple[str, object, _Treatment, bool]]:
-    """Each field's name, default and treatment, and whether it must be text."""
+def _layout(cls: Any) -> list[tuple[str, object, _Treatment, bool, tuple[str, ...]]]:
+    """Each field's name, default and treatment, whether it must be text, and the only words that it may hold."""
     return [
         (
             field.name,
             field.default if field.default_factory is dataclasses.MISSING else field.default_factory(),
             _TREATMENTS.get((cls, field.name), "text" if field.name in _FREE_TEXT else "plain"),
             field.type in (str, str | None),
+            _choices(field.type),
         )
         for field in dataclasses.fields(cls)
     ]
+
+
+def _choices(kind: object) -> tuple[str, ...]:
+    """These are never redacted: a password that happens to be `failed` would leave a bundle that does not open."""
+    return next((get_args(each) for each in (kind, *get_args(kind)) if get_origin(each) is Literal), ())
 
 
 def _close_inherited() -> None:

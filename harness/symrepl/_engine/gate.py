@@ -201,14 +201,16 @@ class Passage:
     """One call on its way through the gate."""
 
     has_stand_in = False
+    route = Route()
     function: Callable[..., Any] | None = None
     """The user's own function, where the call is of one."""
 
     def __init__(self, scope: Scope, request: Request) -> None:
         self.scope = scope
         self.gate = scope.gate
-        self.request = replace(request, agent=scope.agent, purpose=scope.purpose, lane=scope.lane.name)
-        self.route = Route()
+        self.request = Request(
+            **vars(request) | {"agent": scope.agent, "purpose": scope.purpose, "lane": scope.lane.name}
+        )
         self.number = -1
         self._began = real_monotonic()
         self._timeouts_before = self.gate.timeouts

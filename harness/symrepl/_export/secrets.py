@@ -40,6 +40,10 @@ class ThoroughSecrets(Secrets):
                 self._consider(found)
         return text
 
+    def _lets_by(self, value: Json) -> bool:
+        """The quick look does not know these patterns."""
+        return False
+
     def _is_on_disk(self, value: str) -> bool:
         """No copy is, and a second pass hides what came before."""
         return False

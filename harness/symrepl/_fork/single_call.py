@@ -85,7 +85,7 @@ class SingleCall:
         execution = Execution(Program(function=ask, entry=own_entry("resample"), tags=tags), forks_folder(), {})
         execution.call((self._model.provider, body, timeout), {})
         path = execution.gate.recorder.path
-        if path is None or not path.exists() or not (steps := load(path).steps):
+        if path is None or not execution.gate.recorder.whole or not (steps := load(path).steps):
             raise SymreplError(f"The answer could not be recorded in {forks_folder()}. Check that folder and its disk.")
         answer = steps[-1]
         tokens = answer.usage.total if answer.usage else (len(as_text(body)) + len(answer.text)) // _CHARACTERS_A_TOKEN

@@ -88,8 +88,8 @@ def report_of(execution: Execution, playback: Playback) -> Report:
     if isinstance(halted, CannotGoLive):
         gate.recorder.discard()
         return Report(refusal=str(halted), rerun=Rerun(cost=playback.live.cost))
-    if playback.is_live and (path := gate.recorder.path) and not gate.recorder.kept:
-        refusal = f"The run's bundle could not be written in {path.parent}. Check that folder and its disk."
+    if playback.is_live and (path := gate.recorder.path) and not gate.recorder.whole:
+        refusal = f"The run's bundle could not be written whole in {path.parent}. Check that folder and its disk."
         return Report(refusal=refusal, rerun=Rerun(cost=playback.live.cost))
     repeated = not playback.is_live and playback.divergence is None
     if not playback.is_live:

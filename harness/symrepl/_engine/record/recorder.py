@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from pathlib import Path
 from time import monotonic as real_monotonic
 
-from symrepl._base.errors import RecordingWarning
+from symrepl._base.errors import RecordingWarning, SymreplError
 from symrepl._base.signals import raise_if_signalled
 from symrepl._base.terms import Origin
 from symrepl._bundle.records import About, Begin, Draws, End, Finish, Header, Record, Request, Result, State, Traffic
@@ -70,6 +70,11 @@ class Recorder:
         """Whether this process has made a bundle, and left it there."""
         return self._created and os.getpid() == self._pid
 
+    @property
+    def whole(self) -> bool:
+        """Whether that bundle has all that the run did. A full disk cuts it short."""
+        return self.kept and not self._gave_up
+
     def start(self, header: Header, about: About) -> None:
         if self.path is None:
             return
@@ -126,8 +131,8 @@ class Recorder:
             warn(f"{text}.")
             self._write(About(notes=(text,)))
 
-    def finish(self, finish: Finish, about: About) -> None:
-        self._write(about, finish, last=True)
+    def finish(self, finish: Finish, about: About, repack: bool = False) -> None:
+        self._write(about, finish, last=True, repack=repack)
 
     def give_up(self, error: Exception) -> None:
         if self.writing:
@@ -146,9 +151,9 @@ class Recorder:
                 self.path.unlink()
 
     def elapsed(self) -> float:
-        return round(real_monotonic() - self._started, 3)
+        return round((real_monotonic() - self._started) * 1000) / 1000
 
-    def _write(self, *records: Record, last: bool = False) -> None:
+    def _write(self, *records: Record, last: bool = False, repack: bool = False) -> None:
         if not self.writing:
             return
         try:
@@ -157,7 +162,7 @@ class Recorder:
                 if self._writer is not None and not self._flushing:
                     self._flush(self._writer)
                 if last:
-                    self._close()
+                    self._close(repack)
         except Exception as error:
             self.give_up(error)  # Outside the lock, as a warning may become a line in the user's log.
 
@@ -183,8 +188,15 @@ class Recorder:
             draws[key].append(value)
         return [Draws(values=tuple((*key, tuple(values)) for key, values in draws.items()))]
 
-    def _close(self) -> None:
+    def _close(self, repack: bool = False) -> None:
         writer, self._writer = self._writer, None
-        if writer is not None:
+        if writer is None:
+            return
+        try:
+            if repack and self.path is not None:
+                writer.repack(self.path)
+        except (OSError, SymreplError) as error:  # The bundle is whole as it stands.
+            raise_if_signalled(error.__context__ or error)
+        finally:
             with contextlib.suppress(OSError):
                 writer.close()

@@ -319,10 +319,11 @@ class Execution(Unrecorded):
             finish = self.playback.settle(finish)
         self.finish = finish
         self._args, self._kwargs = (), {}
+        keep = self.program.keep == "all" or finish.outcome != "passed"
         with self.gate.shield():
             sources = self.gate.part(ToolSources).at_end()
-            self.gate.recorder.finish(finish, replace(adapters.in_use(), sources=sources))
-        if self.program.keep == "failures" and finish.outcome == "passed":
+            self.gate.recorder.finish(finish, replace(adapters.in_use(), sources=sources), repack=keep)
+        if not keep:
             self.gate.recorder.discard()
 
     def _announce(self) -> object:
