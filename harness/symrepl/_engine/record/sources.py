@@ -16,6 +16,7 @@ from typing import Any
 
 from symrepl._bundle.records import Source
 from symrepl._engine.gate import SCOPE, Gate
+from symrepl._engine.hooks import audit
 from symrepl._project.files import is_library
 
 CODE = ""
@@ -172,11 +173,11 @@ def _digest_at(file: Path, stamp: _Stamp) -> str:
 
 @functools.cache
 def _listen() -> None:
-    sys.addaudithook(_audit)
+    audit.listen(["open"], _audit)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and (scope := SCOPE.get()) and isinstance(arguments[0], str | os.PathLike):
+    if (scope := SCOPE.get()) and isinstance(arguments[0], str | os.PathLike):
         tool = scope.within
         while tool is not None:
             with contextlib.suppress(OSError, ValueError):  # The working folder is gone.
