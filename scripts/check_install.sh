@@ -23,7 +23,7 @@ pins=(-c "$root/tests/environments/new.txt")
 # run_demo ENVIRONMENT EXTRAS [OPTIONS OF THE INSTALL]
 run_demo() {
   for source in "file://$wheel" "git+file://$scratch/repository"; do
-    "$uv" pip install -q --compile-bytecode --python "$1" --reinstall-package symrepl "${@:3}" "symrepl$2 @ $source"
+    "$uv" pip install -q --python "$1" --reinstall-package symrepl "${@:3}" "symrepl$2 @ $source"
     "$1/bin/symrepl" demo >demo.txt
     grep -q '^reproduced through team.py' demo.txt
     grep -q 'verified' demo.txt
@@ -55,5 +55,6 @@ fi
 "$uv" venv -q --python "$newest" newest
 run_demo newest ""
 "$uv" pip install -q --python newest "${pins[@]}" anthropic openai pytest pytest-timeout
+newest/bin/python -m compileall -qq newest/lib/*/site-packages/{anthropic,openai}  # Tests write no bytecode.
 cd "$root"
 "$scratch/newest/bin/pytest" -q -p no:cacheprovider tests/engine/test_plain_tools.py

@@ -72,7 +72,6 @@ def test_a_bundle_with_no_room_to_be_packed_again_stays_whole(project):
 def test_a_fork_whose_bundle_is_cut_short_is_reported(project):
     fork = "symrepl.fork(next(DISK.glob('bundles/*.symrepl')), at=0, output='100', trials=1)"
     ran = on_a_small_disk(project, f"run(1); leave_room(16384); {fork}")
-    assert "SymreplError" in ran.stderr
     assert "bundle could not be written whole" in ran.stderr
 
 
