@@ -260,7 +260,7 @@ def _gives_value(code: CodeType) -> bool:
     return any(
         step.opname.startswith("RETURN_")
         and step.opname != "RETURN_GENERATOR"
-        and not any(each.opcode in dis.hasconst and each.argval is None for each in (step, before))
+        and not any("CONST" in each.opname and each.argval is None for each in (step, before))
         for before, step in itertools.pairwise(dis.get_instructions(code))
     )
 
