@@ -35,9 +35,9 @@ def conversation(plan: Plan) -> list[Row]:
     )
     turns, size, unique = f"{len(questions):,} turns", _bundle().stat().st_size, len(zstandard.compress(text.encode()))
     rows = [
-        compared(f"record {turns}", recorded, "the bare SDK", bare, at_most=1.15),
-        compared(f"replay {turns}", replayed, "the bare SDK", bare, at_most=1),
-        Row(f"the bundle of {turns}", f"{size:,} bytes", f"its text, compressed: {unique:,}", size / unique, 1.5),
+        compared(f"record {turns}", recorded, "the bare SDK", bare, at_most=1.05 if plan.scale == 1 else 1.1),
+        compared(f"replay {turns}", replayed, "the bare SDK", bare, at_most=0.7),
+        Row(f"the bundle of {turns}", f"{size:,} bytes", f"its text, compressed: {unique:,}", size / unique, 1.3),
     ]
     if plan.vcrpy and plan.scale == 1:
         taping, playing = (Times([timed("conversation.py", recorder="vcrpy")]) for _ in range(2))

@@ -6,7 +6,7 @@ from support.shared_data import shared_data
 from support.trace_builder import FIND_ORDER, GET_TRACKING, REFUND, Recorded, message_log
 from symrepl._diagnose.rules import suspects
 from symrepl._diagnose.symptoms import find_symptoms
-from symrepl._formats import read_traces
+from symrepl._formats.files import read_traces
 from symrepl._trace import Trace
 
 ORDER = {"order_id": "A-17"}

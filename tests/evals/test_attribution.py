@@ -5,7 +5,7 @@ import pytest
 from support.scripted_judge import PROVIDERS, chat_record, faulty_log, judge
 from support.trace_builder import message_log
 from symrepl._evals.attribution import Labelled, baselines, score
-from symrepl._formats import Label
+from symrepl._formats.who_and_when import Label
 
 
 def hits(accuracy):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from symrepl._formats import read_traces
+from symrepl._formats.files import read_traces
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 from support.trace_samples import QUESTION, chat_log, otlp, pairs, span
-from symrepl._formats import read_labels, read_traces
+from symrepl._formats.files import read_labels, read_traces
 
 ORDER = {"order": "A-17"}
 ANSWER = "It has shipped."

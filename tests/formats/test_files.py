@@ -6,7 +6,8 @@ import pytest
 
 from support.trace_samples import EVERY_FORMAT, atif_run, chat_log, genai_run, says
 from symrepl._base.errors import SymreplError
-from symrepl._formats import blocks, read_traces
+from symrepl._formats import blocks
+from symrepl._formats.files import read_traces
 from symrepl._formats.records import read_text
 
 LINES = [json.dumps(chat_log(run_id), ensure_ascii=False) for run_id in "abc"]

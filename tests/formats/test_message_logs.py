@@ -3,7 +3,8 @@ import pytest
 from support.trace_samples import QUESTION, asks, chat_log, returns, says, tau_bench, who_and_when
 from symrepl._base.errors import SymreplError
 from symrepl._evals.attribution import labelled_in
-from symrepl._formats import Label, read_labels, read_traces
+from symrepl._formats.files import read_labels, read_traces
+from symrepl._formats.who_and_when import Label
 
 
 def test_chat_log_keeps_one_step_for_each_entry(read_one):

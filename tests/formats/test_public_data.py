@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support.shared_data import shared_data
-from symrepl._formats import TRACE_SUFFIXES, read_labels, read_traces
+from symrepl._formats.files import TRACE_SUFFIXES, read_labels, read_traces
 from symrepl._trace import Trace
 
 

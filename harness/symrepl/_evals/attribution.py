@@ -9,7 +9,8 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.stats import Rate
 from symrepl._diagnose.diagnosis import Diagnoses, Diagnosis
 from symrepl._engine.plan import Cost
-from symrepl._formats import TRACE_SUFFIXES, Label, read_labels, read_traces
+from symrepl._formats.files import TRACE_SUFFIXES, read_labels, read_traces
+from symrepl._formats.who_and_when import Label
 from symrepl._store.runs import files_in
 from symrepl._trace import Step, Trace
 

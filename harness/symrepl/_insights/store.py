@@ -15,9 +15,8 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.files import make_private, write_whole
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._bundle.frames import SUFFIX, is_bundle
-from symrepl._formats import TRACE_SUFFIXES
 from symrepl._formats.blocks import BLOCK_BYTES, Block
-from symrepl._formats.files import separate_blocks
+from symrepl._formats.files import TRACE_SUFFIXES, separate_blocks
 from symrepl._formats.tables import TABLE_SUFFIXES
 from symrepl._insights.shards import TABLES, Kind, Part, Shard, digest, read_shard
 from symrepl._runner.parallel_map import map_items

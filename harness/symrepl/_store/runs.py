@@ -140,7 +140,7 @@ def arguments_of(bundle: Bundle) -> Json:
 
 def traces_in(paths: Iterable[Path]) -> Iterator[Trace | SymreplError]:
     """A file that cannot be read gives its error, and the rest are still read."""
-    from symrepl._formats import TRACE_SUFFIXES, read_traces  # A replay has no use for them.
+    from symrepl._formats.files import TRACE_SUFFIXES, read_traces  # A replay has no use for them.
 
     for file in files_in(paths, (SUFFIX, *TRACE_SUFFIXES)):
         if isinstance(file, SymreplError):

@@ -16,7 +16,7 @@ from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.records import Header
 from symrepl._bundle.tracing import to_trace
 from symrepl._export.secrets import ThoroughSecrets, without_secrets
-from symrepl._formats import TRACE_SUFFIXES
+from symrepl._formats.files import TRACE_SUFFIXES
 from symrepl._store.runs import files_in, traces_in
 from symrepl._trace import Parent, Trace
 from symrepl._viewer.screenshots import Screenshots

@@ -12,7 +12,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
 from symrepl._bundle.frames import SUFFIX, is_bundle
 from symrepl._diagnose.contrast import Contrast, Peers
-from symrepl._formats import TRACE_SUFFIXES
+from symrepl._formats.files import TRACE_SUFFIXES
 from symrepl._store.reports import jsonable, reports_folder
 from symrepl._store.runs import files_in, path_of
 from symrepl._trace import Json, Trace

@@ -17,6 +17,7 @@ import wrapt
 
 from symrepl._engine.containment.containment import Containment, Reach, containment_here, hook_everywhere
 from symrepl._engine.containment.overlay import Overlay, is_device, path_of_descriptor
+from symrepl._engine.hooks import audit
 
 Real = Callable[..., Any]
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -78,7 +79,7 @@ def install() -> None:
     for writes, libraries in ((True, _NATIVE_WRITERS), (False, _NATIVE_READERS)):
         for module, where in libraries.items():
             wrapt.register_post_import_hook(partial(_wrap_native, writes, *where), module)
-    sys.addaudithook(_refuse_the_rest)
+    audit.listen(_ROUND_THE_HOOKS, _refuse_the_rest)
 
 
 def name_of(path: object) -> str:
@@ -347,12 +348,12 @@ def _wrap_native(writes: bool, functions: str, position: int, keyword: str, modu
 
 def _refuse_the_rest(event: str, arguments: tuple[Any, ...]) -> None:
     """A write that came by none of the hooks, such as `io.FileIO(path, "w")`."""
-    if event not in _ROUND_THE_HOOKS or (event == "open" and not arguments[2] & _WRITING):
+    if event == "open" and not arguments[2] & _WRITING:
         return
     containment, name = containment_here(), name_of(arguments[0])
     if containment is None or name in ("", ":memory:"):
         return
-    caller = str(sys._getframe(1).f_globals.get("__name__"))
+    caller = str(sys._getframe(2).f_globals.get("__name__"))
     if caller.startswith((__package__, "importlib", "_frozen_importlib")) or (reach := containment.writes()) == "own":
         return
     with containment.working() as overlay:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import sys
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NoReturn
@@ -13,7 +12,7 @@ from symrepl._engine.containment.containment import FILES, Containment, Reach, c
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.browser import Browsing
 from symrepl._engine.gate import SCOPE, Scope, no_run
-from symrepl._engine.hooks import escapes
+from symrepl._engine.hooks import audit, escapes
 from symrepl._engine.hooks.stack import importing_library
 from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.playback.playback import Playback
@@ -193,7 +192,7 @@ def _way_out(allowance: str) -> str:
 @functools.cache
 def _listen() -> None:
     """For good, as an audit hook cannot be removed. With no guard, none of these does anything."""
-    sys.addaudithook(_audit)
+    audit.listen(_EVENTS, _audit)
     files.install()
     databases.install()
     processes.install()
@@ -208,7 +207,7 @@ def _follow_fork() -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or not isinstance(guard := any_guard(), Guard):
+    if not isinstance(guard := any_guard(), Guard):
         return
     if event in _PROCESSES:
         guard._process(arguments[_PROCESSES[event]], is_led=event in ("subprocess.Popen", "os.system"))

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from symrepl._engine.hooks import audit
 from symrepl._engine.record.sources import digest
 from symrepl._project.files import is_library
 
@@ -18,7 +19,7 @@ class FilesRead:
         self._project = Path.cwd()
         self._read: set[str] = set()
         self._written: set[str] = set()
-        sys.addaudithook(self._audit)
+        audit.listen(["open"], self._audit)
 
     def digests(self) -> dict[str, str]:
         """What the run also wrote is its state, and no source."""
@@ -30,6 +31,6 @@ class FilesRead:
         return {file.as_posix(): found for file in kept if (found := digest(self._project / file))}
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(arguments[0], str | os.PathLike):
+        if isinstance(arguments[0], str | os.PathLike):
             name = os.path.normpath(self._project / os.fsdecode(arguments[0]))
             (self._written if arguments[2] & _WRITING else self._read).add(name)
