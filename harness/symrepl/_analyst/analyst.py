@@ -13,9 +13,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from symrepl._analyst.models import BYTES_PER_TOKEN, Model
 from symrepl._analyst.prompts import Templates
-from symrepl._analyst.provider import Prompt, Reply, size_of
+from symrepl._analyst.provider import Prompt, Reply, UnreachableError, size_of
 from symrepl._base.errors import SymreplError
 from symrepl._engine.plan import Cost
+from symrepl._engine.prices import Purse, cost_of, no_price, price_of
+from symrepl._trace import Usage
 
 ATTEMPTS = 3
 _ECHO = 100
@@ -74,6 +76,7 @@ class Analyst:
         self._lock = threading.Lock()
         self._model = model
         self._budget = budget
+        self._purses = [purse for purse in (Purse(budget.dollars), Purse.of_command) if purse.left is not None]
         self._earlier = earlier
         self._listener = listener
         self._client = model.client_class()(model.name)
@@ -120,16 +123,33 @@ class Analyst:
                 f"{self.spent.calls:,}, tokens: {self.spent.tokens:,}). Raise --max-calls and --max-tokens; "
                 "the answers so far are kept, and are not paid for again."
             )
+        schema, model = shape.model_json_schema(), self._model
+        held = self._hold(Usage(prompt.size + len(json.dumps(schema)), model.reply_tokens))
         self._listener.before_call()
-        reply = self._client.reply(prompt, shape.model_json_schema(), self._model.reply_tokens)
+        reply = self._client.reply(prompt, schema, model.reply_tokens)
         # A server that reports no usage must not escape the budget.
-        guessed = expected.tokens + int(size_of(ascii(reply.text)) / BYTES_PER_TOKEN)
-        cost = Cost(calls=1, tokens=reply.usage.total or guessed)
+        guessed = Usage(expected.tokens, int(size_of(ascii(reply.text)) / BYTES_PER_TOKEN))
+        cost = cost_of(reply.usage if reply.usage.total else guessed, model.name, model.url or model.provider)
+        for purse in self._purses:
+            purse.spend((cost.dollars or 0) - held)
         with self._lock:
             self.spent += cost
             self._promised += Cost(tokens=cost.tokens - expected.tokens)
         self._listener.on_call(cost)
         return reply, cost
+
+    def _hold(self, worst: Usage) -> float:
+        """Set aside the most that a call can cost."""
+        if not self._purses:
+            return 0
+        if (dollars := price_of(worst, self._model.name, self._model.url or self._model.provider)) is None:
+            raise UnreachableError(no_price(self._model.name))
+        if not all(purse.take(dollars) for purse in self._purses):
+            raise NoAnswerError(
+                f"The next call may cost ${dollars:.2f}, which is more than is left. Raise --max-dollars; the answers "
+                "so far are kept, and are not paid for again."
+            )
+        return dollars
 
 
 def _json_in(text: str) -> str:

@@ -40,7 +40,12 @@ class Client:
         used, cached = message.usage, message.usage.cache_read_input_tokens or 0
         return Reply(
             "".join(block.text for block in message.content if block.type == "text"),
-            Usage(used.input_tokens + cached + (used.cache_creation_input_tokens or 0), used.output_tokens, cached),
+            Usage(
+                used.input_tokens + cached + (used.cache_creation_input_tokens or 0),
+                used.output_tokens,
+                cached,
+                used.cache_creation_input_tokens or 0,
+            ),
             _FAULTS.get(message.stop_reason or ""),
         )
 

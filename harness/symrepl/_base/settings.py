@@ -23,18 +23,22 @@ class Settings(Frozen):
     sample: float = 1.0
     state: tuple[str, ...] = ()
     redact: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
+    prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Dollars for a million tokens of each kind, by a model's name or a pattern."""
 
 
 FORKS_FOLDER = "forks"
 ANALYSES_FOLDER = "analyses"
 """Under `dir`: the bundles of trials, and of symrepl's own model calls."""
 STATE_FOLDER = ".state"
+_RATES = {"input", "output", "cached", "cache_write"}
 _TYPES: dict[str, tuple[Any, str]] = {
     "dir": (str, "a str"),
     "model": (str, "a str"),
     "disable": (bool, "a bool"),
     "effects": (dict, "a dict"),
     "state": (str | list, "a path or a list of paths"),
+    "prices": (dict, "a table of models and their prices"),
     "sample": (int | float, "a number from 0 to 1"),
     "redact": (dict, "a table of names and patterns, such as card = '\\d{16}'"),
 }
@@ -137,6 +141,13 @@ def _mistake(name: str, value: Any) -> str | None:
     for tool, effect in value.items() if name == "effects" else ():
         if effect not in get_args(Effect):
             return f'the effect of {tool} must be "read", "state" or "irreversible", not {effect!r}'
+    for model, rates in value.items() if name == "prices" else ():
+        has_names = isinstance(rates, dict) and {"input", "output"} <= rates.keys() <= _RATES
+        if not has_names or not all(type(rate) in (int, float) and 0 <= rate < 1e9 for rate in rates.values()):
+            return (
+                f'the price of {model} must be written "NAME" = {{ input = 3, output = 15 }}, in dollars for a million '
+                "tokens; cached and cache_write may be added"
+            )
     return next(filter(None, map(_pattern_mistake, value, value.values())), None) if name == "redact" else None
 
 

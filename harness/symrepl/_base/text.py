@@ -1,6 +1,7 @@
 """Shortening, stemming and decoding text. A library is loaded when it is first needed, so recording may use this."""
 
 import functools
+import math
 import re
 from dataclasses import dataclass
 
@@ -66,3 +67,8 @@ def decode(data: bytes) -> Decoded | None:
         data, cp_isolation=encodings, preemptive_behaviour=False, steps=1, chunk_size=1, threshold=float("inf")
     ).best()
     return None if best is None or "\0" in str(best) else Decoded(str(best), best.encoding, best.bom)
+
+
+def in_dollars(amount: float) -> str:
+    """With cents, and with two figures of an amount below ten cents."""
+    return f"${amount:,.{max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2}f}"

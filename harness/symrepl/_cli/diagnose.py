@@ -31,16 +31,17 @@ from symrepl._cli.options import (
 )
 from symrepl._cli.output import Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
 from symrepl._cli.progress import trial_progress
-from symrepl._cli.reruns import spent
+from symrepl._cli.reruns import priced, spent
 from symrepl._diagnose.contrast import Difference, Peers
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis, calls_for, neighbours
 from symrepl._diagnose.judges.log import log_of
 from symrepl._diagnose.rules import THIN
 from symrepl._diagnose.suspect import Suspect
 from symrepl._engine.plan import Cost
+from symrepl._engine.prices import cost_of
 from symrepl._fork.limits import Limits
 from symrepl._store.runs import bundles_in, conversations_in, path_of, traces_in
-from symrepl._trace import Trace, as_text
+from symrepl._trace import Trace, Usage, as_text
 from symrepl._trace.conversations import FORMAT as CONVERSATION
 from symrepl._trials.ledger import Tried
 
@@ -117,7 +118,9 @@ def _offer(trace: Trace, diagnosis: Diagnosis) -> Model | None:
         say("To have a model read it: ", command("diagnose", *named, "--model"), " PROVIDER:NAME (or 'command:CMD')")
         return None
     tokens = round(2 * (log_of(trace, ()).size / BYTES_PER_TOKEN + _QUESTION_TOKENS), -2)
-    cost = f"{own}, up to about {tokens:,.0f} tokens"
+    cost = f"{own}, up to about {tokens:,.0f} tokens" + priced(
+        cost_of(Usage(int(tokens), _QUESTION_TOKENS), own.name, own.url)
+    )
     say(f"To have the run's own model read it ({cost}): ", command("diagnose", *named, "--model", SAME))
     is_attended = sys.stdin.isatty() and sys.stdout.isatty()
     with contextlib.suppress(EOFError):

@@ -22,7 +22,9 @@ from symrepl._cli.options import AsJson, EntryName, Group, Jobs, OneBundle, Reco
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import (
+    cost_from,
     ending,
+    say_estimate,
     show_divergence,
     show_excused,
     show_held_back,
@@ -80,9 +82,12 @@ def fork(
     if analyst is not None and user != "simulated":
         raise SymreplError("--model is for --user simulated. To try another model in the program, write --use-model.")
     what_if = WhatIf.of(bundle, Intervention.of(at, **vars(changes)), conversation, _user_from(user), analyst)
-    limits = ask_about_tools(what_if.bundles, limits)
+    limits = ask_about_tools(what_if.bundles, limits, trials=0)
     what_if = what_if.edited(_edits_in(file) if file else _in_editor if edit else None)
     code = Code(entry=entry, recorded=recorded_code)
+    if what_if.bundles and trials > 0:
+        each = cost_from(what_if.bundles[:1], what_if.intervention.step + (changes.output is not None), changes.model)
+        say_estimate((each + cost_from(what_if.bundles[1:], 0, changes.model)) * trials, counted(trials, "trial"))
     with tidy_when_terminated(), trial_progress() as report:
         on_trial = functools.partial(report, f"from step {at}")
         result = what_if.run(what_if.intervention, trials, limits, jobs, on_trial, code)

@@ -18,14 +18,15 @@ from symrepl._base.settings import load_settings, settings_file
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli.options import Group
-from symrepl._cli.output import err, safe, say, short
-from symrepl._cli.reruns import show_notes
+from symrepl._cli.output import counted, err, safe, say, short
+from symrepl._cli.reruns import cost_from, say_estimate, show_notes
 from symrepl._engine.effects.declarations import resolve
+from symrepl._engine.prices import Purse
 from symrepl._fork.limits import Limits
 from symrepl._trace import Effect, Trace
 
 _ANSWERS: dict[str, Effect] = {effect: effect for effect in get_args(Effect)}
-SPENDING = ("max_calls", "max_tokens", "timeout")
+SPENDING = ("max_calls", "max_tokens", "max_dollars", "timeout")
 OF_PROGRAMS = ("allow", "check", "timeout")
 
 
@@ -42,9 +43,11 @@ def limit_options(unit: str, scale: int = 1, without: Collection[str] = ()) -> G
         ] = None,
         max_calls: Annotated[int, Option(help=f"The most live model calls {unit}.")] = scale * MAX_CALLS,
         max_tokens: Annotated[int, Option(help=f"The most tokens {unit}.")] = scale * MAX_TOKENS,
+        max_dollars: Annotated[float | None, Option(help="The most dollars of the whole command.")] = None,
         timeout: Annotated[float, Option(help="The most seconds for each run of the program.")] = TIMEOUT,
     ) -> Limits:
-        return Limits.of(allow or (), check, max_calls, max_tokens, timeout)
+        Purse.of_command = Purse(max_dollars)
+        return Limits.of(allow or (), check, max_calls, max_tokens, timeout, max_dollars)
 
     return Group(limits, without)
 
@@ -52,10 +55,16 @@ def limit_options(unit: str, scale: int = 1, without: Collection[str] = ()) -> G
 LimitOptions = Annotated[Limits, limit_options("for each bundle")]
 
 
-def ask_about_tools(bundles: Sequence[Bundle], limits: Limits) -> Limits:
-    """Returns the limits with the answers added, whether or not they were saved."""
+def ask_about_tools(bundles: Sequence[Bundle], limits: Limits, trials: int = 1) -> Limits:
+    """Returns the limits with the answers added, whether or not they were saved.
+
+    It first gives the estimate for so many `trials` of each bundle from its start, unless that is 0.
+    """
     traces = list(map(to_trace, bundles))
     _check_allowances(bundles, traces, limits.allow)
+    if trials > 0 and bundles:
+        what = counted(trials, "trial") + f" of each of {len(bundles):,} runs" * (len(bundles) > 1)
+        say_estimate(cost_from(bundles, 0, limits.model) * trials, f"{what}, if live from the first step")
     if show_notes(traces) and sys.stdin.isatty() and not Confirm.ask("Go on?", default=True, console=err):
         raise SymreplError("Stopped before anything ran.")
     names = _undeclared(bundles, limits) if sys.stdin.isatty() else []

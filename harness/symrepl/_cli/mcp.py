@@ -23,5 +23,10 @@ def mcp(
 
     budget = limits.budget
     given = {"jobs": jobs, "max-calls": budget.calls, "max-tokens": budget.tokens, "timeout": limits.timeout}
-    options = [*given.items(), ("check", limits.check), *(("allow", name) for name in limits.allow)]
+    options = [
+        *given.items(),
+        ("check", limits.check),
+        ("max-dollars", budget.dollars),
+        *(("allow", name) for name in limits.allow),
+    ]
     serve(paths or [], [f"--{name}={value}" for name, value in options if value is not None])

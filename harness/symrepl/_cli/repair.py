@@ -66,7 +66,7 @@ def repair(
     errors, results = Errors(), []
     bundles = failures_in(paths, errors)
     batch = Batch(Guide(strategy=strategy, reports=reports_on(files or [], bundles), model=model), trials)
-    limits = ask_about_tools(bundles, limits)
+    limits = ask_about_tools(bundles, limits, 2 * trials)
     with tidy_when_terminated(), Pool(jobs, ray=ray) as pool, batch:
         for number, bundle in enumerate(bundles, 1):
             if len(bundles) > 1:

@@ -6,9 +6,12 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 
+from symrepl._base.text import in_dollars
 from symrepl._bundle.reader import Bundle
+from symrepl._bundle.tracing import to_trace
 from symrepl._cli.output import command, counted, ending_of, err, one_line, say, say_diff
 from symrepl._engine.plan import Cost, Divergence, HeldBack
+from symrepl._engine.prices import estimate
 from symrepl._runner.jobs import Rerun
 from symrepl._trace import Trace, as_text
 
@@ -71,7 +74,22 @@ def show_notes(traces: Iterable[Trace]) -> bool:
 
 
 def spent(cost: Cost) -> str:
-    return f"{counted(cost.calls, 'model call')}, {counted(cost.tokens, 'token')}"
+    return f"{counted(cost.calls, 'model call')}, {counted(cost.tokens, 'token')}" + priced(cost)
+
+
+def priced(cost: Cost) -> str:
+    return f", {in_dollars(cost.dollars)}" if cost.dollars else ""
+
+
+def say_estimate(cost: Cost, what: str) -> None:
+    """Before anything is spent."""
+    unpriced = " (no price is known: see [tool.symrepl.prices])" * (cost.dollars is None)
+    say(f"Estimate for {what}: {spent(cost)}{unpriced}.", to=err)
+
+
+def cost_from(bundles: Iterable[Bundle], at: int = 0, model: str | None = None) -> Cost:
+    """Of running each again from this step."""
+    return sum((estimate(to_trace(bundle).steps[at:], model) for bundle in bundles), Cost())
 
 
 def ending(rerun: Rerun, width: int = 200) -> str:

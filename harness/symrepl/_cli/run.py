@@ -1,5 +1,6 @@
 """`symrepl run`."""
 
+import itertools
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from symrepl._batch.batch import EARLIER_FOLDER, Batch, RunLine, Summary, open_b
 from symrepl._cli.limits import LimitOptions
 from symrepl._cli.options import AsJson, Jobs, MatchRule, Ray
 from symrepl._cli.output import command, emit, err, fact, say, short, table, verdict
-from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
+from symrepl._cli.reruns import say_estimate, show_excused, show_held_back, spent, tidy_when_terminated
 from symrepl._formats.tasks import read_tasks
 from symrepl._runner.pool import Pool
 from symrepl._trials.ledger import Tried
@@ -77,10 +78,13 @@ def _follow(batch: Batch, target: Tasks, jobs: int) -> None:
     columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}"))
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("", total=batch.size, completed=batch.resumed)
+        finished = itertools.count()
 
         def on_run(tried: Tried) -> None:
             passed = sum(trial.counts and trial.outcome == "passed" for trial in batch.runs.values())
             progress.update(bar, advance=1, description=f"{passed:,} passed; {spent(batch.cost)}")
+            if tried.trial.counts and next(finished) == 0 and (rest := batch.size - len(batch.runs)):
+                say_estimate(tried.trial.cost * rest, f"the other {counted(rest, 'run')}, by the first")
             if tried.trial.problem or not err.is_terminal:
                 ending = one_line(tried.trial.problem or tried.trial.outcome)
                 place = f"Run {len(batch.runs)} of {batch.size}, task {one_line(tried.task)}"
@@ -105,7 +109,7 @@ def _show(summary: Summary) -> None:
     for (treatment, problem), number in problems.most_common(_MAX_LISTED):
         fact("problem", f"{counted(number, 'run')}, {treatment}: {one_line(problem, 400)}")
     if summary.not_run:
-        fact("not run", f"{counted(summary.not_run, 'run')}, as the model's provider kept failing")
+        fact("not run", f"{counted(summary.not_run, 'run')}, as --max-dollars ran out or the provider kept failing")
     fact("spent", spent(summary.cost))
     fact("bundles", short(summary.dir))
     show_held_back(summary.held_back)

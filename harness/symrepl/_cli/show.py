@@ -30,8 +30,10 @@ from symrepl._cli.output import (
     table,
     verdict,
 )
+from symrepl._cli.reruns import spent
 from symrepl._cli.searching import Search, moment_of, trace_id_of
 from symrepl._cli.show_json import conversation_json, step_json, trace_json
+from symrepl._engine.prices import estimate
 from symrepl._store.runs import conversations_in, path_of, traces_in
 from symrepl._trace import Outcome, Step, Trace, as_text
 from symrepl._trace.conversations import Conversation, user_turns
@@ -170,6 +172,7 @@ def _show_run(trace: Trace) -> None:
         "edited": trace.parent and one_line(trace.parent.edit or ""),
         "tags": ", ".join(trace.tags),
         "trace id": trace.trace_id,
+        "cost": (cost := estimate(trace.steps)).tokens and spent(cost) + ", no known price" * (cost.dollars is None),
         "opinion": trace.opinion and f"a model decided the outcome. {one_line(trace.opinion, 400)}",
         "state": None if trace.changes is None else one_line("; ".join(trace.changes), 400) or "unchanged",
         "task": one_line(trace.task),

@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 
+from symrepl._engine.prices import estimate
 from symrepl._trace import Json, Step, Trace
 from symrepl._trace.conversations import Conversation, Turn, user_turns
 from symrepl._trace.graph import dependencies
@@ -18,7 +19,11 @@ def trace_json(trace: Trace) -> Json:
         for step in trace.steps
     ]
     turns = [{"step": step, "text": said} for step, said in user_turns(trace)]
-    return {name: getattr(trace, name) for name in _TRACE_FIELDS} | {"user_turns": turns, "steps": steps}
+    return {name: getattr(trace, name) for name in _TRACE_FIELDS} | {
+        "user_turns": turns,
+        "cost": estimate(trace.steps),
+        "steps": steps,
+    }
 
 
 def step_json(step: Step) -> Json:

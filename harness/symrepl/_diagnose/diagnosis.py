@@ -92,6 +92,7 @@ def diagnose(
     check: str | None = None,
     max_calls: int | None = None,
     max_tokens: int = MAX_TOKENS,
+    max_dollars: float | None = None,
     timeout: float = TIMEOUT,
     jobs: int = 1,
 ) -> Diagnosis:
@@ -101,7 +102,7 @@ def diagnose(
     passing runs of its task among `peers` and beside it. Only `"counterfactual"` runs the program; `allow`, `check`,
     `timeout` and `jobs` are for its forks.
     """
-    limits = Limits.of(allow, check, calls_for(method, max_calls), max_tokens, timeout)
+    limits = Limits.of(allow, check, calls_for(method, max_calls), max_tokens, timeout, max_dollars)
     with Diagnoses(Model.chosen(model, context_window), limits, jobs) as diagnoses:
         diagnoses.require(method)
         trace, named = load(run), [peers] if isinstance(peers, str | os.PathLike | Trace) else peers

@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Literal
 
 from symrepl._trace import Effect
 
 ProblemKind = Literal["outage", "refused", "no-answer", "timeout", "crash", "over-budget", "no-verdict", "made-up"]
 """`no-answer`: the time ran out while the model's server kept silent. `timeout`: the program itself used it up."""
+_COUNTS = ("calls", "tokens", "input_tokens", "output_tokens")
 
 
 @dataclass(frozen=True)
@@ -21,31 +22,46 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Cost:
-    """Live model calls, and the tokens that their providers reported. As a budget, the most of each."""
+    """Live model calls, the tokens that their providers reported, and their price. As a budget, the most of each."""
 
     calls: int = 0
     tokens: int = 0
+    # Not in the repr, which is part of fingerprints: a limit in dollars can be raised without starting afresh.
+    input_tokens: int = field(default=0, repr=False)
+    output_tokens: int = field(default=0, repr=False)
+    dollars: float | None = field(default=None, repr=False)
+    """None where some tokens have no known price. In a budget, None is no limit."""
+
+    def __post_init__(self) -> None:
+        if self.dollars is None and not (self.calls or self.tokens):
+            object.__setattr__(self, "dollars", 0.0)
 
     def __add__(self, other: "Cost") -> "Cost":
-        return self._with(other, operator.add)
+        known = [each.dollars for each in (self, other) if each.tokens or each.dollars] or [self.dollars, other.dollars]
+        return self._with(other, operator.add, None if None in known else sum(each or 0.0 for each in known))
 
     def __sub__(self, other: "Cost") -> "Cost":
-        return self._with(other, operator.sub)
+        return self._with(other, operator.sub, None if self.dollars is None else self.dollars - (other.dollars or 0))
+
+    def __mul__(self, times: int) -> "Cost":
+        return self._with(self, lambda amount, _: amount * times, self.dollars and self.dollars * times)
 
     def __floordiv__(self, parts: int) -> "Cost":
-        return self._with(self, lambda amount, _: amount // parts)
+        return self._with(self, lambda amount, _: amount // parts, self.dollars and self.dollars / parts)
 
     def at_most(self, other: "Cost") -> "Cost":
-        return self._with(other, min)
+        return self._with(
+            other, min, min((each.dollars for each in (self, other) if each.dollars is not None), default=None)
+        )
 
     def covers(self, spent: "Cost") -> bool:
         """Whether this budget allows one more call."""
-        return all(getattr(spent, unit.name) < getattr(self, unit.name) for unit in fields(Cost))
+        has_dollars = self.dollars is None or (spent.dollars or 0) <= self.dollars
+        return spent.calls < self.calls and spent.tokens < self.tokens and has_dollars
 
-    def _with(self, other: "Cost", combine: Callable[[int, int], int]) -> "Cost":
-        return Cost(
-            **{unit.name: combine(getattr(self, unit.name), getattr(other, unit.name)) for unit in fields(Cost)}
-        )
+    def _with(self, other: "Cost", combine: Callable[[int, int], int], dollars: float | None) -> "Cost":
+        counts = {name: combine(getattr(self, name), getattr(other, name)) for name in _COUNTS}
+        return Cost(**counts, dollars=dollars and round(dollars, 12))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,13 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from symrepl._base.errors import SymreplError
 from symrepl._engine.plan import Cost
+from symrepl._engine.prices import Purse
 from symrepl._runner.jobs import Report, Rerun
 
 UNLIMITED = Cost(calls=sys.maxsize, tokens=sys.maxsize)
@@ -75,9 +76,13 @@ class Budget:
     ran_out: bool = False
     """A trial was cut short for want of `total`."""
 
+    def __post_init__(self) -> None:
+        if self.each and self.each.dollars:  # Dollars are always for all trials together.
+            self.total, self.each = replace(self.total, dollars=self.each.dollars), replace(self.each, dollars=None)
+
     @property
     def left(self) -> Cost:
-        return self.total - self.spent
+        return Purse.of_command.bound(self.total - self.spent)
 
     @property
     def is_spent(self) -> bool:
@@ -86,14 +91,15 @@ class Budget:
     def spend(self, cost: Cost) -> None:
         self.spent += cost
 
-    def pay(self, run: Callable[[], AnyTrial], share: Cost) -> AnyTrial:
+    def pay(self, run: Callable[[], AnyTrial]) -> AnyTrial:
         try:
             trial = run()
         except RefusedError as error:
             self.spend(error.cost)
             raise
         self.spend(trial.cost)
-        self.ran_out |= trial.problem_kind == "over-budget" and share != self.each
+        never_ends = self.each is not None and not self.each.covers(replace(trial.cost, dollars=None))
+        self.ran_out |= trial.problem_kind == "over-budget" and not never_ends
         return trial
 
     def share(self, promised: Cost, among: int) -> Cost:
@@ -113,15 +119,14 @@ def as_finished(
 
     def finished() -> Iterator[tuple[Key, AnyTrial]]:
         for future in wait(running, return_when=FIRST_COMPLETED).done:
-            key, share = running.pop(future)
-            yield key, budget.pay(future.result, share)
+            yield running.pop(future)[0], budget.pay(future.result)
 
     threads = ThreadPoolExecutor(jobs)
     try:
         for work in itertools.takewhile(lambda work: not budget.ran_out, due):
             share = budget.share(sum((share for _, share in running.values()), Cost()), jobs - len(running))
             if work and jobs == 1:  # In this thread: the program may be the caller's own function.
-                yield work[0], budget.pay(functools.partial(work[1], share), share)
+                yield work[0], budget.pay(functools.partial(work[1], share))
             elif work:
                 running[threads.submit(work[1], share)] = work[0], share
             if work is None or len(running) == jobs:
@@ -147,6 +152,7 @@ def run_trials(
 
 
 def trial_of(report: Report) -> Trial:
+    Purse.of_command.spend(report.rerun.cost.dollars)
     if report.refusal is not None:
         raise RefusedError(report.refusal, report.rerun.cost)
     return Trial(bundle=report.bundle, timed_out=report.timed_out, **vars(report.rerun))

@@ -1,6 +1,7 @@
 """What a command that goes live may do and spend."""
 
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -34,16 +35,33 @@ class Limits:
     """How a fresh run's result is compared with its task's `expected`. A fork takes its bundle's choice."""
 
     @classmethod
-    def of(cls, allow: Iterable[str], check: str | None, max_calls: int, max_tokens: int, timeout: float) -> "Limits":
+    def of(
+        cls,
+        allow: Iterable[str],
+        check: str | None,
+        max_calls: int,
+        max_tokens: int,
+        timeout: float,
+        max_dollars: float | None = None,
+    ) -> "Limits":
         if check is not None and not isinstance(check, str):
             raise SymreplError('check must name a function, as in "checks:is_right": it runs in another process.')
-        for option, value in {"--max-calls": max_calls, "--max-tokens": max_tokens}.items():
-            if value < 0:
+        for option, value in {
+            "--max-calls": max_calls,
+            "--max-tokens": max_tokens,
+            "--max-dollars": max_dollars or 0,
+        }.items():
+            if not 0 <= value < math.inf:
                 raise SymreplError(f"{option} must be 0 or more, not {value}.")
         if not 0 < timeout < 1e9:
             raise SymreplError(f"--timeout must be a number of seconds above 0, not {timeout:g}.")
         names = (allow,) if isinstance(allow, str) else tuple(allow)
-        return cls(allow=names, check=check, budget=Cost(calls=max_calls, tokens=max_tokens), timeout=timeout)
+        return cls(
+            allow=names,
+            check=check,
+            budget=Cost(calls=max_calls, tokens=max_tokens, dollars=max_dollars),
+            timeout=timeout,
+        )
 
     def job(self, bundle: Path, plan: Plan, budget: Cost | None = None) -> Job:
         return Job(

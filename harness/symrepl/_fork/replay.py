@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,10 +13,11 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._engine.plan import Plan, Stops
 from symrepl._engine.playback.halts import QUIT
+from symrepl._engine.prices import Purse
 from symrepl._fork.code import Code, Fn, Workers
 from symrepl._fork.fork import require_step
 from symrepl._fork.limits import Limits
-from symrepl._runner.jobs import Report, Rerun
+from symrepl._runner.jobs import Job, Report, Rerun
 from symrepl._store.runs import RunName, path_of
 
 OnDivergence = Literal["stop", "live"]
@@ -44,6 +46,7 @@ def replay(
     check: str | None = None,
     max_calls: int = MAX_CALLS,
     max_tokens: int = MAX_TOKENS,
+    max_dollars: float | None = None,
     timeout: float = TIMEOUT,
 ) -> Replay:
     """Run the recorded program again in another process, offline, with every answer taken from the bundle.
@@ -53,7 +56,7 @@ def replay(
     `recorded_code` runs the bundle's commit. `break_at` stops in the debugger at that step, and `pdb` at a divergence
     or an exception, both in this process. `run_tools` run for real, and are compared with their recorded results.
     """
-    limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
+    limits = Limits.of(allow, check, max_calls, max_tokens, timeout, max_dollars)
     recorded = read_bundle(path_of(bundle))
     code = Code.of(recorded, fn, recorded_code, Stops(break_at=break_at, on_fault=pdb))
     tools = (run_tools,) if isinstance(run_tools, str) else tuple(run_tools)
@@ -106,8 +109,18 @@ def replay_all(
     if on_divergence not in get_args(OnDivergence):
         raise SymreplError(f'on_divergence must be "stop" or "live", not {on_divergence!r}.')
     plan = replace(plan or Plan(), live_on_divergence=on_divergence == "live")
-    reports = pool.map((bundle, limits.job(bundle.path, plan)) for bundle in bundles)
-    yield from map(_result, bundles, reports)
+    purse, held = Purse.of_command, deque[float | None]()
+
+    def job(bundle: Bundle) -> Job:
+        """Those that run at once each hold a part of the command's dollars."""
+        left = purse.bound(limits.budget).dollars
+        held.append(left and left / max(1, min(pool.workers, len(bundles)) - len(held)))
+        purse.spend(held[-1])
+        return limits.job(bundle.path, plan, replace(limits.budget, dollars=held[-1]))
+
+    for bundle, report in zip(bundles, pool.map((bundle, job(bundle)) for bundle in bundles), strict=True):
+        purse.spend((report.rerun.cost.dollars or 0) - (held.popleft() or 0))
+        yield _result(bundle, report)
 
 
 def _result(bundle: Bundle, report: Report) -> Replay | SymreplError:

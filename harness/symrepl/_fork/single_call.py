@@ -11,6 +11,8 @@ from symrepl._base.errors import SymreplError
 from symrepl._engine.hooks import installer
 from symrepl._engine.interventions import Body, Intervention
 from symrepl._engine.plan import Cost
+from symrepl._engine.playback.ceiling import Ceiling
+from symrepl._engine.prices import Purse, cost_of
 from symrepl._engine.record.run import Execution, Program
 from symrepl._fork.arms import Budget, Trial, run_trials
 from symrepl._fork.code import Code
@@ -19,7 +21,7 @@ from symrepl._fork.limits import Limits
 from symrepl._providers import PROVIDERS, ModelRequest
 from symrepl._runner.own_functions import own_entry
 from symrepl._store.runs import load
-from symrepl._trace import Message, Step, Trace, as_text
+from symrepl._trace import Message, Step, Trace, Usage, as_text
 
 CAVEAT = (
     "This is weaker evidence than a fork. The trace was imported, so only this one model call was asked again, with a "
@@ -68,7 +70,9 @@ class SingleCall:
         for change in intervention.changes:
             request = request if change.name == "model" else change.rewrite(request, _APIS[provider])
         budget = Budget(limits.budget)
-        due = (lambda left: self._trial(request.body, limits.timeout) for _ in range(trials) if not budget.is_spent)
+        due = (
+            lambda left: self._trial(request.body, limits.timeout, left) for _ in range(trials) if not budget.is_spent
+        )
         return Resampled(
             id=trace.id,
             source=Path(trace.source),
@@ -79,7 +83,12 @@ class SingleCall:
             recorded=self._step.text,
         )
 
-    def _trial(self, body: Body, timeout: float) -> Trial:
+    def _trial(self, body: Body, timeout: float, budget: Cost) -> Trial:
+        if budget.dollars is not None:
+            ceiling = Ceiling(budget.dollars, [self._step.usage or Usage()])
+            if (capped := ceiling.admit(self, ModelRequest("", body), _APIS[self._model.provider])) is None:
+                return Trial(bundle=None, problem="the budget ran out", problem_kind="over-budget")
+            body = capped.body
         installer.install()
         tags = f"trace={self._trace.id}", "evidence=single-call"
         execution = Execution(Program(function=ask, entry=own_entry("resample"), tags=tags), forks_folder(), {})
@@ -88,8 +97,9 @@ class SingleCall:
         if path is None or not execution.gate.recorder.whole or not (steps := load(path).steps):
             raise SymreplError(f"The answer could not be recorded in {forks_folder()}. Check that folder and its disk.")
         answer = steps[-1]
-        tokens = answer.usage.total if answer.usage else (len(as_text(body)) + len(answer.text)) // _CHARACTERS_A_TOKEN
-        cost = Cost(calls=len(steps), tokens=tokens)
+        usage = answer.usage or Usage(*(len(text) // _CHARACTERS_A_TOKEN for text in (as_text(body), answer.text)))
+        cost = cost_of(usage, answer.name, answer.provider, len(steps))
+        Purse.of_command.spend(cost.dollars)
         return Trial(bundle=path, outcome="unknown", result=answer.output, error=answer.error, live=1, cost=cost)
 
 

@@ -38,6 +38,7 @@ def fork(
     check: str | None = None,
     max_calls: int = MAX_CALLS,
     max_tokens: int = MAX_TOKENS,
+    max_dollars: float | None = None,
     timeout: float = TIMEOUT,
     jobs: int = 1,
 ) -> Fork:
@@ -51,7 +52,7 @@ def fork(
     The budget of `max_calls` and `max_tokens` is for all trials; `jobs` of them run at once.
     `fn` and `recorded_code` say which code runs, as for `replay`.
     """
-    limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
+    limits = Limits.of(allow, check, max_calls, max_tokens, timeout, max_dollars)
     if not (isinstance(at, int) and isinstance(hint, str | None) and isinstance(use_model, str | None)):
         raise SymreplError("`at` must be a step's number, and `hint` and `use_model` text.")
     intervention = Intervention.of(at, hint=hint, output=None if output is None else as_text(output), model=use_model)

@@ -144,8 +144,10 @@ def openai_usage(usage: Json, read: str, written: str) -> Usage | None:
     """OpenAI's two APIs differ only in the names of the counts."""
     if not mapping(usage):
         return None
-    cached = mapping(usage.get(f"{read}_details")).get("cached_tokens")
-    return Usage(count(usage.get(read)), count(usage.get(written)), count(cached))
+    details, asked = mapping(usage.get(f"{read}_details")), count(usage.get(read))
+    # Some compatible servers count reasoning only in the total.
+    answered = max(count(usage.get(written)), count(usage.get("total_tokens")) - asked if asked else 0)
+    return Usage(asked, answered, count(details.get("cached_tokens")), count(details.get("cache_write_tokens")))
 
 
 def given(**fields: Json) -> Document:

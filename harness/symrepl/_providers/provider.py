@@ -94,6 +94,8 @@ class Provider:
     """What follows the base URL, such as `/chat/completions`."""
     paths: ClassVar[str] = ""
     """A pattern for what may follow the base URL in a request that leaves a sandbox with the user's key."""
+    reply_cap: ClassVar[str | None] = None
+    """The request's field for the most tokens of a reply, where it may be left out."""
     conversation_key: ClassVar[str] = "messages"
     """The body's field that holds the conversation."""
     model_in_url: ClassVar[str] = ""

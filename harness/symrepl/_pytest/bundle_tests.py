@@ -69,11 +69,15 @@ class Pinned:
         allow: Iterable[str] = (),
         max_calls: int = MAX_CALLS,
         max_tokens: int = MAX_TOKENS,
+        max_dollars: float | None = None,
         timeout: float = TIMEOUT,
     ) -> Replay:
         """Fails the test where the run fails. `bundle` is relative to the test's file."""
         path, option = self._item.path.parent / bundle, self._item.config.option
-        limits, continuation = Limits.of(allow, check, max_calls, max_tokens, timeout), continuation_of(path)
+        limits, continuation = (
+            Limits.of(allow, check, max_calls, max_tokens, timeout, max_dollars),
+            continuation_of(path),
+        )
         has_continuation = continuation.exists() and not option.symrepl_record
         if has_continuation or option.symrepl_ci:
             run = _replay(self._item, continuation if has_continuation else path, "stop", limits, PINNED)

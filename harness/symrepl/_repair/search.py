@@ -98,6 +98,7 @@ def repair(
     check: str | None = None,
     max_calls: int = MAX_CALLS,
     max_tokens: int = MAX_TOKENS,
+    max_dollars: float | None = None,
     timeout: float = TIMEOUT,
     jobs: int = 1,
     ray: str | None = None,
@@ -108,7 +109,7 @@ def repair(
     first. `model` is the analyst, and `strategy` picks a baseline. `ray` is a cluster's address, or
     `"local"`. The other options are `fork`'s.
     """
-    limits = Limits.of(allow, check, max_calls, max_tokens, timeout)
+    limits = Limits.of(allow, check, max_calls, max_tokens, timeout, max_dollars)
     report = report or ()
     files = [report] if isinstance(report, str | os.PathLike) or not isinstance(report, Iterable) else list(report)
     if isinstance(report, dict) or not all(isinstance(file, str | os.PathLike) for file in files):

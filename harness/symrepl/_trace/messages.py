@@ -40,7 +40,11 @@ class Usage:
     input_tokens: int = 0
     """All tokens read, cached or not."""
     output_tokens: int = 0
+    """All tokens written, with the model's reasoning."""
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    """Those of `cache_write_tokens` that are kept for an hour, at a higher price."""
 
     @property
     def total(self) -> int:

@@ -12,7 +12,9 @@ from symrepl._trials.ledger import Ledger, Tried
 
 OnTrial = Callable[[Tried], None]
 _OF_THE_SERVER = ("outage", "no-answer")
-_OUT_OF_BUDGET = "the budget ran out; run the command again to go on, or raise --max-calls and --max-tokens"
+_OUT_OF_BUDGET = (
+    "the budget ran out; run the command again to go on, or raise --max-calls and --max-tokens, or --max-dollars"
+)
 
 
 class Experiment:

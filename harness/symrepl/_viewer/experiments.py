@@ -15,6 +15,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.text import counted, one_line
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._engine.plan import Cost
+from symrepl._engine.prices import estimate
 from symrepl._fork.arms import Trial
 from symrepl._fork.code import Code
 from symrepl._fork.fork import Forks, Intervention, check_anchor
@@ -84,9 +85,7 @@ class Experiments:
 
     def terms(self, run: str, at: int) -> Json:
         """The limits, and what `each` trial from this step would cost if it went on as the recorded run did."""
-        asked = [step for step in self._catalog.trace(self._catalog.find(run)).steps[at:] if step.kind == "model"]
-        each = Cost(calls=len(asked), tokens=sum(step.usage.total for step in asked if step.usage))
-        limits = self._limits
+        each, limits = estimate(self._catalog.trace(self._catalog.find(run)).steps[at:]), self._limits
         return jsonable({"each": each, "budget": limits.budget, "allow": limits.allow, "check": limits.check})
 
     def fork(self, request: bytes) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from symrepl._diagnose import rules
 from symrepl._diagnose.contrast import Argument, Contrast, Difference, task_of
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
+from symrepl._engine.prices import estimate
 from symrepl._fork.arms import digest_of
 from symrepl._store.reports import jsonable
 from symrepl._trace import History, Json, Message, Step, Trace, as_text
@@ -93,6 +94,7 @@ class RunView:
             "began": [_rounded(step.started) for step in steps],
             "ended": [_rounded(step.ended) for step in steps],
             "tokens": list(map(_tokens, steps)),
+            "dollars": estimate(steps).dollars,
         }
 
     def page(self, number: int) -> list[Json]:

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -18,11 +18,13 @@ from symrepl._engine.gate import Passage
 from symrepl._engine.hooks.entropy import real_time
 from symrepl._engine.interventions import Hint, changes_of
 from symrepl._engine.plan import Cost, HeldBack, Plan, Problem, Progress
+from symrepl._engine.playback.ceiling import Ceiling
 from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget
 from symrepl._engine.playback.histories import Histories
 from symrepl._engine.playback.matcher import server
+from symrepl._engine.prices import cost_of
 from symrepl._providers import ModelRequest, Provider, Reply, provider_named
-from symrepl._trace import Json, as_text
+from symrepl._trace import Json, Usage, as_text
 
 _CHARACTERS_A_TOKEN = 4
 
@@ -59,6 +61,9 @@ class Live:
         self._longest_wait = 0.0
         self.refused_intervention: Problem | None = None
         self.cost = Cost()
+        self._asked: dict[Passage, tuple[str, str]] = {}
+        """The model and the address of each open call, as it was sent."""
+        self._ceiling = None if plan.budget.dollars is None else Ceiling(plan.budget.dollars, _usages(bundle))
         self.last_was_dry_run = False
         self._page_has_dry_run = False
         self.held_back: dict[HeldBack, None] = {}
@@ -135,11 +140,16 @@ class Live:
         provider, asked = provider_named(passage.request.name), ModelRequest(request.url, passage.request.body)
         try:
             changed = self._changed(asked, provider, self._is_anchor(passage.request), as_now)
+            if self._ceiling:
+                if (capped := self._ceiling.admit(passage, changed, provider)) is None:
+                    raise self._halt(OverBudget("the budget ran out"))
+                changed = capped
             request = request if changed == asked else provider.rewrite(request, changed)
         except SymreplError as error:  # The program must not take it for a failure of its own.
             raise self._halt(CannotGoLive(str(error))) from None
         self._check_provider(replace(passage.request, body=changed.body))
         self._sent[passage] = real_time()
+        self._asked[passage] = provider.model_of(changed) or provider.name, changed.url
         self._spend(Cost(calls=1))
         return request
 
@@ -198,9 +208,21 @@ class Live:
             self.refused_intervention = problem
         else:
             self._problems[key if problem.kind == "outage" else asked] = problem
+        self._pay(passage, reply, key)
+
+    def _pay(self, passage: Passage, reply: Reply, key: bytes) -> None:
         # A stream without `include_usage` reports none.
-        guess = (len(key) + len(str(reply.message))) // _CHARACTERS_A_TOKEN if reply.message else 0
-        self._spend(Cost(tokens=reply.usage.total if reply.usage else guess))
+        guess = (len(text) // _CHARACTERS_A_TOKEN for text in (key, str(reply.message)) if reply.message)
+        usage = reply.usage or Usage(*guess)
+        self._spend(cost := cost_of(usage, *self._asked.pop(passage, ("", "")), calls=0))
+        if self._ceiling and not self._ceiling.settle(passage, usage, cost.dollars or 0):
+            self._halt(OverBudget("the budget ran out"))
+
+
+def _usages(bundle: Bundle) -> Iterator[Usage]:
+    for call in bundle.calls:
+        if call.request.kind == "model" and call.end and call.end.result.response:
+            yield read_reply(provider_named(call.request.name), call.end.result).usage or Usage()
 
 
 def _problem_of(result: Result, reply: Reply, provider: Provider) -> Problem | None:

@@ -271,7 +271,8 @@ def _usage(usage: Document) -> Usage | None:
     parts = [usage, *(each for each in mappings(usage.get("iterations")) if kind(each) == "compaction")]
     fields = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
     fresh, written, cached, output = (sum(count(part.get(field)) for part in parts) for field in fields)
-    return Usage(fresh + written + cached, output, cached)
+    for_an_hour = sum(count(mapping(part.get("cache_creation")).get("ephemeral_1h_input_tokens")) for part in parts)
+    return Usage(fresh + written + cached, output, cached, written, for_an_hour)
 
 
 def _signature(block: Json) -> str:

@@ -20,6 +20,7 @@ class OpenAIChat(Provider):
 
     name = "openai-chat"
     title = "OpenAI's Chat Completions, also on Azure and compatible servers"
+    reply_cap = "max_completion_tokens"
     endpoint = "/chat/completions"
     paths = r"(/v1|/openai(/v1|/deployments/\w[\w.-]*)?)?/((chat/)?completions|responses|embeddings)"
     sdk_headers = ("openai-", "x-stainless-")

@@ -31,6 +31,7 @@ class OpenAIResponses(Provider):
     title = "OpenAI's Responses"
     endpoint = "/responses"
     conversation_key = "input"
+    reply_cap = "max_output_tokens"
     reading_endpoints = ("/input_tokens",)
     tool_call_marks = (b'_call"', b'"program"', b'"mcp_approval_request"')
     servers = OpenAIChat.servers

@@ -87,6 +87,7 @@ def _preload(names: list[str]) -> None:
         _import((due[0],))
         if adapter := adapters.active.get(due[0]):
             _import(adapter.preload)
+    _import(("genai_prices.data",))
     # Each of these keeps its result, which every fork would otherwise work out for itself.
     installer.install()
     adapters.in_use()

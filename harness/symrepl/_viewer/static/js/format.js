@@ -13,7 +13,11 @@ export const oneLine = (text, most = 300) =>
     .trim()
     .slice(0, most);
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
-export const spent = (cost) => `${counted(cost.calls, "model call")}, ${counted(cost.tokens, "token")}`;
+export const inDollars = (amount) => `$${amount >= 0.1 ? amount.toFixed(2) : amount.toPrecision(2)}`;
+export const spent = (cost) =>
+  [counted(cost.calls, "model call"), counted(cost.tokens, "token"), cost.dollars && inDollars(cost.dollars)]
+    .filter(Boolean)
+    .join(", ");
 export const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
 
 export function duration(seconds) {

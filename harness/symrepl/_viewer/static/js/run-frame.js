@@ -1,7 +1,7 @@
 // What stands above every view of one run: its task, its ending, and the tabs.
 import { fill, h } from "./dom.js";
 import { load, loadForks } from "./documents.js";
-import { counted, duration, moment, oneLine, shortId, sum } from "./format.js";
+import { counted, duration, inDollars, moment, oneLine, shortId, sum } from "./format.js";
 import { link } from "./route.js";
 import { badge, facts, meta, prose, section } from "./widgets.js";
 
@@ -25,7 +25,12 @@ export function runFrame(run, tab, content) {
   document.title = `${oneLine(run.task, 60) || run.id} · symrepl`;
   const sizes = run.partial
     ? []
-    : [counted(run.lane.length, "step"), seconds && duration(seconds), tokens && counted(tokens, "token")];
+    : [
+        counted(run.lane.length, "step"),
+        seconds && duration(seconds),
+        tokens && counted(tokens, "token"),
+        run.dollars && inDollars(run.dollars),
+      ];
   const fork = run.parent && h("a", { href: link(["forks", key]) }, `fork of ${shortId(run.parent.id)}`);
   const head = h(
     "header.run-head",

@@ -1,0 +1,77 @@
+"""Prices, and the limit in dollars."""
+
+import json
+import socket
+
+import pytest
+
+import symrepl
+from support.programs import plain
+from symrepl._engine.plan import Cost
+from symrepl._engine.playback.ceiling import Ceiling
+from symrepl._engine.prices import price_of
+from symrepl._providers import ModelRequest, provider_named
+from symrepl._trace import Usage
+
+PRICES = '[tool.symrepl.prices]\n"sma*" = { input = 100, output = 1000, cached = 10, cache_write = 125 }\n'
+APP = plain('return [ask(f"{question} {turn}") for turn in range(3)][-1]', record="check=lambda *given: True",
+            parameters="question", arguments='"Where is it?"')  # fmt: skip
+
+
+def test_listed_prices_count_the_cache_and_need_no_network(project, monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *address: pytest.fail("it went online"))
+    # Anthropic's: $3 in, $0.30 read from the cache, $3.75 written to it, $6 for an hour, $15 out.
+    usage = Usage(100_000, 10_000, cached_tokens=50_000, cache_write_tokens=30_000, cache_write_1h_tokens=10_000)
+    wanted = (20 * 3 + 50 * 0.3 + 20 * 3.75 + 10 * 6 + 10 * 15) / 1000
+    for seller in ("anthropic", "https://api.anthropic.com/v1/messages", "http://localhost:4000/v1/messages"):
+        assert price_of(usage, "claude-sonnet-4-5", seller) == pytest.approx(wanted)
+    assert price_of(usage, "small") is None
+
+
+def test_own_prices_come_first_and_mistakes_in_them_are_named(project):
+    project.write(PRICES + '"gpt-4o" = { input = 0, output = 0 }', "pyproject.toml")
+    assert price_of(Usage(1000, 10, 500, 100), "small") == pytest.approx((400 * 100 + 5000 + 12_500 + 10_000) / 1e6)
+    assert price_of(Usage(1000, 10, 500), "gpt-4o") == 0
+    project.write("[tool.symrepl.prices]\ngpt-4.1 = { input = 1, output = 2 }", "pyproject.toml")
+    with pytest.raises(symrepl.SymreplError, match='must be written "NAME"'):
+        price_of(Usage(1, 1), "small")
+
+
+def test_reasoning_is_paid_for_once_wherever_the_server_counts_it():
+    for counts in ({"completion_tokens": 50}, {"completion_tokens": 10}):
+        usage = counts | {"prompt_tokens": 5, "total_tokens": 55, "completion_tokens_details": {"reasoning_tokens": 40}}
+        assert provider_named("openai-chat").read_reply(json.dumps({"usage": usage})).usage == Usage(5, 50)
+
+
+def test_a_sum_with_an_unpriced_part_has_no_price():
+    priced, unpriced = Cost(calls=1, tokens=5, dollars=0.5), Cost(calls=1, tokens=5)
+    assert [(Cost() + priced + other).dollars for other in (priced, Cost(calls=1), unpriced)] == [1, 0.5, None]
+
+
+def test_a_reply_is_capped_at_what_is_left_and_open_calls_hold_their_worst_case(project):
+    project.write(PRICES, "pyproject.toml")
+    ceiling, chat = Ceiling(0.1, []), provider_named("openai-chat")
+    request = ModelRequest("", {"model": "small", "messages": []})
+    cap = ceiling.admit("first", request, chat).body["max_completion_tokens"]
+    assert 90 < cap < 100
+    assert ceiling.admit("second", request, chat) is None
+    assert not ceiling.settle("first", Usage(5, cap), 0.09)
+
+
+def test_the_limit_holds_for_a_whole_command_with_parallel_trials(project):
+    project.server.script = lambda request: "It is in Porto, and should be with you soon. " * 3
+    bundle = project.record(APP)
+    refused = project.cli("fork", bundle, "--at", 0, "--max-dollars", 1)
+    assert (refused.returncode, len(project.server.requests)) == (2, 3)
+    assert "No price is known for small" in refused.stderr
+    project.write(PRICES, "pyproject.toml")
+    (shown,) = project.cli("show", bundle, "--json").objects
+    each = shown["cost"]["dollars"]
+    assert each == pytest.approx((100 * shown["cost"]["input_tokens"] + 1000 * shown["cost"]["output_tokens"]) / 1e6)
+    project.write("\n".join(json.dumps({"id": n, "input": "Where is it?"}) for n in range(20)), "tasks.jsonl")
+    for words in (("fork", bundle, "--at", 0, "--trials", 20), ("run", "app:main", "--tasks", "tasks.jsonl")):
+        project.server.requests.clear()
+        ran = project.cli(*words, "--jobs", 3, "--max-dollars", 6.5 * each, "--json")
+        assert ran.objects[0]["cost"]["dollars"] == pytest.approx(len(project.server.requests) * each / 3)
+        assert 3 * each <= ran.objects[0]["cost"]["dollars"] <= 6.5 * each
+        assert "Estimate for " in ran.stderr
