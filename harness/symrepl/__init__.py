@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from symrepl._base.errors import RecordingWarning, SymreplError
+    from symrepl._compare.comparison import compare
+    from symrepl._compare.results import Comparison
     from symrepl._diagnose.diagnosis import Diagnosis, diagnose
     from symrepl._engine.record.decorators import record, tool
     from symrepl._engine.record.run import current_run
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from symrepl._trace.comparison import Diff
 
 __all__ = [
+    "Comparison",
     "Diagnosis",
     "Diff",
     "Fork",
@@ -37,6 +40,7 @@ __all__ = [
     "Trace",
     "Trial",
     "agent",
+    "compare",
     "current_run",
     "diagnose",
     "diff",
@@ -51,6 +55,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "_compare.comparison": ("compare",),
+    "_compare.results": ("Comparison",),
     "_diagnose.diagnosis": ("Diagnosis", "diagnose"),
     "_engine.record.decorators": ("record", "tool"),
     "_engine.record.run": ("current_run",),

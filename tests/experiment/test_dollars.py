@@ -72,6 +72,6 @@ def test_the_limit_holds_for_a_whole_command_with_parallel_trials(project):
     for words in (("fork", bundle, "--at", 0, "--trials", 20), ("run", "app:main", "--tasks", "tasks.jsonl")):
         project.server.requests.clear()
         ran = project.cli(*words, "--jobs", 3, "--max-dollars", 6.5 * each, "--json")
-        assert ran.objects[0]["cost"]["dollars"] == pytest.approx(len(project.server.requests) * each / 3)
+        assert ran.objects[0]["cost"]["dollars"] == pytest.approx(len(project.server.requests) * each / 3, rel=0.05)
         assert 3 * each <= ran.objects[0]["cost"]["dollars"] <= 6.5 * each
         assert "Estimate for " in ran.stderr

@@ -125,7 +125,7 @@ def test_tool_results_come_out_of_a_user_turn():
 
 
 def test_input_tokens_include_the_cached_ones():
-    details = {"cached_tokens": 70}
+    details = {"cached_tokens": 70, "cache_write_tokens": 20}
     usages = [
         {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": details},
         {"input_tokens": 100, "output_tokens": 5, "input_tokens_details": details},
@@ -137,7 +137,7 @@ def test_input_tokens_include_the_cached_ones():
         },
     ]
     for wire, usage in zip([CHAT, RESPONSES, ANTHROPIC], usages, strict=True):
-        assert wire.read_reply(json.dumps({"usage": usage})).usage == Usage(100, 5, 70)
+        assert wire.read_reply(json.dumps({"usage": usage})).usage == Usage(100, 5, 70, 20)
 
 
 @pytest.mark.parametrize("wire", [each for each in PROVIDERS.values() if each.prefix])

@@ -25,6 +25,7 @@ RESULTS = {
     "fork": "symrepl:Fork",
     "diagnose": "symrepl:Diagnosis",
     "repair": "symrepl:Repair",
+    "compare": "symrepl:Comparison",
     "run": "symrepl._batch.batch:Summary",
     "insights": "symrepl._insights:Insights",
     "context": "symrepl._context:ContextReport",

@@ -18,8 +18,8 @@ from symrepl._store.reports import jsonable
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MANY_LINES = 5
-_GOOD = ("passed", "reproduced", "verified", "confirmed", "accepted")
-_BAD = ("failed", "diverged", "unrepaired", "refuted", "rejected")
+_GOOD = ("passed", "reproduced", "verified", "confirmed", "accepted", "better", "untouched")
+_BAD = ("failed", "diverged", "unrepaired", "refuted", "rejected", "worse")
 
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(errors="backslashreplace")

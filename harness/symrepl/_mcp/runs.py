@@ -34,6 +34,10 @@ class Runs:
             raise SymreplError(f"{run} lies outside the project. Start the server as `symrepl mcp PATH` to add it.")
         return path
 
+    def bundles(self) -> list[Path]:
+        """For a command that finds them itself."""
+        return self._paths
+
     def listed(self, outcome: Outcome | None, tag: str | None, offset: int, limit: int) -> dict[str, Json]:
         errors: list[str] = []
         wanted = (t for t in self._traces(errors) if outcome in (None, t.outcome) and tag in (None, *t.tags))

@@ -78,13 +78,14 @@ class Pinned:
             Limits.of(allow, check, max_calls, max_tokens, timeout, max_dollars),
             continuation_of(path),
         )
-        has_continuation = continuation.exists() and not option.symrepl_record
+        has_continuation, run = continuation.exists() and not option.symrepl_record, None
         if has_continuation or option.symrepl_ci:
             run = _replay(self._item, continuation if has_continuation else path, "stop", limits, PINNED)
-            if run.divergence is not None:
-                why = "If the change is meant" if has_continuation else "--symrepl-ci lets nothing go live. To go on"
-                fail(told(run.divergence), f"{why}: {record_command(self._item)}")
-        else:
+            if run.divergence is not None and option.symrepl_ci:
+                way_out = f"--symrepl-ci lets nothing go live. To go on: {record_command(self._item)}"
+                fail(told(run.divergence), way_out)
+        if run is None or run.divergence is not None:
+            # From the pinned run itself: code that has lost the fix repeats that failure, with no call and no luck.
             run = _replay(self._item, path, "live", limits, PINNED)
             self._new[continuation] = run.fork
         self._require_no_failure(run)

@@ -140,7 +140,7 @@ def _source(name: str, bundle: Path, limits: Limits, assertion: str) -> str:
     arguments = ", ".join([repr(bundle.as_posix()), *(f"{key}={value!r}" for key, value in options.items() if value)])
     return (
         f"def {name}(symrepl_pinned):\n"
-        '    """Today\'s code against a recorded run. It goes live where they differ, until it has passed once."""\n'
+        '    """Today\'s code against a recorded run. It goes live where they differ, and keeps what passes."""\n'
         f"    run = symrepl_pinned({arguments})\n"
         f"    {assertion}\n"
     )

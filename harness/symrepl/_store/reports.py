@@ -13,7 +13,7 @@ from symrepl._base.files import make_private, write_whole
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._trace import Json
 
-ReportKind = Literal["repair", "insights", "context", "patch"]
+ReportKind = Literal["repair", "insights", "context", "patch", "compare"]
 VERSION = 1
 PATCHES_FOLDER = "patches"
 """Beside the reports: a folder for each patch, with its runs and what it needs to go on."""

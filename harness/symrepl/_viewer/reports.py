@@ -1,4 +1,4 @@
-"""What `repair`, `insights`, `context` and `patch` found, and the runs that it speaks of."""
+"""What `repair`, `compare`, `insights`, `context` and `patch` found, and the runs that it speaks of."""
 
 import functools
 import hashlib
@@ -18,6 +18,7 @@ from symrepl._viewer.catalog import BUNDLE_NAME, Catalog, stamp
 # Saved `--json` output does not name its kind.
 _FIELDS = {
     "repair": {"verdict", "treated", "control", "intervention"},
+    "compare": {"verdict", "before", "after", "runs"},
     "insights": {"findings", "traces"},
     "context": {"recommendations"},
     "patch": {"accepted", "rejected", "held_out"},

@@ -25,8 +25,8 @@ from symrepl._project.files import is_library
 
 # What these read never reaches a prompt, varies with the network, or must be true for a server to accept it.
 _UNRECORDED = frozenset(
-    """anthropic anyio asyncio azure botocore concurrent ddtrace genai_prices google http httpcore httpcore2 httpx httpx2
-    importlib jwt logging multiprocessing openai opentelemetry rich selectors sentry_sdk ssl symrepl
+    """anthropic anyio asyncio azure botocore concurrent ddtrace genai_prices google http httpcore httpcore2 httpx
+    httpx2 importlib jwt logging multiprocessing openai opentelemetry rich selectors sentry_sdk ssl symrepl
     symrepl_adapters tenacity threading urllib3""".split()  # noqa: SIM905
 )
 _FILE_HOOKS = ("symrepl._engine.containment.containment", "symrepl._engine.containment.files")

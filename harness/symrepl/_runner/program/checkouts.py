@@ -28,7 +28,6 @@ def changed_files(commit: str) -> list[str]:
 
 @contextlib.contextmanager
 def recorded_code(bundle: Bundle) -> Iterator[Checkout]:
-    """Written through an index of its own, so the repository is not touched and none of its hooks runs."""
     recorded, repository = bundle.header.setting.commit, git_line(Path(), "rev-parse", "--show-toplevel")
     if recorded is None:
         raise SymreplError(
@@ -42,8 +41,15 @@ def recorded_code(bundle: Bundle) -> Iterator[Checkout]:
             f"{bundle.path} was recorded at the commit {recorded}, which is not in this repository. Fetch it "
             "(`git fetch`, with --unshallow in a shallow clone), or leave --recorded-code out to run today's code."
         )
+    with code_at(commit) as checkout:
+        yield checkout
+
+
+@contextlib.contextmanager
+def code_at(commit: str) -> Iterator[Checkout]:
+    """Written through an index of its own, so the repository is not touched and none of its hooks runs."""
     with scratch_folder() as scratch:
-        root = Path(repository).resolve()
+        root = Path(git_line(Path(), "rev-parse", "--show-toplevel") or "").resolve()
         copy = check_out(root, commit, scratch / root.name)
         folder = Path.cwd().relative_to(root)
         if not (copy / folder).is_dir():

@@ -2,6 +2,7 @@
 import { h } from "./dom.js";
 import { load } from "./documents.js";
 import { moment } from "./format.js";
+import { compareReport } from "./report-compare.js";
 import { contextReport } from "./report-context.js";
 import { insightsReport } from "./report-insights.js";
 import { patchReport } from "./report-patch.js";
@@ -9,12 +10,12 @@ import { repairReport } from "./report-repair.js";
 import { link } from "./route.js";
 import { badge, empty } from "./widgets.js";
 
-const REPORT_KINDS = { repair: repairReport, insights: insightsReport, context: contextReport, patch: patchReport };
+const REPORT_KINDS = { repair: repairReport, insights: insightsReport, context: contextReport, patch: patchReport, compare: compareReport };
 
 export async function reportsView() {
   const reports = await load("reports");
   const none = empty(
-    "No report concerns these runs. `symrepl repair`, `insights`, `context` and `patch` each keep one.",
+    "No report concerns these runs. `symrepl repair`, `compare`, `insights`, `context` and `patch` each keep one.",
   );
   return h(".pane", h(".page", h("h1", "Reports"), reports.length ? reports.map(reportRow) : none));
 }

@@ -4,8 +4,8 @@ import { words } from "./format.js";
 import { link } from "./route.js";
 import { holds } from "./step-search.js";
 
-const GOOD_WORDS = ["passed", "verified", "confirmed", "accepted"];
-const BAD_WORDS = ["failed", "unrepaired", "refuted", "rejected", "harmful"];
+const GOOD_WORDS = ["fixed", "passed", "verified", "confirmed", "accepted"];
+const BAD_WORDS = ["failed", "unrepaired", "refuted", "rejected", "harmful", "broken"];
 const LANE_COLOURS = 8;
 
 const tone = (word) => (GOOD_WORDS.includes(word) ? "good" : BAD_WORDS.includes(word) ? "bad" : "unsure");

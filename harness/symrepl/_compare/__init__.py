@@ -1,0 +1,1 @@
+"""What a change of code, prompt or model does to recorded runs."""
