@@ -40,4 +40,5 @@ if __name__ == "__main__":
     print("| The edit bites at | Live calls | Afresh | Share of calls | Share of tokens |\n|---|---|---|---|---|")
     for name in EDITS:
         paid, whole = costs(runs, name)
-        print(f"| {name} | {paid.calls} | {whole.calls} | {paid.calls / whole.calls:.0%} | {paid.tokens / whole.tokens:.0%} |")
+        shares = f"{paid.calls / whole.calls:.0%} | {paid.tokens / whole.tokens:.0%}"
+        print(f"| {name} | {paid.calls} | {whole.calls} | {shares} |")

@@ -62,7 +62,9 @@ def simulate(case: str, comparisons: int) -> Counter[str]:
     (tasks, chances), coin, found = CASES[case], random.Random(case), Counter[str]()
     for _ in range(comparisons):
         truth = {str(task): chances(coin) for task in range(tasks)}
-        arms = [(Coin(f"old {task}", task, old, coin), Coin(task, task, new, coin)) for task, (old, new) in truth.items()]
+        arms = [
+            (Coin(f"old {task}", task, old, coin), Coin(task, task, new, coin)) for task, (old, new) in truth.items()
+        ]
         tried = try_pairs(Experiment(Unwritten(Path("unwritten")), Budget()), arms, PAIRED_TRIALS)
         passes = [[[trial.outcome == "passed" for trial in side] for side in sides] for sides in tried]
         weighed = weigh([Pair(task, *sides) for task, sides in zip(truth, passes, strict=True)])
@@ -79,7 +81,6 @@ if __name__ == "__main__":
     for name, (size, _) in CASES.items():
         seen = simulate(name, count)
         low, high = Rate(seen["worse"], count).interval
-        print(
-            f"| {name} | {seen['worse'] / count:.1%} ({100 * low:.1f} to {100 * high:.1f}) | {seen['better'] / count:.1%} "
-            f"| {seen['right'] / count:.1%} | {seen['trials'] / count / size:.1f} |"
-        )
+        worse, better, right = (f"{seen[key] / count:.1%}" for key in ("worse", "better", "right"))
+        trials = seen["trials"] / count / size
+        print(f"| {name} | {worse} ({100 * low:.1f} to {100 * high:.1f}) | {better} | {right} | {trials:.1f} |")

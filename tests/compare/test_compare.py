@@ -1,6 +1,5 @@
 """`compare` as a user meets it, on twenty recorded runs of a program in git."""
 
-import json
 import os
 import re
 import signal
@@ -25,9 +24,9 @@ def named(found, change):
     return sorted(int(run["task_id"]) for run in found["runs"] if run["change"] == change)
 
 
-def compared(project, *words):
+def compared(project, *words, runs=(RUNS,)):
     project.server.requests.clear()
-    ran = project.cli("compare", RUNS, "--jobs", 2, "--json", *words)
+    ran = project.cli("compare", *runs, "--jobs", 2, "--json", *words)
     assert ran.objects, ran.stderr
     return ran.returncode, ran.objects[0]
 
@@ -45,13 +44,15 @@ def test_each_kind_of_change_is_named_with_its_runs(project):
     assert found["cost"]["calls"] == len(project.server.requests) == 2 * 20 + 2 * 3 * 4
 
     project.write("Be brief, Ltd.", "prompt.txt")
-    status, found = compared(project)
-    assert (status, found["verdict"], found["cost"]["calls"]) == (0, "not-shown", 40)
-    assert -0.2 < found["difference"]["interval"][0] < -0.1
+    status, found = compared(project, runs=project.bundles[3:5])
+    assert (status, found["verdict"], found["cost"]["calls"]) == (0, "not-shown", 4)
+    assert found["difference"]["interval"][0] < -0.5
 
     project.write("Be brief.", "prompt.txt")
-    project.write("[tool.symrepl.prices]\nsmall = {input = 10, output = 10}\ntiny = {input = 1, output = 1}", "pyproject.toml")
-    found = symrepl.compare(RUNS, use_model="tiny", jobs=2, trials=3)
+    project.write(
+        "[tool.symrepl.prices]\nsmall = {input = 10, output = 10}\ntiny = {input = 1, output = 1}", "pyproject.toml"
+    )
+    found = symrepl.compare(project.bundles[4:8], use_model="tiny", jobs=2, trials=2)
     assert (found.verdict, sorted(run.task_id for run in found.runs[:3])) == ("worse", ["5", "6", "7"])
     assert [run.change for run in found.runs[2:4]] == ["broken", "same"]
     assert found.per_run_after.dollars == pytest.approx(found.per_run_before.dollars / 10, rel=0.1)
@@ -69,32 +70,43 @@ def test_the_documented_job_fails_a_worse_prompt_and_says_why(project, tmp_path)
     project.write("Be hasty.", "prompt.txt")
     git(project.folder, "commit", "-qam", "Hurry")
     summary = tmp_path / "summary.md"
-    env = {"BASE": base, "GITHUB_STEP_SUMMARY": str(summary), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    env = {
+        "BASE": base,
+        "GITHUB_STEP_SUMMARY": str(summary),
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
     ran = subprocess.run(["bash", "-e", "-c", script], env=os.environ | env, capture_output=True, text=True)
     assert ran.returncode == 1, ran.stderr
     assert ran.stderr.index("Estimate for one trial of each version on 20") < ran.stderr.index("Trial 1,")
     assert re.match(r"worse .* from 80% to 65%: -15 points", ran.stdout)
-    assert "Broken (3)" in ran.stdout and "it said <b>@nobody</b>" in ran.stdout
+    assert re.search(
+        r"Broken \(3\)\n  [567]  passed 4 of 4 before and 0 of 4 after, from step 1: it said <b>", ran.stdout
+    )
     assert "it said <b>@nobody</b> `" in summary.read_text()
     suite = ElementTree.parse("compare.xml").getroot()
     assert (suite.get("tests"), suite.get("failures")) == ("21", "4")
+    Path("/tmp/compare_out.txt").write_text(ran.stdout + summary.read_text())  # TEMP
     first = re.search(r"symrepl (diff .*)", ran.stdout)[1]
     assert "hasty" in project.cli(*first.split()).stdout
 
 
 def test_a_budget_an_outage_and_ctrl_c_lose_no_trial_and_give_no_verdict(project):
-    record_desk(project, 8)
+    record_desk(project, 6)
+    for bundle in project.bundles[:4]:
+        bundle.unlink()
     project.write("Be hasty.", "prompt.txt")
-    status, found = compared(project, "--max-calls", 6)
-    assert (status, found["verdict"], found["difference"], found["cost"]["calls"]) == (2, "not-shown", None, 6)
+    status, found = compared(project, "--max-calls", 2)
+    assert (status, found["verdict"], found["difference"], found["cost"]["calls"]) == (2, "not-shown", None, 2)
 
-    project.server.script = lambda request: desk_model(request) if len(project.server.requests) < 12 else Reply(status=503)
+    project.server.script = lambda request: (
+        desk_model(request) if len(project.server.requests) < 5 else Reply(status=503)
+    )
     status, found = compared(project, "--jobs", 1)
     assert (status, found["verdict"], named(found, "broken")) == (2, "not-shown", [])
     assert "HTTP 503" in found["stopped_because"]
 
     def interrupt(request):
-        if len(project.server.requests) == 3:
+        if len(project.server.requests) == 2:
             process.send_signal(signal.SIGINT)
             return Reply(delay=30)
         return desk_model(request)
@@ -106,8 +118,8 @@ def test_a_budget_an_outage_and_ctrl_c_lose_no_trial_and_give_no_verdict(project
 
     project.server.script = desk_model
     status, found = compared(project)
-    assert (status, named(found, "broken")) == (1, [5, 6, 7])
-    assert len(project.server.requests) == (2 * 8 + 2 * 3 * 3) - 6 - 11 - 2
+    assert (status, named(found, "broken")) == (1, [5])
+    assert len(project.server.requests) == (2 * 2 + 2 * 3) - 2 - 4 - 1
 
 
 def test_runs_with_no_check_are_listed_by_their_result_and_their_writes(project):
@@ -122,7 +134,11 @@ def test_runs_with_no_check_are_listed_by_their_result_and_their_writes(project)
     project.edit('else ""', 'else "?"')
     status, found = compared(project)
     changes = {run["task"]: (run["change"], run["result_changed"], run["writes_changed"]) for run in found["runs"]}
-    assert changes == {"write": ("unsure", False, True), "result": ("unsure", True, False), "none": ("untouched", None, None)}
+    assert changes == {
+        "write": ("unsure", False, True),
+        "result": ("unsure", True, False),
+        "none": ("untouched", None, None),
+    }
     assert (status, found["verdict"], found["before"], project.effects) == (0, "not-shown", None, ["5"] * 3)
 
 

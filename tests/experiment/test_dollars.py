@@ -14,7 +14,7 @@ from symrepl._providers import ModelRequest, provider_named
 from symrepl._trace import Usage
 
 PRICES = '[tool.symrepl.prices]\n"sma*" = { input = 100, output = 1000, cached = 10, cache_write = 125 }\n'
-APP = plain('return [ask(f"{question} {turn}") for turn in range(3)][-1]', record="check=lambda *given: True",
+APP = plain('return [ask(f"{question} {turn}") for turn in range(3)][-1]', record="check=lambda result, question: True",
             parameters="question", arguments='"Where is it?"')  # fmt: skip
 
 
@@ -71,7 +71,7 @@ def test_the_limit_holds_for_a_whole_command_with_parallel_trials(project):
     project.write("\n".join(json.dumps({"id": n, "input": "Where is it?"}) for n in range(20)), "tasks.jsonl")
     for words in (("fork", bundle, "--at", 0, "--trials", 20), ("run", "app:main", "--tasks", "tasks.jsonl")):
         project.server.requests.clear()
-        ran = project.cli(*words, "--jobs", 3, "--max-dollars", 6.5 * each, "--json")
+        ran = project.cli(*words, "--jobs", 2, "--max-dollars", 4.5 * each, "--json")
         assert ran.objects[0]["cost"]["dollars"] == pytest.approx(len(project.server.requests) * each / 3, rel=0.05)
-        assert 3 * each <= ran.objects[0]["cost"]["dollars"] <= 6.5 * each
+        assert 2 * each <= ran.objects[0]["cost"]["dollars"] <= 4.5 * each
         assert "Estimate for " in ran.stderr

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
+from support.desk import record_desk
 from support.model_server import Call
 from support.programs import plain
 from symrepl._mcp.runs import Runs
@@ -96,3 +97,14 @@ def test_a_run_is_found_in_a_folder_whose_name_holds_a_hash_sign(project):
     (folder := project.folder / "C#").mkdir()
     bundle = project.record(PAYING).rename(folder / "run.symrepl")
     assert Runs([folder]).path(str(bundle)) == bundle
+
+
+def test_an_agent_learns_what_its_edit_does_to_all_runs(project):
+    async def session():
+        async with connected() as call:
+            return await call("compare")
+
+    record_desk(project, 1)
+    project.write("Be careful.", "prompt.txt")
+    found = asyncio.run(session())
+    assert (found["verdict"], found["runs"][0]["change"]) == ("better", "fixed")

@@ -31,9 +31,12 @@ def test_a_pinned_run_is_red_until_it_is_mended_and_offline_after_that(project, 
     assert [request.last for request in project.server.requests] == ["Where is it now?", "Is it in Porto?"]
 
     assert "1 passed" in run_pytest("--symrepl-ci", env=project.offline, cwd="tests").stdout
-    project.edit("Is it in Porto?", "Where is it?")
-    assert "- Is it in Porto?" in run_pytest().stdout
-    assert (len(project.server.requests), project.effects) == (2, ["paid"])
+    project.edit("Is it in Porto?", "Is it in Porto, Ltd.?")
+    assert "- Is it in Porto?" in run_pytest("--symrepl-ci").stdout
+    assert "1 passed" in run_pytest().stdout
+    project.edit("Is it in Porto, Ltd.?", "Where is it?")
+    assert "still does what the failed run did" in run_pytest().stdout
+    assert (len(project.server.requests), project.effects) == (3, ["paid"])
 
 
 def test_a_result_that_is_no_text_is_searched_as_json(project):

@@ -2,9 +2,10 @@ import json
 
 from playwright.sync_api import expect
 
+from support.desk import record_desk
 from support.planted import planted
 from support.viewing import DEMO, MARKUP, SHOP, shows
-from symrepl import load_all
+from symrepl import compare, load_all
 from symrepl._context import analyse
 from symrepl._engine.plan import Cost
 from symrepl._insights import insights
@@ -96,3 +97,15 @@ def test_a_report_that_was_tampered_with_gives_a_message(page, export, project):
     (project.folder / "report.json").write_text('{"accepted": 1, "rejected": null, "held_out": "x"}')
     page.goto(export("report.json"))
     shows(page, "[role=alert]", "This is not what `symrepl patch --json` writes")
+
+
+def test_a_comparison_leads_from_a_broken_run_to_its_first_difference(page, serve, project):
+    record_desk(project, 6)
+    project.write("Be hasty.", "prompt.txt")
+    compare(project.bundles[-2:])
+    page.goto(serve(*project.bundles) + "#/reports")
+    page.click("a.item")
+    shows(page, ".lead", "From 100% to 50%")
+    shows(page, ".card", "it said <b>@nobody</b>")
+    page.click("text=With the change")
+    shows(page, ".step h2", "Step 1")

@@ -52,7 +52,14 @@ def compare(
     try:
         with tidy_when_terminated(), trial_progress() as report:
             found = compare_runs(
-                bundles, limits, against, use_model, trials, jobs, on_estimate, lambda tried: report(tried.label, tried.trial)
+                bundles,
+                limits,
+                against,
+                use_model,
+                trials,
+                jobs,
+                on_estimate,
+                lambda tried: report(tried.label, tried.trial),
             )
     except KeyboardInterrupt:
         say("Stopped, with no verdict. The same command goes on from here.", to=err)

@@ -8,9 +8,9 @@ from dataclasses import replace
 from statistics import fmean
 from typing import get_args
 
-from symrepl._base.text import shorten
 from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, PAIRED_TRIALS, TIMEOUT
 from symrepl._base.errors import SymreplError
+from symrepl._base.text import shorten
 from symrepl._bundle.reader import Bundle
 from symrepl._compare.pairs import Change, Pair, try_pairs, weigh
 from symrepl._compare.results import ComparedRun, Comparison, PerRun
@@ -172,7 +172,9 @@ def _concluded(runs: Sequence[_Sides], experiment: Experiment, limits: Limits) -
         difference=weighed and weighed.difference,
         cost=experiment.cost,
         # A run whose trials were cut short has not earned its name either.
-        runs=tuple(replace(row, change="unsure") if stopped and row.change in ("broken", "fixed") else row for row in rows),
+        runs=tuple(
+            replace(row, change="unsure") if stopped and row.change in ("broken", "fixed") else row for row in rows
+        ),
         against=tuple(dict.fromkeys(each.run.commit for each in runs if each.run.commit)),
         per_run_before=_mean([each.whole_run(each.old) for each in kept]),
         per_run_after=_mean([each.whole_run(each.new) for each in kept]),

@@ -72,7 +72,9 @@ def try_pairs(
         return {trial.outcome for arm in pair for trial in experiment.counted("first", arm)}
 
     experiment.fill("first", [arm for pair in arms for arm in pair], 1)
-    experiment.fill("again", [arm for pair in arms if outcomes(pair) == {"passed", "failed"} for arm in pair], trials - 1)
+    experiment.fill(
+        "again", [arm for pair in arms if outcomes(pair) == {"passed", "failed"} for arm in pair], trials - 1
+    )
 
     def of(arm: Arm) -> list[Trial]:
         return experiment.counted("first", arm) + experiment.counted("again", arm)

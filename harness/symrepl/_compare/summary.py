@@ -80,7 +80,9 @@ def command_for(run: ComparedRun) -> str:
 
 def as_markdown(found: Comparison) -> str:
     lines = [f"## symrepl compare: {found.verdict}", "", _plain(" ".join(headline(found))), ""]
-    lines += [f"- {name}: {_code(text) if name in ('problem', 'compared') else _plain(text)}" for name, text in facts(found)]
+    lines += [
+        f"- {name}: {_code(text) if name in ('problem', 'compared') else _plain(text)}" for name, text in facts(found)
+    ]
     for heading, runs in groups(found):
         lines += ["", f"### {heading}", ""]
         lines += [f"- {_code(name_of(run))}: {_code(finding(run))}<br>{_code(command_for(run))}" for run in runs]
@@ -100,7 +102,12 @@ def as_junit(found: Comparison) -> str:
     case("verdict", "error" if found.stopped_because else failure, f"{found.verdict}: {' '.join(headline(found))}")
     for run in found.runs:
         kind = {"broken": failure or "skipped", "unsure": "skipped"}.get(run.change)
-        case(f"{run.task_id} {run.id}" if run.task_id else run.id, kind, f"{run.change}: {finding(run)}", command_for(run))
+        case(
+            f"{run.task_id} {run.id}" if run.task_id else run.id,
+            kind,
+            f"{run.change}: {finding(run)}",
+            command_for(run),
+        )
     for count, path in {"tests": "*", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}.items():
         suite.set(count, str(len(suite.findall(path))))
     return _NOT_XML.sub("\ufffd", ElementTree.tostring(suite, encoding="unicode")) + "\n"

@@ -1,7 +1,7 @@
 """What a replay or fork is asked to do, and what it finds."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,6 +9,7 @@ from symrepl._trace import Effect
 
 ProblemKind = Literal["outage", "refused", "no-answer", "timeout", "crash", "over-budget", "no-verdict", "made-up"]
 """`no-answer`: the time ran out while the model's server kept silent. `timeout`: the program itself used it up."""
+Prices = Mapping[str, Mapping[str, float]]
 _COUNTS = ("calls", "tokens", "input_tokens", "output_tokens")
 
 
@@ -96,6 +97,8 @@ class Plan:
     live_on_divergence: bool = False
     allow: tuple[str, ...] = ()
     budget: Cost = Cost()
+    prices: Prices = field(default_factory=dict)
+    """The user's own, from the command: a checkout of old code has older settings."""
     check: str | None = None
     """`module:function`, in place of the program's own check."""
     judged: bool = False

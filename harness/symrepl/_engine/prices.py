@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import ClassVar
 
 from symrepl._base.settings import load_settings
-from symrepl._engine.plan import Cost
+from symrepl._engine.plan import Cost, Prices
 from symrepl._trace import Step, Usage
 
 _RATES = {
@@ -19,8 +19,8 @@ _RATES = {
 }
 
 
-def price_of(usage: Usage, model: str, seller: str | None = None) -> float | None:
-    """In dollars; None where no price is known. `seller` is a provider's name or address."""
+def price_of(usage: Usage, model: str, seller: str | None = None, own: Prices | None = None) -> float | None:
+    """In dollars; None where no price is known. `seller` is a provider's name or address; `own` replace the settings'."""
     import genai_prices  # Its list takes a moment to load, and a replay needs none.
 
     cached = min(usage.cached_tokens, usage.input_tokens)
@@ -32,7 +32,7 @@ def price_of(usage: Usage, model: str, seller: str | None = None) -> float | Non
         cache_write_tokens=written,
         cache_write_1h_tokens=min(usage.cache_write_1h_tokens, written),
     )
-    own = load_settings().prices
+    own = load_settings().prices if own is None else own
     if rates := own.get(model) or next((own[pattern] for pattern in own if fnmatchcase(model, pattern)), None):
         price = genai_prices.types.ModelPrice(**{_RATES[name]: Decimal(str(rate)) for name, rate in rates.items()})
         return float(price.calc_price(counts)["total_price"])
@@ -45,13 +45,13 @@ def price_of(usage: Usage, model: str, seller: str | None = None) -> float | Non
     return None
 
 
-def cost_of(usage: Usage, model: str, seller: str | None = None, calls: int = 1) -> Cost:
+def cost_of(usage: Usage, model: str, seller: str | None = None, calls: int = 1, own: Prices | None = None) -> Cost:
     return Cost(
         calls=calls,
         tokens=usage.total,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
-        dollars=price_of(usage, model, seller),
+        dollars=price_of(usage, model, seller, own),
     )
 
 

@@ -74,7 +74,8 @@ class Limits:
 
     def applied_to(self, plan: Plan, budget: Cost | None = None) -> Plan:
         changes = ({"model": self.model} if self.model else {}) | plan.changes
-        return replace(plan, allow=self.allow, check=self.check, changes=changes, budget=budget or self.budget)
+        plan = replace(plan, allow=self.allow, check=self.check, changes=changes, prices=load_settings().prices)
+        return replace(plan, budget=budget or self.budget)
 
     def allows(self, name: str) -> bool:
         return any(name == pattern or fnmatchcase(name, pattern) for pattern in self.allow)

@@ -24,7 +24,9 @@ _MAX_ITEMS = 10
 _LAST_LINES = 8
 
 
-async def run_command(words: Sequence[str], runs: Sequence[Path], on_progress: Callable[[str], Awaitable[None]]) -> Json:
+async def run_command(
+    words: Sequence[str], runs: Sequence[Path], on_progress: Callable[[str], Awaitable[None]]
+) -> Json:
     command = [sys.executable, "-P", "-m", "symrepl", *words, "--json", "--", *map(str, runs)]
     last_lines = deque[str](maxlen=_LAST_LINES)
     with tempfile.TemporaryFile() as result:

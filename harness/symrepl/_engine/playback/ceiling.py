@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 
 from symrepl._base.errors import SymreplError
+from symrepl._engine.plan import Prices
 from symrepl._engine.prices import no_price, price_of
 from symrepl._providers import ModelRequest, Provider
 from symrepl._trace import Usage
@@ -16,7 +17,8 @@ _LONGEST_REPLY = 200_000
 class Ceiling:
     """A limit in dollars. Each call is charged its worst case while it is open, and its reply is capped to fit."""
 
-    def __init__(self, dollars: float, recorded: Iterable[Usage]) -> None:
+    def __init__(self, dollars: float, recorded: Iterable[Usage], prices: Prices | None = None) -> None:
+        self._prices = prices
         self._left = dollars
         self._open: dict[object, tuple[float, int | None]] = {}
         self._most = Usage()
@@ -32,7 +34,7 @@ class Ceiling:
 
         def worst(written: int) -> float:
             usages = Usage(read, written), Usage(read, written, 0, read, read * ('"1h"' in json.dumps(body)))
-            prices = [price_of(usage, model, request.url) for usage in usages]
+            prices = [price_of(usage, model, request.url, self._prices) for usage in usages]
             if None in prices:
                 raise SymreplError(no_price(model))
             return max(price or 0 for price in prices)

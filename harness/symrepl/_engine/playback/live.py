@@ -63,7 +63,8 @@ class Live:
         self.cost = Cost()
         self._asked: dict[Passage, tuple[str, str]] = {}
         """The model and the address of each open call, as it was sent."""
-        self._ceiling = None if plan.budget.dollars is None else Ceiling(plan.budget.dollars, _usages(bundle))
+        dollars = plan.budget.dollars
+        self._ceiling = None if dollars is None else Ceiling(dollars, _usages(bundle), plan.prices)
         self.last_was_dry_run = False
         self._page_has_dry_run = False
         self.held_back: dict[HeldBack, None] = {}
@@ -181,11 +182,12 @@ class Live:
         self._on_spend(Progress(**vars(self.cost), problem=self.problem, overdue=overdue))
 
     def model_ended(self, passage: Passage, result: Result) -> None:
-        route, key = passage.route, fingerprint(passage.request.body)
+        route = passage.route
         if route.origin != "live":
             self._histories.add(provider_named(passage.request.name), passage.request, result)
         if route.origin != "live" and route.hint is None:
             return
+        key = fingerprint(passage.request.body)
         reply = read_reply(provider := provider_named(passage.request.name), result)
         if changed := route.hint is not None or key == self._anchor:
             # These were signed for a prompt with the hint or the edit, which the program's later requests do not have.
@@ -214,7 +216,8 @@ class Live:
         # A stream without `include_usage` reports none.
         guess = (len(text) // _CHARACTERS_A_TOKEN for text in (key, str(reply.message)) if reply.message)
         usage = reply.usage or Usage(*guess)
-        self._spend(cost := cost_of(usage, *self._asked.pop(passage, ("", "")), calls=0))
+        model, url = self._asked.pop(passage, ("", ""))
+        self._spend(cost := cost_of(usage, model, url, calls=0, own=self._plan.prices))
         if self._ceiling and not self._ceiling.settle(passage, usage, cost.dollars or 0):
             self._halt(OverBudget("the budget ran out"))
 

@@ -17,7 +17,10 @@ export const compareReport = {
       return amounts.map((amount) => (amount == null ? "unknown" : format(amount))).join(" to ");
     };
     return [
-      meta(body.against?.length && ["Against ", h("code", body.against.map((commit) => commit.slice(0, 10)).join(", "))], spent(body.cost)),
+      meta(
+        body.against?.length && ["Against ", h("code", body.against.map((commit) => commit.slice(0, 10)).join(", "))],
+        spent(body.cost),
+      ),
       h(".lead", summary(body)),
       heldBackNotices(body.held_back ?? []),
       body.problems?.map((text) => h(".notice", sentence(text))),
@@ -27,7 +30,14 @@ export const compareReport = {
         ["Time a run", perRun("seconds", duration)],
         ["Other runs", `${having("same").length} the same, ${having("untouched").length} untouched`],
       ]),
-      Object.entries(HEADINGS).map(([change, heading]) => having(change).length > 0 && section(heading, having(change).map((run) => runCard(run, runs)))),
+      Object.entries(HEADINGS).map(
+        ([change, heading]) =>
+          having(change).length > 0 &&
+          section(
+            heading,
+            having(change).map((run) => runCard(run, runs)),
+          ),
+      ),
     ];
   },
 };
@@ -37,12 +47,14 @@ function summary({ verdict, before, after, difference, stopped_because }) {
   if (verdict === "untouched") return "The change touches no run.";
   if (!difference) return "No run has a check, so there is no pass rate.";
   const [low, high] = difference.interval;
-  const hidden = verdict === "not-shown" ? ` A loss of up to ${Math.max(0, Math.round(-100 * low))} points could still hide.` : "";
+  const hidden =
+    verdict === "not-shown" ? ` A loss of up to ${Math.max(0, Math.round(-100 * low))} points could still hide.` : "";
   return `From ${percent(before)} to ${percent(after)}: ${points(difference.value)} points (95% interval ${points(low)} to ${points(high)}; ${pValue(difference.p)}).${hidden}`;
 }
 
 function runCard(run, runs) {
-  const chip = (path, label) => Object.hasOwn(runs, path) && h("a.chip", { href: link(["run", runs[path]], { step: run.step }) }, label);
+  const chip = (path, label) =>
+    Object.hasOwn(runs, path) && h("a.chip", { href: link(["run", runs[path]], { step: run.step }) }, label);
   const passes = (side) => `${side.passed} of ${side.trials}`;
   const changed = [run.result_changed && "the result", run.writes_changed && "the writes"].filter(Boolean);
   return h(

@@ -10,7 +10,13 @@ import { repairReport } from "./report-repair.js";
 import { link } from "./route.js";
 import { badge, empty } from "./widgets.js";
 
-const REPORT_KINDS = { repair: repairReport, insights: insightsReport, context: contextReport, patch: patchReport, compare: compareReport };
+const REPORT_KINDS = {
+  repair: repairReport,
+  insights: insightsReport,
+  context: contextReport,
+  patch: patchReport,
+  compare: compareReport,
+};
 
 export async function reportsView() {
   const reports = await load("reports");
