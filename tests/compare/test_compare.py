@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 import symrepl
-from support.desk import DESK, HARD, desk_model, record_desk
 from support.model_server import Reply
+from support.orders import DESK, HARD, desk_model, record_desk
 from support.programs import plain
 from support.scaffolds import git
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from support.desk import record_desk
 from support.model_server import Call
+from support.orders import record_desk
 from support.programs import plain
 from symrepl._mcp.runs import Runs
 from symrepl._setup import demo as _demo

@@ -2,7 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
-from support.desk import record_desk
+from support.orders import record_desk
 from support.planted import planted
 from support.viewing import DEMO, MARKUP, SHOP, shows
 from symrepl import compare, load_all

@@ -20,7 +20,7 @@ _RATES = {
 
 
 def price_of(usage: Usage, model: str, seller: str | None = None, own: Prices | None = None) -> float | None:
-    """In dollars; None where no price is known. `seller` is a provider's name or address; `own` replace the settings'."""
+    """In dollars, if known. `seller` is a provider's name or address; `own` replace the settings' prices."""
     import genai_prices  # Its list takes a moment to load, and a replay needs none.
 
     cached = min(usage.cached_tokens, usage.input_tokens)
