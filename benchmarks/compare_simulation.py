@@ -25,6 +25,7 @@ CASES: dict[str, tuple[int, Chances]] = {
     "nothing, at 50%": (100, lambda coin: (0.5, 0.5)),
     "nothing, at 90%, on 20 tasks": (20, lambda coin: (0.9, 0.9)),
     "nothing, on tasks of every difficulty": (100, lambda coin: (chance := coin.random(), chance)),
+    "reshuffles a model that never varies, at 80%": (100, lambda coin: (coin.random() < 0.8, coin.random() < 0.8)),
     "90% to 75%": (100, lambda coin: (0.9, 0.75)),
     "57% to 42%": (100, lambda coin: (0.575, 0.425)),
     "15 points less, on tasks of every difficulty": (100, lambda coin: (old := coin.uniform(0.15, 1), old - 0.15)),

@@ -13,6 +13,7 @@ simulate = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/compare_si
 def test_a_change_that_does_nothing_is_seldom_worse_and_a_loss_is_mostly_caught():
     assert simulate("nothing, at 90%, on 20 tasks", 200)["worse"] <= 10
     assert simulate("nothing, at 50%", 40)["worse"] <= 2
+    assert simulate("reshuffles a model that never varies, at 80%", 40)["worse"] <= 2
     assert simulate("57% to 42%", 40)["worse"] >= 32
 
 

@@ -24,7 +24,7 @@ from symrepl._cli.options import (
     Ray,
 )
 from symrepl._cli.output import command, counted, emit, err, fact, safe, say, short, verdict
-from symrepl._cli.reruns import show_held_back, spent
+from symrepl._cli.reruns import say_estimate, show_held_back, spent
 from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits
 from symrepl._patcher import patch as patching
@@ -146,7 +146,13 @@ def _progress() -> Iterator[patching.Progress]:
         def on_note(note: str) -> None:
             say(f"Note: {note}.", style="yellow", to=err)
 
-        yield patching.Progress(on_stage=on_stage, on_run=on_run, on_round=on_round, on_note=on_note)
+        yield patching.Progress(
+            on_stage=on_stage,
+            on_run=on_run,
+            on_round=on_round,
+            on_note=on_note,
+            on_estimate=lambda cost: say_estimate(cost, "each round's trials, by the first runs"),
+        )
 
 
 def _show(result: Patch) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 from typing import Literal
@@ -11,6 +11,7 @@ import numpy as np
 
 from symrepl._base.stats import LEVEL, Difference, Rate, difference
 from symrepl._base.stats.stratified import Strata
+from symrepl._compare.votes import votes
 from symrepl._fork.arms import Arm, Trial
 from symrepl._trials.experiment import Experiment
 
@@ -95,9 +96,18 @@ def weigh(pairs: Sequence[Pair], unjudged: Sequence[str] = ()) -> Weighed:
     interval = max(-1.0, min(low, value) - doubt), min(1.0, max(high, value) + doubt)
     p = _p([pair for pair in pairs if pair.touched], of_loss=value < 0) if abs(value) > _ROUNDING else 1.0
     verdict: Verdict = "not-shown"
-    if p <= LEVEL + _ROUNDING and not 0 < value <= doubt:
+    if p <= LEVEL + _ROUNDING and not 0 < value <= doubt and not _is_reshuffle(by_task, of_loss=value < 0):
         verdict = "worse" if value < 0 else "better"
     return Weighed(verdict, before, after, Difference(value, interval, p))
+
+
+def _is_reshuffle(by_task: Mapping[str, Sequence[Pair]], of_loss: bool) -> bool:
+    """A reworded prompt can mend some runs and break others, each without fail. Then the tasks must outvote luck."""
+    if all(pair.change != ("fixed" if of_loss else "broken") for runs in by_task.values() for pair in runs):
+        return False
+    old = {task: fmean(fmean(pair.old) for pair in runs) for task, runs in by_task.items()}
+    new = {task: fmean(fmean(pair.new) for pair in runs) for task, runs in by_task.items()}
+    return (votes(old, new, len(old)) if of_loss else votes(new, old, len(old))).p > LEVEL / 2
 
 
 def _p(pairs: Sequence[Pair], of_loss: bool) -> float:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
+from symrepl._base.stats import LEVEL
 from symrepl._base.text import counted, in_dollars, one_line
 from symrepl._compare.results import ComparedRun, Comparison
 
@@ -27,6 +28,8 @@ def headline(found: Comparison) -> Iterator[str]:
         (low, high), gain = (100 * end for end in found.difference.interval), 100 * found.difference.value
         rates = f"The pass rate goes from {found.before:.0%} to {found.after:.0%}"
         yield f"{rates}: {gain:+.0f} points (95% interval {low:+.0f} to {high:+.0f}; p = {found.difference.p:.2g})."
+        if found.verdict == "not-shown" and found.difference.p <= LEVEL:
+            yield "Runs do change, but both ways, or some could not be judged."
         if found.verdict == "not-shown":
             yield f"A loss of up to {max(0, -low):.0f} points could still hide. More runs would narrow that."
         elif low < 0 < high:

@@ -1,16 +1,13 @@
 """Whether an edit helps: screening on the shown runs, then `look` at the deciding tasks (docs/patcher.md)."""
 
 import itertools
-import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-from scipy import stats
-
 from symrepl._base.stats import LEVEL
+from symrepl._compare.votes import Votes, votes
 from symrepl._formats.tasks import Task
 from symrepl._patcher.bench import Bench, CannotRunError, Run
 from symrepl._patcher.guards import hedges
@@ -20,31 +17,6 @@ from symrepl._store.runs import load
 REPEATS = 6
 """Pairs of runs that confirm a small gain. An edit that changes nothing wins a pair one time in four at most."""
 _SHARE = 0.7
-_CHANCES = np.linspace(0.005, 1, 200)
-
-
-@dataclass(frozen=True)
-class Votes:
-    """The tasks that an edit gained and lost. One vote a task, however often it ran: its runs are not independent."""
-
-    tasks: int
-    gained: int
-    lost: int
-
-    @property
-    def p(self) -> float:
-        """The exact unconditional form of McNemar's test (Suissa and Shuster), one-sided.
-
-        It is the chance of so clear a lead where a task is as likely to be lost as gained, at whichever rate of
-        changed tasks makes that likeliest. On few tasks it needs about one gain less than the sign test.
-        """
-        if self.gained <= self.lost:
-            return 1.0
-        lead = (self.gained - self.lost) / math.sqrt(self.gained + self.lost)
-        changed = np.arange(1, self.tasks + 1)
-        needed = np.ceil((changed + lead * np.sqrt(changed)) / 2 - 1e-9)
-        as_clear = stats.binom.sf(needed - 1, changed, 0.5)
-        return float(np.dot(stats.binom.pmf(changed, self.tasks, _CHANCES[:, None]), as_clear).max())
 
 
 def is_harmless_gain(shown: Votes, deciding: Votes, touches_a_pass: bool) -> bool:
@@ -84,12 +56,6 @@ def rates(runs: Iterable[Run], doubt: bool = False) -> dict[str, float]:
     for run in runs:
         outcomes[run.task].append(doubt if run.in_doubt else run.passed)
     return {task: fmean(passes) for task, passes in outcomes.items()}
-
-
-def votes(after: Mapping[str, float], before: Mapping[str, float], tasks: int) -> Votes:
-    """A task that is left out is a tie."""
-    signs = [np.sign(after[task] - before[task]) for task in after]
-    return Votes(tasks, signs.count(1), signs.count(-1))
 
 
 def screen(bench: Bench, phase: str, old: Standing, tree: str) -> tuple[Screening, tuple[Run, ...]]:

@@ -45,6 +45,8 @@ class Progress:
     on_run: Callable[[Cost], None] = lambda spent: None
     on_round: Callable[[Round], None] = lambda ended: None
     on_note: Callable[[str], None] = lambda note: None
+    on_estimate: Callable[[Cost], None] = lambda cost: None
+    """Of the trials of one round, if its edit touches every task."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class _Work:
             self._note(f"a run counts as failed where {problem}")
         if doubt := _doubt(shown):
             self._note(f"a run counts against an edit where {doubt}")
+        each = self.ledger.once("each", Cost, lambda: bench.cost // max(1, len(shown)))
+        self.progress.on_estimate(each * (len(shown) + 2 * len(repeats) * len(tasks.deciding)))
         deciding = bench.fresh("start-deciding", base, tasks.deciding, [0])
         self.start = self.standing = Standing(base, tuple(shown), tuple(deciding))
         spent = bench.cost
