@@ -85,7 +85,6 @@ def test_the_documented_job_fails_a_worse_prompt_and_says_why(project, tmp_path)
     assert "it said <b>@nobody</b> `" in summary.read_text()
     suite = ElementTree.parse("compare.xml").getroot()
     assert (suite.get("tests"), suite.get("failures")) == ("21", "4")
-    Path("/tmp/compare_out.txt").write_text(ran.stdout + summary.read_text())  # TEMP
     first = re.search(r"symrepl (diff .*)", ran.stdout)[1]
     assert "hasty" in project.cli(*first.split()).stdout
 

@@ -158,7 +158,8 @@ class _Sides:
 
 
 def _concluded(runs: Sequence[_Sides], experiment: Experiment, limits: Limits) -> Comparison:
-    rows = sorted((each.row(experiment, limits) for each in runs), key=lambda row: get_args(Change).index(row.change))
+    rows = [each.row(experiment, limits) for each in runs]
+    rows.sort(key=lambda row: (get_args(Change).index(row.change), row.task_id or ""))
     touched = [each for each in runs if each.run.step is not None or each.is_lost]
     kept, pairs = [each for each in runs if not each.is_lost], [each.pair for each in runs if each.pair]
     stopped = experiment.stopped_because
@@ -167,9 +168,9 @@ def _concluded(runs: Sequence[_Sides], experiment: Experiment, limits: Limits) -
     weighed = weigh(pairs, [each.task for each in runs if each.is_lost]) if pairs and not stopped else None
     return Comparison(
         verdict="untouched" if not touched else weighed.verdict if weighed else "not-shown",
-        before=weighed and weighed.before,
-        after=weighed and weighed.after,
-        difference=weighed and weighed.difference,
+        before=weighed.before if weighed else None,
+        after=weighed.after if weighed else None,
+        difference=weighed.difference if weighed else None,
         cost=experiment.cost,
         # A run whose trials were cut short has not earned its name either.
         runs=tuple(

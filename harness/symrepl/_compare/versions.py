@@ -124,4 +124,4 @@ class Versions:
 
 
 def _first_difference(trial: Trial) -> tuple[int, str] | None:
-    return trial.divergence and (trial.divergence.step, trial.divergence.diff)
+    return (trial.divergence.step, trial.divergence.diff) if trial.divergence else None

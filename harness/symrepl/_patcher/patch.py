@@ -13,6 +13,7 @@ from statistics import fmean
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import claimed, make_private, write_whole
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
+from symrepl._compare.votes import votes
 from symrepl._engine.plan import Cost
 from symrepl._engine.record.setting import BASE_URL_VARIABLES
 from symrepl._fork.arms import digest_of
@@ -386,7 +387,7 @@ def _require_portable_check(runs: Sequence[Run]) -> None:
 
 def _held_out(tasks: int, before: Sequence[Run], after: Sequence[Run], compared: bool) -> HeldOut:
     old, new = (fmean(rates(runs).values()) if runs else None for runs in (before, after))
-    tally = gate.votes(rates(after), rates(before, doubt=compared), tasks)
+    tally = votes(rates(after), rates(before, doubt=compared), tasks)
     return HeldOut(
         tasks=tasks,
         before=old,
