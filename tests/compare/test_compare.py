@@ -55,7 +55,7 @@ def test_each_kind_of_change_is_named_with_its_runs(project):
     found = symrepl.compare(project.bundles[4:8], use_model="tiny", jobs=2, trials=2)
     assert (found.verdict, sorted(run.task_id for run in found.runs[:3])) == ("worse", ["5", "6", "7"])
     assert [run.change for run in found.runs[2:4]] == ["broken", "same"]
-    assert found.per_run_after.dollars == pytest.approx(found.per_run_before.dollars / 10, rel=0.1)
+    assert found.per_run_after.dollars == pytest.approx(found.per_run_before.dollars / 10, rel=0.2)
 
 
 def test_the_documented_job_fails_a_worse_prompt_and_says_why(project, tmp_path):

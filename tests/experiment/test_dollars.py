@@ -56,6 +56,9 @@ def test_a_reply_is_capped_at_what_is_left_and_open_calls_hold_their_worst_case(
     assert 90 < cap < 100
     assert ceiling.admit("second", request, chat) is None
     assert not ceiling.settle("first", Usage(5, cap), 0.09)
+    request = ModelRequest("", {"model": "small", "generationConfig": {"topK": 1, "maxOutputTokens": 500}})
+    options = Ceiling(0.1, []).admit("third", request, provider_named("gemini")).body["generationConfig"]
+    assert (options["topK"], 80 < options["maxOutputTokens"] < 100) == (1, True)
 
 
 def test_the_limit_holds_for_a_whole_command_with_parallel_trials(project):

@@ -95,7 +95,7 @@ class Provider:
     paths: ClassVar[str] = ""
     """A pattern for what may follow the base URL in a request that leaves a sandbox with the user's key."""
     reply_cap: ClassVar[str | None] = None
-    """The request's field for the most tokens of a reply, where it may be left out."""
+    """The request's field for the most tokens of a reply, where it may be left out: `name`, or `group.name`."""
     conversation_key: ClassVar[str] = "messages"
     """The body's field that holds the conversation."""
     model_in_url: ClassVar[str] = ""

@@ -7,6 +7,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._engine.plan import Prices
 from symrepl._engine.prices import no_price, price_of
 from symrepl._providers import ModelRequest, Provider
+from symrepl._providers.loose import count, mapping
 from symrepl._trace import Usage
 
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -41,19 +42,23 @@ class Ceiling:
 
         prompt, per_token = worst(0), (worst(1000) - worst(0)) / 1000
         room = int((self._left - prompt) / per_token) if per_token else _LONGEST_REPLY
-        field = next((name for name in _CAPS if isinstance(body.get(name), int)), None)
-        own = body[field] if field else _LONGEST_REPLY
+        path = next((name for name in _CAPS if isinstance(body.get(name), int)), provider.reply_cap or "")
+        group, _, field = path.rpartition(".")
+        options = mapping(body.get(group)) if group else body
+        own = count(options.get(field)) or _LONGEST_REPLY
         if prompt > self._left or room < min(own, max(self._most.output_tokens, 16)):
             return None
         if room >= own:
             self._open[call] = prompt + own * per_token, None
-        elif "budget_tokens" in str(body.get("thinking")):  # A lower cap would be refused.
+        elif "budget_tokens" in str(
+            [body.get("thinking"), body.get("additionalModelRequestFields")]
+        ):  # A lower cap would be refused.
             return None
         else:
             cap = min(room, max(_ANY_MODEL_TAKES, 4 * self._most.output_tokens))
             self._open[call] = prompt + cap * per_token, cap
-            if field := field or provider.reply_cap:
-                request = request._replace(body=body | {field: cap})
+            if field:
+                request = request._replace(body=body | ({group: options | {field: cap}} if group else {field: cap}))
         self._left -= self._open[call][0]
         return request
 

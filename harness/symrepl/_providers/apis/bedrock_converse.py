@@ -18,6 +18,7 @@ class BedrockConverse(Provider):
     """Converse and ConverseStream, and InvokeModel for Amazon's own models, which take the same body there."""
 
     name = "bedrock-converse"
+    reply_cap = "inferenceConfig.maxTokens"
     title = "Bedrock's Converse"
     endpoint = "/converse"
     model_in_url = r"(?<=/model/).+(?=/(?:converse|invoke))"
@@ -72,7 +73,7 @@ class BedrockConverse(Provider):
         reason = string(document.get("stopReason"))
         return Reply(
             _message(said | {"role": "assistant"}) if said else None,
-            Usage(count(used.get("inputTokens")) + cached + written, count(used.get("outputTokens")), cached)
+            Usage(count(used.get("inputTokens")) + cached + written, count(used.get("outputTokens")), cached, written)
             if used
             else None,
             "refusal" if reason in ("guardrail_intervened", "content_filtered") else reason or None,

@@ -21,6 +21,7 @@ class Gemini(Provider):
     """Gemini's generateContent. It takes each field's name in camel case or in snake case."""
 
     name = "gemini"
+    reply_cap = "generationConfig.maxOutputTokens"
     title = "Gemini, also on Vertex"
     endpoint = ":generateContent"
     paths = r"/v1\w*/models/\w[\w.-]*:(generateContent|streamGenerateContent|countTokens|embedContent)"
