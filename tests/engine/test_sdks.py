@@ -119,7 +119,7 @@ def test_a_429_and_its_retry_replay_without_the_wait(project, call):
     """
     bundle = project.record(program(body, setup))
     assert [step.error for step in symrepl.load(bundle).steps] == ["HTTP 429: slow down", None]
-    replay = project.replay(bundle)
+    replay = project.replay(bundle, allow=["files"])
     recorded, replayed = map(float, project.effects)
     assert (replay.status, replay.result, replay.replayed) == ("reproduced", "at last", 2)
     assert replayed < 2 <= recorded
