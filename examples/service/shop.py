@@ -31,7 +31,7 @@ class Database:
         query = "select role, content from messages where conversation = ? order by rowid"
         return [dict(row) for row in self.connection.execute(query, [conversation])]
 
-    @symrepl.tool(effect="irreversible")
+    @symrepl.tool(effect="irreversible", stand_in=lambda conversation, question, answer: None)
     def remember(self, conversation: str, question: str, answer: str) -> None:
         rows = [(conversation, "user", question), (conversation, "assistant", answer)]
         self.connection.executemany("insert into messages values (?, ?, ?)", rows)
