@@ -47,3 +47,23 @@ def test_git_stages_the_users_files_and_no_bundle(tmp_path, monkeypatch, store):
     subprocess.run("git init -q && git add -A", shell=True, check=True)
     staged = subprocess.run(["git", "ls-files"], capture_output=True, text=True, check=True).stdout.split()
     assert set(staged) - {"mixed/.gitignore"} == {"data/users.csv", "mixed/notes.md"}
+
+
+@pytest.mark.parametrize("store", [".symrepl", "runs"])
+@pytest.mark.parametrize("rules", ["", "*.log", "\ufeff*.log\r\n", "*.log\n!kept.symrepl\n"])
+def test_a_store_with_its_own_ignore_file_is_ignored_and_those_rules_hold(
+    tmp_path, monkeypatch, store, rules
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SYMREPL_DIR", store)
+    (folder := tmp_path / store).mkdir()
+    (folder / ".gitignore").write_bytes(rules.encode())
+    for each in (folder, folder / "forks", folder / "runs/batch", folder):
+        make_private(each)
+        (each / "run.symrepl").touch()
+    for name in ("kept.symrepl", "a.log") if rules else ():
+        (folder / name).touch()
+    subprocess.run("git init -q && git add -A", shell=True, check=True)
+    staged = subprocess.run(["git", "ls-files"], capture_output=True, text=True, check=True).stdout.split()
+    assert set(staged) - {f"{store}/.gitignore"} == ({f"{store}/kept.symrepl"} if "!" in rules else set())
+    assert (folder / ".gitignore").read_text().count("Written by symrepl") == 1

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and making the folders that hold what quotes a run."""
 
+import codecs
 import contextlib
 import os
 import stat
@@ -11,6 +12,7 @@ from symrepl._base.settings import ANALYSES_FOLDER, FORKS_FOLDER, STATE_FOLDER, 
 
 _OWN_FOLDER = ".symrepl"
 _OWN_ENTRIES = ("*.symrepl", FORKS_FOLDER, ANALYSES_FOLDER, STATE_FOLDER)
+_IGNORE_HEADING = "# Written by symrepl: these files quote recorded runs."
 
 
 def write_whole(file: Path, content: str | bytes, *, private: bool = False) -> None:
@@ -105,12 +107,18 @@ def _make(folder: Path) -> bool:
 
 
 def _hide_from_git(folder: Path) -> None:
-    """All of it or, where the user keeps other files there, only symrepl's. A `.gitignore` that exists stands."""
+    """All of it or, where the user keeps other files there, only symrepl's. The user's own rules follow, and so win."""
     file = folder / ".gitignore"
-    if file.exists():
-        return
-    with contextlib.suppress(OSError):
-        is_ours = folder.name == _OWN_FOLDER or all(any(map(entry.match, _OWN_ENTRIES)) for entry in folder.iterdir())
+    with contextlib.suppress(OSError, SymreplError):
+        theirs = file.read_bytes().removeprefix(codecs.BOM_UTF8) if file.exists() else b""
+        if _IGNORE_HEADING.encode() in theirs or b"*" in theirs.split() or file.is_symlink():
+            return
+        entries = (entry for entry in folder.iterdir() if theirs or entry != file)  # A full disk leaves it empty.
+        is_ours = folder.name == _OWN_FOLDER or all(any(map(entry.match, _OWN_ENTRIES)) for entry in entries)
         rules = ["*"] if is_ours else [f"/{entry}" for entry in _OWN_ENTRIES]
-        with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as ignore:
-            ignore.write("\n".join(["# Written by symrepl: these files quote recorded runs.", *rules, ""]))
+        ours = "\n".join([_IGNORE_HEADING, *rules, ""]).encode()
+        if theirs:
+            write_whole(file, ours + b"\n" + theirs)
+        else:  # Not through a draft, which a process that records beside this one would take for the user's file.
+            with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as ignore:
+                ignore.write(ours)
