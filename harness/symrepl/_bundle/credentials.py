@@ -47,6 +47,7 @@ _SHAPES = {
     ("PRIVATE KEY",): rf"(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:{_WHOLE_KEY}|{_KEY_CUT_SHORT}))",
     ("Bearer ",): r"Bearer ((?=[\w.~+/-]*\d)[\w.~+/-]{16,}=*)",
     ("hook",): r"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks|office\.com/webhookb2)/([\w@/-]{16,})",
+    ("machine ",): r"\bmachine [\w.-]+(?:\s|\\n)+login [^\s\\]+(?:\s|\\n)+password ([^\s\\\"]+)",
     (":AA",): r"(?<!\d)\d{8,10}:(AA[\w-]{33})",
     ("@",): r"://(?:[^\s/:@\"]*:([^\s/\"]+)|([0-9a-f]{32,}))@",
 }
@@ -65,7 +66,7 @@ _SURELY = LazyPattern(rf"(?:.*_)?(?:(?:pg)?(?:{_PASSWORD})|{_KEY})")
 # Under these names stand ids too, so the value must look random.
 _PERHAPS = LazyPattern(
     r"(?!.*(?:page|paging|pagina|next|continu|cursor|sync|resum|idempot|progress|origin_trial|client_(?:request_)?token))"
-    r"(?:.*_)?(?:token|credentials?|auth|pass"
+    r"(?:.*_)?(?:token|credentials?|auth|pass|sessionid|jsessionid|phpsessid"
     r"|(?:access|account|admin|app|auth|encryption|functions|license|master|role|signing|subscription)_?key)"
 )
 _IN_QUERY = LazyPattern(r"(?:.*_)?(?:signature|sig|hmac)|key|appid")
@@ -79,7 +80,7 @@ _SOURCE_CODE = LazyPattern(
     r"[A-Za-z_]*[_.][A-Za-z_.]+[,;)]*|[A-Za-z]+[,)]+|\(?[A-Za-z_][\w.]*[(\[](?:.*[()\],]|'.*)?|[a-z_.]+\([a-z].*"
 )
 _AFTER_A_FLAG_IN_PROSE = ("to", "is", "or", "and", "for", "with", "if", "option", "flag", "argument")
-_WORDS = "pass pw secret key token sig hmac appid cookie auth credential".split()  # noqa: SIM905
+_WORDS = "pass pw secret key token sig hmac appid sessionid sessid cookie auth credential".split()  # noqa: SIM905
 _ENDINGS = r"(?:word|wd|(?<=pw)d|phrase|code|nature|orization|(?<=credential)s)?"
 _SEPARATOR = r"""(?:\\*["'])?(?:[ \t]*[:=]|["'], | is |>)"""
 _NAME_ENDS = {word: LazyPattern(rf"{word}{_ENDINGS}(?={_SEPARATOR}| \S)") for word in _WORDS}
