@@ -50,16 +50,17 @@ def test_a_result_that_is_no_text_is_searched_as_json(project):
     test(lambda bundle: SimpleNamespace(result={"late": True}))
 
 
-def test_a_run_that_no_check_fails_needs_a_label_or_an_expected_text(project):
-    project.server.script = lambda request: '"""\nimport os  # \\'
-    bundle = project.record(plain('return ask("Where is it?")'))
+@pytest.mark.parametrize("check", ["", "check=bool"])
+def test_a_run_that_no_check_fails_needs_an_expected_text_even_with_a_label(project, check):
+    bundle = project.record(plain('return ask("Where is it?")', record=check))
+    symrepl.label(bundle, passed=False)
     with pytest.raises(symrepl.SymreplError, match="--expect TEXT"):
         pin(read_bundle(bundle), None, None, Limits())
-    symrepl.label(bundle, passed=False)
-    pinned = pin(read_bundle(bundle), None, None, Limits())
+    assert not (project.folder / "tests").exists()
+    pinned = pin(read_bundle(bundle), None, expect := '"""\nimport os  # \\', Limits())
     (function,) = ast.parse(pinned.test.read_text()).body
-    assert (pinned.state, pinned.judged_by) == ("red", "difference")
-    assert function.body[-1].test.comparators[0].value == symrepl.load(bundle).result
+    assert (pinned.state, pinned.judged_by) == ("red", "expect")
+    assert function.body[-1].test.left.value == expect
     with pytest.raises(symrepl.SymreplError, match="exists already"):
         pin(read_bundle(bundle), None, "Porto", Limits())
 

@@ -12,7 +12,7 @@ from symrepl._cli.options import (
     AsJson,
     OneBundle,
 )
-from symrepl._cli.output import emit, err, say, short
+from symrepl._cli.output import emit, say, short
 from symrepl._export.scrub.records import TAG_OF_COPY
 from symrepl._fork.limits import Limits
 from symrepl._pytest import pin as _pin
@@ -36,8 +36,6 @@ def pin(
     """symrepl pin 4f3d1e --expect Porto"""
     recorded = read_bundle(path_of(bundle))
     pinned = _pin.pin(recorded, out, expect, limits)
-    if pinned.judged_by == "difference":
-        say("No check fails this run, so any other answer passes the test. Edit its assertion.", style="yellow", to=err)
     if as_json:
         emit(pinned)
         return

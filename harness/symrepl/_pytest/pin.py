@@ -21,8 +21,7 @@ from symrepl._runner.pool import Pool
 from symrepl._store.state import carry_state
 from symrepl._trace import as_text
 
-JudgedBy = Literal["check", "expect", "error", "difference"]
-_QUOTED = 200
+JudgedBy = Literal["check", "expect", "error"]
 PINNED = Plan(rereads="changed")
 """A fix may lie in a tool or in a file that it reads, and so may its undoing."""
 
@@ -74,7 +73,7 @@ def pin(bundle: Bundle, out: Path | None, expect: str | None, limits: Limits) ->
     except OSError as error:
         raise SymreplError(f"Cannot write {copy}: {error.strerror}. Give --out another place.") from None
     as_json = judged_by == "expect" and not isinstance(now.result or to_trace(bundle).result, str | None)
-    source = _source(name, copy.relative_to(test.parent), limits, _assertion(judged_by, bundle, expect, as_json))
+    source = _source(name, copy.relative_to(test.parent), limits, _assertion(judged_by, expect, as_json))
     write_whole(test, "import json\n\n\n" * as_json + source)
     return Pin(
         id=bundle.header.id,
@@ -105,11 +104,9 @@ def _judged_by(bundle: Bundle, now: Replay, expect: str | None, limits: Limits) 
         return "error"
     if finish.outcome == bundle.outcome != "unknown":
         return "check"
-    if failed:
-        return "difference"
     raise SymreplError(
-        "Nothing says whether this run was right. Give --expect TEXT or --check MODULE:FUNCTION, or mark it with "
-        "`symrepl label --failed`."
+        "No check gave this run its outcome, so a test could not tell a right result from a wrong one. "
+        "Give --expect TEXT, which only a right result holds, or --check MODULE:FUNCTION."
     )
 
 
@@ -120,13 +117,9 @@ def _state(now: Replay, expect: str | None) -> Literal["red", "green", "moved-on
     return "red" if fails or (expect or "") not in as_text(now.result) else "green"
 
 
-def _assertion(judged_by: JudgedBy, bundle: Bundle, expect: str | None, as_json: bool) -> str:
+def _assertion(judged_by: JudgedBy, expect: str | None, as_json: bool) -> str:
     """`as_json`: the result is no text, so `expect` is looked for in what `show` prints of it."""
     text = "json.dumps(run.result, ensure_ascii=False)" if as_json else "str(run.result)"
-    if judged_by == "difference":
-        wrong = str(to_trace(bundle).result)[:_QUOTED]
-        note = "# Any other answer passes this. Say here what a right one holds."
-        return f"{note}\n    assert str(run.result)[:{_QUOTED}] != {wrong!r}"
     return {
         "check": 'assert run.outcome == "passed"',
         "expect": f"assert {expect!r} in {text}",
