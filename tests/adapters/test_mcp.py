@@ -2,6 +2,7 @@
 
 import importlib.util
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,42 @@ def test_a_server_that_did_not_start_fails_in_the_same_way(project):
     bundle = project.record(PROGRAM.format(transport=STDIO.replace("sys.executable", "'./absent'"), item=""))
     assert "FileNotFoundError" in symrepl.load(bundle).error
     assert project.replay(bundle).divergence is None
+
+
+RETRY = """
+@symrepl.record
+async def main():
+    errors = []
+    for _ in range(2):
+        try:
+            return errors, await shop()
+        except Exception as error:
+            errors.append(repr(error))
+    return errors, None
+
+if __name__"""
+
+
+def test_an_http_server_that_was_unreachable_fails_in_the_same_way(project):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        transport = f"streamable_http_client('http://127.0.0.1:{closed.getsockname()[1]}/mcp')"
+        bundle = project.record(PROGRAM.format(transport=transport, item=""))
+        assert symrepl.load(bundle).error
+        assert project.replay(bundle).divergence is None
+
+
+@pytest.mark.parametrize("fails_at", ["initialize", "tools/list", "tools/call"])
+def test_a_connection_that_broke_and_was_made_again_replays(project, fails_at):
+    failures = [(503, {}, b"")]
+    project.server.site = lambda *asked: (
+        failures.pop() if failures and f'"{fails_at}"' in str(asked[2]) else mcp_shop.site(*asked)
+    )
+    source = PROGRAM.format(transport=f"streamable_http_client('{project.server.url}/mcp')", item="nail")
+    source = source.replace("@symrepl.record\nasync def main()", "async def shop()")
+    bundle = project.record(source.replace("\nif __name__", RETRY))
+    assert (failures, symrepl.load(bundle).result[1][-1]) == ([], RESULT[-1])
+    assert_replays(project, bundle)
 
 
 NEEDS = {"ag2": "ag2", "plain_http": "ag2", "agentchat": "autogen_ext", "crewai": "crewai"}

@@ -6,7 +6,7 @@ recorded order of calls: a replay looks them up.
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from symrepl.adapter import Answer, Recording, per_run, recording, remember
@@ -41,6 +41,7 @@ class Catalogue:
     def __init__(self) -> None:
         self._recording = recorded = recording()
         self._servers: dict[str, Replies] = defaultdict(lambda: defaultdict(list))
+        self.connections = Counter[str]()
         self._claimed: dict[str, Replies] = {}
         self._kept: dict[tuple[str, str], list[Reply]] = defaultdict(list)
         for server, asked, reply in (recorded.readings(_READING) or _from_0_2(recorded)) if recorded else ():

@@ -64,6 +64,19 @@ async def _call_back(link: _Link, callback: Original, *args: Any, **kwargs: Any)
 
 
 async def _request(session: Any, method: str, params: Any, send: Send) -> dict[str, Any]:
+    connection = transport.connection_of(session)
+    if connection.breaks() and method in (*GREETINGS, *LISTINGS):
+        await asyncio.Event().wait()  # No recorded call stands for this one. The transport's error cancels it.
+    try:
+        result = await _answer(session, method, params, send)
+    except Exception:
+        connection.answered += 1
+        raise
+    connection.answered += 1
+    return result
+
+
+async def _answer(session: Any, method: str, params: Any, send: Send) -> dict[str, Any]:
     link, server, asked = _link(session), transport.server_of(session), question(method, params)
     run = functools.partial(link.send, send)
     catalogue = per_run(Catalogue) if in_run() and not in_tool() else None

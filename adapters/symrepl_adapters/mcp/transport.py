@@ -5,29 +5,58 @@ import contextlib
 import functools
 import importlib
 from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
 
 from symrepl.adapter import Original, in_run, in_tool, muted, per_run, recording, wrap
-from symrepl_adapters.mcp.catalogue import GREETINGS, Catalogue, server_id
+from symrepl_adapters.mcp.catalogue import GREETINGS, Catalogue, Reply, server_id
 
-_CONNECT = "connect"
-_addresses: dict[int, str | list[str]] = {}
-"""The URL or command line of each open connection, by the id of the stream that a session reads."""
 _muted_writers: set[int] = set()
 
 
-def _address_of(session: Any) -> str | list[str]:
-    return _addresses.get(id(getattr(getattr(session, "_dispatcher", session), "_read_stream", None)), [])
+@dataclass
+class Connection:
+    """One connection to a server, at a URL or a command line."""
+
+    address: str | list[str]
+    answered: int = 0
+    failure: Reply = field(default_factory=dict)
+    """When recorded, its transport `raised` an error: on opening, or `after` so many answers."""
+    tasks: Any = None
+
+    def breaks(self) -> bool:
+        """Called as a request begins. A transport fails in a task of its own, which cancels the program's."""
+        if is_due := self.answered == self.failure.get("after") and not _is_live():
+            self.tasks.start_soon(self.fail)
+        return is_due
+
+    async def fail(self) -> None:
+        if (failure := self.failure) and not _is_live():  # The request may have been a fork's anchor.
+            self.failure = {}
+            raise failure["raised"]
+
+
+_connections: dict[int, Connection] = {}
+"""The open ones, by the id of the stream that a session reads."""
+
+
+def _is_live() -> bool:
+    return (recorded := recording()) is None or recorded.is_live
+
+
+def connection_of(session: Any) -> Connection:
+    stream = getattr(getattr(session, "_dispatcher", session), "_read_stream", None)
+    return _connections.get(id(stream)) or Connection([])
 
 
 def server_of(session: Any) -> str:
-    return server_id(_address_of(session))
+    return server_id(connection_of(session).address)
 
 
 def is_remote(session: Any) -> bool:
-    return isinstance(_address_of(session), str)
+    return isinstance(connection_of(session).address, str)
 
 
 class _Deferred:
@@ -95,35 +124,48 @@ async def _open(original: Original, extras: tuple[Any, ...], /, *args: Any, **kw
     target: Any = args[0] if args else kwargs.get("url") or kwargs.get("server")
     address = [target.command, *target.args] if hasattr(target, "command") else str(target)
     catalogue = per_run(Catalogue) if in_run() and not in_tool() else None
-    async with contextlib.AsyncExitStack() as stack:
-        if catalogue is not None and catalogue.is_absent:
-            streams = await stack.enter_async_context(connect())
-        elif catalogue is not None and recording() and asyncio._get_running_loop():
-            if failure := catalogue.recall(server_id(address), _CONNECT):
-                catalogue.keep(server_id(address), _CONNECT, failure)
-                raise failure["raised"]
-            deferred = _Deferred(connect)
-            stack.push_async_callback(deferred.disconnect)
-            streams = (deferred.reader, deferred, *extras)
-        else:
-            streams = await stack.enter_async_context(_unseen(connect, catalogue, server_id(address)))
-        _addresses[id(streams[0])] = address
-        stack.callback(_addresses.pop, id(streams[0]), None)
-        yield streams
+    connection, server, streams, escaped = Connection(address), server_id(address), None, None
+    if catalogue is not None:
+        catalogue.connections[server] += 1
+        asked = f"connection {catalogue.connections[server]}"
+    try:
+        async with contextlib.AsyncExitStack() as stack:
+            if catalogue is not None and catalogue.is_absent:
+                streams = await stack.enter_async_context(connect())
+            elif catalogue is not None and recording() and asyncio._get_running_loop():
+                connection.failure = catalogue.recall(server, asked) or {}
+                if "after" not in connection.failure:
+                    await connection.fail()
+                # As in a real transport, whatever leaves the block is wrapped in an exception group.
+                connection.tasks = await stack.enter_async_context(anyio.create_task_group())
+                deferred = _Deferred(connect)
+                stack.push_async_callback(deferred.disconnect)
+                streams = (deferred.reader, deferred, *extras)
+            else:
+                streams = await stack.enter_async_context(_unseen(connect))
+            _connections[id(streams[0])] = connection
+            stack.callback(_connections.pop, id(streams[0]), None)
+            try:
+                yield streams
+            except BaseException as error:
+                escaped = error
+                raise
+            await connection.fail()
+    except Exception as error:
+        own = [each for each in getattr(error, "exceptions", [error]) if each is not escaped]
+        if catalogue is not None and not catalogue.is_absent and own:
+            failure = {"raised": own[0], "after": connection.answered} if streams else {"raised": error}
+            catalogue.keep(server, asked, failure)
+        raise
 
 
 @contextlib.asynccontextmanager
-async def _unseen(connect: Original, catalogue: Catalogue | None, server: str) -> AsyncIterator[Any]:
+async def _unseen(connect: Original) -> AsyncIterator[Any]:
     """A connection whose own traffic is no part of the run: the session's requests are."""
     with contextlib.ExitStack() as closing:
         async with contextlib.AsyncExitStack() as stack:
-            try:
-                with muted():
-                    streams = await stack.enter_async_context(connect())
-            except Exception as error:
-                if catalogue is not None:
-                    catalogue.keep(server, _CONNECT, {"raised": error})
-                raise
+            with muted():
+                streams = await stack.enter_async_context(connect())
             _muted_writers.add(id(streams[1]))
             try:
                 yield streams

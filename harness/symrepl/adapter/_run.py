@@ -71,6 +71,11 @@ class Recording:
     def __init__(self, playback: Any) -> None:
         self._playback = playback
 
+    @property
+    def is_live(self) -> bool:
+        """Whether a fork has left the recording."""
+        return bool(self._playback.is_live)
+
     def has_adapter(self, module: str) -> bool:
         """Whether an adapter was waiting for this module, and saw it imported."""
         return module in self._playback.bundle.about.adapters
