@@ -133,16 +133,25 @@ def test_a_match_in_an_address_a_form_or_an_edit_is_not_stored(project):
     assert "shop.test" not in everything_stored(project.folder / ".symrepl")
 
 
-def test_a_fork_names_all_that_it_lacks_reads_them_from_a_file_and_misses_the_patterns(project):
+def test_a_fork_names_all_that_it_lacks_and_reads_them_from_a_file(project):
     bundle = project.record(plain("return ask(text)", parameters="text", arguments='"kim@shop.test 41111111"'))
     email, number = PLACEHOLDER.findall(symrepl.load(bundle).task)
     with pytest.raises(symrepl.SymreplError, match=f"Set the variables {email}, {number}"):
         project.fork(bundle, at=0)
     project.write(f"{email}=ann@shop.test\n{number}=42424242", ".env")
-    project.write("", "pyproject.toml")
-    (trial,) = project.fork(bundle, at=0)
+    project.fork(bundle, at=0)
     assert project.server.requests[-1].last == "ann@shop.test 42424242"
-    assert any("pattern email is not set here" in text for text in trial.excused)
+
+
+def test_a_fork_without_the_recorded_patterns_is_refused_though_nothing_had_matched(project):
+    bundle = project.record(plain('return ask("Who?")'))
+    project.server.script = lambda request: "ann@shop.test"
+    project.write("", "pyproject.toml")
+    assert project.replay(bundle).divergence is None
+    with pytest.raises(symrepl.SymreplError, match=r"not set here \(.*email.*--allow unredacted"):
+        project.fork(bundle, at=0, allow=["*"])
+    assert "shop.test" not in everything_stored(project.folder / ".symrepl")
+    assert project.fork(bundle, at=0, allow=["unredacted"])[0].result == "ann@shop.test"
 
 
 def test_a_pinned_test_expects_what_the_bundle_would_hold(project):

@@ -191,8 +191,10 @@ def test_a_copy_loses_secrets_that_recording_does_not_know(project):
     assert base64.b64decode(symrepl.load(copy.out).steps[0].output[1]).startswith(b"user=ann password=__redacted_")
 
 
-def test_a_browsers_cookies_are_kept_for_forks_and_left_out_of_a_copy():
+def test_a_browsers_cookies_are_kept_only_on_request_and_never_in_a_copy(project):
     cookie = {"name": "auth_token", "value": "Pl4nted0session0", "domain": "shop.test", "httpOnly": True}
     detail = {"cookies": json.dumps([1, {"context": {"shop.test / auth_token": cookie}}])}
+    assert "Pl4nted" not in str(Secrets().redact(detail))
+    project.write("[tool.symrepl]\nkeep_cookies = true", "pyproject.toml")
     assert Secrets().redact(detail) == detail
     assert "Pl4nted" not in str(ThoroughSecrets().redact(detail))

@@ -6,6 +6,7 @@ redirect, popups and service workers. While recording, Chromium still makes each
 
 import base64
 import contextlib
+import json
 import time
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
@@ -41,7 +42,9 @@ class Use:
         return self.run.request(self.browser, request, self.repeating)
 
     async def keep(self, exchange: WebExchange, reply: WebReply) -> None:
-        exchange.keep(replace(reply, detail={**reply.detail, "cookies": await self.jars.changes()}))
+        cookies = await self.jars.changes()
+        self.run.hide(cookies and json.loads(cookies))
+        exchange.keep(replace(reply, detail={**reply.detail, "cookies": cookies}))
 
 
 class Network:

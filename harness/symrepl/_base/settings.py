@@ -22,6 +22,7 @@ class Settings(Frozen):
     effects: Mapping[str, Effect] = field(default_factory=dict)
     sample: float = 1.0
     state: tuple[str, ...] = ()
+    keep_cookies: bool = False
     redact: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
     prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """Dollars for a million tokens of each kind, by a model's name or a pattern."""
@@ -40,6 +41,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "state": (str | list, "a path or a list of paths"),
     "prices": (dict, "a table of models and their prices"),
     "sample": (int | float, "a number from 0 to 1"),
+    "keep_cookies": (bool, "a bool"),
     "redact": (dict, "a table of names and patterns, such as card = '\\d{16}'"),
 }
 

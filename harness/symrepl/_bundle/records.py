@@ -46,6 +46,8 @@ class Setting(Frozen):
     base_urls: dict[str, str] = field(default_factory=dict)
     variables: tuple[str, ...] = ()
     """The names of the environment's variables."""
+    patterns: tuple[str, ...] = ()
+    """The names of the user's redaction patterns. A pattern itself may spell out what it hides."""
 
 
 class Header(Frozen):

@@ -37,6 +37,7 @@ MIN_LENGTH = 8
 BASE64 = patterns.LazyPattern(r"(?a)(?:(?<=\\[nrt])|(?<![\w+/\\-]))[\w+/-]{12,}={0,2}")
 
 _UNNAMED = "SYMREPL"
+COOKIE_PREFIX = f"{_UNNAMED}_COOKIE_"
 _NOWHERE = "https://redacted.invalid/"
 _TO_FILL = patterns.LazyPattern(rf"({re.escape(_NOWHERE)})?{PLACEHOLDER.pattern}")
 # As passwords they are hidden only where they stand as one: everywhere, they would take the run's own words with them.
@@ -82,9 +83,6 @@ def map_text(value: Json, change: Callable[[str], str]) -> Json:
 class Secrets:
     """The secrets that one run knows of: from its variables, and from all that it has been shown so far."""
 
-    keeps_browser_cookies = True
-    """A fork's browser needs them to stay logged in. No export does."""
-
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
         """By each spelling of a secret."""
@@ -101,8 +99,10 @@ class Secrets:
         self._made_up: dict[str, str] = {}
         self._environment: Environment | None = None
         self._patterns: patterns.Patterns = {}
+        self._keeps_browser_cookies = False
         with contextlib.suppress(OSError):  # The working folder is gone.
-            self._patterns = load_settings(on_mistake=lambda mistake: None).redact
+            settings = load_settings(on_mistake=lambda mistake: None)
+            self._patterns, self._keeps_browser_cookies = settings.redact, settings.keep_cookies
         self.redacted: dict[str, None] = {}
         """The names that stand in placeholders, in order of first use."""
         self.read_environment()
@@ -177,10 +177,10 @@ class Secrets:
             text = _within_base64(text, functools.partial(_TO_FILL.sub, known))
         return _TO_FILL.sub(known, text) if "__redacted_" in text else text
 
-    def missing_patterns(self, names: Iterable[str]) -> list[str]:
-        """The patterns that made these placeholders, and are not set here."""
+    def missing_patterns(self, recorded: Iterable[str], names: Iterable[str]) -> list[str]:
+        """The recorded patterns that are not set here. A bundle of 0.2.0 tells them only by its placeholders' names."""
         kinds = {name.rpartition("_SECRET_")[0] for name in names if MADE_UP_NAME.fullmatch(name)}
-        missing = kinds - {*map(_kind_of, self._patterns)}
+        missing = {*kinds, *map(_kind_of, recorded)} - {*map(_kind_of, self._patterns)}
         return sorted(kind.lower() for kind in missing if not kind.startswith(_UNNAMED))
 
     def may_be_in(self, document: str) -> bool:
@@ -200,7 +200,7 @@ class Secrets:
 
     def _consider(self, found: Credential) -> None:
         name, value, kind = found
-        if kind == "browser cookie" and self.keeps_browser_cookies:
+        if kind == "browser cookie" and self._keeps_browser_cookies:
             return
         if value in self._names or "__redacted_" in value or (name and self._holds_a_secret(value)):
             return
@@ -209,7 +209,7 @@ class Secrets:
             self._in_place.add((name, value))
             self._clean.clear()
         elif kind != "other":
-            self._add(value, self._name_for(value, f"{_UNNAMED}_COOKIE_{_kind_of(name)}"))
+            self._add(value, self._name_for(value, COOKIE_PREFIX + _kind_of(name)))
             if not SESSION_COOKIE.search(name):
                 self._dispensable.add(self._names[value])
         elif not (name and self._is_on_disk(value)):

@@ -22,10 +22,9 @@ _WINDOW = 4000
 class ThoroughSecrets(Secrets):
     """Secrets that are also found by the patterns of detect-secrets, and inside base64."""
 
-    keeps_browser_cookies = False
-
     def __init__(self) -> None:
         super().__init__()
+        self._keeps_browser_cookies = False
         self._searched: set[str] = set()
 
     def notice(self, value: Json) -> None:

@@ -1,5 +1,6 @@
 import re
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +73,8 @@ def record(project, site):
         bundle = project.record(source, **options)
         assert symrepl.load(bundle).error is None
         site.hits.clear()
+        cookies = [name for name in read_bundle(bundle).about.redacted if "COOKIE" in name]
+        project.write("".join(f"{name}={value}\n" for name, value in zip(cookies, site.sessions, strict=False)), ".env")
         return bundle
 
     return record
@@ -95,14 +98,29 @@ return [*found, await page.inner_text("h1")]
 """
     bundle = record(OPEN + LOG_IN + body, api="async")
     recorded = symrepl.load(bundle).result
-    assert (recorded[0], *recorded[2:]) == (f"{site.url}/order", "widget", list(site.sessions), "Order for ada")
+    assert (recorded[0], recorded[2], recorded[4]) == (f"{site.url}/order", "widget", "Order for ada")
+    assert not any(secret in text_of(bundle) for secret in ("sesame", *site.sessions))
     site.switch_off()
+    Path(".env").rename("hidden")
     assert_replays(project, bundle)
     site.switch_on()
+    with pytest.raises(symrepl.SymreplError, match=r"needs the recorded login.*keep_cookies = true.*COOKIE_SESSION"):
+        project.fork(bundle, at=0)
+    Path("hidden").rename(".env")
     (trial,) = project.fork(bundle, at=0)
     assert (trial.result, trial.held_back) == (recorded, ())
     assert set(site.hits) - {"GET /stock"} == {"GET /order"}
     assert not any("expired" in excuse for excuse in trial.excused)
+
+
+def test_with_keep_cookies_a_fork_stays_logged_in_and_a_copy_has_none(project, site, record):
+    project.write("[tool.symrepl]\nkeep_cookies = true", "pyproject.toml")
+    bundle = record(OPEN + LOG_IN + 'ask("Go on?")\nawait page.reload()\nreturn await page.inner_text("h1")')
+    Path(".env").unlink()
+    (session,) = site.sessions
+    assert project.fork(bundle, at=0)[0].result == "Order for ada"
+    assert project.cli("export", bundle, "--scrub", "--out", "copy.symrepl").returncode == 0
+    assert (session in text_of(bundle), session in text_of(Path("copy.symrepl"))) == (True, False)
 
 
 def test_after_the_anchor_a_post_is_held_back_until_it_is_allowed(project, site, record):

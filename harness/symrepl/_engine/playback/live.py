@@ -10,7 +10,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.parts import fingerprint
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import Request, Result
-from symrepl._bundle.secrets import MIN_LENGTH, PLACEHOLDER
+from symrepl._bundle.secrets import COOKIE_PREFIX, MIN_LENGTH, PLACEHOLDER
 from symrepl._bundle.tracing import read_reply
 from symrepl._bundle.values import plain
 from symrepl._engine.effects.requests import HttpRequest
@@ -27,6 +27,7 @@ from symrepl._providers import ModelRequest, Provider, Reply, provider_named
 from symrepl._trace import Json, Usage, as_text
 
 _CHARACTERS_A_TOKEN = 4
+KEEP_COOKIES = "To store a browser's cookies, set keep_cookies = true under [tool.symrepl], and record again"
 
 
 class Live:
@@ -50,6 +51,7 @@ class Live:
             *bundle.header.setting.secret_variables,
         }
         self._hidden = bundle.about.redacted
+        self._has_browser = bool(bundle.traffic)
         self._histories = Histories()
         self._stale: set[str] = set()
         self._changes = changes_of(plan.changes)
@@ -118,6 +120,9 @@ class Live:
     def require_secrets(self, *texts: str) -> None:
         found = dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text))
         if names := [name for name in found if name in self._secret_names]:
+            if self._has_browser and (cookies := [name for name in names if name.startswith(COOKIE_PREFIX)]):
+                cause = "This fork needs the recorded login, and the bundle holds no cookies."
+                raise self._halt(CannotGoLive(f"{cause} {KEEP_COOKIES}. Or put a valid one in {', '.join(cookies)}."))
             others = ", ".join(name for name in self._hidden if name not in names)
             raise self._halt(
                 CannotGoLive(

@@ -33,6 +33,11 @@ _BROKEN_ADAPTER = (
     "The adapter for {} does not fit the installed version, so its tools might run for real. "
     f"`symrepl doctor` names a version that fits; to go on all the same, add --allow {_UNFROZEN}."
 )
+_UNREDACTED = "unredacted"
+_MISSING_PATTERNS = (
+    "This run was recorded with redaction patterns that are not set here ({}), so a fork would store their matches in "
+    f"clear. Copy them under [tool.symrepl.redact] in pyproject.toml; to go on without, add --allow {_UNREDACTED}."
+)
 
 
 class Playback:
@@ -55,6 +60,7 @@ class Playback:
         self.on_step: Callable[[int], None] = lambda step: None
         """Told of each recorded step that the program has asked for, before it is answered."""
         self._on_halt = on_halt
+        self._missing_patterns: list[str] = []
         self._prefix = Prefix.of(bundle, plan.anchor)
         self.order = Order(self._prefix.events(), self._stalled)
         self._aliases = Aliases()
@@ -80,8 +86,9 @@ class Playback:
         if self.forks:
             self._aliases.add(gate.run_id, self.bundle.header.id, "a fork has its own run id")
             self._aliases.add(str(gate.recorder.path), str(self.bundle.path.absolute()), "a fork has its own bundle")
-            for pattern in gate.recorder.secrets.missing_patterns(self.bundle.about.redacted):
-                self.excuse(f"the redaction pattern {pattern} is not set here, so a fork stores its matches in clear")
+            if _UNREDACTED not in self.plan.allow:
+                recorded = self.bundle.header.setting.patterns, self.bundle.about.redacted
+                self._missing_patterns = gate.recorder.secrets.missing_patterns(*recorded)
 
     @property
     def forks(self) -> bool:
@@ -143,6 +150,8 @@ class Playback:
         """Decide how a call is answered, and wait until it may begin."""
         if adapters.broken and not self.live.allows(_UNFROZEN):
             self.halt(CannotGoLive(_BROKEN_ADAPTER.format(", ".join(adapters.broken))))
+        if self._missing_patterns:
+            self.halt(CannotGoLive(_MISSING_PATTERNS.format(", ".join(self._missing_patterns))))
         self._raise_if_halted()
         passage.scope.lane.backing_off = False
         call, prefix = self._claim(passage), self._prefix

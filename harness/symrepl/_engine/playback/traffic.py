@@ -5,11 +5,12 @@ from collections import defaultdict
 from dataclasses import replace
 
 from symrepl._bundle.records import Request, Result, Traffic
-from symrepl._bundle.secrets import unnamed
+from symrepl._bundle.secrets import COOKIE_PREFIX, unnamed
 from symrepl._engine.effects import declarations
 from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Gate
 from symrepl._engine.playback import playback_of
+from symrepl._engine.playback.live import KEEP_COOKIES
 from symrepl._trace import Origin
 
 _MAX_NAMED = 10
@@ -48,16 +49,18 @@ class RecordedTraffic:
         return self._live(replace(asked, effect=declarations.resolve(name, asked.effect, self._gate.effects)), request)
 
     def check_session(self, asked: Request, status: int) -> None:
-        """A fork has the recorded cookies, but the site may have forgotten them."""
+        """The site may have forgotten the session, or know it by a cookie whose name did not say so."""
         if status not in _TURNED_AWAY or not asked.name.startswith("GET "):
             return
         namesakes = self._namesakes(asked)
         recorded = (self._same(asked, namesakes) or namesakes)[-1].result.response if namesakes else None
         if recorded is not None and recorded.status == 200:
             answer = "a redirect" if status < 400 else f"HTTP {status}"
+            hidden = any(COOKIE_PREFIX in str(each.result.detail) for each in self._playback.bundle.traffic)
+            why = f", or need a cookie that was not stored. {KEEP_COOKIES}" if hidden else ""
             self._name(
                 asked,
-                f"{asked.name} got {answer}, and 200 when recorded: the session may have expired. "
+                f"{asked.name} got {answer}, and 200 when recorded: the session may have expired{why}. "
                 "To log in anew, fork at a step before the login, and --allow its request",
             )
 

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+from symrepl._base.settings import load_settings
 from symrepl._bundle.classes import module_name
 from symrepl._bundle.environment import Environment
 from symrepl._bundle.records import Entry, Setting
@@ -33,6 +34,7 @@ def capture(clock: float) -> Setting:
         secret_variables=tuple(environment.secrets),
         base_urls={name: os.environ[name] for name in BASE_URL_VARIABLES if name in os.environ},
         variables=environment.names,
+        patterns=tuple(load_settings(on_mistake=lambda mistake: None).redact),
     )
 
 
