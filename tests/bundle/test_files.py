@@ -51,9 +51,7 @@ def test_git_stages_the_users_files_and_no_bundle(tmp_path, monkeypatch, store):
 
 @pytest.mark.parametrize("store", [".symrepl", "runs"])
 @pytest.mark.parametrize("rules", ["", "*.log", "\ufeff*.log\r\n", "*.log\n!kept.symrepl\n"])
-def test_a_store_with_its_own_ignore_file_is_ignored_and_those_rules_hold(
-    tmp_path, monkeypatch, store, rules
-):
+def test_a_store_with_its_own_ignore_file_is_ignored_and_those_rules_hold(tmp_path, monkeypatch, store, rules):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SYMREPL_DIR", store)
     (folder := tmp_path / store).mkdir()
