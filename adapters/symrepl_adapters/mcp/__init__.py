@@ -12,7 +12,7 @@ def _install() -> None:
 ADAPTER = Adapter(
     name="MCP",
     distribution="mcp",
-    tested=("1.30", "2.4"),
+    tested=("1.30", "2.3", "2.4"),
     install=_install,
     preload=("anyio._backends._asyncio", "jsonschema"),
     on_model_call=catalogue.keep_offered,

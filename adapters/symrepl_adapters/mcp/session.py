@@ -165,6 +165,17 @@ async def _send_2(original: Original, session: Any, args: Any, kwargs: Any) -> A
     return await original(*request, frozen, **kwargs)
 
 
+def _open_early_2(original: Original, session: Any, args: Any, kwargs: Any) -> None:
+    """Before 2.4 a session has no middleware, and writes straight to its dispatcher."""
+    original(*args, **kwargs)
+    write = session._dispatcher.send_raw_request
+
+    async def frozen(method: str, params: Any, *options: Any, **named: Any) -> Any:
+        return await _request(session, method, params, lambda: write(method, params, *options, **named))
+
+    session._dispatcher.send_raw_request = frozen
+
+
 async def _validate(original: Original, _: object, args: Any, kwargs: Any) -> None:
     """A made-up answer is text, whatever schema the tool has for its output."""
     if _MADE_UP not in ((args[1] if len(args) > 1 else kwargs["result"]).meta or {}):
@@ -172,5 +183,10 @@ async def _validate(original: Original, _: object, args: Any, kwargs: Any) -> No
 
 
 def install() -> None:
-    wrap(_mcp.ClientSession, *(("send_request", _send_1) if _IS_1 else ("_run_middleware", _send_2)))
+    if _IS_1:
+        wrap(_mcp.ClientSession, "send_request", _send_1)
+    elif hasattr(_mcp.ClientSession, "_run_middleware"):
+        wrap(_mcp.ClientSession, "_run_middleware", _send_2)
+    else:
+        wrap(_mcp.ClientSession, "__init__", _open_early_2)
     wrap(_mcp.ClientSession, "_validate_tool_result" if _IS_1 else "validate_tool_result", _validate)

@@ -571,3 +571,16 @@ def test_the_example_replays_offline_from_the_bundle_of_a_real_model(project):
     replay = project.replay(bundle)
     assert (replay.status, replay.replayed, replay.result) == ("reproduced", len(trace.steps), trace.result)
     assert project.server.requests == []
+
+
+def test_a_verbose_crews_script_has_the_crews_result(project):
+    project.server.script = lambda request: "Shelf B4."
+    project.write("""
+        from crewai import LLM, Agent, Crew, Task
+        clerk = Agent(role="Clerk", goal="Find.", backstory="Brief.", llm=LLM(model="small", provider="openai"))
+        task = Task(description="Where?", expected_output="A shelf.", agent=clerk)
+        Crew(agents=[clerk], tasks=[task], verbose=True).kickoff()
+    """)
+    project.cli("record", "app.py")
+    (bundle,) = project.bundles
+    assert (symrepl.load(bundle).result, project.replay(bundle).status) == ("Shelf B4.", "reproduced")
