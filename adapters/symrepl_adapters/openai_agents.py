@@ -1,6 +1,7 @@
 """The OpenAI Agents SDK: who is speaking, and its tools. A handoff never reaches a tool's seam."""
 
 import contextlib
+import functools
 import inspect
 import json
 from collections.abc import Iterator
@@ -53,7 +54,8 @@ def _freeze_local(tool: Any) -> None:
     elif isinstance(tool, tools.CustomTool | tools.ShellTool | tools.LocalShellTool):
         name, describe = ("on_invoke_tool", _custom) if isinstance(tool, tools.CustomTool) else ("executor", _shell)
         if (code := getattr(tool, name)) is not None:
-            freeze(*((tool, name) if inspect.isroutine(code) else (code, "__call__")), describe)
+            is_function = inspect.isroutine(code) or isinstance(code, functools.partial)
+            freeze(tool if is_function else code, name if is_function else "__call__", describe)
 
 
 def _patch(_: object, /, operation: Any) -> Action[Any]:

@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 from uuid import UUID
 
-from pydantic_ai import _uuid, _version_check
+from pydantic_ai import _uuid, _version_check, models
 from pydantic_ai._agent_graph import AgentNode
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.messages import ToolCallPart
@@ -70,6 +70,8 @@ def _install() -> None:
     take_result(AgentNode, "run", lambda node: node.data.output if isinstance(node, End) else None, subclasses=True)
     # Runs and conversations are named after these, which come from `os.urandom`.
     wrap(_uuid, "uuid7", lambda make, *_: UUID(reading("Pydantic AI id", lambda: str(make()))))
+    # Each response says how long it took, and a program may return its messages.
+    wrap(models, "_ns_to_timedelta", lambda make, _, args, __: make(reading("Pydantic AI duration", lambda: args[0])))
     within(_version_check, "start_version_check", lambda *_: muted())
 
 

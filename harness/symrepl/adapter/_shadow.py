@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Gene
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 import wrapt
 
@@ -125,7 +125,7 @@ def _shadows() -> _Shadows | None:
         return None
     if replaying():
         playback = getattr(any_guard(), "playback", None)
-        return None if playback is None else _of_run.setdefault(playback, _Shadows(Recording(playback)))
+        return None if playback is None else _of_run.setdefault(playback, _Shadows(Recording(proxy(playback))))
     scope = current()
     return None if scope is None else scope.gate.part(_new_shadows)
 

@@ -124,3 +124,30 @@ def test_an_mcp_tool_is_one_step_and_a_replay_starts_no_server(project):
 
 def test_a_scripts_result_is_the_last_final_response(project):
     stacks.check_script(project, stacks.script(HEAD, "asyncio.run(talk(InMemoryRunner(clerk)))"))
+
+
+def test_code_runs_once_and_a_fork_holds_back_a_write_to_memory(project):
+    project.server.script = lambda request: "Done." if "ran" in request.text else "```python\nprint(1)\n```"
+    setup = """
+    from google.adk.code_executors import BaseCodeExecutor
+    from google.adk.code_executors.code_execution_utils import CodeExecutionResult
+    from google.adk.memory import InMemoryMemoryService
+
+    class Executor(BaseCodeExecutor):
+        def execute_code(self, invocation_context, code_execution_input):
+            log("code")
+            return CodeExecutionResult(stdout="ran")
+
+    class Memory(InMemoryMemoryService):
+        async def add_session_to_memory(self, session):
+            log("memory")
+    """
+    body = """
+    await talk(InMemoryRunner(agent("a", code_executor=Executor())))
+    await Memory().add_session_to_memory(None)
+    """
+    bundle = project.record(program(body, setup))
+    assert [kind for kind, _ in steps_of(bundle)] == ["model", "code", "model", "tool"]
+    reproduces(project, bundle)
+    (trial,) = project.fork(bundle, at=0, allow=["files"])
+    assert (len(trial.held_back), project.effects) == (2, ["code", "memory"])

@@ -111,3 +111,44 @@ def test_an_mcp_tool_is_one_step_and_a_replay_starts_no_server(project):
 
 def test_a_scripts_result_is_the_final_output(project):
     stacks.check_script(project, stacks.script(HEAD, 'Runner.run_sync(clerk, "Go")'))
+
+
+def test_shell_patch_and_custom_tools_run_once(project):
+    setup = """
+    from agents import ApplyPatchTool, CustomTool, Model, ModelResponse, ShellTool, Usage
+    from openai.types.responses import ResponseOutputItem
+    from pydantic import TypeAdapter
+
+    CALL = {"id": "1", "status": "completed"}
+    PATCH = {"type": "delete_file", "path": "a"}
+    TURNS = [
+        CALL | {"type": "shell_call", "call_id": "a", "action": {"commands": ["ls"]}},
+        CALL | {"type": "apply_patch_call", "call_id": "b", "operation": PATCH},
+        CALL | {"type": "custom_tool_call", "call_id": "c", "name": "sql", "input": "drop"},
+        CALL | {"type": "message", "role": "assistant", "content": []},
+    ]
+
+    class Scripted(Model):
+        stream_response = None
+
+        async def get_response(self, *args, **kwargs):
+            return ModelResponse([TypeAdapter(ResponseOutputItem).validate_python(TURNS.pop(0))], Usage(), None)
+
+    class Hands:
+        async def __call__(self, request):
+            return save_note("shell")
+
+        def delete_file(self, operation):
+            return save_note("patch")
+
+        create_file = update_file = delete_file
+    """
+    body = """
+    sql = CustomTool(name="sql", description="Runs.", on_invoke_tool=lambda context, text: save_note(text))
+    tools = [ShellTool(executor=Hands()), ApplyPatchTool(editor=Hands()), sql]
+    await Runner.run(Agent(name="coder", model=Scripted(), tools=tools), "Go")
+    """
+    bundle = project.record(program(body, setup))
+    reproduces(project, bundle)
+    assert steps_of(bundle) == [("code", "coder"), ("tool", "coder"), ("tool", "coder")]
+    assert project.effects == ["shell", "patch", "drop"]
