@@ -71,6 +71,7 @@ class TestParallelThenSequential(Conformance):
     script = staticmethod(first_tool_then_done)
     tool_runs = 2
     concurrent = True
+    test_repair_verifies_a_hint_that_helps = None  # The class above has it.
 
 
 def test_a_tools_changes_to_the_state_replay_and_leaving_a_loop_is_no_tool(project):

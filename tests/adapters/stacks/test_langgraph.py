@@ -57,6 +57,7 @@ class TestParallelBranches(Conformance):
     script = staticmethod(first_tool_then_done)
     tool_runs = 2
     concurrent = True
+    test_repair_verifies_a_hint_that_helps = None  # The class above has it.
 
 
 def test_a_streamed_state_replays_with_its_ids_and_a_tool_class_keeps_its_artifact(project):

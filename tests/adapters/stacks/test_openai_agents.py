@@ -55,6 +55,7 @@ class TestGuardrailBesideItsAgent(Conformance):
     script = staticmethod(first_tool_then_done)
     tool_runs = 2
     concurrent = True
+    test_repair_verifies_a_hint_that_helps = None  # The class above has it.
 
 
 def test_a_tools_error_and_its_change_to_the_context_replay(project):

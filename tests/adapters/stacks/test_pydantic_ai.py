@@ -45,6 +45,7 @@ class TestConcurrentAgents(Conformance):
     script = staticmethod(first_tool_then_done)
     tool_runs = 2
     concurrent = True
+    test_repair_verifies_a_hint_that_helps = None  # The class above has it.
 
 
 def test_retries_dependencies_and_structured_output_replay_under_the_names_that_the_model_sees(project):

@@ -48,6 +48,7 @@ class TestConcurrentAgents(Conformance):
     script = staticmethod(first_tool_then_done)
     tool_runs = 2
     concurrent = True
+    test_repair_verifies_a_hint_that_helps = None  # The class above has it.
 
 
 def test_a_swarms_handoff_is_no_tool(project):
