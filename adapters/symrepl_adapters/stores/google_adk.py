@@ -19,7 +19,7 @@ class Sessions(Shadow):
     )
 
     def start(self) -> None:
-        self._memory = InMemorySessionService()  # type: ignore[no-untyped-call]
+        self._memory = InMemorySessionService()
         self._touched: set[str] = set()
         self._created = 0
         self._listed: dict[object, list[Any]] = {}

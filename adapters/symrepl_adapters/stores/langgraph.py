@@ -60,7 +60,8 @@ class Checkpoints(Shadow):
     def _seed(self, found: list[Any]) -> None:
         for saved in filter(None, found):
             if self._memory.get_tuple(saved.config) is None:
-                parent = saved.parent_config or {"configurable": saved.config["configurable"] | {"checkpoint_id": None}}
+                first = saved.config | {"configurable": saved.config["configurable"] | {"checkpoint_id": None}}
+                parent = saved.parent_config or first
                 self._memory.put(parent, saved.checkpoint, saved.metadata, saved.checkpoint["channel_versions"])
                 for task, writes in itertools.groupby(saved.pending_writes or (), lambda write: write[0]):
                     self._memory.put_writes(saved.config, [write[1:] for write in writes], task)

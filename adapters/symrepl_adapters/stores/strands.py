@@ -21,7 +21,7 @@ class _Records(Shadow):
     def place(store: Any) -> Hashable:
         """A program may open its session anew for each turn."""
         address = tuple(str(value) for name, value in vars(store).items() if name in _ADDRESS)
-        return (type(store), address) if address else id(store)
+        return (type(store).__name__, address) if address else id(store)
 
     def start(self) -> None:
         self.records: dict[Any, Any] = {}

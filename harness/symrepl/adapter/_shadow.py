@@ -50,7 +50,7 @@ class _Shadows:
     """Those of one run, each with the stores that it serves, so that no id is used again."""
 
     recorded: Recording | None = None
-    by_place: dict[Hashable, "Shadow"] = field(default_factory=dict)
+    by_place: dict[object, "Shadow"] = field(default_factory=dict)
     stores: dict[int, object] = field(default_factory=dict)
     names: Counter[str] = field(default_factory=Counter)
 

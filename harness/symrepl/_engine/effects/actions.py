@@ -222,7 +222,7 @@ class _ActionPassage(Passage, Generic[T]):
         error = self.rebuild(result.raised)
         answer = Answer(self.rebuild(result.output), result.error, self.rebuild(result.detail))
         if self._snapshot is not None and answer.detail:
-            both = answer.detail if isinstance(answer.detail, dict) else {"changes": answer.detail, "own": None}
+            both: Any = answer.detail if isinstance(answer.detail, dict) else {"changes": answer.detail, "own": None}
             self._snapshot.repeat(both["changes"])
             answer = replace(answer, detail=both["own"])
         self.end(result)
