@@ -1,7 +1,7 @@
 // The tree of a run's forks, with the trials of one intervention together.
 import { h } from "./dom.js";
 import { load, loadForks } from "./documents.js";
-import { oneLine, shortId } from "./format.js";
+import { oneLine, shortId, words } from "./format.js";
 import { link } from "./route.js";
 import { runFrame } from "./run-frame.js";
 import { badge, diffLink, empty, prose, trialMark } from "./widgets.js";
@@ -24,8 +24,9 @@ export async function forksView(key) {
   return runFrame(run, "forks", h(".pane", h(".page", tree)));
 }
 
-export function changeOf({ at, step = at, hint, output, edit, model }) {
+export function changeOf({ at, step = at, hint, output, edit, model, others, changes: more = others }) {
   const changes = [hint != null && "Hint", output != null && "Answer replaced", edit != null && "Request edited"];
+  changes.push(...(more ?? []).filter(([name]) => name !== "model").map(([name]) => `Changed: ${words(name)}`));
   const what = changes.filter(Boolean).join(", ") || "Resampled";
   return (step == null ? "Live from a divergence" : `${what} at step ${step}`) + (model ? `, on ${model}` : "");
 }

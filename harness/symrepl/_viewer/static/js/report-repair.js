@@ -36,7 +36,7 @@ export const repairReport = {
       h(
         "p",
         h("b", `${points(difference.value)} points`),
-        ` (${difference.interval.map(points).join(" to ")}), exact one-sided ${pValue(difference.p)}`,
+        ` (${difference.interval.map(points).join(" to ")}), one-sided ${pValue(difference.p)}`,
       );
     return [
       meta(
