@@ -206,16 +206,16 @@ def test_docker_is_needed_only_where_code_really_runs(project, daemon):
 def test_a_connection_that_is_not_frozen_is_refused_by_name(project):
     setup = """
 import os
-import requests
+import urllib.request
 from autogen_core.memory import ListMemory
 
 class Remote(ListMemory):
     async def update_context(self, context):
-        requests.get(os.environ["ANTHROPIC_BASE_URL"] + "/memories")
+        urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/memories")
         return await super().update_context(context)
 """
     body = '\n    return await RoundRobinGroupChat([clerk(memory=[Remote()])], max_turns=1).run(task="Go")'
     replay = project.replay(project.record(program(body, setup)))
     assert project.server.url.removeprefix("http://") in replay.divergence.reason
-    assert "through requests" in replay.divergence.reason
+    assert "through urllib" in replay.divergence.reason
     assert len(project.server.other) == 1

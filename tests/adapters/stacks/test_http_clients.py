@@ -1,12 +1,15 @@
 """urllib3, aiohttp and httpx's custom transports: a recorded program sees what it would unrecorded, and so does its replay."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 import symrepl
 from support.model_server import Reply
 
+STORED = Path(__file__).parents[1] / "stored"
 START = """
 import asyncio, json, os, sys, time
 import symrepl
@@ -143,6 +146,12 @@ def test_a_client_behaves_the_same_unrecorded_recorded_and_replayed(project, bod
     replayed = project.replay(bundle)
     assert replayed.status == "reproduced", replayed
     assert server.requests == server.other == []
+
+
+def test_a_call_that_an_earlier_release_stored_as_plain_http_still_replays(project):
+    shutil.copy(STORED / "ollama_as_http.py", "app.py")
+    assert project.replay(Path(shutil.copy(STORED / "ollama_as_http.symrepl", project.folder))).status == "reproduced"
+    assert project.server.requests == []
 
 
 def test_a_model_call_of_an_unknown_shape_is_resampled_and_refuses_the_rest_by_name(project):
