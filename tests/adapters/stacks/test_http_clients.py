@@ -113,6 +113,18 @@ async def main():
     requests.post(URL + "/cars", json={"model": "Golf", "message": "For sale"})
     return requests.post(URL + "/ask", json={"model": "a", "query": "Hi", "max_tokens": 9}).json()
 """
+BACKGROUND = """
+class Later(httpx.BaseTransport):
+    def handle_request(self, request):
+        done = {"status": "completed", "usage": {"input_tokens": 50, "output_tokens": 20}} if request.method == "GET" else {}
+        return httpx.Response(200, json={"id": "r1", "background": True, "status": "queued", "output": []} | done)
+
+@symrepl.record
+async def main():
+    client = httpx.Client(transport=Later(), base_url=URL)
+    client.post("/responses", json={"model": "m", "input": "Hi", "background": True})
+    return [client.get("/responses/r1").json()["status"] for _ in range(2)]
+"""
 _REPLIES = {
     "gzip": Reply("Packed.", encoding="gzip"),
     "slow": Reply("One by one.", chunk_delay=0.15),
@@ -146,6 +158,10 @@ def test_a_client_behaves_the_same_unrecorded_recorded_and_replayed(project, bod
     replayed = project.replay(bundle)
     assert replayed.status == "reproduced", replayed
     assert server.requests == server.other == []
+
+
+def test_a_fork_pays_for_an_answer_that_it_fetches_later(project):
+    assert project.fork(project.record(START + BACKGROUND + END), 0)[0].cost.tokens == 70
 
 
 def test_a_call_that_an_earlier_release_stored_as_plain_http_still_replays(project):

@@ -54,6 +54,7 @@ class Live:
         self._has_browser = bool(bundle.traffic)
         self._histories = Histories()
         self._stale: set[str] = set()
+        self._pending: dict[str, tuple[Passage, bytes]] = {}
         self._changes = changes_of(plan.changes)
         self._anchor: bytes | None = None
         self.answer = next((text for change in self._changes if (text := change.answer()) is not None), None)
@@ -215,7 +216,18 @@ class Live:
             self.refused_intervention = problem
         else:
             self._problems[key if problem.kind == "outage" else asked] = problem
-        self._pay(passage, reply, key)
+        if reply.pending:
+            self._pending[reply.pending] = passage, key
+        else:
+            self._pay(passage, reply, key)
+
+    def fetched(self, url: str, result: Result) -> None:
+        """An answer that was made in the background is paid for when the program has it."""
+        for end, (passage, key) in list(self._pending.items()):
+            is_it = url.partition("?")[0].endswith(end) and result.response and result.response.status < 400
+            if is_it and not (reply := read_reply(provider_named(passage.request.name), result)).pending:
+                del self._pending[end]
+                self._pay(passage, reply, key)
 
     def _pay(self, passage: Passage, reply: Reply, key: bytes) -> None:
         # A stream without `include_usage` reports none.

@@ -198,6 +198,9 @@ class Playback:
         if passage.request.kind == "model":
             with self._lock:
                 self.live.model_ended(passage, result)
+        elif passage.request.target is not None:
+            with self._lock:
+                self.live.fetched(passage.request.target.url, result)
         if passage.request.kind == "browser" and result.raised is not None:
             self.live.browser_call_failed()
         if passage.route.recorded is not None:

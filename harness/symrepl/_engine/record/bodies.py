@@ -57,7 +57,8 @@ def _start_of(content: bytes, body: dict[str, Json]) -> _Start | None:
     messages = body.get(key)
     if not (isinstance(messages, list) and messages and isinstance(last := messages[-1], dict) and last):
         return None
-    cut = content.rfind(b"},{" + json.dumps(next(iter(last))).encode()) + 1
+    opening = json.dumps(next(iter(last))).encode()
+    cut = content.rfind(b"},{" + opening) + 1 or content.rfind(b"}, {" + opening) + 1
     if cut < max(_WORTH_KEEPING, len(content) // 2):
         return None
     before = dict(itertools.takewhile(lambda field: field[0] != key, body.items()))

@@ -53,7 +53,7 @@ class Gemini(Provider):
         return content.with_results(_message(item), tuple(map(_result, filter(None, results))))
 
     def read_tools(self, body: Document) -> tuple[ToolSpec, ...]:
-        specs = []
+        specs: list[ToolSpec] = []
         for tool in mappings(body.get("tools")):
             functions = mappings(_field(tool, "functionDeclarations"))
             specs += map(_tool, functions) if functions else map(ToolSpec, tool)
@@ -204,7 +204,7 @@ def _result(result: Document) -> Message:
     key = next((key for key in ("result", "output", "content", "error") if mapping(said).keys() == {key}), None)
     return Message(
         "tool",
-        as_text(said[key] if key else said),
+        as_text(mapping(said)[key] if key else said),
         name=string(result.get("name")) or None,
         tool_call_id=string(result.get("id")) or None,
         is_error=key == "error",

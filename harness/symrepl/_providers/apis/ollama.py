@@ -18,6 +18,7 @@ class OllamaChat(OpenAIChat):
     """Ollama's `/api/chat`. Its messages are nearly OpenAI's, and it streams lines of JSON unless told not to."""
 
     name = "ollama-chat"
+    reply_cap = "options.num_predict"
     title = "Ollama"
     endpoint = "/api/chat"
     paths = "/api/(chat|generate|embed|embeddings|show)"

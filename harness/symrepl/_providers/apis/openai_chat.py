@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from symrepl._providers import bodies, content, event_stream
 from symrepl._providers.bodies import Answer
@@ -27,7 +28,7 @@ class OpenAIChat(Provider):
     model_in_url = r"(?<=/deployments/)[^/]+|(?<=/models/)[^/]+(?=:\w*[rR]awPredict)|(?<=/model/).+(?=/invoke)"
     reading_endpoints = ("/embeddings", "/moderations")
     tool_call_marks = (b'"function', b'"custom"', b'"arguments"')
-    servers = (
+    servers: ClassVar[tuple[Server, ...]] = (
         Server("OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL"),
         Server("OPENAI_API_KEY", url_variable="OPENAI_API_BASE"),
         Server("AZURE_OPENAI_API_KEY", "", "AZURE_OPENAI_ENDPOINT", "api-key", "", ("AZURE_OPENAI_AD_TOKEN",)),
