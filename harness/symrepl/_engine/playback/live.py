@@ -216,20 +216,20 @@ class Live:
             self.refused_intervention = problem
         else:
             self._problems[key if problem.kind == "outage" else asked] = problem
-        if reply.pending:
-            self._pending[reply.pending] = passage, key
-        else:
-            self._pay(passage, reply, key)
+        self._pay(passage, reply, key)
 
     def fetched(self, url: str, result: Result) -> None:
         """An answer that was made in the background is paid for when the program has it."""
         for end, (passage, key) in list(self._pending.items()):
-            is_it = url.partition("?")[0].endswith(end) and result.response and result.response.status < 400
-            if is_it and not (reply := read_reply(provider_named(passage.request.name), result)).pending:
+            if url.partition("?")[0].endswith(end) and result.response and result.response.status < 400:
                 del self._pending[end]
-                self._pay(passage, reply, key)
+                self._pay(passage, read_reply(provider_named(passage.request.name), result), key)
 
     def _pay(self, passage: Passage, reply: Reply, key: bytes) -> None:
+        if reply.pending:
+            self._pending[reply.pending] = passage, key
+            self._spend(Cost())
+            return
         # A stream without `include_usage` reports none.
         guess = (len(text) // _CHARACTERS_A_TOKEN for text in (key, str(reply.message)) if reply.message)
         usage = reply.usage or Usage(*guess)
