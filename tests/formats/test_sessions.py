@@ -183,6 +183,34 @@ def test_an_early_codex_log_of_bare_items_is_read_alike(read_one):
     assert (trace.id, [step.kind for step in trace.steps]) == ("r0", ["human", "model", "tool", "tool"])
 
 
+def test_a_codex_request_in_tags_is_the_task_and_the_programs_context_is_not(read_one):
+    request = "<task>Mend the page.</task>"
+    event = {"type": "event_msg", "payload": {"type": "user_message", "message": request}}
+    trace = read_one(spoken("user", "<environment_context>/</environment_context>"), spoken("user", request), event)
+    assert (trace.task, len(trace.steps)) == (request, 1)
+
+
+@pytest.mark.parametrize("command", ["<command-name>/clear</command-name>", "<bash-input>ls</bash-input>"])
+def test_a_command_before_the_request_is_not_a_claude_code_sessions_task(read_one, command):
+    assert read_one(*claude_lines(typed(command), typed("Mend it."), typed("Thanks."))).task == "Mend it."
+    assert read_one(*claude_lines(typed(command))).task == command
+
+
+@pytest.mark.parametrize(
+    "lines_of",
+    [
+        lambda texts: claude_lines(*map(typed, texts)),
+        lambda texts: [spoken("user", each) for each in texts],
+        lambda texts: [{"role": "user", "content": each} for each in texts],
+    ],
+    ids=["claude-code", "codex", "a message a line"],
+)
+def test_a_secret_that_one_line_names_is_hidden_in_the_runs_other_lines(read_one, lines_of):
+    trace = read_one(*lines_of(["Try tr0ub4dor-x91 there.", "DB_PASSWORD=tr0ub4dor-x91", "./login ann tr0ub4dor-x91"]))
+    assert len(trace.steps) == 3
+    assert "tr0ub4dor" not in repr((trace.task, [step.text for step in trace.steps]))
+
+
 def model_event(span, message):
     used = {"input_tokens": 5, "input_tokens_cache_read": 2, "output_tokens": 1}
     output = {"model": "m", "choices": [{"message": message}], "usage": used}

@@ -15,6 +15,8 @@ _MAIN = "claude"
 _NO_MODEL = "<synthetic>"
 """The model's name on a line that the program wrote itself, such as an API error."""
 _NOT_TYPED = ("<local-command-", "<task-notification", "<system-reminder", "<bash-stdout", "<bash-stderr")
+_COMMANDS = ("<command-name>", "<bash-input>")
+"""Typed for the program or the shell, as `/clear` is, and so the task only where nothing else was typed."""
 
 
 def recognises(record: Fields) -> bool:
@@ -35,7 +37,7 @@ def read(records: Sequence[Fields], source: str) -> Trace:
         source=source,
         steps=tuple(steps),
         format="claude-code",
-        task=session.task,
+        task=min(filter(None, session.tasks), key=lambda text: text.lstrip().startswith(_COMMANDS), default=""),
         result=final_answer([step for step in steps if step.agent == _MAIN or not own]),
         error=session.error,
         started=session.began,
@@ -49,7 +51,7 @@ class _Session:
     def __init__(self, lines: Sequence[Fields]) -> None:
         self.steps: list[Step] = []
         self.began = next(filter(None, (moment(line.get("timestamp")) for line in lines)), None)
-        self.task = ""
+        self.tasks: list[str] = []
         self.error: str | None = None
         self.named: dict[str, Conversation] = {}
         self._main = Conversation(_MAIN, self.steps)
@@ -109,7 +111,7 @@ class _Session:
         elif line.get("isMeta") or line.get("isCompactSummary") or said.text.lstrip().startswith(_NOT_TYPED):
             conversation.tell(said)
         else:
-            self.task = self.task or said.text
+            self.tasks.append(said.text)
             conversation.add_human(said, started=at) if conversation is self._main else conversation.tell(said)
 
 

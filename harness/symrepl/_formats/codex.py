@@ -31,6 +31,8 @@ def read(records: Sequence[Fields], source: str) -> Trace:
     told = as_text(mapping(about.get("base_instructions")).get("text") or about.get("instructions"))
     instructions = [Message("system", told)] if told else []
     conversation.tell(*instructions)
+    events = [_payload(line) for line in records if line.get("type") == "event_msg"]
+    typed = {word(event.get("message")) for event in events if event.get("type") == "user_message"}
     for entry in _entries(records):
         if isinstance(entry, _Turn):
             _add_turn(entry, conversation, began)
@@ -40,9 +42,8 @@ def read(records: Sequence[Fields], source: str) -> Trace:
             summary = [said for item in kept for said in read_message(item)]
             conversation.tell(*instructions, *summary or [Message("user", as_text(_payload(entry).get("message")))])
         else:
-            _add_item(_payload(entry), conversation, since(began, entry.get("timestamp")))
+            _add_item(_payload(entry), conversation, typed, since(began, entry.get("timestamp")))
     conversation.end()
-    events = [_payload(line) for line in records if line.get("type") == "event_msg"]
     ending = next((each for each in reversed(events) if each.get("type") in ("error", "agent_message")), {})
     return Trace(
         id=word(about.get("id")) or f"codex-{digest(records)}",
@@ -103,11 +104,11 @@ def _add_turn(turn: _Turn, conversation: Conversation, began: float | None) -> N
         conversation.add_result(Message("tool", name="web_search", tool_call_id=word(search.get("id")) or None))
 
 
-def _add_item(item: Fields, conversation: Conversation, at: float | None) -> None:
+def _add_item(item: Fields, conversation: Conversation, typed: set[str], at: float | None) -> None:
     for said in read_message({"type": "function_call_output", **item} if "call_id" in item else item):
         if said.role == "tool":
             conversation.add_result(replace(said, is_error=said.is_error or _exit_code(said.text) != "0"), ended=at)
-        elif said.role == "user" and not _NOT_TYPED.match(said.text):
+        elif said.role == "user" and (said.text.strip() in typed or not _NOT_TYPED.match(said.text)):
             conversation.add_human(said, started=at)
         else:
             conversation.tell(said)

@@ -137,18 +137,19 @@ def _read_runs(path: Path) -> Iterator[_Run | SymreplError]:
 
 def _runs_of(blocks: Iterable[Block], path: Path) -> Iterator[_Run | SymreplError]:
     seen = cut = False
+    in_lines = Secrets()
 
     def records() -> Iterator[Record | Damage]:
         nonlocal cut
         for block in blocks:
             cut = block.cut
             # No JSON ends in such a byte, and a file that was cut inside a character is still UTF-8.
-            yield from _redacted_records(decoded(block.data.rstrip(_HIGH_BYTES), path), block.line)
+            yield from _redacted_records(decoded(block.data.rstrip(_HIGH_BYTES), path), block.line, in_lines)
 
     # Held back until a run is found, so that a file of something else gives one error and not one a line.
     damages: list[Damage] = []
     try:
-        for found in _session_or_runs(records(), str(path)):
+        for found in _session_or_runs(records(), str(path), in_lines):
             if isinstance(found, Damage):
                 damages.append(found)
                 continue
@@ -173,40 +174,52 @@ def _no_trace(path: Path, damages: Sequence[Damage]) -> SymreplError:
     return _error(path, replace(damages[0], problem=f"{damages[0].problem} {_READABLE}"))
 
 
-def _redacted_records(text: str, line: int) -> Iterator[Record | Damage]:
-    """Secrets become placeholders as they would in a bundle, so that no report, cache or page can hold one."""
+def _redacted_records(text: str, line: int, in_lines: Secrets) -> Iterator[Record | Damage]:
+    """Secrets become placeholders as they would in a bundle, so that no report, cache or page can hold one.
+
+    `in_lines` learns those of records that are only a line of a run, since another line may hold them with no name.
+    """
     suspect = Secrets().may_be_in(text)
     for record in read_records(text, line):
         if suspect and isinstance(record, Record):
+            if "type" in (fields := mapping(record.value)) or is_message(fields):
+                in_lines.notice(record.value)
             record = replace(record, value=Secrets().redact(record.value))
         yield record
+
+
+def _lines_of_run(records: Iterable[Record | Damage], secrets: Secrets) -> list[Fields]:
+    values = (record.value for record in records if isinstance(record, Record))
+    return [mapping(secrets.hide_known(value) if secrets else value) for value in values]
 
 
 def _error(path: Path, damage: Damage) -> SymreplError:
     return SymreplError(f"{path}, line {damage.line}: {damage.problem}")
 
 
-def _session_or_runs(records: Iterator[Record | Damage], source: str) -> Iterator[_Run | Damage]:
+def _session_or_runs(records: Iterator[Record | Damage], source: str, secrets: Secrets) -> Iterator[_Run | Damage]:
     opening = list[Record | Damage]()
     for record in itertools.islice(records, _OPENING_LINES):
         opening.append(record)
         value = mapping(record.value) if isinstance(record, Record) else {"type": None}
         if session := next((known for known in _SESSION_FORMATS if known.recognises(value)), None):
-            return _session(session, [*opening, *records], source)
+            return _session(session, [*opening, *records], source, secrets)
         if "type" not in value:
             break
-    return _runs_in(itertools.chain(opening, records), source)
+    return _runs_in(itertools.chain(opening, records), source, secrets)
 
 
-def _session(session: SessionFormat, records: Sequence[Record | Damage], source: str) -> Iterator[_Run | Damage]:
-    trace = session.read([mapping(record.value) for record in records if isinstance(record, Record)], source)
+def _session(
+    session: SessionFormat, records: Sequence[Record | Damage], source: str, secrets: Secrets
+) -> Iterator[_Run | Damage]:
+    trace = session.read(_lines_of_run(records, secrets), source)
     if isinstance(records[-1], Damage):
         trace = replace(trace, notes=(*trace.notes, "The last line is not whole: the log may still be growing."))
     yield from (record for record in records[:-1] if isinstance(record, Damage))
     yield _Run(trace, records[0].line)
 
 
-def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run | Damage]:
+def _runs_in(records: Iterator[Record | Damage], source: str, secrets: Secrets) -> Iterator[_Run | Damage]:
     conversations: defaultdict[int | None, list[Record]] = defaultdict(list)
     traced: dict[tuple[str, str], tuple[int, list[Piece]]] = {}
     for record in records:
@@ -227,7 +240,7 @@ def _runs_in(records: Iterator[Record | Damage], source: str) -> Iterator[_Run |
         else:
             yield Damage(record.line, "not a trace in a known format.")
     for messages in conversations.values():
-        yield _read_run(chat, {"messages": [entry.value for entry in messages]}, messages[0].line, source)
+        yield _read_run(chat, {"messages": _lines_of_run(messages, secrets)}, messages[0].line, source)
     yield from _traced_runs(traced, source)
 
 
