@@ -4,10 +4,11 @@ import pytest
 
 from support.shared_data import shared_data
 from support.trace_builder import FIND_ORDER, GET_TRACKING, REFUND, Recorded, message_log
-from symrepl._diagnose.rules import suspects
+from symrepl._diagnose.contrast import Contrast
+from symrepl._diagnose.rules import ruled_out, suspects
 from symrepl._diagnose.symptoms import find_symptoms
 from symrepl._formats.files import read_traces
-from symrepl._trace import Trace
+from symrepl._trace import Message, Step, Trace
 
 ORDER = {"order_id": "A-17"}
 PARCEL = {"tracking_number": "TR-4410"}
@@ -126,3 +127,12 @@ def test_few_passing_airline_runs_show_a_symptom_and_few_failures_get_a_suspect_
     passed = [trace for trace in traces if trace.outcome == "passed"]
     assert sum(bool(find_symptoms(trace)) for trace in passed) <= len(passed) / 6
     assert sum(bool(ranked(trace)) for trace in traces) <= len(traces) / 20
+
+
+@pytest.mark.parametrize("images", [(), ("data:image/png;base64,AAAA",)])
+def test_a_made_up_value_is_ruled_out_only_where_the_rules_could_read_all_inputs(images):
+    asked, said = Message("user", "Which gate?", images=images), Message("assistant", "The usual one.")
+    step = Step(index=0, kind="model", new_messages=(asked,), reply=said, output=said.text)
+    trace = Trace(id="t", source="t", format="chat", steps=(step,), outcome="failed")
+    found = ruled_out(trace, find_symptoms(trace), Contrast())
+    assert any("made-up value" in each for each in found) == (not images)

@@ -9,7 +9,7 @@ from symrepl._diagnose.provenance import answer_origins, last_request
 from symrepl._diagnose.suspect import Suspect, placed
 from symrepl._diagnose.symptoms import Symptom
 from symrepl._diagnose.symptoms.conditions import describe, unresolved
-from symrepl._diagnose.symptoms.events import CODE, Event, Result, Turn, read_events
+from symrepl._diagnose.symptoms.events import CODE, Event, Heard, Result, Turn, read_events
 from symrepl._diagnose.symptoms.text import quoted
 from symrepl._trace import Trace
 from symrepl._trace.graph import dependencies
@@ -47,6 +47,7 @@ def ruled_out(trace: Trace, symptoms: Sequence[Symptom], contrast: Contrast) -> 
     results = [event for event in events if isinstance(event, Result)]
     errors, rules = sum(bool(result.error) for result in results), {symptom.rule for symptom in symptoms}
     sees_inputs = any(isinstance(event, Turn) and event.inputs_known for event in events)
+    sees_inputs &= not any(isinstance(event, Heard) and event.images for event in events)  # No rule reads a picture.
     findings = {
         f"an error: none in {counted(len(results), 'tool call')}": results and not errors,
         f"an unhandled error: the run got past its {counted(errors, 'error')}": errors
