@@ -54,7 +54,6 @@ class Decoded:
 
     text: str
     encoding: str
-    has_bom: bool
 
 
 def decode(data: bytes) -> Decoded | None:
@@ -66,7 +65,7 @@ def decode(data: bytes) -> Decoded | None:
     best = from_bytes(
         data, cp_isolation=encodings, preemptive_behaviour=False, steps=1, chunk_size=1, threshold=float("inf")
     ).best()
-    return None if best is None or "\0" in str(best) else Decoded(str(best), best.encoding, best.bom)
+    return None if best is None or "\0" in str(best) else Decoded(str(best), best.encoding)
 
 
 def in_dollars(amount: float) -> str:

@@ -47,6 +47,10 @@ _READABLE = (
 )
 
 
+class EmptyFileError(SymreplError):
+    """A file with no record in it, good or bad."""
+
+
 class RunFormat(Protocol):
     """A format in which one record is one run."""
 
@@ -170,7 +174,7 @@ def _runs_of(blocks: Iterable[Block], path: Path) -> Iterator[_Run | SymreplErro
 
 def _no_trace(path: Path, damages: Sequence[Damage]) -> SymreplError:
     if not damages:
-        return SymreplError(f"{path}: holds no trace. {_READABLE}")
+        return EmptyFileError(f"{path}: holds no trace. {_READABLE}")
     return _error(path, replace(damages[0], problem=f"{damages[0].problem} {_READABLE}"))
 
 

@@ -17,7 +17,7 @@ from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._formats.blocks import Block
 from symrepl._formats.chat import UNNAMED
-from symrepl._formats.files import read_traces, traces_of
+from symrepl._formats.files import EmptyFileError, read_traces, traces_of
 from symrepl._insights.facts import Line, error_signature, read_facts
 from symrepl._trace import Trace
 
@@ -84,7 +84,8 @@ def _rows(part: Part, errors: list[str]) -> Iterator[dict[str, list[tuple[object
     found, selected = (traces_of(part.blocks, Path(part.source)), False) if part.kind == "text" else _from_copy(part)
     for number, trace in enumerate(found):
         if isinstance(trace, SymreplError):
-            errors.append(str(trace))
+            if not isinstance(trace, EmptyFileError):  # That is an empty corpus, and no fault.
+                errors.append(str(trace))
             continue
         run, (lines, facts) = int(digest(part.key, str(number))[:15], 16), read_facts(trace)
         about = trace.id, part.source, trace.format, trace.outcome, trace.task_id, trace.conversation_id

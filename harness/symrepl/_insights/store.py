@@ -22,7 +22,7 @@ from symrepl._insights.shards import TABLES, Kind, Part, Shard, digest, read_sha
 from symrepl._runner.parallel_map import map_items
 from symrepl._store.runs import files_in
 
-_LAYOUT = 2
+_LAYOUT = 3
 _FILES_IN_SHARD = 250
 
 
@@ -70,8 +70,7 @@ def store(paths: Sequence[Path], reading: Reading) -> Stored:
                 index.save()
     parts = tuple(part for file in files for part in index.parts_of(file))
     for error in (error for part in parts for error in index.parts[part][1]):
-        if ": holds no trace." not in error:  # An empty file is an empty corpus, and no fault.
-            reading.fail(SymreplError(error))
+        reading.fail(SymreplError(error))
     return Stored(folder, parts, tuple(folder / name for name in dict.fromkeys(index.parts[part][0] for part in parts)))
 
 
