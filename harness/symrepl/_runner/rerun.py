@@ -52,6 +52,7 @@ class Rerunning:
         self.execution.gate.guard = self._guard = guard
         attach(self.execution, guard, copies)
         as_now = self.playback.answers.as_now
+        self.execution.program = replace(program, expected=as_now(header.expected))
         self._arguments = Arguments(program, as_now(header.args), as_now(header.kwargs))
         self.value: object = None
         self.error: BaseException | None = None
