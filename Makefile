@@ -43,7 +43,7 @@ bench: .venv/installed .venv-stacks/installed  ## Time recording and replay besi
 	$(NEW)/python benchmarks/all.py --large-rounds 3
 	$(STACKS)/python benchmarks/http_clients.py
 
-model:  ## Serve SmolLM2 on 127.0.0.1:8080 (MODEL_SIZE=135M|360M|1.7B, MODEL_PORT, MODEL_THREADS)
+model:  ## Serve SmolLM3-3B on 127.0.0.1:8080 (MODEL_STORE, MODEL_PORT, MODEL_THREADS)
 	scripts/local_model/serve.sh
 
 lock: $(UV)  ## Pin the test environments afresh

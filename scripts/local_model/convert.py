@@ -1,4 +1,4 @@
-"""Download a SmolLM2 model and write it as a Q8_0 GGUF file, without torch."""
+"""Download SmolLM3-3B and write it as a Q4_0 GGUF file, without torch."""
 
 import argparse
 import json
@@ -13,8 +13,8 @@ from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 
 Weights = NDArray[np.float32]
-Q8_0 = gguf.GGMLQuantizationType.Q8_0
-NEEDED_FILES = ["config.json", "tokenizer.json", "model.safetensors"]
+Precision = gguf.GGMLQuantizationType
+NEEDED_FILES = ["config.json", "tokenizer.json", "*.safetensors"]
 
 
 def read_tensors(path: Path) -> Iterator[tuple[str, Weights]]:
@@ -25,7 +25,7 @@ def read_tensors(path: Path) -> Iterator[tuple[str, Weights]]:
     header.pop("__metadata__", None)
     for name, entry in header.items():
         if entry["dtype"] != "BF16":
-            sys.exit(f"{name} is {entry['dtype']}, but only SmolLM2's BF16 weights can be converted.")
+            sys.exit(f"{name} is {entry['dtype']}, but only BF16 weights can be converted.")
         start, end = entry["data_offsets"]
         # A bfloat16 is the upper half of a float32.
         upper_halves = np.asarray(data[header_end + start : header_end + end]).view("<u2")
@@ -38,7 +38,7 @@ def interleave_rotary_pairs(weights: Weights, heads: int) -> Weights:
 
 
 def add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
@@ -49,17 +49,20 @@ def add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, tokenizer: dict[str, Any], config: dict[str, Any]) -> None:
-    ids = tokenizer["model"]["vocab"]
-    tokens = sorted(ids, key=ids.get)
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+def add_tokenizer(writer: gguf.GGUFWriter, tokenizer: dict[str, Any]) -> None:
+    ids = dict(tokenizer["model"]["vocab"])
+    types = dict.fromkeys(ids, gguf.TokenType.NORMAL)
+    for token in tokenizer["added_tokens"]:
+        ids[token["content"]] = token["id"]
+        # The server hides control tokens, and must see the tags around a tool call.
+        types[token["content"]] = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+    tokens = sorted(ids, key=ids.__getitem__)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smaug-bpe")
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens])
-    writer.add_token_merges(tokenizer["model"]["merges"])
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_token_types([types[token] for token in tokens])
+    writer.add_token_merges([f"{left} {right}" for left, right in tokenizer["model"]["merges"]])
+    writer.add_eos_token_id(ids["<|im_end|>"])
     writer.add_add_bos_token(False)
 
 
@@ -72,22 +75,25 @@ def add_weights(writer: gguf.GGUFWriter, path: Path, config: dict[str, Any]) -> 
             weights = interleave_rotary_pairs(weights, config["num_key_value_heads"])
         gguf_name = names.get_name(name, try_suffixes=[".weight"])
         if gguf_name is None:
-            sys.exit(f"{name} is not a tensor of a Llama model, so this is not SmolLM2.")
+            sys.exit(f"{name} is not a tensor of a Llama model, so this is not SmolLM3.")
         if weights.ndim == 1:  # llama.cpp needs the norms in full precision.
             writer.add_tensor(gguf_name, weights)
         else:
-            writer.add_tensor(gguf_name, gguf.quantize(weights, Q8_0), raw_dtype=Q8_0)
+            # The embedding is the output layer too, where four bits cost most.
+            precision = Precision.Q8_0 if gguf_name == "token_embd.weight" else Precision.Q4_0
+            writer.add_tensor(gguf_name, gguf.quantize(weights, precision), raw_dtype=precision)
 
 
 def convert(source: Path, target: Path) -> None:
     config = json.loads((source / "config.json").read_bytes())
     # An interrupted conversion must not be taken for a finished one.
     partial = target.with_suffix(".partial")
-    writer = gguf.GGUFWriter(partial, "llama")
+    writer = gguf.GGUFWriter(partial, "smollm3")
     writer.add_name(target.stem)
     add_architecture(writer, config)
-    add_tokenizer(writer, json.loads((source / "tokenizer.json").read_bytes()), config)
-    add_weights(writer, source / "model.safetensors", config)
+    add_tokenizer(writer, json.loads((source / "tokenizer.json").read_bytes()))
+    for shard in sorted(source.glob("*.safetensors")):
+        add_weights(writer, shard, config)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -97,7 +103,7 @@ def convert(source: Path, target: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("repository", help="such as HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("repository", help="such as HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("target", type=Path, help="the GGUF file to write")
     args = parser.parse_args()
     downloads = args.target.parent / "downloads"

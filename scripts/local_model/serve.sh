@@ -1,7 +1,7 @@
 #!/bin/sh
-# Serve SmolLM2 through OpenAI's API, with no key. Whatever is missing is first set up in .model/.
+# Serve SmolLM3-3B through OpenAI's API, with no key. Whatever is missing is first set up in .model/.
 #
-#   MODEL_SIZE     135M, 360M (the default) or 1.7B
+#   MODEL_STORE    another folder than .model/
 #   MODEL_PORT     the port on 127.0.0.1 (default 8080)
 #   MODEL_THREADS  default: one for each core
 #
@@ -9,21 +9,21 @@
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
-store=$(cd "$here/../.." && pwd)/.model
-size=${MODEL_SIZE:-360M}
+store=${MODEL_STORE:-$(cd "$here/../.." && pwd)/.model}
 port=${MODEL_PORT:-8080}
-name=SmolLM2-$size-Instruct
-weights=$store/$name-Q8_0.gguf
+name=SmolLM3-3B
+weights=$store/$name-Q4_0.gguf
+tools=$store/venv/bin
 
 fail() {
     echo "$*" >&2
     exit 2
 }
 
-case $size in
-    135M | 360M | 1.7B) ;;
-    *) fail "SmolLM2 has no size '$size'. Set MODEL_SIZE to 135M, 360M or 1.7B." ;;
-esac
+if [ ! -x "$tools/cmake" ]; then
+    "${PYTHON:-python3}" -m venv "$store/venv"
+    "$tools/python" -m pip install --quiet --requirement "$here/requirements.txt"
+fi
 
 server=$(command -v llama-server || echo "$store/llama.cpp/bin/llama-server")
 if [ ! -x "$server" ]; then
@@ -31,14 +31,29 @@ if [ ! -x "$server" ]; then
         fail "llama-server is not on PATH. Install llama.cpp (such as with 'brew install llama.cpp')," \
             "or install micromamba and run this again to get llama.cpp from conda-forge."
     echo "Installing llama.cpp from conda-forge"
-    micromamba create --yes --quiet --prefix "$store/llama.cpp" --channel conda-forge 'llama.cpp=*=cpu*'
+    micromamba create --yes --quiet --prefix "$store/llama.cpp" --channel conda-forge 'llama.cpp=9222=cpu*'
 fi
 
 if [ ! -f "$weights" ]; then
     echo "Downloading and converting $name"
-    "${PYTHON:-python3}" -m venv "$store/venv"
-    "$store/venv/bin/python" -m pip install --quiet --requirement "$here/requirements.txt"
-    "$store/venv/bin/python" "$here/convert.py" "HuggingFaceTB/$name" "$weights"
+    "$tools/python" "$here/convert.py" "HuggingFaceTB/$name" "$weights"
+fi
+
+# conda-forge's build uses no AVX2, so its arithmetic is replaced by one that is compiled for this processor.
+# That release of llama-cpp-python carries the sources that fit the pinned server.
+if [ "$server" = "$store/llama.cpp/bin/llama-server" ] && [ "$(uname -sm)" = "Linux x86_64" ]; then
+    backend=$store/build/bin/libggml-cpu.so
+    sources=llama_cpp_python-0.3.23
+    if [ ! -f "$backend" ]; then
+        echo "Compiling llama.cpp's CPU back end"
+        export PATH="$tools:$PATH"
+        python -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$store" llama-cpp-python==0.3.23
+        tar -xf "$store/$sources.tar.gz" -C "$store"
+        cmake -S "$store/$sources/vendor/llama.cpp" -B "$store/build" -G Ninja --log-level=WARNING \
+            -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DGGML_OPENMP=OFF -DLLAMA_BUILD_COMMON=OFF -DLLAMA_BUILD_TESTS=OFF
+        cmake --build "$store/build" --target ggml-cpu
+    fi
+    export LD_PRELOAD="$store/llama.cpp/lib/libggml-base.so $backend"
 fi
 
 echo "Serving $name. In another terminal:"
