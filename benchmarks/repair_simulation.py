@@ -1,94 +1,92 @@
-"""How often repair says `verified` where hints do nothing, and where one of them works.
+"""How often repair says `verified` where hints do nothing and where one of them works, and on how many trials.
 
     python benchmarks/repair_simulation.py [SEARCHES]
 
-The candidates, screening, confirmation and default budget are repair's own, on the demo's failure. Only the worker
-pool is simulated: a trial passes by the toss of a seeded coin. Another says whether a failed fork got further, so that
-it is followed up; useless hints then get all the budget that they need, as a search that is resumed would.
+Screening, the sequential test and the ledger are repair's own. Only the workers are simulated: a trial passes by the
+toss of a seeded coin. There are five candidates, in one round or in each of three, and the good one is any of them.
 """
 
-import contextlib
-import itertools
 import random
 import sys
-import tempfile
-from collections import Counter
-from dataclasses import dataclass, field
 from pathlib import Path
-from unittest import mock
+from statistics import fmean
+from types import SimpleNamespace
 
-from symrepl._base.defaults import TRIALS
+from symrepl._base.defaults import MOST_TRIALS
 from symrepl._base.stats import Rate
-from symrepl._bundle.reader import read_bundle
-from symrepl._bundle.tracing import to_trace
 from symrepl._engine.plan import Cost
-from symrepl._fork.fork import Forks, Intervention
-from symrepl._fork.limits import Limits
-from symrepl._repair.follow_ups import Chains, FollowUp
-from symrepl._repair.hints import candidates
-from symrepl._repair.search import prove
-from symrepl._runner.jobs import Report, Rerun
+from symrepl._fork.arms import Budget, Trial
+from symrepl._repair.candidates import MAX_CANDIDATES, hinted
+from symrepl._repair.search import Search
+from symrepl._trials.experiment import Experiment
+from symrepl._trials.ledger import Ledger
 from symrepl._trials.trials import Trials
 
-FAILURE = Path(__file__).resolve().parents[1] / "bundles/demo/failure.symrepl"
-TRIAL = Cost(calls=8, tokens=20_000)
+FIXED_DESIGN = 56
+"""The trials of a search in 0.2.0: 16 to screen five candidates, and 20 in each arm."""
 
 
-@dataclass
-class Coins:
-    """Stands where the pool of workers does."""
+class Notebook(Ledger):
+    """A ledger in memory."""
 
-    luck: random.Random
-    base: float
-    lifted: dict[tuple[int, str], float]
-    further: float
-    workers: int = 1
-    numbers: itertools.count = field(default_factory=itertools.count)
+    def __init__(self):
+        super().__init__(Path("no-such-ledger"))
+        self.notes = {}
 
-    def map(self, jobs):
-        for _, job in jobs:
-            plan = job.plan
-            if plan.budget.calls < TRIAL.calls or plan.budget.tokens < TRIAL.tokens:
-                yield Report(rerun=Rerun(cost=plan.budget, problem_kind="over-budget"))
-                continue
-            passed = self.luck.random() < self.lifted.get((plan.anchor, plan.changes.get("hint")), self.base)
-            name = "further" if self.further and self.luck.random() < self.further else "stuck"
-            rerun = Rerun(outcome="passed" if passed else "failed", cost=TRIAL)
-            yield Report(rerun=rerun, bundle=Path(name, str(next(self.numbers))))
+    def keep(self, tried, arm=None):
+        self.tried.append(tried)
+
+    def get(self, key, kind):
+        return dict(self.notes.get(key, {}))
+
+    def put(self, key, value):
+        self.notes[key] = dict(value)
 
 
-def follow_up(failed, at, last=None):
-    """Stands where the rules do."""
-    hinted = Intervention(step=0, hint="Go on.")
-    return FollowUp(fork=failed.bundle, intervention=hinted, symptom=None) if failed.bundle.match("further/*") else last
+class Coins(Trials):
+    """Trials whose forks are coins. `calls` is the budget of one command."""
+
+    def __init__(self, ledger, rate_of, luck, calls):
+        def arm(change):
+            def run(budget):
+                if not budget.calls:
+                    return Trial(bundle=None, problem="the budget ran out", problem_kind="over-budget")
+                return Trial(
+                    bundle=None, outcome=["failed", "passed"][luck.random() < rate_of(change)], cost=Cost(calls=1)
+                )
+
+            return SimpleNamespace(key=f"{change.step} {change.hint}", task="task", run=run)
+
+        self.forks = SimpleNamespace(arm=arm, pool=SimpleNamespace(workers=1))
+        Experiment.__init__(self, ledger, Budget(Cost(calls=calls, tokens=1)))
 
 
-def verdicts(base, lifted, seeds, further=0.0, resumed=False):
-    """One candidate, drawn anew for each search, passes at the rate `lifted`; all else at `base`."""
-    bundle, found = read_bundle(FAILURE), Counter()
-    options = candidates(to_trace(bundle))
-    limits = Limits(budget=Cost(calls=10**6, tokens=10**9)) if resumed else Limits()
-    for seed in seeds:
-        luck = random.Random(f"{base} {lifted} {seed}")
-        good = luck.choice(options).intervention
-        trials = Trials(Forks(bundle, Coins(luck, base, {(good.step, good.hint): lifted}, further), limits, True), seed)
-        with mock.patch("symrepl._fork.fork.read_bundle", return_value=bundle):
-            found[prove(options, trials, TRIALS, Chains(trials, follow_up))[1].verdict] += 1
-        trials.close()
-    return found
+def one_search(base, lifted, seed, rounds=1, calls=10**6):
+    """Whether the good hint was verified, or any where all are alike, and the trials that it took over all resumes."""
+    luck, ledger = random.Random(f"{base} {lifted} {seed}"), Notebook()
+    lists = [[hinted(step, f"Hint {n}.", "rules") for n in range(MAX_CANDIDATES)] for step in range(rounds)]
+    good = luck.choice(lists[-1]).intervention
+    while True:
+        trials = Coins(ledger, lambda change: lifted if change == good else base, luck, calls)
+        best = Search(trials, MOST_TRIALS).best_of(iter(lists))
+        if not trials.stopped_because:
+            is_right = base == lifted or best.candidate.intervention == good
+            return best.comparison.verdict == "verified" and is_right, trials.cost.calls
+
+
+def simulate(base, lifted, searches, **options):
+    found = [one_search(base, lifted, seed, **options) for seed in range(searches)]
+    return Rate(sum(verified for verified, _ in found), searches), fmean(trials for _, trials in found)
 
 
 def main(searches):
-    print("| Without | With the one good hint | Get further | `verified` | 95% interval |\n|---|---|---|---|---|")
-    rows = [(0.1, 0.1, 0), (0.3, 0.3, 0), (0.5, 0.5, 0), (0.1, 0.5, 0), (0.1, 0.8, 0)]
-    for base, lifted, further in [*rows, (0.1, 0.1, 0.7), (0.1, 0.8, 0.7)]:
-        count = searches // 2 if further else searches
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            found = verdicts(base, lifted, range(count), further, resumed=bool(further) and base == lifted)
-        rate = Rate(found["verified"], count)
-        low, high = rate.interval
-        print(f"| {base:.0%} | {lifted:.0%} | {further:.0%} | {rate.value:.1%} | {low:.1%} to {high:.1%} |", flush=True)
+    print(f"| Without | With the good hint | Rounds | `verified` (95% interval) | Trials | Of {FIXED_DESIGN} |")
+    rows = [(0.1, 0.1, 3), (0.3, 0.3, 3), (0.5, 0.5, 3), (0, 1, 1), (0.1, 0.8, 1), (0.1, 0.5, 1), (0, 0, 1)]
+    for base, lifted, rounds in rows:
+        rate, trials = simulate(base, lifted, searches, rounds=rounds)
+        verified = "{:.1%} ({:.1%} to {:.1%})".format(rate.value, *rate.interval)
+        print(f"| {base:.0%} | {lifted:.0%} | {rounds} | {verified} | {trials:.1f} | {trials / FIXED_DESIGN:.0%} |")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 500)
+    main(int(sys.argv[1]) if sys.argv[1:] else 1500)

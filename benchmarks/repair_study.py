@@ -1,132 +1,160 @@
-"""The study of docs/repair-study.md: each strategy on a real model's failures, pooled over the frameworks.
+"""The study of docs/repair-study.md: a real model's failures on public tasks, and what each arm makes of them.
 
-    .venv/bin/python benchmarks/repair_study.py [FAILURES] [--so-far] [--plot FILE.svg]
+    python benchmarks/repair_study.py record FOLDER --bfcl FILE --gsm8k FILE
+    python benchmarks/repair_study.py arms FOLDER [--analyst MODEL]
+    python benchmarks/repair_study.py report FOLDER
 
-FAILURES holds a folder of bundles for each framework. The model is whatever OPENAI_BASE_URL serves. The stages run
-in order of importance, and a study that was stopped goes on where it was; --so-far runs none, and prints the tables.
+The model is whatever OPENAI_BASE_URL serves. Each command can be stopped at any point, and goes on where it was.
+FOLDER gets a copy of the scaffold, so that work on this repository does not change the program under study.
 """
 
 import argparse
+import hashlib
 import json
 import os
-import random
+import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import sys
 from pathlib import Path
 
-from symrepl._base.plots import rates_plot
-from symrepl._base.stats import Rate
+from symrepl._analyst import Model, UnreachableError
+from symrepl._base.errors import SymreplError
+from symrepl._base.files import write_whole
 from symrepl._bundle.reader import read_bundle
+from symrepl._bundle.secrets import Secrets, placeholder
 from symrepl._cli.repair_evals import show_reproductions, show_scores
-from symrepl._diagnose.symptoms import find_symptoms
-from symrepl._evals.repair import Attempts, scores
-from symrepl._evals.reproduction import Reproduction
-from symrepl._fork.fork import Forks, Intervention
+from symrepl._evals.repair import PURPOSE, Attempts, attempt, scores
+from symrepl._evals.reproduction import Repeats, repeat, reproductions
+from symrepl._fork.fork import Forks
 from symrepl._fork.limits import Limits
-from symrepl._repair.anchors import rank_anchors
-from symrepl._repair.follow_ups import Chains
+from symrepl._repair.strategies import Guide
 from symrepl._runner.jobs import load
 from symrepl._runner.pool import Pool
-from symrepl._store.runs import load_all
-from symrepl._trials.trials import Trials
-from symrepl._trials.verdict import compare, confirm
+from symrepl._store.reports import jsonable
 
-ROOT = Path(__file__).resolve().parents[1]
-ENVIRONMENTS = {"ag2": ".venv", "crewai": ".venv-classic", "magentic_one": ".venv-classic"}
-CHEAPEST, DEAREST = "ag2", "magentic_one"
-"""A slow model can afford the lesser stages on one framework only, and one attempt on the dearest."""
-MAIN, BLIND, WRITTEN = ("symptoms", "rerun"), ("random-step", "last-step"), ("self-reflection", "critic")
-ANALYST = ("--model", f"openai:{os.environ.get('SUITE_MODEL', 'SmolLM2-360M-Instruct')}", "--context-window", "4096")
-ATTEMPTS, CONFIRMED, CONFIRMING_TRIALS, REPRODUCED = 3, 4, 6, 5
+DATASETS = Path(__file__).resolve().parents[1] / "datasets"
+ENTRIES = {"bfcl": "agent:assist", "gsm8k": "agent:solve"}
+ATTEMPTS, WINDOW, TIMEOUT = 3, 8192, 1800.0
+REPRODUCTION = "reproduction"
 
 
-def evaluate(framework, *words, so_far):
-    """What `symrepl eval` prints as JSON. Its progress and complaints go to stderr."""
-    command = [ROOT / ENVIRONMENTS[framework] / "bin/python", "-m", "symrepl", "eval", *map(str, words), "--json"]
-    command += ["--jobs", "4"]  # So that the model does not wait while a trial starts.
-    return subprocess.run(command + ["--so-far"] * so_far, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+def part_of(task_id):
+    """A third of the tasks are for development. The id alone decides, so no task ever changes sides."""
+    return "scored" if hashlib.sha256(task_id.encode()).digest()[0] % 3 else "development"
 
 
-def attempts(failures, framework, strategies, most, so_far):
-    # Only the baselines that need an analyst get one: the small model is at chance as a judge.
-    options = [word for name in strategies for word in ("--strategy", name)] + [*ANALYST] * (strategies == WRITTEN)
-    lines = evaluate(framework, "repair", failures / framework, "--attempts", most, *options, so_far=so_far)
-    return [load(Attempts, json.dumps(run)) for line in lines for run in json.loads(line)["runs"]]
+def record(options):
+    if not Path("agent.py").exists():
+        for source, copy in [(DATASETS / "converters", "converters"), (DATASETS / "plain", ".")]:
+            shutil.copytree(source, copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name, entry in ENTRIES.items():
+        if source := getattr(options, name):
+            every, chosen = Path(f"{name}.jsonl"), Path(f"{name}-{options.part}.jsonl")
+            subprocess.run([sys.executable, "-m", "converters", name, source, "--out", every], check=True)
+            lines = [line for line in every.open(encoding="utf-8") if part_of(json.loads(line)["id"]) == options.part]
+            chosen.write_text("".join(lines[: options.tasks]), "utf-8")
+            words = ["run", entry, "--tasks", chosen, "--check", f"converters.{name}_check:passes"]
+            words += ["--out", Path("runs", options.part, name), "--timeout", str(TIMEOUT)]
+            subprocess.run([sys.executable, "-m", "symrepl", *words], check=True)
 
 
-def confirmations(runs, so_far):
-    """A seeded sample of the repairs, each against its control on fresh trials, with follow-ups where it had any."""
-    repaired = sorted((run for run in runs if run.strategy == "symptoms" and run.passing), key=lambda run: run.id)
-
-    def confirmed(run):
-        forks, first = Forks(read_bundle(run.source), pool, Limits(), for_verdict=True), run.intervention
-        trials = Trials(forks, "study")
-        pair = forks.arm(first), forks.arm(Intervention(step=first.step + (first.hint is None)))
-        trials.stopped_because = "--so-far" if so_far else None
-        chained = {"to_end": Chains(trials, always=True).last_fork} if run.follow_ups else {}
-        result = confirm(trials, [pair], CONFIRMING_TRIALS, passed_before=True, **chained)
-        if result.treated.trials == result.control.trials == CONFIRMING_TRIALS:
-            return run, compare(result.treated, result.control, passed_before=True)
-        return None
-
-    with Pool(2) as pool, ThreadPoolExecutor(2) as threads:
-        yield from filter(
-            None, threads.map(confirmed, random.Random(0).sample(repaired, min(CONFIRMED, len(repaired))))
-        )
+def failures(part):
+    """One for each task, in the order of recording."""
+    bundles = sorted(map(read_bundle, Path("runs", part).glob("*/*.symrepl")), key=lambda each: each.header.started)
+    return {each.about.task_id: each for each in bundles if each.outcome == "failed" and not each.finish.raised}
 
 
-def reproduction(failures, so_far):
-    """Of failures whose anchor is not the first step: there, a replay to the anchor is a rerun."""
-    traces = sorted(load_all(failures / CHEAPEST), key=lambda trace: trace.id)
-    later = [each.source for each in traces if any(at.step for at in rank_anchors(each, find_symptoms(each))[:1])]
-    lines = evaluate(CHEAPEST, "reproduction", *later[:REPRODUCED], so_far=so_far) if later else []
-    return [load(Reproduction, line) for line in lines]
+def credentials(bundles):
+    """Recording hides BFCL's toy passwords like any other, and a fork needs them back."""
+    found = {name: "made-up-by-the-model" for bundle in bundles for name in bundle.about.redacted if "_SECRET_" in name}
+    for line in Path("bfcl.jsonl").read_text("utf-8").splitlines() if Path("bfcl.jsonl").exists() else ():
+        (secrets := Secrets()).redact(json.loads(line))
+        found |= {name: secrets.fill(placeholder(name), [name]) for name in secrets.redacted}
+    return found
 
 
-def show(title, runs, strategies, most):
-    print(f"\n## {title}\n", flush=True)
-    scored = scores(runs, strategies, most)
-    show_scores(scored)
-    return scored
+def guides(analyst):
+    same = Model.chosen("same", WINDOW)
+    found = {
+        "rerun": Guide(strategy="rerun", purpose=PURPOSE),
+        "same": Guide(model=same, purpose=PURPOSE),
+        "templates": Guide(purpose=PURPOSE),
+        "self-reflection": Guide(strategy="self-reflection", model=same, purpose=PURPOSE),
+    }
+    return found | ({"strongest": Guide(model=Model.chosen(analyst), purpose=PURPOSE)} if analyst else {})
 
 
-def main(failures, so_far, plot):
-    os.chdir(ROOT / "datasets")
-    most = {name: 1 if name == DEAREST else ATTEMPTS for name in ENVIRONMENTS}
-    whole = {name: attempts(failures, name, MAIN, most[name], so_far) for name in ENVIRONMENTS}
-    for limit in range(1, ATTEMPTS + 1):
-        cut = {name: attempts(failures, name, MAIN, limit, so_far=True) for name in whole if limit < most[name]}
-        runs = [run for runs in (whole | cut).values() for run in runs]
-        pooled = show(f"All frameworks, attempts: {limit} (one on {DEAREST})", runs, MAIN, limit)
-    followed = sum(bool(run.follow_ups) for run in pooled[0].runs)
-    print(f"{followed} of the repairs needed a follow-up.")
-    saved = sum(run.replayed_tokens for run in pooled[0].runs)
-    print(f"The steps replayed before the anchors would have cost {saved:,} tokens more.")
-    for name, runs in whole.items():
-        show(name, runs, MAIN, most[name])
-    if plot:
-        rows = [(each.strategy, Rate(each.repaired, each.failures)) for each in pooled]
-        plot.write_text(rates_plot("Failures repaired", rows), encoding="utf-8")
+def arms(options):
+    """All arms of one failure before the next, so that whatever is finished is paired."""
+    chosen = {name: guide for name, guide in guides(options.analyst).items() if name in (options.arm or [name])}
+    names = [*chosen, *([REPRODUCTION] if REPRODUCTION in (options.arm or [REPRODUCTION]) else [])]
+    failed = failures(options.part)
+    with Pool(env=credentials(failed.values())) as pool:
+        for task, bundle in failed.items():
+            for name in names:
+                if (file := Path("results", options.part, name, f"{task}.json")).exists():
+                    continue
+                print(f"{task}, {name}", flush=True)
+                forks = Forks(bundle, pool, Limits(timeout=TIMEOUT), for_verdict=True)
+                try:
+                    if name == REPRODUCTION:
+                        made = jsonable(repeat(forks, [], ATTEMPTS, lambda tried: None))
+                    else:
+                        made = jsonable(attempt(forks, chosen[name], ATTEMPTS, lambda tried: None)) | {"strategy": name}
+                except UnreachableError:
+                    raise
+                except SymreplError as error:
+                    print(f"  Left for the next command: {error}", flush=True)
+                    continue
+                file.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(file, json.dumps(made))
 
-    print(f"\n## A sample of the {CHEAPEST} repairs against the control\n")
-    for run, result in confirmations(whole[CHEAPEST], so_far):
-        arms = (f"{arm.passed} of {arm.trials}" for arm in (result.treated, result.control))
-        name = f"{run.id}, follow-ups: {len(run.follow_ups)}"
-        print(name, " against ".join(arms), f"p = {result.difference.p:.2g}", result.verdict, sep="  ", flush=True)
 
-    once = attempts(failures, CHEAPEST, MAIN, 1, so_far=True) + attempts(failures, CHEAPEST, BLIND, 1, so_far)
-    if found := reproduction(failures, so_far):
-        print(f"\n## Reproduction on {CHEAPEST}\n", flush=True)
-        show_reproductions(found)
-    once += attempts(failures, CHEAPEST, WRITTEN, 1, so_far)
-    show(f"{CHEAPEST}, one attempt", once, (*MAIN, *BLIND, *WRITTEN), 1)
+def report(options):
+    def read(name, kind):
+        files = sorted(Path("results", options.part, name).glob("*.json"))
+        return {file.stem: load(kind, file.read_text()) for file in files}
+
+    done = {name: found for name in guides("same") if (found := read(name, Attempts))}
+    paired = set.intersection(*map(set, done.values())) if "rerun" in done else set()
+    print(f"The {options.part} part: {len(failures(options.part))} failures, {len(paired)} with every arm finished.")
+    hard = {task for task in paired if done["rerun"][task].repaired_at is None}
+    for title, tasks in {"All failures": paired, f"Those that {ATTEMPTS} reruns do not mend": hard}.items():
+        if tasks:
+            print(f"\n{title}\n", flush=True)
+            scored = scores([runs[task] for runs in done.values() for task in sorted(tasks)], list(done), ATTEMPTS)
+            show_scores(scored)
+            for each in scored[1:] if scored[0].tokens_per_repair else ():
+                ratio = scored[0].tokens_per_repair / each.tokens_per_repair if each.tokens_per_repair else 0
+                print(f"For the same tokens, {each.strategy} gives {ratio:.2f} times rerun's repairs.")
+    if repeats := [run for runs in read(REPRODUCTION, list[Repeats]).values() for run in runs]:
+        print("\nReproduction; SymTrace's paper has 80.78%\n", flush=True)
+        show_reproductions(reproductions(repeats, ATTEMPTS))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = {command.__name__: command for command in (record, arms, report)}
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--part", choices=["development", "scored"], default="development")
+    for name in ENTRIES:
+        parser.add_argument(f"--{name}", type=lambda text: Path(text).resolve(), help="the benchmark's own file")
+    parser.add_argument("--tasks", type=int, help="record only so many of each benchmark")
+    parser.add_argument("--analyst", help="the strongest analyst in reach, as for --model")
+    parser.add_argument("--arm", action="append", choices=[*guides("same"), REPRODUCTION], help="only these")
+    options = parser.parse_args()
+    if options.command == "record" and not (options.bfcl or options.gsm8k):
+        parser.error("record needs --bfcl FILE or --gsm8k FILE")
+    options.folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(options.folder)
+    try:
+        commands[options.command](options)
+    except (SymreplError, subprocess.CalledProcessError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The same command goes on from here.")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument(
-        "failures", nargs="?", default=ROOT / "datasets/failures/report", type=lambda x: Path(x).resolve()
-    )
-    parser.add_argument("--so-far", action="store_true")
-    parser.add_argument("--plot", type=lambda name: Path(name).resolve())
-    main(**vars(parser.parse_args()))
+    main()

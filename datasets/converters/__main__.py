@@ -1,11 +1,11 @@
-"""python -m converters webarena|assistantbench FILE --out TASKS"""
+"""python -m converters webarena|assistantbench|bfcl|gsm8k FILE --out TASKS"""
 
 import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from converters import assistantbench, webarena
+from converters import assistantbench, bfcl, gsm8k, webarena
 from converters.files import write_tasks
 from symrepl._base.errors import SymreplError
 
@@ -22,6 +22,8 @@ def _parser() -> argparse.ArgumentParser:
     benchmarks.add_parser("assistantbench", parents=[common], help="AssistantBench").add_argument(
         "--min-score", type=float, default=1.0, help="the score, up to 1, at which a run passes (default: 1)"
     )
+    benchmarks.add_parser("bfcl", parents=[common], help="the Berkeley Function Calling Leaderboard's multi-turn tasks")
+    benchmarks.add_parser("gsm8k", parents=[common], help="GSM8K")
     return parser
 
 
@@ -30,8 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if options.benchmark == "webarena":
             conversion = webarena.convert(options.file, options.site)
-        else:
+        elif options.benchmark == "assistantbench":
             conversion = assistantbench.convert(options.file, options.min_score)
+        else:
+            conversion = (bfcl if options.benchmark == "bfcl" else gsm8k).convert(options.file)
         write_tasks(conversion, options.out, source=options.file)
     except SymreplError as error:
         sys.stderr.write(f"{error}\n")

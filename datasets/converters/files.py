@@ -37,8 +37,8 @@ class Conversion:
         return [f"Left out {count}: {reason}." for reason, count in Counter(self.left_out).most_common()]
 
 
-def read_benchmark(path: Path, shape: type[R], benchmark: str) -> list[R]:
-    """Every record, or an error that names the lines to mend."""
+def read_benchmark(path: Path, shape: type[R], benchmark: str, numbered: bool = False) -> list[R]:
+    """Every record, or an error that names the lines to mend. With `numbered`, the line is a record's id."""
     records: list[R] = []
     lines: dict[str, int] = {}
     mistakes: list[Mistake] = []
@@ -47,7 +47,8 @@ def read_benchmark(path: Path, shape: type[R], benchmark: str) -> list[R]:
             mistakes.append((found.line, found.problem))
             continue
         try:
-            record = shape.model_validate(found.value)
+            is_unnamed = numbered and isinstance(found.value, dict)
+            record = shape.model_validate({"id": found.line, **found.value} if is_unnamed else found.value)
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"]))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from symrepl._fork.fork import Fork
     from symrepl._fork.replay import Replay, replay
     from symrepl._fork.what_if import fork
-    from symrepl._repair.search import Repair, repair
+    from symrepl._repair.batch import Repair, repair
     from symrepl._state.store import Store
     from symrepl._store.runs import diff, label, load, load_all
     from symrepl._trace import Step, Trace
@@ -68,7 +68,7 @@ _HOMES = {
     "_fork.fork": ("Fork",),
     "_fork.what_if": ("fork",),
     "_fork.replay": ("Replay", "replay"),
-    "_repair.search": ("Repair", "repair"),
+    "_repair.batch": ("Repair", "repair"),
     "_store.runs": ("diff", "label", "load", "load_all"),
     "_trace": ("Step", "Trace"),
     "_trace.comparison": ("Diff",),

@@ -105,7 +105,7 @@ def test_repair_exits_with_0_only_where_something_is_verified(project, bundle):
     assert (ran.returncode, ran.objects[0]["verdict"], ran.objects[0]["control"]["passed"]) == (1, "unrepaired", 0)
     project.server.script = lambda request: "A-17" if "again" in request.text else "no"
     ran = project.cli("repair", bundle, "--trials", 4, "--allow", "pay")
-    assert (ran.returncode, "verified" in ran.stdout, "4 of 4 passed" in ran.stdout) == (0, True, True)
+    assert (ran.returncode, "verified" in ran.stdout, "3 of 3 passed" in ran.stdout) == (0, True, True)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_an_agent_finds_diagnoses_and_repairs_the_demos_run(project):
             (run,) = (await call("list_runs", outcome="failed"))["runs"]
             assert (await call("diagnose", run=run["id"]))["symptoms"][0]["step"] == 2
             repair = await call("repair", run=run["id"], trials=4)
-            assert (repair["verdict"], repair["step"], repair["treated"]["passed"]) == ("verified", 2, 4)
+            assert (repair["verdict"], repair["step"], repair["treated"]["passed"]) == ("verified", 2, 3)
             assert call.progress
             mended = await call("read_steps", run=repair["treated"]["passing"][0], offset=2, limit=1)
             assert mended["steps"][0]["output"].startswith("track_parcel")

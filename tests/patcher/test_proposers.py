@@ -9,7 +9,7 @@ from symrepl._analyst import Model
 from symrepl._base.errors import SymreplError
 from symrepl._engine.plan import Cost
 from symrepl._fork.arms import Budget
-from symrepl._patcher.brief import Brief, ContextChange, Evidence, general
+from symrepl._patcher.brief import Brief, ContextChange, Evidence, Hint
 from symrepl._patcher.proposers import AnalystProposer, CommandProposer, NothingLeftError, VerifiedProposer, title_of
 from symrepl._patcher.results import RejectedError, Round
 
@@ -60,9 +60,21 @@ def test_the_analyst_reads_searches_and_edits_only_the_checkout(project, brief, 
     assert budget.spent.calls == len(actions)
 
 
-def test_a_hint_loses_the_values_of_its_task():
-    hint = 'Call `stock` with item "735" and unit "box".'
-    assert general(hint, "How many of item 735?") == 'Call `stock` with item from the request and unit "box".'
+def test_the_analyst_has_its_verified_hint_written_in_before_it_is_asked_to_edit(project, brief, budget, tmp_path):
+    prompt = "You answer questions about the stock of a small shop."
+    checkout = scaffold(tmp_path / "repo", {"prompt.txt": prompt + "\n"})
+    hint = Hint(guidance="Call `stock` first.", task="How many?", counts="", texts=(prompt,))
+    brief, proposer = (
+        replace(brief, evidence=replace(brief.evidence, hints=(hint,))),
+        AnalystProposer(Model("openai", "a")),
+    )
+    title = proposer.propose(brief, checkout, budget)
+    assert ((checkout / "prompt.txt").read_text().split("\n")[1], budget.spent.calls) == (hint.guidance, 0)
+    done = {"thought": "", "tool": "done", "path": "", "line": 0, "text": "Its own", "new_text": ""}
+    project.server.script = lambda request: json.dumps(done)
+    rejected = replace(brief, rejected=(Round(round=1, brief=brief.file, title=title),))
+    assert proposer.propose(rejected, checkout, budget) == "Its own"
+    assert hint.guidance in project.server.requests[0].text
 
 
 def test_with_no_model_a_context_edit_is_offered_once(brief, budget, tmp_path):

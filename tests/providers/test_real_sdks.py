@@ -10,7 +10,7 @@ import pytest
 
 from support.model_server import Call, ModelServer, Reply
 from symrepl._providers import PROVIDERS, ModelRequest, provider_of
-from symrepl._trace import Message
+from symrepl._trace import Message, ToolCall
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "additionalProperties": False}
 SPEC = {"name": "weather", "description": "Today's", "parameters": SCHEMA, "strict": True}
@@ -156,6 +156,17 @@ def test_the_sdk_accepts_a_written_answer(sdk, server, stream):
     assert answer.content_type == ("text/event-stream" if stream else "application/json")
     assert sdk.text(canned(sdk, server, sdk.first(), stream, b"".join(answer.chunks))) == TEXT
     assert server.requests == []
+
+
+@streamed_or_not
+def test_the_sdk_accepts_written_tool_calls(sdk, server, stream):
+    wire, reply = (
+        PROVIDERS[sdk.name],
+        Message("assistant", TEXT, tool_calls=(ToolCall("c1", "weather", {"city": "Å"}),)),
+    )
+    answer = wire.write_calls(ModelRequest("", sdk.first() | {"stream": stream}), reply)
+    response = canned(sdk, server, sdk.first(), stream, b"".join(answer.chunks))
+    assert wire.read_reply(response.to_json(warnings=False)).message.tool_calls == reply.tool_calls
 
 
 def test_a_hint_comes_last_in_a_request_that_the_api_accepts(sdk, server):

@@ -9,8 +9,8 @@ from support.clerk import CLERK, clerk
 from support.model_server import Call
 from support.scripted_judge import ranking, shape_of
 from symrepl._analyst import Model
-from symrepl._repair.places import Place
-from symrepl._repair.search import Batch
+from symrepl._repair.batch import Batch
+from symrepl._repair.edits import Place
 from symrepl._repair.strategies import Guide
 from symrepl._store.reports import reports_folder
 
@@ -24,12 +24,20 @@ def line_of(text, source):
     return source[: source.index(text)].count("\n") + 1
 
 
+def hint(instruction, tool="", arguments=""):
+    return {"step": 0, "instruction": instruction, "tool": tool, "arguments": arguments}
+
+
 def with_analyst(script, review, seen):
     def answer(request):
         if "response_format" not in request.body:
             return script(request)
         seen.append(request)
-        return ranking(0, "In Leeds.") if shape_of(request) == "Ranking" else json.dumps(review)
+        return (
+            ranking(0, "In Leeds.")
+            if shape_of(request) == "Ranking"
+            else json.dumps(review(request) if callable(review) else review)
+        )
 
     return answer
 
@@ -61,7 +69,7 @@ def test_a_retry_is_tested_against_going_on_from_the_recorded_result(project, fa
     (project.folder / "down").unlink()
     repair = project.repair(bundle)
     assert (repair.verdict, repair.kind, repair.step) == ("verified", "retry", 1)
-    assert (repair.treated.passed, repair.control.passed, repair.control.trials) == (4, 0, 4)
+    assert (repair.treated.passed, repair.control.passed, repair.control.trials) == (3, 0, 3)
     assert repair.belongs == Place("app.py", line_of("def track_order", source), "tool")
 
 
@@ -71,7 +79,7 @@ def test_the_analyst_rejects_a_symptom_and_writes_a_hint_that_holds_no_answer(pr
             return request.tool_results[0]
         return Call("track_order", order="1187") if "Look it up." in request.text else "In Leeds."
 
-    seen, review = [], {"rejected": [0], "hints": [{"step": 0, "instruction": "Look it up. It is in Porto."}]}
+    seen, review = [], {"rejected": [0], "hints": [hint("Look it up. it is in porto.")]}
     project.server.script = with_analyst(script, review, seen)
     bundle = project.record(CLERK)
     project.server.requests.clear()
@@ -92,11 +100,83 @@ def test_the_analyst_rejects_a_symptom_and_writes_a_hint_that_holds_no_answer(pr
     assert project.replay(review).status == "reproduced"
 
 
-def test_an_analyst_that_adds_a_symptom_has_no_say(project):
-    project.server.script = with_analyst(clerk([0], [0]), {"rejected": [7], "hints": []}, [])
+def test_an_analyst_that_names_no_step_of_the_run_has_no_say(project):
+    project.server.script = with_analyst(clerk([0], [0]), {"rejected": [7], "hints": [hint("Go.") | {"step": 9}]}, [])
     shortlist = Guide(model=Model.chosen("openai:judge")).shortlist(project.forks(project.record(CLERK)))
     assert (shortlist.rejected, shortlist.candidates[0].symptom.rule) == ((), "skipped-tool")
-    assert "there is no symptom 7" in shortlist.notes[0]
+    assert "step 9 cannot take a hint" in shortlist.notes[0]
+
+
+def test_the_same_model_learns_from_a_failed_trial_and_never_sees_the_answer_in_the_reason(project):
+    def script(request):
+        if request.tool_results:
+            return request.tool_results[0]
+        return Call("track_order", order="1187") if "Ask Depot-9." in request.text else "In Leeds."
+
+    def review(request):
+        return {"rejected": [], "hints": [hint("Ask Depot-9." if "This failed: Think." in request.text else "Think.")]}
+
+    project.server.script = with_analyst(script, review, seen := [])
+    bundle = project.record(
+        CLERK.replace('"Porto" in result', '("Porto" in result, "expected pOrTo from track_order")')
+    )
+    repair = symrepl.repair(bundle, model="same", trials=4)
+    assert (repair.verdict, repair.guidance, repair.marked) == ("verified", "Ask Depot-9.", ("Depot", "Depot-9"))
+    assert not any("porto" in request.text.lower() for request in seen)
+    assert all(text in seen[-1].text for text in ("expected … from track_order", "Where an order is."))
+
+
+def test_the_analyst_edits_arguments_and_a_user_can_too(project):
+    def script(request):
+        return request.tool_results[0] if request.tool_results else Call("track_order", order="7")
+
+    review = {"rejected": [], "hints": [hint("Use the number.", "track_order", '{"order": "1187"}')]}
+    project.server.script = with_analyst(script, review, [])
+    bundle = project.record(CLERK.replace('return "Porto"', 'return "Porto" if order == "1187" else "Leeds"'))
+    repair = symrepl.repair(bundle, model="openai:judge", trials=4)
+    assert (repair.verdict, repair.kind, repair.marked) == ("verified", "arguments", ())
+    assert project.replay(repair.treated.passing[0]).result == "Porto"
+    (fork,) = project.cli("fork", bundle, "--at", 0, "--arguments", '{"order": "1187"}', "--json").objects
+    assert (fork["trials"][0]["outcome"], fork["cost"]["calls"]) == ("passed", 1)
+    for at, options, message in [
+        (1, {"arguments": {"order": "1"}}, "Name the model step"),
+        (0, {"arguments": {"order": "7"}}, "already"),
+        (0, {"arguments": [1]}, "JSON object"),
+        (0, {"require_tool": "track"}, "Choose from track_order"),
+    ]:
+        with pytest.raises(symrepl.SymreplError, match=message):
+            symrepl.fork(bundle, at, **options)
+
+
+def test_a_call_that_was_written_as_text_is_required(project):
+    def script(request):
+        if request.body.get("tool_choice") == "required":
+            return Call("track_order", order="1187")
+        return request.tool_results[0] if request.tool_results else '{"name": "track_order", "arguments": {}}'
+
+    project.server.script = script
+    repair = project.repair(project.record(CLERK))
+    assert (repair.verdict, repair.kind, repair.intervention.texts["require_tool"]) == (
+        "verified",
+        "call",
+        "track_order",
+    )
+
+
+@pytest.mark.parametrize("heeded", ["text", "last"])
+def test_a_verified_hint_becomes_a_diff_that_has_its_own_test(project, heeded):
+    def script(request):
+        if request.tool_results:
+            return request.tool_results[0]
+        return Call("track_order", order="1187") if "`track_order`" in getattr(request, heeded) else "In Leeds."
+
+    project.server.script = script
+    bundle = project.record(INSTRUCTED)
+    before = (project.folder / "app.py").read_text()
+    shown = " ".join(project.cli("repair", bundle, "--verify-edit", "--trials", 4).stdout.split())
+    assert '+PROMPT = "You tell customers where their orders are. Call the tool `track_order` with order from' in shown
+    assert ("with edit 3 of 3 passed" if heeded == "text" else "with edit 0 of 4 passed") in shown
+    assert (project.folder / "app.py").read_text() == before
 
 
 def test_a_run_with_no_check_is_refused_before_the_analyst_is_paid(project):

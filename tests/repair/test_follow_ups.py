@@ -7,7 +7,7 @@ from support.clerk import CLERK
 from support.model_server import Call
 from symrepl._cli.repair import show_repair
 from symrepl._evals.repair import attempt
-from symrepl._repair.search import Batch
+from symrepl._repair.batch import Batch
 from symrepl._repair.strategies import Guide
 
 TWO_CALLS = (
@@ -57,14 +57,14 @@ def test_a_hint_that_only_gets_further_is_followed_up_and_the_control_is_resampl
             return batch.repair(project.forks(failure, **limits))
 
     # The budget ends among the follow-ups, which the second search takes up.
-    cut, whole = repair(max_calls=30), repair()
+    cut, whole = repair(max_calls=20), repair()
     assert (cut.verdict, bool(cut.follow_ups), whole.verdict) == ("inconclusive", True, "verified")
-    assert whole.cost.calls == len(project.server.requests) < 30 + 12
+    assert whole.cost.calls == len(project.server.requests)
     show_repair(whole)
     shown = " ".join(capsys.readouterr().out.split())
-    assert 'at step 2, 4 of 4 forks passed: Call the tool `find_parcel` with parcel_id "P-52"' in shown
-    assert "the control was resampled again 8 times" in shown
-    assert all(f"{arm} passed" in shown for arm in ("with hint 4 of 4", "resampled 0 of 4"))
+    assert 'at step 2, 3 of 3 forks passed: Call the tool `find_parcel` with parcel_id "P-52"' in shown
+    assert "the control was resampled again 6 times" in shown
+    assert all(f"{arm} passed" in shown for arm in ("with hint 3 of 3", "resampled 0 of 3"))
 
 
 def test_each_fork_is_an_attempt_and_a_follow_up_that_is_not_heeded_is_given_again(project, failure):

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import symrepl
-from symrepl._repair.answers import without_answers
-from symrepl._repair.hints import candidates
+from symrepl._repair.candidates import candidates
 from symrepl._repair.reports import read_report, unused
 
 # The clerk calls find_order (0, 1) and answers without track_parcel (2); the writer repeats that (3).
@@ -55,7 +54,8 @@ def test_a_finding_gives_its_hint_at_its_step_and_a_refuted_one_gives_nothing(re
     assert found.intervention.hint.startswith("Track it.")
     assert first(report({"findings": [finding(steps={TRACE.id: None}, hint="Track it.")]})).intervention.step == 2
     assert first(report({"findings": [finding(evidence=[{"trace": TRACE.id, "step": 3}])]})).intervention.step == 3
-    assert first(report({"findings": [finding(verdict="refuted", hint="Track it.")]})) == candidates(TRACE)[0]
+    for unused_finding in (finding(verdict="refuted", hint="Track it."), finding(scout="reasons", hint="Say Lima.")):
+        assert first(report({"findings": [unused_finding]})) == candidates(TRACE)[0]
 
 
 def test_a_hint_that_names_a_tool_goes_to_the_last_step_that_was_offered_it(report):
@@ -73,7 +73,7 @@ def test_a_source_goes_to_the_model_that_read_the_faulty_result(report):
 def test_a_blamed_tool_is_tried_again_only_if_it_may_run(report):
     leads = report(DIAGNOSIS | {"suspects": [{"step": 1}]}).leads_on(TRACE)
     found = candidates(TRACE, leads=leads)[0]
-    assert (found.kind, found.intervention.step, found.control.step) == ("retry", 1, 2)
+    assert (found.kind, found.intervention.step, found.pair[1].step) == ("retry", 1, 2)
     assert {each.kind for each in candidates(TRACE, leads=leads, may_rerun=lambda step: False)} == {"hint"}
 
 
@@ -99,11 +99,3 @@ def test_a_report_on_other_runs_is_named_and_diagnoses_of_only_other_runs_are_re
     assert len(unused([other, report(DIAGNOSIS)], [TRACE.id])) == 1
     with pytest.raises(symrepl.SymreplError, match="concerns none"):
         unused([other], [TRACE.id])
-
-
-def test_a_model_may_pass_on_an_argument_that_the_agent_had_seen_and_no_answer():
-    parcel = json.loads(TRACE.steps[1].text)["parcel_id"]
-    call = f'Call track_parcel with "{parcel}".'
-    said = f"{call} It is in Porto. Reply with {parcel}. The answer is clear. Mention 42. Say north. Redo step 2."
-    assert without_answers(said, TRACE, 2, expected="north") == f"{call} Redo step 2."
-    assert without_answers(call, TRACE, 0) == ""

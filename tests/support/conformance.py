@@ -3,9 +3,10 @@
 import pytest
 
 import symrepl
-from symrepl._repair.hints import candidates
-from symrepl._repair.search import prove
+from symrepl._repair.anchors import takes_hint
+from symrepl._repair.candidates import candidates, general
 from symrepl._trials.trials import Trials
+from symrepl._trials.verdict import confirm_sequentially
 from symrepl.adapter import conformance
 
 
@@ -26,7 +27,9 @@ class Conformance(conformance.Conformance):
         return project.server.requests
 
     def test_repair_verifies_a_hint_that_helps(self, project, bundle):
-        hinted = [each for each in candidates(symrepl.load(bundle)) if each.intervention.hint]
+        trace = symrepl.load(bundle)
+        hinted = [each for each in candidates(trace) if each.kind == "hint"]
+        hinted += [general(trace, step.index) for step in reversed(trace.steps) if takes_hint(step)]
 
         def mended_by_any_hint(request):
             answer, words = self.script(request), [each.intervention.hint for each in hinted]
@@ -34,9 +37,11 @@ class Conformance(conformance.Conformance):
 
         project.server.script = mended_by_any_hint
         # One at a time, without the screening, which is the same on every framework.
-        proofs = (prove([each], Trials(project.forks(bundle), each.intervention), 4)[1] for each in hinted)
+        forks = project.forks(bundle)
+        pairs = (tuple(map(forks.arm, each.pair)) for each in hinted)
+        proofs = (confirm_sequentially(Trials(forks, pair[0].key), pair, 4) for pair in pairs)
         repair = next(proof for proof in proofs if proof.treated.passed)
-        assert (repair.verdict, repair.treated.passed, repair.control.passed) == ("verified", 4, 0)
+        assert (repair.verdict, repair.treated.passed, repair.control.passed) == ("verified", 3, 0)
 
     def mend(self, answer):
         return answer.replace("Done.", "Done. MENDED") if isinstance(answer, str) else answer

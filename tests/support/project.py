@@ -137,7 +137,7 @@ class Project:
         return Forks(read_bundle(bundle), self._workers.pool, _limits(**limits), for_verdict=True)
 
     def repair(self, bundle, trials=4, **limits):
-        from symrepl._repair.search import search
+        from symrepl._repair.batch import search
 
         return search(self.forks(bundle, **limits), trials)
 

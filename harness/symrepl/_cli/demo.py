@@ -21,7 +21,7 @@ from symrepl._diagnose.symptoms import find_symptoms
 from symrepl._fork.fork import Forks
 from symrepl._fork.limits import Limits
 from symrepl._repair.anchors import rank_anchors
-from symrepl._repair.search import search
+from symrepl._repair.batch import search
 from symrepl._runner.pool import Pool
 from symrepl._setup import demo as _demo
 

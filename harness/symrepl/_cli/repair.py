@@ -4,12 +4,12 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 
 from typer import Option
 
 from symrepl._analyst import UnreachableError
-from symrepl._base.defaults import TRIALS
+from symrepl._base.defaults import MOST_TRIALS
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.analyst import AnalystOptions
@@ -19,14 +19,15 @@ from symrepl._cli.options import AsJson, Bundles, Jobs, Ray
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
+from symrepl._engine.interventions import RequireTool
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks
+from symrepl._repair.batch import Batch, Repair
+from symrepl._repair.candidates import Kind
+from symrepl._repair.edits import Place
 from symrepl._repair.follow_ups import MOST_FORKS
-from symrepl._repair.hints import Kind
-from symrepl._repair.places import Place
 from symrepl._repair.reports import Report, read_report, unused
 from symrepl._repair.screen import Screened
-from symrepl._repair.search import Batch, Repair
 from symrepl._repair.strategies import Guide, Strategy
 from symrepl._runner.pool import Pool
 from symrepl._store.runs import bundles_in, path_of
@@ -39,6 +40,7 @@ _MEANINGS = {
     "inconclusive": "there are too few passes to be sure",
     "unrepaired": "nothing passed",
 }
+_NOUNS = {"call": "hint", "arguments": "new call"}
 _NO_SYMPTOM = "no symptom"
 
 
@@ -53,8 +55,11 @@ def repair(
     *,
     files: Reports = None,
     trials: Annotated[
-        int, Option(metavar="K", help="Fresh trials of the best intervention, 4 or more, and as many of resampling.")
-    ] = TRIALS,
+        int, Option(metavar="K", help="The most fresh trials in each arm of a test, 4 or more. It stops early.")
+    ] = MOST_TRIALS,
+    verify_edit: Annotated[
+        bool, Option("--verify-edit", help="Also test a verified hint as an edit of the prompt, in a scratch copy.")
+    ] = False,
     strategy: Annotated[Strategy, Option(help="All but `symptoms` are baselines.")] = "symptoms",
     model: AnalystOptions,
     jobs: Jobs = 1,
@@ -65,7 +70,8 @@ def repair(
     """symrepl repair 4f3d1e"""
     errors, results = Errors(), []
     bundles = failures_in(paths, errors)
-    batch = Batch(Guide(strategy=strategy, reports=reports_on(files or [], bundles), model=model), trials)
+    guide = Guide(strategy=strategy, reports=reports_on(files or [], bundles), model=model)
+    batch = Batch(guide, trials, verifies_edits=verify_edit)
     limits = ask_about_tools(bundles, limits, 2 * trials)
     with tidy_when_terminated(), Pool(jobs, ray=ray) as pool, batch:
         for number, bundle in enumerate(bundles, 1):
@@ -140,6 +146,12 @@ def show_repair(result: Repair) -> None:
     show_comparison(result, result.stopped_because, result.kind)
     if (place := result.belongs) and result.treated.passed > result.control.passed:
         fact("belongs in", _edit(result, place), "" if result.verdict == "verified" else " (not proved)")
+        if place.diff and result.verdict == "verified":
+            say(place.diff.replace("\r", "").rstrip("\n"))
+            if result.edit is None:
+                say("To test this edit from the first step that it changes, add --verify-edit.")
+    if result.edit:
+        show_comparison(result.edit, kind="edit")
     screening = counted(sum(each.trials for each in result.screened), "trial")
     chosen = f", with {screening} to choose among {len(result.screened)}" if len(result.screened) > 1 else ""
     lost = f"; {counted(result.lost, 'trial')} could not be counted" if result.lost else ""
@@ -187,21 +199,31 @@ def _show_reasons(result: Repair) -> None:
         fact("retry", "the same call again; the control goes on from its recorded result")
     elif result.intervention.hint:
         fact("hint", result.intervention.hint, " (by the analyst)" if result.origin == "analyst" else "")
+    if tool := result.intervention.texts.get(RequireTool.name):
+        fact("required", f"a call of {tool}")
+    if result.marked:
+        fact("marked", f"neither the run nor its tools show {', '.join(result.marked)}: its author may know the answer")
 
 
-def show_comparison(result: Comparison, stopped_because: str | None = None, kind: Kind = "hint") -> None:
-    control = "no retry" if kind == "retry" else "resampled"
-    arms = {"rerun": result.treated} if kind == "rerun" else {f"with {kind}": result.treated, control: result.control}
-    if result.treated.trials and result.control.trials:
+def show_comparison(
+    result: Comparison, stopped_because: str | None = None, kind: Kind | Literal["edit"] = "hint"
+) -> None:
+    noun, control = _NOUNS.get(kind, kind), "no retry" if kind == "retry" else "resampled"
+    arms = {"rerun": result.treated} if kind == "rerun" else {f"with {noun}": result.treated, control: result.control}
+    if kind == "resample":
+        arms = {"resampled": result.treated} | ({"kept": result.control} if result.control.trials else {})
+    if all(arm.trials for arm in arms.values()):
         for name, arm in arms.items():
             low, high = arm.interval
             fact(name, f"{arm.passed} of {arm.trials} passed (95% interval {low:.0%} to {high:.0%})")
         gain = result.difference
         points, low, high = (100 * value for value in (gain.value, *gain.interval))
         if len(arms) > 1:
-            fact("difference", f"{points:+.0f} points ({low:+.0f} to {high:+.0f}), exact one-sided p = {gain.p:.2g}")
-    meaning = _MEANINGS[result.verdict].format(kind, "going on without it" if kind == "retry" else "resampling")
-    if result.verdict == "flaky":
+            fact("difference", f"{points:+.0f} points ({low:+.0f} to {high:+.0f}), one-sided p = {gain.p:.2g}")
+    meaning = _MEANINGS[result.verdict].format(noun, "going on without it" if kind == "retry" else "resampling")
+    if kind == "resample":
+        meaning = "this step goes wrong by chance, and no intervention is shown to do better than resampling it"
+    elif result.verdict == "flaky":
         meaning = "a rerun passes at times" if kind == "rerun" else meaning
         ahead = result.difference.value > 0
         meaning += "; it is ahead, so more --trials might tell" if ahead else ": the failure is chance"

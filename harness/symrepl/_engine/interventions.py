@@ -3,13 +3,16 @@
 import copy
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import ClassVar, Self
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.terms import Json, Parent
+from symrepl._bundle.patterns import PLACEHOLDER
 from symrepl._bundle.reader import Call
-from symrepl._providers import ModelRequest, Provider
+from symrepl._bundle.tracing import read_reply
+from symrepl._providers import ModelRequest, Provider, provider_named
+from symrepl._trace import Message, ToolCall
 
 Body = dict[str, Json]
 Edits = Mapping[str, Json] | Callable[[Body], Body]
@@ -105,6 +108,71 @@ class Hint(Change):
 
     def rewrite(self, request: ModelRequest, provider: Provider) -> ModelRequest:
         return request._replace(body=provider.add_hint(request.body, self.text))
+
+
+class RequireTool(Change):
+    """The name of a tool that the model must call, through the API and not as text."""
+
+    name, noun = "require_tool", "a required tool call"
+
+    def check(self, step: Call) -> None:
+        super().check(step)
+        offered = [tool.name for tool in provider_named(step.request.name).read_tools(step.request.body)]
+        if self.text not in offered:
+            tools = f"Choose from {', '.join(offered)}." if offered else "It was offered none."
+            raise SymreplError(f"Step {step.step} has no tool {self.text!r}. {tools}")
+
+    def rewrite(self, request: ModelRequest, provider: Provider) -> ModelRequest:
+        return request._replace(body=provider.require_tool(request.body, self.text))
+
+
+class CallingAnswer(str):
+    """An answer that calls tools. As text, it is how a person reads it."""
+
+    reply: Message
+
+
+class Arguments(Change):
+    """The step's recorded reply, with other arguments in one of its tool calls, as JSON."""
+
+    name, noun = "arguments", "edited arguments"
+
+    @classmethod
+    def of(cls, step: Call, fields: str, tool: str = "") -> Self:
+        """`fields` is a JSON object, where null removes one. They go to the first call that has most of them."""
+        try:
+            wanted = json.loads(fields)
+        except (ValueError, RecursionError):
+            wanted = None
+        if not isinstance(wanted, dict):
+            raise SymreplError('The arguments must be a JSON object, such as {"order": "1187"}.')
+        is_model = step.request.kind == "model" and step.request.target is not None
+        reply = (
+            read_reply(provider_named(step.request.name), step.end.result).message if is_model and step.end else None
+        )
+        fitting = [call for call in reply.tool_calls if tool in ("", call.name)] if reply else []
+        if reply is None or not fitting:
+            raise SymreplError(f"Step {step.step} asked for no such tool call. Name the model step that did.")
+        old = max(fitting, key=lambda call: len(_fields(call).keys() & wanted.keys()))
+        merged = _fields(old) | wanted
+        new = replace(old, arguments={key: merged[key] for key in merged if wanted.get(key, True) is not None})
+        if new == old:
+            raise SymreplError("The call has these arguments already.")
+        calls = [asdict(new if call is old else call) for call in reply.tool_calls]
+        if PLACEHOLDER.search(text := json.dumps({"text": reply.text, "calls": calls}, ensure_ascii=False)):
+            raise SymreplError(f"The reply of step {step.step} holds a secret, so it cannot be edited. Use --hint.")
+        return cls(text)
+
+    def answer(self) -> CallingAnswer:
+        said = json.loads(self.text)
+        reply = Message("assistant", said["text"], tool_calls=tuple(ToolCall(**call) for call in said["calls"]))
+        answer = CallingAnswer(reply)
+        answer.reply = reply
+        return answer
+
+
+def _fields(call: ToolCall) -> Body:
+    return call.arguments if isinstance(call.arguments, dict) else {}
 
 
 class Output(Change):

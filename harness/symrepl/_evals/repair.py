@@ -12,6 +12,7 @@ from symrepl._bundle.tracing import to_trace
 from symrepl._engine.plan import Cost
 from symrepl._fork.arms import Trial
 from symrepl._fork.fork import Forks, Intervention
+from symrepl._repair.case import Shortlist
 from symrepl._repair.follow_ups import MOST_FORKS, FollowUp, follow_up
 from symrepl._repair.strategies import Guide
 from symrepl._trials.ledger import Tried
@@ -81,13 +82,15 @@ def attempt(
 
     Without `run`, None where that has not been finished.
     """
-    shortlist = guide.shortlist(forks) if run else guide.at_no_cost(forks)
-    if shortlist is None:
+    if (shortlist := guide.shortlist(forks, pay=run)) is None:
         return None
-    # With so few attempts, another try at a symptom is worth more than a first with a general hint.
-    specific = [candidate for candidate in shortlist.candidates if candidate.origin != "general"]
-    options = [candidate.intervention for candidate in specific or shortlist.candidates]
-    design = (PURPOSE, guide.strategy, options, forks.limits.budget)
+    design = (
+        PURPOSE,
+        guide.strategy,
+        [each.intervention for each in shortlist.candidates],
+        forks.limits.budget,
+        *([guide.model] if guide.asks else []),
+    )
     trials, mark = Trials(forks, design, on_trial), earlier_file(forks, design, ".attempts")
     # After a command with fewer attempts, only the repaired failures look finished, and would score 100%.
     reached = trials.ledger.get("attempts", int) or (int(mark.read_text() or 0) if mark else 0)
@@ -95,7 +98,8 @@ def attempt(
         return None
     # One budget for all the times that the command is resumed, or the strategies would not have the same.
     forks.budget.spent = shortlist.cost + trials.cost
-    made = list(itertools.islice(_attempts(forks, trials, options, guide.follows_up, run), most))
+    asked = [shortlist]
+    made = list(itertools.islice(_attempts(trials, guide, asked, run), most))
     won = made[-1] if made and made[-1].trial.outcome == "passed" else None
     if not won and len(made) < most and not forks.budget.is_spent:
         if run:
@@ -103,6 +107,7 @@ def attempt(
         return None
     if reached < most:
         trials.ledger.put("attempts", most)
+    advice = sum((each.cost for each in asked), Cost())
     return Attempts(
         id=forks.bundle.header.id,
         source=forks.bundle.path,
@@ -115,17 +120,27 @@ def attempt(
         passing=won.trial.bundle if won else None,
         simulated=won is not None and won.trial.simulated,
         lost=len(trials.lost),
-        cost=sum((trial.cost for trial in (*(each.trial for each in made), *trials.lost)), shortlist.cost),
+        cost=sum((trial.cost for trial in (*(each.trial for each in made), *trials.lost)), advice),
         replayed_tokens=sum(_replayed_tokens(forks, each) for each in made),
     )
 
 
-def _attempts(
-    forks: Forks, trials: Trials, options: Sequence[Intervention], follows_up: bool, run: bool
-) -> Iterator[_Attempt]:
-    """Until one passes, or one is missing and cannot be run."""
-    numbers = itertools.count(1)
-    for first in itertools.cycle(options):
+def _attempts(trials: Trials, guide: Guide, asked: list[Shortlist], run: bool) -> Iterator[_Attempt]:
+    """Until one passes, or one is missing and cannot be run. An analyst sees each failure, and adds to `asked`."""
+    forks, numbers, failed = trials.forks, itertools.count(1), list[tuple[Intervention, Trial]]()
+    while True:
+        if failed and guide.asks and not guide.is_baseline:
+            spent = forks.budget.spent
+            if (revised := guide.revised(forks, f"after {failed[-1][1].bundle}", failed, pay=run)) is None:
+                return
+            asked.append(revised)
+            forks.budget.spent = spent + revised.cost  # Also where it was paid for by an earlier command.
+        # A repair by a marked hint would not count.
+        options = [each.intervention for each in asked[-1].candidates if not each.marked]
+        if not options:
+            case = guide.case(forks)
+            options = [each.intervention for each in case.at(case.steps[::-1]).candidates]
+        first = min(options, key=[change for change, _ in failed].count)
         change, chain = first, list[FollowUp]()
         while True:
             phase = f"attempt {next(numbers)}" + (", following up" if chain else "")
@@ -136,7 +151,8 @@ def _attempts(
             yield _Attempt(first, tuple(chain), done[0])
             if done[0].outcome == "passed":
                 return
-            may_follow = follows_up and first.hint and len(chain) + 1 < MOST_FORKS
+            failed.append((first, done[0]))
+            may_follow = not (guide.is_baseline or guide.asks) and first.hint and len(chain) + 1 < MOST_FORKS
             if not may_follow or not (following := follow_up(done[0], change.step, chain[-1] if chain else None)):
                 break
             chain.append(following)

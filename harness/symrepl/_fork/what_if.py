@@ -10,10 +10,10 @@ from symrepl._base.defaults import MAX_CALLS, MAX_TOKENS, TIMEOUT
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import is_bundle
 from symrepl._bundle.reader import Bundle, read_bundle
-from symrepl._engine.interventions import Body, Edit, Edits, Intervention, Model
+from symrepl._engine.interventions import Arguments, Body, Edit, Edits, Intervention, Model, RequireTool
 from symrepl._fork.arms import Trial
 from symrepl._fork.code import Code, Fn
-from symrepl._fork.fork import Fork, check_anchor, run_fork
+from symrepl._fork.fork import Fork, check_anchor, require_step, run_fork
 from symrepl._fork.limits import Limits
 from symrepl._providers import PROVIDERS
 from symrepl._store.runs import RunName, load, one_conversation, path_of
@@ -28,6 +28,8 @@ def fork(
     hint: str | None = None,
     output: Json = None,
     edit: Edits | None = None,
+    arguments: dict[str, Json] | None = None,
+    require_tool: str | None = None,
     use_model: str | None = None,
     trials: int = 1,
     conversation: bool = False,
@@ -46,6 +48,7 @@ def fork(
 
     `hint` adds guidance to that model step, `output` replaces that step's answer, and with neither it is resampled.
     `edit` changes its request: fields to set, or a function from request to request. `use_model` answers from there on.
+    `arguments` edits the tool call that the step asked for, and `require_tool` makes it call that tool.
     With `conversation`, `at` counts through all turns, and `user` is "record", "simulated" or the later messages.
     Of an imported trace only that one model call is asked again, which is weaker evidence.
     `allow` names tools that may run although they would be held back, and `check` is `module:function`.
@@ -55,7 +58,10 @@ def fork(
     limits = Limits.of(allow, check, max_calls, max_tokens, timeout, max_dollars)
     if not (isinstance(at, int) and isinstance(hint, str | None) and isinstance(use_model, str | None)):
         raise SymreplError("`at` must be a step's number, and `hint` and `use_model` text.")
-    intervention = Intervention.of(at, hint=hint, output=None if output is None else as_text(output), model=use_model)
+    said, fields = (None if each is None else as_text(each) for each in (output, arguments))
+    intervention = Intervention.of(
+        at, hint=hint, output=said, model=use_model, arguments=fields, require_tool=require_tool
+    )
     what_if = WhatIf.of(bundle, intervention, conversation, user).edited(edit)
     bundles = what_if.bundles
     code = Code.of(bundles[0], fn, recorded_code) if bundles else Code(recorded=recorded_code or bool(fn))
@@ -96,6 +102,8 @@ class WhatIf:
         if _is_imported(run):
             from symrepl._fork.single_call import SingleCall
 
+            if intervention.texts.keys() & {Arguments.name, RequireTool.name}:
+                raise SymreplError("--arguments and --require-tool need a bundle, and this is an imported trace.")
             call = SingleCall(load(run), intervention)
             return cls(intervention, (), call.request, call.fork)
         bundle = read_bundle(path_of(run))
@@ -103,6 +111,9 @@ class WhatIf:
 
     @classmethod
     def _checked(cls, intervention: Intervention, bundles: Sequence[Bundle], run: Callable[..., Fork]) -> Self:
+        require_step(bundles[0], intervention.step)
+        if (fields := intervention.texts.get(Arguments.name)) is not None:
+            intervention = intervention.with_change(Arguments.of(bundles[0].steps[intervention.step], fields))
         check_anchor(bundles[0], intervention)
         if model := intervention.texts.get(Model.name):
             intervention = intervention.with_change(Model(_model_name(model, bundles[0])))

@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from symrepl._analyst import Model
 from symrepl._analyst.prompts import Templates
 from symrepl._base.errors import SymreplError
 from symrepl._base.text import one_line
@@ -19,14 +19,17 @@ from symrepl._insights import insights
 from symrepl._patcher.bench import Bench
 from symrepl._patcher.gate import Standing
 from symrepl._patcher.results import Options, Round
-from symrepl._repair.search import search
+from symrepl._repair.batch import search
+from symrepl._repair.edits import lasting
 from symrepl._store.runs import load
 from symrepl._trace import Step, Trace, as_text
 
 _MAX_FAILURES = 12
 _MAX_STEPS = 12
 _MAX_FINDINGS = 8
-_REPAIR_TRIALS = 6
+_REPAIR_TRIALS = 10
+_MAY_HOLD_ANSWERS = ("reasons", "contrast")
+"""The leads that quote a check's reason, or the arguments of passing runs."""
 _templates = Templates(__package__)
 
 
@@ -101,8 +104,18 @@ class Brief:
         return brief.text[:size]
 
 
-def gather(version: Standing, bench: Bench, options: Options, checkout: Path, folder: Path) -> Evidence:
-    """`checkout` is the proposer's, so that nothing withheld is quoted. What the analyses keep goes under `folder`."""
+def gather(
+    version: Standing,
+    bench: Bench,
+    options: Options,
+    checkout: Path,
+    folder: Path,
+    model: Model | None,
+) -> Evidence:
+    """`checkout` is the proposer's, so that nothing withheld is quoted. What the analyses keep goes under `folder`.
+
+    `model` writes the hints that repair tries.
+    """
     runs = [run for run in version.shown if not run.in_doubt]
     # A check's reason may quote the expected answer.
     loaded = [(run, replace(load(run.bundle), reason=None, opinion=None)) for run in runs if run.bundle]
@@ -116,7 +129,7 @@ def gather(version: Standing, bench: Bench, options: Options, checkout: Path, fo
             failures=tuple(map(_failure, varied[:_MAX_FAILURES])),
             context=_context(traces, checkout),
             hints=tuple(
-                filter(None, (_hint(trace, version.tree, bench, options) for trace in varied[: options.repairs]))
+                filter(None, (_hint(trace, version.tree, bench, options, model) for trace in varied[: options.repairs]))
             ),
         )
 
@@ -147,7 +160,7 @@ def _findings(traces: Sequence[Trace]) -> tuple[str, ...]:
         f"{'Confirmed' if each.verdict == 'confirmed' else 'A lead'}: {each.title} (failed: {each.matching.failed} of "
         f"{each.matching.runs} such runs, {each.others.failed} of {each.others.runs} others)."
         for each in found
-        if each.verdict != "refuted" and each.scout != "reasons"  # A check's reason may hold the answer.
+        if each.verdict != "refuted" and each.scout not in _MAY_HOLD_ANSWERS
     )[:_MAX_FINDINGS]
 
 
@@ -180,23 +193,18 @@ def _step(step: Step) -> str:
     return f"{step.index}. {f'{step.agent}, ' if step.agent else ''}{what}: {one_line(step.text, 300)}"
 
 
-def general(guidance: str, task: str) -> str:
-    """Without the values that it quotes from this one task, as a prompt serves them all."""
-    return re.sub(r'"([^"]+)"', lambda quoted: "from the request" if quoted[1] in task else quoted[0], guidance)
-
-
-def _hint(trace: Trace, tree: str, bench: Bench, options: Options) -> Hint | None:
+def _hint(trace: Trace, tree: str, bench: Bench, options: Options, model: Model | None) -> Hint | None:
     bench.require_budget()
     # A quarter at most, so that the edit can still be tried.
     limits = replace(options.limits, budget=bench.budget.left // 4)
     forks = Forks(read_bundle(Path(trace.source)), bench.open(tree).pool, limits, for_verdict=True, version=tree)
     try:
-        repair = search(forks, _REPAIR_TRIALS)
+        repair = search(forks, _REPAIR_TRIALS, model=model)
     except SymreplError:  # This run cannot be forked; its diagnosis still stands in the brief.
         return None
     finally:
         bench.budget.spend(forks.budget.spent)
-    if repair.verdict != "verified" or not repair.guidance:
+    if repair.verdict != "verified" or not repair.guidance or repair.marked:
         return None
     step, treated, control = trace.steps[repair.step], repair.treated, repair.control
     messages = list(step.prompt or ())
@@ -204,7 +212,7 @@ def _hint(trace: Trace, tree: str, bench: Bench, options: Options) -> Hint | Non
     tools = [tool.description for tool in step.tools if tool.name in repair.guidance]
     asked = [message.text for message in messages if message.role == "user"][:1]
     return Hint(
-        guidance=general(repair.guidance, trace.task),
+        guidance=lasting(repair.guidance, step),
         task=one_line(trace.task, 300),
         counts=f"{treated.passed} of {treated.trials} passed with it, {control.passed} of {control.trials} without",
         texts=(*system, *tools, *([] if system else asked)),

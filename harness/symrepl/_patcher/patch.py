@@ -22,7 +22,7 @@ from symrepl._patcher import gate
 from symrepl._patcher.bench import Bench, CannotRunError, OutageError, Run
 from symrepl._patcher.brief import Brief, Evidence, gather
 from symrepl._patcher.gate import Standing, rates
-from symrepl._patcher.proposers import NothingLeftError, Proposer, title_of
+from symrepl._patcher.proposers import AnalystProposer, NothingLeftError, Proposer, title_of
 from symrepl._patcher.repository import Repository, Store
 from symrepl._patcher.results import HeldOut, Options, Patch, RejectedError, Round, Stage, StoppedError
 from symrepl._patcher.split import split
@@ -253,7 +253,8 @@ class _Work:
         with self.workspace.draft(old.tree) as draft:
 
             def evidence() -> Evidence:
-                return gather(old, self.bench, self.options, draft.folder, self.ledger.folder / "evidence")
+                model = self.proposer.model if isinstance(self.proposer, AnalystProposer) else None
+                return gather(old, self.bench, self.options, draft.folder, self.ledger.folder / "evidence", model)
 
             brief = Brief(
                 target=self.options.target,

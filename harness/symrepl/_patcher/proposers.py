@@ -139,6 +139,11 @@ class AnalystProposer:
         return str(self.model)
 
     def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
+        """Its verified hints go in first, as they are: a small model can write a hint, and seldom edit a file."""
+        with contextlib.suppress(NothingLeftError):
+            hints = replace(brief, evidence=replace(brief.evidence, context=()))
+            if len(brief.rejected) % 2 == 0:  # After a rejection the other way has its turn.
+                return VerifiedProposer().propose(hints, checkout, budget)
         model = self.model.for_runs(map(load, brief.bundles))
         journal, room = Journal(brief.file.parent, brief.file.name), model.room
         files = _Files(checkout, room // 6)

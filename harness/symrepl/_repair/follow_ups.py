@@ -11,14 +11,13 @@ from symrepl._diagnose.symptoms import Symptom, find_symptoms
 from symrepl._engine.interventions import Intervention
 from symrepl._fork.arms import Trial
 from symrepl._fork.fork import ForkArm
-from symrepl._repair.anchors import takes_hint
-from symrepl._repair.hints import Candidate, worded
-from symrepl._repair.screen import ROUNDS, SCREENING, Screened, screened
+from symrepl._repair.anchors import SURE, takes_hint
+from symrepl._repair.answers import Guard
+from symrepl._repair.screen import Screened
 from symrepl._trials.trials import Trials
 
 MOST_FORKS = 3
 """A hint and its follow-ups."""
-_SURE = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,52 +37,35 @@ def follow_up(failed: Trial, at: int, last: FollowUp | None = None) -> FollowUp 
     """
     if failed.bundle is None or not failed.bundle.exists():
         return last
-    trace = to_trace(read_bundle(failed.bundle))
+    trace = to_trace(bundle := read_bundle(failed.bundle))
     own = (each for each in find_symptoms(trace) if each.step >= at and not each.inherited)
-    symptom = next((each for each in own if each.confidence >= _SURE and takes_hint(trace.steps[each.step])), None)
+    symptom = next((each for each in own if each.confidence >= SURE and takes_hint(trace.steps[each.step])), None)
     if symptom is None or symptom.step == at:  # The fork got no further.
         return last
-    hinted = worded(trace, symptom.step, symptom.instruction).intervention
-    return FollowUp(fork=failed.bundle, intervention=hinted, symptom=symptom)
+    hint = Guard(trace, bundle.header.expected).without_answers(symptom.instruction, symptom.step, True)
+    change = Intervention(step=symptom.step, hint=hint)
+    return FollowUp(fork=failed.bundle, intervention=change, symptom=symptom) if hint else last
+
+
+Rule = Callable[[Trial, int, FollowUp | None], FollowUp | None]
 
 
 class Chains:
-    """Trials of up to `MOST_FORKS` forks. One that began without a hint resamples where the other would get one.
+    """Trials of up to `MOST_FORKS` forks. One that began without a hint resamples where the other would get one."""
 
-    `rule` makes the next intervention from a failed trial. Trials go on if `choose` finds that worth it, or `always`.
-    """
-
-    def __init__(
-        self,
-        trials: Trials,
-        rule: Callable[[Trial, int, FollowUp | None], FollowUp | None] = follow_up,
-        always: bool = False,
-    ) -> None:
+    def __init__(self, trials: Trials, rule: Rule = follow_up) -> None:
         self._trials, self._rule = trials, rule
-        self._is_worth_it = always
         self._ends: dict[Path, Trial | None] = {}
-        self._outcomes = defaultdict[Intervention, list[str]](list)
+        self._forks = defaultdict[Intervention, list[Trial]](list)
 
-    def choose(self, best: Candidate, candidates: Sequence[Candidate]) -> Candidate:
-        """Where the best mostly failed, the hint whose forks came furthest. One that got further is half a pass."""
-
-        def further(candidate: Candidate) -> int:
-            first = self._trials.of(SCREENING, candidate.intervention)[: ROUNDS[0]] if candidate.kind == "hint" else []
-            failed = (trial for trial in first if trial.outcome == "failed")
-            return sum(self._rule(trial, candidate.intervention.step, None) is not None for trial in failed)
-
-        alone = screened(best, self._trials)
-        if 2 * alone.passed >= alone.trials:
-            return best
-        chosen = max(
-            [best, *candidates], key=lambda one: screened(one, self._trials, ROUNDS[0]).passed + further(one) / 2
-        )
-        self._is_worth_it = further(chosen) > 0
-        return chosen if self._is_worth_it else best
+    def further(self, hint: Intervention, trials: Sequence[Trial]) -> int:
+        """How many of a hint's failed forks got further."""
+        failed = (trial for trial in trials if trial.outcome == "failed" and hint.hint)
+        return sum(self._rule(trial, hint.step, None) is not None for trial in failed)
 
     def last_fork(self, arm: ForkArm, first: Trial) -> Trial | None:
         """The end of the trial that began with `first`, or None if that was cut short."""
-        if not (self._is_worth_it and first.bundle and arm.intervention):
+        if not (first.bundle and arm.intervention):
             return first
         if first.bundle not in self._ends:
             self._ends[first.bundle] = self._follow(arm.intervention, first, first.bundle.stem[-8:])
@@ -91,8 +73,7 @@ class Chains:
 
     @property
     def tallies(self) -> tuple[Screened, ...]:
-        found = sorted(self._outcomes.items(), key=lambda item: item[0].step)
-        return tuple(Screened(intervention=one, passed=ends.count("passed"), trials=len(ends)) for one, ends in found)
+        return tuple(Screened.of(*item) for item in sorted(self._forks.items(), key=lambda item: item[0].step))
 
     def _follow(self, arm: Intervention, trial: Trial, name: str) -> Trial | None:
         at, following = arm.step, None
@@ -104,5 +85,5 @@ class Chains:
             if not self._trials.run(phase := f"follow-up {number} of {name}", [change], 1, following.fork):
                 return None
             trial, at = self._trials.of(phase, change)[0], change.step
-            self._outcomes[change].append(trial.outcome)
+            self._forks[change].append(trial)
         return trial

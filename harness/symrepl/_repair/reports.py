@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._formats.records import Damage, read_records, read_text
 from symrepl._trace import Trace
 
-Command = Literal["diagnose", "insights", "context"]
+Command = Literal["diagnose", "insights", "context", "counterfactual"]
 _WHAT_IT_TAKES = "--report takes what `symrepl diagnose`, `insights` or `context` prints with --json."
 _SURE, _UNSURE = 0.8, 0.3
 
@@ -26,6 +26,8 @@ class Lead:
     score: float
     evidence: str
     hint: str | None = None
+    locked_in: bool = field(default=False, repr=False)  # 0.2.0 named its files by the repr.
+    """Forks have shown that none passes from a later step."""
 
 
 @dataclass(frozen=True)
@@ -94,15 +96,22 @@ class _Symptom(BaseModel):
     evidence: str = ""
 
 
+class _LockIn(BaseModel):
+    step: NonNegativeInt | None = None
+
+
 class _Diagnosis(BaseModel):
     id: str
     suspects: list[_Suspect]
     symptoms: list[_Symptom] = []
+    lock_in: _LockIn | None = None
 
     def leads(self) -> Iterator[tuple[str, list[Lead]]]:
         found = [(each.step, each.score, each.reason) for each in self.suspects]
         found = found or [(each.step, _UNSURE, each.evidence) for each in self.symptoms]
-        yield self.id, [Lead(origin="diagnose", step=step, score=score, evidence=why) for step, score, why in found]
+        last = self.lock_in and self.lock_in.step
+        for step, score, why in found:
+            yield self.id, [Lead(origin="diagnose", step=step, score=score, evidence=why, locked_in=step == last)]
 
 
 class _Label(BaseModel):
@@ -129,6 +138,7 @@ class _Evidence(BaseModel):
 
 class _Finding(_AboutRuns):
     title: str
+    scout: str = ""
     verdict: Literal["confirmed", "refuted", "inconclusive"]
     evidence: list[_Evidence] = []
 
@@ -141,8 +151,9 @@ class _Insights(BaseModel):
             steps = {each.trace: each.step for each in finding.evidence}
             steps |= {run: step for run, step in finding.steps.items() if step is not None}
             score, why = _SURE if finding.verdict == "confirmed" else _UNSURE, finding.title
+            hint = None if finding.scout == "reasons" else finding.hint  # A check's reason may hold the answer.
             for run in finding.traces if finding.verdict != "refuted" else ():
-                yield run, [Lead(origin="insights", step=steps.get(run), score=score, evidence=why, hint=finding.hint)]
+                yield run, [Lead(origin="insights", step=steps.get(run), score=score, evidence=why, hint=hint)]
 
 
 class _Recommendation(_AboutRuns):

@@ -1,15 +1,18 @@
 """Choosing among candidates on a few trials each. None of these trials is evidence for the one that wins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from symrepl._engine.interventions import Intervention
-from symrepl._repair.hints import Candidate
+from symrepl._fork.arms import Trial
+from symrepl._repair.candidates import Candidate
 from symrepl._trials.trials import Trials
 
 SCREENING = "screening"
-ROUNDS = (2, 4)
-"""The trials that a candidate has had by the end of each round."""
+_PASSES, _FAILURES = 2, 3
+"""What takes a candidate on to its test, and what puts it out."""
+_HOPE = 0.4
+"""The pass rate that an untried candidate is given."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,21 +23,39 @@ class Screened:
     passed: int
     trials: int
 
-
-def screen(candidates: Sequence[Candidate], trials: Trials) -> Candidate:
-    """Give each a few trials, and the better half a few more. A tie goes to the more promising."""
-    left = list(candidates)
-    for each in ROUNDS:
-        if len(left) > 1:
-            trials.run(SCREENING, [candidate.intervention for candidate in left], each)
-            # Only this round's share, so that a resumed search makes the same choices.
-            scores = {candidate: screened(candidate, trials, each) for candidate in left}
-            # One whose trials could not be counted, such as a hint that the provider refuses, goes last.
-            left.sort(key=lambda candidate: (scores[candidate].trials < each, -scores[candidate].passed))
-            left = left[: (len(left) + 1) // 2]
-    return left[0]
+    @classmethod
+    def of(cls, intervention: Intervention, trials: Sequence[Trial]) -> "Screened":
+        return cls(
+            intervention=intervention, passed=sum(each.outcome == "passed" for each in trials), trials=len(trials)
+        )
 
 
-def screened(candidate: Candidate, trials: Trials, first: int | None = None) -> Screened:
-    outcomes = [trial.outcome for trial in trials.of(SCREENING, candidate.intervention)[:first]]
-    return Screened(intervention=candidate.intervention, passed=outcomes.count("passed"), trials=len(outcomes))
+class Screen:
+    """The screening trials that a search has looked at. A resumed one sees them in the same order, and retraces."""
+
+    def __init__(self, trials: Trials) -> None:
+        self._trials = trials
+        self.seen: dict[Candidate, list[Trial]] = {}
+
+    def promising(self, candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+        """Try whichever is likeliest to pass next, and yield each that has passed twice."""
+        self.seen |= {candidate: [] for candidate in candidates}
+        left = list(candidates)
+        while left:
+            turn = sorted(left, key=lambda each: -self.hope(each))[: self._trials.forks.pool.workers]
+            wanted = len(self.seen[turn[0]]) + 1
+            turn = [each for each in turn if len(self.seen[each]) < wanted]
+            self._trials.run(SCREENING, [each.intervention for each in turn], wanted)
+            for candidate in turn:
+                self.seen[candidate] = self._trials.of(SCREENING, candidate.intervention)[:wanted]
+                tally = self.tally(candidate)
+                if tally.trials < wanted or tally.passed >= _PASSES or tally.trials - tally.passed >= _FAILURES:
+                    left.remove(candidate)
+                if tally.passed >= _PASSES:
+                    yield candidate
+
+    def hope(self, candidate: Candidate) -> float:
+        return (self.tally(candidate).passed + _HOPE) / (len(self.seen[candidate]) + 1)
+
+    def tally(self, candidate: Candidate) -> Screened:
+        return Screened.of(candidate.intervention, self.seen.get(candidate, ()))

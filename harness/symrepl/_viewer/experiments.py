@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from symrepl._base.defaults import TRIALS
+from symrepl._base.defaults import MOST_TRIALS
 from symrepl._base.errors import SymreplError
 from symrepl._base.text import counted, one_line
 from symrepl._bundle.reader import Bundle, read_bundle
@@ -20,7 +20,7 @@ from symrepl._fork.arms import Trial
 from symrepl._fork.code import Code
 from symrepl._fork.fork import Forks, Intervention, check_anchor
 from symrepl._fork.limits import Limits
-from symrepl._repair.search import Batch
+from symrepl._repair.batch import Batch
 from symrepl._repair.strategies import Guide
 from symrepl._runner.pool import Pool
 from symrepl._store.reports import jsonable
@@ -155,7 +155,7 @@ class Experiments:
             if progress.state != "running":
                 raise _StoppedError
 
-        with Pool(self._workers) as pool, Batch(Guide(), TRIALS) as batch:
+        with Pool(self._workers) as pool, Batch(Guide(), MOST_TRIALS) as batch:
             result = batch.repair(Forks(bundle, pool, self._limits, for_verdict=True), on_trial)
         progress.ending, progress.report = f"Verdict: {result.verdict}.", key_of("repair", jsonable(result))
 

@@ -1,5 +1,6 @@
 """Pass rates, and whether one is above another."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -21,10 +22,13 @@ class Rate:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's, at 95%."""
-        if not self.trials:
-            return 0.0, 1.0
-        low, high = stats.binomtest(self.passed, self.trials).proportion_ci(1 - LEVEL, method="wilson")
-        return float(low), float(high)
+        return _wilson(self.passed, self.trials) if self.trials else (0.0, 1.0)
+
+
+@functools.lru_cache(maxsize=4096)
+def _wilson(passed: int, trials: int) -> tuple[float, float]:
+    low, high = stats.binomtest(passed, trials).proportion_ci(1 - LEVEL, method="wilson")
+    return float(low), float(high)
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,10 @@ class Difference:
     interval: tuple[float, float]
     """Newcombe's, at 95%."""
     p: float
-    """From Fisher's exact test, one-sided."""
+    """One-sided: from Fisher's exact test, or from a sequential test, where it holds under every look."""
 
 
+@functools.lru_cache(maxsize=4096)
 def difference(treated: Rate, control: Rate) -> Difference:
     value = treated.value - control.value
     (treated_low, treated_high), (control_low, control_high) = treated.interval, control.interval

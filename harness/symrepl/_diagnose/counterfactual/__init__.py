@@ -1,9 +1,11 @@
 """Naming the step at fault by experiment: the last one from which forks still pass."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from symrepl._base.errors import SymreplError
+from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.counterfactual.lock_in import LockIn, Probe, summary_of, suspects_of
 from symrepl._diagnose.counterfactual.search import MAX_TRIALS, Anchor, measuring, search
 from symrepl._diagnose.suspect import Suspect
@@ -15,11 +17,12 @@ from symrepl._trials.experiment import OnTrial
 from symrepl._trials.trials import Trials
 from symrepl._trials.verdict import Tally
 
-__all__ = ["MAX_CALLS", "LockIn", "Probe", "anchors_of", "locate"]
+__all__ = ["MAX_CALLS", "LockIn", "Probe", "anchors_of", "locate", "locate_in"]
 
 MAX_CALLS = 2_000
 """The budget that suits this method: it pays for the rest of the run in each of some dozens of trials."""
 _NO_SHARP_DROP = f"{MAX_TRIALS} trials left it in doubt: the pass rate is very low, or falls over several steps"
+_LEAST_PATIENCE, _SHARE_OF_REPAIR = 12, 0.6
 _QUIET_TOOL = 0.2
 """Most tools answer the same call in the same way, so one that raised nothing is seldom the fault."""
 
@@ -32,16 +35,33 @@ def locate(forks: Forks, trace: Trace, suspects: Sequence[Suspect], on_trial: On
             f"tool that may run again. `symrepl show {forks.bundle.path}` marks the anchors."
         )
     forks.require_failure()
-    trials = _Resamples(forks, on_trial)
-    found = search(anchors, trials, batch=forks.pool.workers)
+    trials = Trials(forks, "counterfactual", on_trial)
+    found = _located(_Resamples(trials), trace, anchors, suspects)
     if (why_short := trials.why_short()) is None:
         trials.close()
-    if not (probed := tuple(map(trials.probe, sorted({step for _, step in trials.used})))):
+    if found is None:
         raise SymreplError(f"No fork was completed: {why_short}.")
+    return found
 
+
+def locate_in(trials: Trials, most: int) -> LockIn | None:
+    """As part of a repair, whose ledger keeps the forks. It leaves budget for hints, and gives up if none passes."""
+    trace, limits = to_trace(trials.forks.bundle), trials.forks.limits
+    source = _Resamples(trials, max(_LEAST_PATIENCE, most // 2), _SHARE_OF_REPAIR * limits.budget.calls)
+    anchors = anchors_of(trace, (), limits.may_change)
+    return _located(source, trace, anchors, ()) if anchors else None
+
+
+def _located(
+    source: "_Resamples", trace: Trace, anchors: Sequence[Anchor], suspects: Sequence[Suspect]
+) -> LockIn | None:
+    trials, forks = source.trials, source.trials.forks
+    found = search(anchors, source, batch=forks.pool.workers)
+    if not (probed := tuple(map(source.probe, sorted({step for _, step in source.used})))):
+        return None
     sides = [] if found.step is None else [anchor.step for anchor in anchors if anchor.step >= found.step][:2]
     before, after, *_ = (
-        *(trials.probe(step, measuring(sides[0]) if found.measured else None) for step in sides),
+        *(source.probe(step, measuring(sides[0]) if found.measured else None) for step in sides),
         None,
         None,
     )
@@ -57,11 +77,11 @@ def locate(forks: Forks, trace: Trace, suspects: Sequence[Suspect], on_trial: On
         difference=before.gain_over(after) if found.measured and before and after else None,
         probed=probed,
         held_back=trials.held_back,
-        simulated=any(trial.simulated for used in trials.used.values() for trial in used),
+        simulated=any(trial.simulated for used in source.used.values() for trial in used),
         lost=len(trials.lost),
         problems=trials.problems,
         cost=trials.cost,
-        stopped_because=None if found.finished else why_short or _NO_SHARP_DROP,
+        stopped_because=None if found.finished else trials.why_short() or _NO_SHARP_DROP,
     )
     summary = summary_of(result, trace, found)
     return replace(result, summary=summary, suspects=tuple(suspects_of(trace, found, probed, summary, suspects)))
@@ -79,17 +99,22 @@ def anchors_of(trace: Trace, suspects: Sequence[Suspect], may_change: Callable[[
     return found[::-1]
 
 
-class _Resamples(Trials):
-    """The search's source of outcomes."""
+class _Resamples:
+    """The search's source of outcomes. It runs dry after `patience` trials with no pass, or after so many `calls`."""
 
-    def __init__(self, forks: Forks, on_trial: OnTrial | None) -> None:
-        super().__init__(forks, "counterfactual", on_trial)
+    def __init__(self, trials: Trials, patience: float = math.inf, calls: float = math.inf) -> None:
+        self.trials, self._patience, self._calls = trials, patience, calls
         self.used: dict[tuple[str, int], list[Trial]] = {}
 
     def outcomes(self, phase: str, steps: Sequence[int], each: int) -> list[list[bool]]:
-        self.run(phase, [Intervention(step=step) for step in steps], each)
-        # A resumed search has more on disk than it has asked for so far.
-        taken = {step: self.of(phase, Intervention(step=step))[:each] for step in steps}
+        made = [trial for trials in self.used.values() for trial in trials]
+        is_hopeless = len(made) >= self._patience and not any(trial.outcome == "passed" for trial in made)
+        if is_hopeless or sum(trial.cost.calls for trial in made) >= self._calls:
+            taken = {step: self.used.get((phase, step), []) for step in steps}
+        else:
+            self.trials.run(phase, [Intervention(step=step) for step in steps], each)
+            # A resumed search has more on disk than it has asked for so far.
+            taken = {step: self.trials.of(phase, Intervention(step=step))[:each] for step in steps}
         self.used |= {(phase, step): trials for step, trials in taken.items() if trials}
         return [[trial.outcome == "passed" for trial in taken[step]] for step in steps]
 

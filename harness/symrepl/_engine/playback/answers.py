@@ -11,6 +11,7 @@ from symrepl._bundle.secrets import map_text
 from symrepl._bundle.values import NotRebuildableError, decode, encode_bytes, has_opaque
 from symrepl._engine.effects.dry_runs import dry_run_object
 from symrepl._engine.gate import Gate, Passage
+from symrepl._engine.interventions import CallingAnswer
 from symrepl._engine.playback.draws import Aliases
 from symrepl._providers import ModelRequest, provider_named
 from symrepl._trace import Json, Origin
@@ -56,7 +57,9 @@ class Answers:
         content_type = "application/json"
         chunks: Sequence[bytes] = [json.dumps(dry_run_object(text)).encode()]
         if request.kind == "model" and request.target is not None:
-            answer = provider_named(request.name).write_answer(ModelRequest(request.target.url, request.body), text)
+            provider, asked = provider_named(request.name), ModelRequest(request.target.url, request.body)
+            calls = text.reply if isinstance(text, CallingAnswer) else None
+            answer = provider.write_calls(asked, calls) if calls else provider.write_answer(asked, text)
             content_type, chunks = answer.content_type, answer.chunks
         response = Response(status=200, headers=(("content-type", content_type),), chunks=tuple(map(len, chunks[:-1])))
         return Result(output=encode_bytes(b"".join(chunks)), response=response)

@@ -1,0 +1,164 @@
+"""`Case`: one failed run with all that is known of it, from which candidates are written."""
+
+import contextlib
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from symrepl._analyst import Model, NoAnswerError
+from symrepl._analyst.recording import on_record
+from symrepl._base.errors import SymreplError
+from symrepl._base.text import one_line
+from symrepl._bundle.tracing import to_trace
+from symrepl._diagnose.contrast import Peers
+from symrepl._diagnose.diagnosis import Diagnoses, neighbours
+from symrepl._diagnose.judges.log import log_of
+from symrepl._diagnose.symptoms import Symptom, find_symptoms
+from symrepl._engine.interventions import Arguments, Intervention
+from symrepl._engine.plan import Cost
+from symrepl._fork.arms import Trial
+from symrepl._fork.fork import Forks
+from symrepl._repair.advice import Advice, Role, advise
+from symrepl._repair.anchors import takes_hint
+from symrepl._repair.answers import Guard, check_literals
+from symrepl._repair.candidates import (
+    MAX_CANDIDATES,
+    Candidate,
+    candidates,
+    distinct,
+    general,
+    hinted,
+    outline,
+    templates,
+)
+from symrepl._repair.reports import Lead
+from symrepl._runner.program.loader import ADVISER
+from symrepl._store.runs import load, load_all
+
+_MOST_SYMPTOMS, _MOST_FAILED = 12, 4
+Failed = Sequence[tuple[Intervention, Trial]]
+"""Interventions that did not help, each with one of its trials."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shortlist:
+    """Candidates for one run, and what it cost to list them."""
+
+    candidates: tuple[Candidate, ...] = ()
+    """The most promising first."""
+    rejected: tuple[Symptom, ...] = ()
+    cost: Cost = Cost()
+    """Of the analyst."""
+    notes: tuple[str, ...] = ()
+
+
+class Case:
+    """A failed run, its symptoms, the leads on it, and how it differs from runs beside it and from `passing` forks."""
+
+    def __init__(self, forks: Forks, leads: Sequence[Lead], model: Model | None, passing: Iterable[Path] = ()) -> None:
+        # With --check, a run that passed its own check is a failure too.
+        self._forks, self._leads, trace = forks, list(leads), replace(to_trace(forks.bundle), outcome="failed")
+        self._model, self._symptoms, header = (
+            model and model.for_runs([trace]),
+            find_symptoms(trace),
+            forks.bundle.header,
+        )
+        peers = Peers([*load_all(*passing), *neighbours([forks.bundle.path])])
+        self._differences = peers.contrast(trace).differences
+        passed = [argument.passing for each in self._differences for argument in each.arguments]
+        self._guard = Guard(trace, header.expected, [*passed, *check_literals(header, forks.limits.check)])
+        self._trace = replace(trace, reason=self._guard.reason, opinion=None)
+        self._last = min((lead.step or 0 for lead in leads if lead.locked_in), default=len(trace.steps))
+        self.steps = [step.index for step in trace.steps[: self._last + 1] if takes_hint(step)]
+        """Those that can take a hint, up to the one at which failure is locked in."""
+
+    def by_evidence(self, failed: Failed = ()) -> Shortlist:
+        """The analyst's candidates, if there is one, and the templates'. `failed` informs the analyst."""
+        made = self._reviewed(failed) if self._model and self.steps else Shortlist()
+        kept = [symptom for symptom in self._symptoms if symptom not in made.rejected]
+        found = candidates(self._trace, kept, self._leads, self._differences, self._forks.limits.may_change)
+        found = [each for each in found if each.intervention.step <= self._last]
+        found.sort(key=lambda each: each.intervention.step != self._last)
+        safe = distinct(filter(None, map(self.guarded, found)))[:MAX_CANDIDATES]
+        return replace(made, candidates=tuple(distinct([*made.candidates, *safe])))
+
+    def at(self, steps: Sequence[int]) -> Shortlist:
+        return Shortlist(candidates=tuple(general(self._trace, step) for step in steps[:MAX_CANDIDATES]))
+
+    def at_random(self) -> Shortlist:
+        return self.at(random.Random(self._trace.id).sample(self.steps, len(self.steps)))
+
+    def by_feedback(self, role: Role) -> Shortlist:
+        advice = self._ask(role, (), ())
+        if said := self._guard.without_answers(" ".join(hint[1] for hint in advice.hints), len(self._trace.steps)):
+            written = hinted(self.steps[0], said, "analyst", templates.render("feedback"))
+            marked = self._guard.unshown(said, len(self._trace.steps) - 1)
+            return Shortlist(candidates=(replace(written, marked=marked),), cost=advice.cost)
+        note = f"the hint is a general one, because {advice.problem or 'the model wrote nothing but an answer'}"
+        return replace(self.at(self.steps[:1]), cost=advice.cost, notes=(note,))
+
+    def guarded(self, candidate: Candidate) -> Candidate | None:
+        """Without what gives an answer away, and with its unshown values marked. A source's text is only marked."""
+        change, guidance = candidate.intervention, candidate.guidance
+        template = candidate.origin not in ("analyst", "insights", "context")
+        if change.hint and guidance and candidate.origin != "context":
+            evidence = self._guard.without_answers(change.hint.removesuffix(guidance), change.step)
+            if not (guidance := self._guard.without_answers(guidance, change.step, template)):
+                return None
+            change = replace(change, hint=f"{evidence} {guidance}".strip())
+        marked = self._guard.unshown(guidance, change.step) if guidance and not template else ()
+        return replace(candidate, intervention=change, guidance=guidance, marked=marked)
+
+    def _reviewed(self, failed: Failed) -> Shortlist:
+        notes, spent = [], Cost()
+        # Left only when the review is in, so that an interrupted one does not pay the judge again.
+        with Diagnoses(self._model, replace(self._forks.limits, budget=self._forks.budget.left)) as judge:
+            try:
+                for each in () if self._leads or failed else judge.of(self._trace, None).suspects:
+                    self._leads.append(Lead(origin="diagnose", step=each.step, score=each.score, evidence=each.reason))
+            except NoAnswerError as error:
+                notes.append(f"the rules alone diagnosed the run, because {str(error).partition('. ')[0]}")
+            self._forks.budget.spend(spent := sum(judge.paid, spent))
+            own = sorted((each for each in self._symptoms if not each.inherited), key=lambda each: -each.confidence)
+            advice = self._ask("analyst", own[:_MOST_SYMPTOMS], tuple(self._facts(failed)))
+        notes += [f"the analyst had no say, because {advice.problem}"] if advice.problem else []
+        for step, said, *_ in advice.hints:
+            if self._guard.without_answers(said, step) != " ".join(said.split()):
+                notes.append(
+                    f"a sentence that might give an answer was taken out of the analyst's hint for step {step}"
+                )
+        written = tuple(each for hint in advice.hints for each in self._written(*hint))
+        rejected = tuple(own[number] for number in advice.rejected)
+        return Shortlist(candidates=written, rejected=rejected, cost=spent + advice.cost, notes=tuple(notes))
+
+    def _written(self, step: int, said: str, tool: str, arguments: str) -> Iterator[Candidate]:
+        required = next((each.name for each in self._trace.steps[step].tools if each.name == tool), None)
+        if candidate := self.guarded(hinted(step, said, "analyst", tool=required)):
+            yield candidate
+        if required and arguments and self._guard.without_answers(call := f"{tool} {arguments}", step) == call:
+            with contextlib.suppress(SymreplError):  # The step made no such call, or these are no arguments.
+                change = Intervention(step=step).with_change(
+                    Arguments.of(self._forks.bundle.steps[step], arguments, tool)
+                )
+                marked = self._guard.unshown(call, step)
+                yield Candidate(intervention=change, kind="arguments", origin="analyst", evidence=call, marked=marked)
+
+    def _facts(self, failed: Failed) -> Iterator[tuple[int, str]]:
+        """A lead gives only its step: its words may quote the check's reason."""
+        for lead in sorted(self._leads, key=lambda lead: -lead.score)[:2]:
+            if lead.step is not None:
+                yield lead.step, "No fork passes once this step is kept." if lead.locked_in else "This is a suspect."
+        for each in self._differences[:_MOST_FAILED]:
+            yield each.step, f"Passing runs did as this says: {outline(each)}"
+        for change, trial in failed[-_MOST_FAILED:]:
+            steps = load(trial.bundle).steps[change.step :] if trial.bundle and trial.bundle.exists() else ()
+            went = " / ".join(one_line(step.text, 200) for step in steps[:5])
+            yield change.step, f"This failed: {change.hint or 'another try'} The run went on: {went}"
+
+    def _ask(self, role: Role, symptoms: Sequence[Symptom], facts: tuple[tuple[int, str], ...]) -> Advice:
+        log = replace(log_of(self._trace, symptoms), reason=self._guard.reason, facts=facts)
+        arguments = (role, log, self.steps, self._model, self._forks.budget.left)
+        advice, _ = on_record(advise, ADVISER, arguments, (f"role={role}", f"trace={self._trace.id}"))
+        self._forks.budget.spend(advice.cost)
+        return advice
