@@ -10,12 +10,15 @@ from support.scripted_judge import ranking, shape_of
 from support.shared_data import shared_data
 
 STUDY = Path(__file__).parents[2] / "benchmarks/repair_study.py"
+TOKEN = "abc123xyz456"
+"""Recording hides it, and forks need it back: in their arguments, and in the expected calls."""
 SERVICE = """
 class TicketAPI:
     def _load_scenario(self, scenario):
-        self.closed = scenario["closed"]
+        self.closed, self.token = scenario["closed"], scenario["access_token"]
 
-    def close_ticket(self, ticket_id):
+    def close_ticket(self, ticket_id, access_token):
+        assert access_token == self.token
         self.closed.append(ticket_id)
         return {"status": "closed"}
 """
@@ -38,7 +41,7 @@ def test_the_study_records_runs_its_arms_once_and_reports_them_paired(project):
             hints = [{"step": 0, "instruction": "Close it.", "tool": "close_ticket", "arguments": ""}]
             replies = {"Ranking": ranking(0, "Fine."), "Review": json.dumps({"rejected": [], "hints": hints})}
             return replies.get(shape_of(request), json.dumps({"advice": "Take care."}))
-        return Call("close_ticket", ticket_id=3) if request.body.get("tool_choice") else "Fine."
+        return Call("close_ticket", ticket_id=3, access_token=TOKEN) if request.body.get("tool_choice") else "Fine."
 
     def study(*words):
         ran = project.python(STUDY, words[0], "study", "--part", "scored", *words[1:], env={"PYTHONPATH": str(lib)})
@@ -48,9 +51,13 @@ def test_the_study_records_runs_its_arms_once_and_reports_them_paired(project):
     lib = project.folder / "lib"
     project.write(SERVICE, "lib/bfcl_eval/eval_checker/multi_turn_eval/func_source_code/ticket_api.py")
     turns = [[{"role": "user", "content": text}] for text in ("I am done with number 3.", "Thanks.", "Never said.")]
-    task = {"question": turns, "initial_config": {"TicketAPI": {"closed": []}}, "involved_classes": ["TicketAPI"]}
+    task = {
+        "question": turns,
+        "initial_config": {"TicketAPI": {"closed": [], "access_token": TOKEN}},
+        "involved_classes": ["TicketAPI"],
+    }
     source = lines("tasks.json", task | {"id": "a"}, task | {"id": "idle"})
-    answers = {"a": [["close_ticket(3)"], []], "idle": [[], [], ["close_ticket(3)"]]}
+    answers = {"a": [[f"close_ticket(3, {TOKEN!r})"], []], "idle": [[], [], ["close_ticket(3)"]]}
     lines("possible_answer/tasks.json", *({"id": name, "ground_truth": calls} for name, calls in answers.items()))
     schema = {"type": "dict", "properties": {"ticket_id": {"type": "integer"}}}
     lines(

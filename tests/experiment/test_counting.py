@@ -51,7 +51,11 @@ class Feature:
 
 
 FEATURES = {
-    "repair": Feature("repair RUN --trials 4", 8, lambda out: out["treated"]["trials"] + out["control"]["trials"]),
+    "repair": Feature(
+        "repair RUN --trials 4 --strategy last-step",
+        11,
+        lambda out: sum(arm["trials"] for arm in (out["treated"], out["control"], *out["screened"])),
+    ),
     "counterfactual": Feature(
         "diagnose RUN --method counterfactual", 54, lambda out: sum(each["trials"] for each in out["lock_in"]["probed"])
     ),

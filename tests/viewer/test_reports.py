@@ -24,7 +24,7 @@ def test_a_repair_shows_both_arms_and_only_beside_the_run_that_it_concerns(page,
     page.click("a.item")
     shows(page, ".title", "verifiedHint at step 0")
     expect(page.locator(".rate:not(.scale) .figure")).to_have_text(
-        ["100% 4 of 4 (51% to 100%)", "0% 0 of 4 (0% to 49%)"]
+        ["100% 3 of 3 (44% to 100%)", "0% 0 of 3 (0% to 56%)"]
     )
     shows(page, ".report", "Held back: pay")
     page.click(".trial.good")
