@@ -102,7 +102,8 @@ def test_on_a_terminal_a_fork_asks_about_each_undeclared_tool_and_saves_the_answ
 
 def test_repair_exits_with_0_only_where_something_is_verified(project, bundle):
     ran = project.cli("repair", bundle, "--trials", 4, "--json")
-    assert (ran.returncode, ran.objects[0]["verdict"], ran.objects[0]["control"]["passed"]) == (1, "unrepaired", 0)
+    assert (ran.returncode, ran.objects[0]["verdict"], ran.objects[0]["control"]["passed"]) == (1, "inconclusive", 0)
+    assert "stand_in=" in ran.objects[0]["stopped_because"]  # A hint before `pay` could not be judged.
     project.server.script = lambda request: "A-17" if "again" in request.text else "no"
     ran = project.cli("repair", bundle, "--trials", 4, "--allow", "pay")
     assert (ran.returncode, "verified" in ran.stdout, "3 of 3 passed" in ran.stdout) == (0, True, True)
