@@ -48,8 +48,7 @@ def test_a_trial_on_this_machines_cluster_writes_to_no_real_file(address, projec
 
 
 def test_state_goes_to_a_node_and_the_trials_own_comes_back(address, project):
-    with Pool(2, ray=address) as pool:
-        assert_state_travels(project, pool)
+    assert_state_travels(project, ray=address)
 
 
 def test_mapped_work_comes_back_in_order_and_its_error_as_it_was_raised(address):

@@ -96,8 +96,7 @@ def test_a_run_is_confined_and_reaches_only_its_model(project, sandbox):
 
 
 def test_state_goes_into_a_container_and_the_trials_own_comes_back(project, sandbox):
-    with Pool(sandbox=sandbox) as pool:
-        assert_state_travels(project, pool)
+    assert_state_travels(project, sandbox=sandbox)
 
 
 def test_patches_that_do_not_import_change_nothing_or_break_the_tests_stall(project, tmp_path, sandbox):

@@ -214,8 +214,10 @@ CODER = """
 
 
 @needs_mounts
-def test_a_coding_agents_shell_finds_the_copy_under_the_real_path(project):
-    project.write('[tool.symrepl]\nstate = "work"', "pyproject.toml")
+@pytest.mark.parametrize("declared", ["work", "."])
+def test_a_coding_agents_shell_finds_the_copy_under_the_real_path(project, declared):
+    project.write(f'[tool.symrepl]\nstate = "{declared}"', "pyproject.toml")
+    project.write("", "node_modules/package.js")
     for name in ("a.txt", "b.txt"):
         project.write("", f"work/{name}")
     run = project.record(CODER)
@@ -223,6 +225,7 @@ def test_a_coding_agents_shell_finds_the_copy_under_the_real_path(project):
     project.write("later", "work/a.txt")
     (trial,) = project.fork(run, 1, output="skipped")
     assert (trial.reason, trial.state_changes) == ("onea.txt\nb.txt", ("work/a.txt: changed", "work/b.txt: added"))
+    assert project.replay(trial.bundle).status == "reproduced"
     assert {file.name: file.read_text() for file in Path("work").iterdir()} == {"a.txt": "later"}
 
 
@@ -308,11 +311,12 @@ def test_state_leaves_only_when_asked_for_and_goes_with_its_last_run(shop):
 
     state = Path(".symrepl/bundles/.state")
     assert {file.stat().st_mode & 0o077 for file in (state, *state.iterdir())} == {0}
+    (state / ".notes").write_text("")
     first.rename(alone := Path(first.name))
     assert shop.cli("prune", "--max-size", "1GB", "--json").objects[0]["removed_bytes"] > 0
     assert shop.fork(second, 4)[0].reason == "2 refunds, 0 visits"
     shop.cli("prune", "--max-size", "0")
-    assert not list(state.glob("[!.]*"))
+    assert {file.name for file in state.iterdir()} - {".gitignore"} == {".notes"}
     with pytest.raises(SymreplError, match="--with-state"):
         shop.fork(alone, 4)
     assert shop.fork(Path("whole", first.name), 4)[0].reason == "1 refunds, 0 visits"
@@ -339,7 +343,7 @@ def test_a_marked_test_replays_on_the_state_of_its_recording(shop):
 
 def test_patch_judges_by_each_runs_final_state_in_a_database_that_git_ignores(project, tmp_path):
     project.server.script = clerk
-    orders = range(1180, 1187)
+    orders = range(1170, 1180)
     tasks = [{"id": str(order), "input": order} for order in orders]
     scaffold(project.folder, {"app.py": desk(), ".gitignore": "desk.db\n.symrepl"}, tasks=tasks)
     execute(SCHEMA + "".join(f"INSERT INTO orders VALUES ({order}, 30);" for order in orders))
@@ -356,3 +360,28 @@ def test_a_conversations_later_turns_go_on_from_the_forks_own_state(shop):
     first, _ = (shop.record(source, order) for order in ("1187", "1188"))
     (fork,) = shop.cli("fork", first, "--conversation", "--at", 2, "--output", "No.", "--json").objects
     assert [turn["reason"] for turn in fork["trials"][0]["turns"]] == ["0 refunds, 0 visits", "1 refunds, 0 visits"]
+
+
+def test_an_allowed_tool_that_replaces_a_declared_file_changes_only_the_copy(project):
+    source = """
+        import os, symrepl
+        from pathlib import Path
+
+        @symrepl.tool(effect="irreversible")
+        def count():
+            Path("draft").write_text(Path("tally").read_text() + "|")
+            os.replace("draft", "tally")
+
+        @symrepl.record(state="tally")
+        def main():
+            count()
+            return Path("tally").read_text()
+
+        if __name__ == "__main__":
+            main(), Path("tally").write_text("today")
+    """
+    project.write("", "tally")
+    run = project.record(source)
+    assert project.fork(run, 0, allow=["count"])[0].result == "|"
+    assert project.replay(run).status == "reproduced"
+    assert (Path("tally").read_text(), Path("draft").exists()) == ("today", False)

@@ -12,6 +12,7 @@ from symrepl._bundle.reader import read_bundle
 from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._formats.tasks import Task
+from symrepl._runner.pool import Pool
 
 SCHEMA = """
 CREATE TABLE orders (id INTEGER PRIMARY KEY, total INTEGER);
@@ -72,7 +73,7 @@ def desk(storage=SQLITE):
 
 
 def clerk(request, in_full=False):
-    order = int(re.search(r"118\d", request.text)[0])
+    order = int(re.search(r"11\d\d", request.text)[0])
     if not request.tool_results:
         return Reply(calls=(Call("find_order", order=order),))
     if len(request.tool_results) > 1:
@@ -86,14 +87,15 @@ def execute(script, file="desk.db"):
         database.executescript(script)
 
 
-def assert_state_travels(project, pool):
+def assert_state_travels(project, **where):
     """For workers that do not see this disk."""
     project.server.script = clerk
     execute(SCHEMA)
     first, _ = (project.record(desk(), order) for order in ("1187", "1188"))
     real = Path("desk.db").read_bytes()
-    (trial,) = Forks(read_bundle(first), pool, Limits()).run([Intervention(step=2, hint="in full")])
-    (task,) = run_tasks("app:support", [Task("a", 1187, None)], pool, Limits(), Path("out"))
+    with Pool(**where) as pool:
+        (trial,) = Forks(read_bundle(first), pool, Limits()).run([Intervention(step=2, hint="in full")])
+        (task,) = run_tasks("app:support", [Task("a", 1187, None)], pool, Limits(), Path("out"))
     assert (trial.outcome, trial.reason, task.reason) == ("passed", "1 refunds, 0 visits", "3 refunds, 0 visits")
     assert project.fork(trial.bundle, 4)[0].outcome == "passed"
     assert Path("desk.db").read_bytes() == real

@@ -82,7 +82,7 @@ class Pages:
 
     def _below(self, root: int) -> list[int]:
         """All leaves lie equally deep, so only one of them is read."""
-        found, level = [], [root]
+        found, level = list[int](), [root]
         while level and len(found) <= self.count:
             found += level
             level = [child for each in level for child in self._children(each)] if self._children(level[0]) else []

@@ -10,7 +10,6 @@ import time
 from collections.abc import Container, Iterator
 from pathlib import Path
 
-from symrepl._base.settings import STATE_FOLDER
 from symrepl._project.files import is_installed
 from symrepl._state import journals
 from symrepl._state.objects import CHUNK, GROUP, Content, Entry, Objects, StateError, Tree, digest, write_private
@@ -20,7 +19,7 @@ MAX_FILES = 50_000
 HEAD = "head-"
 SIDE_FILES = ("-wal", "-shm", "-journal")
 _MAGIC = b"SQLite format 3\0"
-_LEFT_OUT = (".symrepl", STATE_FOLDER, ".env", ".mypy_cache", ".ruff_cache", ".pytest_cache", ".tox")
+_LEFT_OUT = (".symrepl", ".env", ".mypy_cache", ".ruff_cache", ".pytest_cache", ".tox")
 _WORTH_WATCHING = 1 << 20
 _TICK_NANOSECONDS = 20_000_000
 """A file that is younger than this could change again and keep its time."""
@@ -107,11 +106,11 @@ class Tracker:
         return found
 
     def _walk(self, name: str) -> Iterator[tuple[str, os.stat_result | None]]:
-        place = self.place(name)
+        place, store = self.place(name), self.objects.folder
         with contextlib.suppress(FileNotFoundError):
             status = os.lstat(place)
             is_folder = stat.S_ISDIR(status.st_mode)
-            is_own = is_folder and (is_installed(Path(place)) or Path(place) == self.objects.folder.parent)
+            is_own = is_folder and (is_installed(Path(place)) or Path(place) in (store, store.parent))
             if name and (is_own or name in self._left_out or os.path.basename(name) in _LEFT_OUT):
                 yield name, None
                 return

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._state.changes import changes
 from symrepl._state.objects import CHUNK, TREE, Content, Objects, StateError, found_for
 from symrepl._trace import Trace
+
+_OWN_FILE = re.compile(r"(tree-|head-)?[0-9a-f]{32}(-wal|\.[0-9a-f]{8})?")
 
 
 def final_difference(a: Trace, b: Trace) -> tuple[str, ...] | None:
@@ -42,7 +45,7 @@ class StateFolder:
         self._files: dict[str, os.stat_result] = {}
         for entry in os.scandir(folder):
             with contextlib.suppress(FileNotFoundError):
-                if entry.name != ".gitignore":
+                if _OWN_FILE.fullmatch(entry.name):
                     self._files[entry.name] = entry.stat()
         self._users = dict.fromkeys(self._files, 0)
         young = [name for name, status in self._files.items() if status.st_mtime >= spared_since]

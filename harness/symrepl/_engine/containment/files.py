@@ -222,7 +222,10 @@ def _rename(
             target = overlay.resolve(os.fsdecode(dst), dst_dir_fd, follow=False)
             holds_state = reach != "own" and overlay.is_pinned(source) and overlay.visible(source) == source
             if reach == "scratch" or holds_state or not is_real(overlay, reach, target, creates=True):
+                is_draft = reach == "real" and not holds_state and overlay.visible(source) == source != target
                 overlay.move(source, target)
+                if is_draft and os.path.isfile(source):  # An allowed tool made it for real, to replace state with it.
+                    os.unlink(source)
             elif overlay.visible(source) == source:
                 real(source, target)
             else:  # An allowed tool publishes what the run wrote.

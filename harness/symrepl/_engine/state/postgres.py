@@ -40,6 +40,7 @@ class Postgres:
         self._real = _parsed(re.sub(r"^postgresql\+\w+:", "postgresql:", address))
         self._database = self._in_use = _database_of(self._real)
         self.name = KIND + self._database
+        self._is_empty = False
         Led.declared[self.name] = self._is_asked_for
 
     def version(self) -> object:
@@ -77,7 +78,7 @@ class Postgres:
             )
             ((settings,),) = _run(owner, f"SELECT {like} FROM pg_database WHERE datname = current_database()")
             _run(owner, f"CREATE DATABASE {name} TEMPLATE template0 {settings}")
-            self._in_use = name
+            self._in_use, self._is_empty = name, True
             try:
                 with Led.by(self._lead, self._real.get("host", "")):
                     yield
@@ -92,8 +93,10 @@ class Postgres:
             _run(connection, f"BEGIN; SET lock_timeout = '{_LOCK_SECONDS}s'; SET client_encoding = 'UTF8'")
             schemas = "SELECT quote_ident(nspname) FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema$)'"
             drops = "".join(f"DROP SCHEMA {schema} CASCADE; " for (schema,) in _run(connection, schemas))
+            # Before version 15, only a superuser may drop `public`, which a new database has no need of.
+            clear, self._is_empty = "SELECT 1;" if self._is_empty else f"{drops}CREATE SCHEMA public;", False
             first, *rest = _ROWS_FOLLOW.split((folder / _DUMP).read_bytes())
-            _run(connection, f"{drops}CREATE SCHEMA public; {first.decode()}")
+            _run(connection, f"{clear} {first.decode()}")
             for file, copy, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
                 _copy_in(connection.cursor(), copy.decode(), folder / Path(file.decode()).name)
                 _run(connection, f"SELECT 1; {after.decode()}")

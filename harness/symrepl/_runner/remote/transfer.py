@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from dotenv import dotenv_values
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.settings import STATE_FOLDER
 from symrepl._bundle.frames import SUFFIX
 from symrepl._project.files import git_files, project_files
 from symrepl._project.scratch import clear_abandoned, scratch_folder
@@ -20,7 +21,7 @@ from symrepl._state.objects import NAME
 
 MAX_PROJECT_BYTES = 100 * 2**20
 _MODEL_PREFIXES = ("OPENAI_", "ANTHROPIC_", "AZURE_OPENAI_", "GEMINI_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_", "OLLAMA_")
-_LEFT_BEHIND = (".git", ".symrepl", ".state", ".env", "__pycache__", "node_modules")
+_LEFT_BEHIND = (".git", ".symrepl", ".env", "__pycache__", "node_modules")
 _OUTPUT_BYTES = 8192
 Files = dict[str, bytes]
 
@@ -84,7 +85,8 @@ def _is_result(name: str) -> bool:
 
 def _travels(name: str) -> bool:
     parts = PurePosixPath(name).parts
-    return not (set(parts) & set(_LEFT_BEHIND) or parts[-1].startswith(".env.") or name.endswith(SUFFIX))
+    is_snapshot = parts[-2:-1] == (STATE_FOLDER,) and NAME.fullmatch(parts[-1])
+    return not (is_snapshot or set(parts) & set(_LEFT_BEHIND) or parts[-1].startswith(".env.") or name.endswith(SUFFIX))
 
 
 class RemoteWorker:
