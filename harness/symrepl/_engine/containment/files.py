@@ -130,8 +130,8 @@ def _append_for_real(overlay: Overlay, reference: Callable[[], Any]) -> None:
         if (file := reference()) and (path := overlay.as_named(place := path_of_descriptor(file.fileno()))) != place:
             file.flush()
             for handler in (each() for each in vars(logging)["_handlerList"]):
-                if isinstance(handler, logging.FileHandler) and handler.stream is file:
-                    file.close()
+                if isinstance(handler, logging.FileHandler) and handler.stream and handler.stream is file:
+                    handler.stream.close()
                     handler.stream = None  # It opens the file again for its next record.
                     return
             with open(path, "a+b") as again:
