@@ -348,7 +348,7 @@ def test_patch_judges_by_each_runs_final_state_in_a_database_that_git_ignores(pr
     scaffold(project.folder, {"app.py": desk(), ".gitignore": "desk.db\n.symrepl"}, tasks=tasks)
     execute(SCHEMA + "".join(f"INSERT INTO orders VALUES ({order}, 30);" for order in orders))
     real, command = on_disk(), proposer(tmp_path, [("app.py", "Refund it.", FULL)])
-    result = patch(options_for(project.folder, jobs=2), CommandProposer(command, 60), Progress())
+    result = patch(options_for(project.folder, target="app:support", jobs=2), CommandProposer(command, 60), Progress())
     assert (result.held_out.before, result.held_out.after) == (0, 1), result
     assert on_disk() == real
 

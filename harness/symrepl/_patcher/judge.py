@@ -15,8 +15,10 @@ from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.records import Match
 from symrepl._bundle.tracing import to_trace
 from symrepl._bundle.values import NotRebuildableError, decode, plain
+from symrepl._engine.gate import no_run
 from symrepl._engine.record.checks import Grader, Judgement
 from symrepl._engine.record.run import Program
+from symrepl._engine.scope import entered
 from symrepl._formats.tasks import Task
 from symrepl._patcher.results import Options
 from symrepl._patcher.workspace import Workspace
@@ -121,7 +123,8 @@ def _serve(target: str, check: str, instead_of: str) -> None:
                 program = program or load_program(entry_of(target), check or None)
                 if copies is not None:
                     copies.declare(declared_by(program))
-                said = drive(_judged(program, question))
+                with entered(no_run()):  # As in the run's own process, a check may call a tool.
+                    said = drive(_judged(program, question))
         except NotRebuildableError as error:
             said = Judgement(outcome="unknown", reason=f"the result cannot be rebuilt: {error}")
         except SymreplError as error:

@@ -10,6 +10,7 @@ from symrepl._base.settings import STATE_FOLDER, load_settings
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.containment import databases
 from symrepl._engine.gate import no_run
+from symrepl._engine.hooks import installer
 from symrepl._engine.plan import Plan
 from symrepl._engine.playback.guard import ALLOWANCE, SUBPROCESS, Guard
 from symrepl._engine.record.run import Execution, Program
@@ -122,6 +123,7 @@ def as_it_ended(bundle: Bundle) -> Iterator[Copies | None]:
     if not bundle.has_state:
         yield None
         return
+    installer.install()
     guard = Guard()
     guard.whole_process = guard.network_allowed = True
     folder = folder_for(bundle, Plan(), Path())

@@ -106,9 +106,10 @@ def _refuse_other_files(action: int, name: str | None, *details: object) -> int:
 
 def _may_open(containment: Containment, name: str) -> bool:
     """With no name, it was given as a parameter."""
-    if (reach := containment.writes()) == "scratch":
-        return containment.overlay.is_direct(name)
+    reach = containment.writes()
     with containment.working() as overlay:
+        if reach == "scratch":
+            return overlay.is_direct(name) and overlay.is_direct(os.path.realpath(name))
         return reach == "own" or not (name.startswith("file:") or overlay.is_pinned(overlay.resolve(name)))
 
 

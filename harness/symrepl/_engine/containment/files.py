@@ -22,7 +22,17 @@ from symrepl._engine.hooks import audit
 Real = Callable[..., Any]
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _ROUND_THE_HOOKS = frozenset(
-    {"open", "os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.truncate", "sqlite3.connect"}
+    {
+        "open",
+        "os.remove",
+        "os.rename",
+        "os.link",
+        "os.symlink",
+        "os.rmdir",
+        "os.mkdir",
+        "os.truncate",
+        "sqlite3.connect",
+    }
 )
 # Libraries that open a path in native code: their functions, and the position and name of that argument.
 _NATIVE_WRITERS = {
@@ -196,9 +206,11 @@ def _link(
 ) -> None:
     reach = containment.writes()
     with _errors_naming(src), containment.working() as overlay:
-        source = overlay.resolve(os.fsdecode(src), src_dir_fd, follow=False)
+        source = overlay.resolve(os.fsdecode(src), src_dir_fd, follow=kwargs.get("follow_symlinks", True))
+        target = overlay.resolve(os.fsdecode(dst), dst_dir_fd, follow=False)
         # A link to the real file would let a later write through.
-        source = overlay.writable(source) if reach == "scratch" else overlay.visible(source)
+        is_copy = reach == "scratch" or overlay.is_direct(target) or not is_real(overlay, reach, target, creates=True)
+        source = overlay.writable(source) if is_copy else overlay.visible(source)
     _create(containment, functools.partial(real, source, **kwargs), dst, dir_fd=dst_dir_fd)
 
 
@@ -353,13 +365,15 @@ def _refuse_the_rest(event: str, arguments: tuple[Any, ...]) -> None:
     """A write that came by none of the hooks, such as `io.FileIO(path, "w")`."""
     if event == "open" and not arguments[2] & _WRITING:
         return
-    containment, name = containment_here(), name_of(arguments[0])
-    if containment is None or name in ("", ":memory:"):
+    paths = arguments[:2] if event in ("os.rename", "os.link") else [arguments[event == "os.symlink"]]
+    containment, names = containment_here(), [name for name in map(name_of, paths) if name not in ("", ":memory:")]
+    if containment is None or not names:
         return
     caller = str(sys._getframe(2).f_globals.get("__name__"))
     if caller.startswith((__package__, "importlib", "_frozen_importlib")) or (reach := containment.writes()) == "own":
         return
-    with containment.working() as overlay:
-        path = overlay.resolve(name)
-    if overlay.is_pinned(path) or (reach == "scratch" and not overlay.is_direct(path)):
-        containment.refuse(f"a write to {name} that it cannot lead to a copy", "Use open() or sqlite3.connect()")
+    for name in names:
+        with containment.working() as overlay:
+            path = overlay.resolve(name)
+        if overlay.is_pinned(path) or (reach == "scratch" and not overlay.is_direct(path)):
+            containment.refuse(f"a write to {name} that it cannot lead to a copy", "Use open() or sqlite3.connect()")

@@ -81,14 +81,14 @@ class Overlay:
     def as_named(self, place: str) -> str:
         """The program's name for a place in the private folder."""
         files = os.path.join(self.root, "files")
-        if not (self.root and place.startswith(files)):
+        if not (self.root and is_within(place, files)):
             return place
         inner = place.removeprefix(files) or os.sep
         return f"{inner[1]}:{inner[2:]}" if sys.platform == "win32" else inner
 
     def is_direct(self, path: str) -> bool:
         """Whether it needs no copy: a device, or one of the run's own temporary files."""
-        return is_device(path) or (bool(self.root) and path.startswith(self.root))
+        return is_device(path) or (bool(self.root) and is_within(path, self.root))
 
     def visible(self, path: str) -> str:
         """Where to read it."""
@@ -188,6 +188,8 @@ class Overlay:
         """The real file is about to be changed, and is from now on the one that the run sees."""
         if self.visible(path) != path:
             self._outdated.add(path)
+            if os.path.islink(copy := self._copy_of(path)):  # A later write would go through it.
+                os.unlink(copy)
         return path
 
     def remove(self, path: str, is_folder: bool) -> None:
