@@ -57,6 +57,8 @@ def test_an_outage_is_told_from_a_refusal(provider, status, words, fault):
     [
         (None, "Bearer ours"),
         ("https://gateway.example/v1/chat/completions", "Bearer ours"),
+        ("https://gateway.example/theirs/chat/completions", ""),
+        ("https://gateway.example/v1/../theirs/chat/completions", ""),
         ("https://api.deepseek.com/chat/completions", "Bearer theirs"),
         ("https://api.openai.com/v1/chat/completions", ""),
         ("http://api.deepseek.com/chat/completions", ""),

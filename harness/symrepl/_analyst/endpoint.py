@@ -12,6 +12,7 @@ from symrepl._base.http import HttpRequest
 from symrepl._bundle.environment import looks_secret
 from symrepl._project.files import project_files
 from symrepl._providers import Provider, Server
+from symrepl._providers.servers import is_under
 from symrepl._trace import Json, Message, Usage
 
 _OWN_FILES = (".py", ".toml", ".yaml", ".yml")
@@ -52,11 +53,15 @@ class Client:
 def file_that_names(url: str) -> str | None:
     """The text of a file of the user's project that has this server's address, or "" if only a variable has it."""
     parts = urlsplit(url)
-    origin = re.compile(re.escape(f"{parts.scheme}://{parts.netloc}") + r"(?![\w.:@-])")
+    address = re.compile(re.escape(f"{parts.scheme}://{parts.netloc}") + r"(?![\w.:@-])(?:/[\w./:@%~-]*)?")
+
+    def names(text: str) -> bool:
+        return any(is_under(url, base) for base in address.findall(text))
+
     files = (file for file in project_files(Path.cwd()) if file.suffix in _OWN_FILES and file.is_file())
     texts = (file.read_text(errors="replace") for file in files if os.access(file, os.R_OK))
-    in_variable = "" if any(map(origin.match, os.environ.values())) else None
-    return next(filter(origin.search, texts), in_variable)
+    in_variable = "" if any(names(value) for value in os.environ.values() if address.match(value)) else None
+    return next(filter(names, texts), in_variable)
 
 
 def _with_projects_key(request: HttpRequest, usual: Server, text: str) -> HttpRequest:

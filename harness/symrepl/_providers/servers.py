@@ -4,7 +4,7 @@ import importlib
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.http import HttpRequest
@@ -34,13 +34,21 @@ class Server(NamedTuple):
 
     def is_at(self, url: str, environ: Mapping[str, str]) -> bool:
         parts, base = urlsplit(url), self.base_url(environ)
+        origin = "://".join(urlsplit(base)[:2])
         in_cloud = self.hosts and parts.scheme == "https" and re.fullmatch(self.hosts, parts.netloc)
-        return bool(in_cloud or (base and urlsplit(base)[:2] == parts[:2]))
+        return bool(in_cloud or (base and is_under(url, base if environ.get(self.url_variable) else origin)))
 
     def with_credentials(self, request: HttpRequest, environ: Mapping[str, str]) -> HttpRequest:
         if key := environ.get(self.key_variable):
             return request._replace(headers=[*request.headers, (self.header, self.scheme + key)])
         return self.authorise(request) if self.authorise else request
+
+
+def is_under(url: str, base: str) -> bool:
+    """A shared gateway tells its customers apart by the path, so the same host is not enough."""
+    given, named = urlsplit(url), urlsplit(base)
+    is_inside = f"{given.path}/".startswith(f"{named.path.rstrip('/')}/")
+    return given[:2] == named[:2] and is_inside and ".." not in unquote(given.path)
 
 
 def _library(module: str, distribution: str) -> Any:
