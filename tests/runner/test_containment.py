@@ -426,3 +426,12 @@ def test_a_program_that_looks_into_the_scratch_folder_is_not_led_out_of_it(proje
 def test_a_tool_that_is_given_a_connection_replays(project):
     setup = f"{SETUP}\n@symrepl.tool\ndef look(shop): return 1"
     assert project.replay(project.record(plain("return look(sqlite3.connect('shop.db'))", setup))).divergence is None
+
+
+def test_a_link_that_an_allowed_tool_has_replaced_leads_no_later_write_to_a_real_file(tmp_path):
+    (precious := tmp_path / "precious").write_text("kept")
+    with closing(Overlay()) as overlay:
+        Path(overlay.new(name := str(tmp_path / "name"))).symlink_to(precious)
+        Path(overlay.release(name)).write_text("the tool's")
+        Path(overlay.writable(name)).write_text("the program's")
+    assert (precious.read_text(), Path(name).read_text()) == ("kept", "the tool's")
