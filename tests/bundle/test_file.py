@@ -297,3 +297,9 @@ def test_the_quick_look_for_secrets_changes_no_result():
     for _ in range(1500):
         values, quick, searching = [value(2) for _ in range(3)], Secrets(), Searching()
         assert [*map(quick.redact, values)] == [*map(searching.redact, values)]
+
+
+def test_a_password_may_begin_with_a_dollar_sign_like_a_variable():
+    for password in ("$ummer2024", "$ecretPass"):
+        assert Secrets().redact({"password": password})["password"].startswith("__redacted_")
+    assert Secrets().redact({"password": "$DB_PASSWORD"}) == {"password": "$DB_PASSWORD"}

@@ -72,7 +72,8 @@ _PERHAPS = LazyPattern(
 _IN_QUERY = LazyPattern(r"(?:.*_)?(?:signature|sig|hmac)|key|appid")
 _NO_SECRET = LazyPattern(
     r"(?i:true|false|yes|no|null|none|nil|undefined|required|optional|missing|invalid|incorrect|expired|unknown|hidden"
-    r"|string|str|secretstr|your_\D*|n/a|\[?redacted\]?|x+|\W*)|\$\w+|\$?[{(<].*[})>]|%\(?\w*\)?s|(?:https?://|[A-Z]:\\).*"
+    r"|string|str|secretstr|your_\D*|n/a|\[?redacted\]?|x+|\W*)|\$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|\d)"
+    r"|\$?[{(<].*[})>]|%\(?\w*\)?s|(?:https?://|[A-Z]:\\).*"
     r"|~?(?:/[a-z.][\w.-]*)+/?|/(?:Users|home|tmp)/.*|0x[0-9a-fA-F]{40}"
     r"|(?:The|An?|Your|This|Must|must|is|Enter|Please|Field|Invalid) \D*|[A-Z][a-z]+ .* [a-z]+\."
 )

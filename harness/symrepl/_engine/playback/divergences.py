@@ -12,6 +12,7 @@ from dataclasses import replace
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from symrepl._base.text import shorten
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Finish, Request, Result
 from symrepl._bundle.values import TAG, plain
@@ -180,7 +181,9 @@ def one_side(sign: str, value: Json) -> str:
     body = value["body"]
     conversation = body.get("messages", body.get("input")) if isinstance(body, dict) else None
     shown = conversation[-1] if value["kind"] == "model" and isinstance(conversation, list) and conversation else body
-    return _clipped(f"  {sign} {value['name']} {value.get('url', '')}".rstrip() + f" {as_text(plain(shown))}", 0)
+    return shorten(
+        f"  {sign} {value['name']} {value.get('url', '')}".rstrip() + f" {as_text(plain(shown))}", _MAX_WIDTH
+    )
 
 
 def _changes(old: Json, new: Json, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Json, Json]]:
@@ -213,16 +216,9 @@ def _changed_lines(old: Json, new: Json) -> list[str]:
         if tag != "equal":
             letters = zip(before[a], after[b], strict=False) if tag == "replace" else ()
             shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], letters))
-            lines += ["  - " + _clipped(line, shared) for line in before[a:a_end]]
-            lines += ["  + " + _clipped(line, shared) for line in after[b:b_end]]
+            lines += ["  - " + shorten(line, _MAX_WIDTH, shared) for line in before[a:a_end]]
+            lines += ["  + " + shorten(line, _MAX_WIDTH, shared) for line in after[b:b_end]]
     return lines
-
-
-def _clipped(line: str, first_difference: int) -> str:
-    if len(line) <= _MAX_WIDTH:
-        return line
-    start = min(max(0, first_difference - _MAX_WIDTH // 3), len(line) - _MAX_WIDTH)
-    return "…" * bool(start) + line[start : start + _MAX_WIDTH] + "…" * (start + _MAX_WIDTH < len(line))
 
 
 def _cache_around(passage: Passage) -> str | None:
