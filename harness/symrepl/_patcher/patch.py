@@ -15,7 +15,6 @@ from symrepl._base.files import claimed, make_private, write_whole
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._compare.votes import votes
 from symrepl._engine.plan import Cost
-from symrepl._engine.record.setting import BASE_URL_VARIABLES
 from symrepl._fork.arms import digest_of
 from symrepl._formats.tasks import Task, read_tasks
 from symrepl._patcher import gate
@@ -31,6 +30,7 @@ from symrepl._patcher.workspace import Workspace
 from symrepl._runner.rerun import made_up
 from symrepl._store.reports import PATCHES_FOLDER, keep_report
 from symrepl._trials.ledger import Ledger
+from symrepl._trials.migrations import model_servers
 from symrepl._trials.tasks import entry_of
 
 STALL = 3
@@ -364,7 +364,7 @@ def _design(options: Options, repository: Repository, tasks: Sequence[Task], pro
         f"repairs={options.repairs}, test={options.test!a}, protect={options.protect!a}, jobs=1, ray=None, "
         f"sandbox={options.sandbox!a}){limits.match or ''}"
     )
-    servers = [os.environ.get(name) for name in BASE_URL_VARIABLES]
+    servers = model_servers()
     return digest_of(decisive, repository.head, ascii(tasks), proposer.name, servers)
 
 

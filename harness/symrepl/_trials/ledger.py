@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,6 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.files import make_private
 from symrepl._base.settings import load_settings
 from symrepl._engine.plan import Cost
-from symrepl._engine.record.setting import BASE_URL_VARIABLES
 from symrepl._engine.record.sources import digest
 from symrepl._fork.arms import Arm, Trial, digest_of
 from symrepl._fork.limits import Limits
@@ -21,7 +19,7 @@ from symrepl._project.files import project_files
 from symrepl._runner.jobs import load
 from symrepl._store.reports import jsonable
 from symrepl._trace import Json
-from symrepl._trials.migrations import upgraded
+from symrepl._trials.migrations import model_servers, upgraded
 
 VERSION = 2
 UNFINISHED = "unfinished"
@@ -48,7 +46,7 @@ def fingerprint(design: object, limits: Limits, each: Cost | None = None) -> str
     The command's budget is left out, so that it can be raised. The ledger adds the files that the trials read.
     """
     options = (sorted(limits.allow), limits.check, limits.model, limits.timeout, each, limits.all_effects())
-    servers = [os.environ.get(name) for name in BASE_URL_VARIABLES]
+    servers = model_servers()
     return digest_of(design, options, servers, *filter(None, [limits.match]))
 
 

@@ -7,7 +7,6 @@ from collections import namedtuple
 from pathlib import Path
 
 from symrepl._base.settings import load_settings
-from symrepl._engine.record.setting import BASE_URL_VARIABLES
 from symrepl._fork.arms import digest_of
 from symrepl._fork.fork import Forks, Intervention
 from symrepl._project.files import project_files
@@ -57,7 +56,7 @@ def earlier_file(forks: Forks, design: object, suffix: str) -> Path | None:
     limits, files = forks.limits, list(project_files(Path()))
     options = (limits.allow, limits.check, limits.model, float(limits.timeout), limits.all_effects())
     modules = ((str(file), file.lstat().st_mtime_ns) for file in files if file.name.endswith(".py"))
-    servers = [os.environ.get(name) for name in BASE_URL_VARIABLES]
+    servers = model_servers()
     facts = (forks.bundle.header.id, _spelled(design), options, servers, sorted(itertools.islice(modules, 5000)))
     file = load_settings().dir / "unfinished" / f"{hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]}{suffix}"
     if not file.exists():
@@ -65,3 +64,9 @@ def earlier_file(forks: Forks, design: object, suffix: str) -> Path | None:
     # An empty file is no prompt: it may be where the shell sends this command's output.
     edited = (each.lstat() for each in files if each.suffix != ".symrepl")
     return None if any(each.st_size and each.st_mtime > file.stat().st_mtime for each in edited) else file
+
+
+def model_servers() -> list[str | None]:
+    """Stored work is named by a hash of this list, so it never grows."""
+    names = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
+    return [os.environ.get(name) for name in names]
