@@ -3,6 +3,7 @@ import json
 import pytest
 
 from support.shared_data import shared_data
+from symrepl._bundle.secrets import Secrets
 from symrepl._formats.files import TRACE_SUFFIXES, read_labels, read_traces
 from symrepl._trace import Trace
 
@@ -25,7 +26,7 @@ def test_who_and_when_logs_keep_their_positions_and_have_distinct_ids():
     paths, labels = files_of("who_and_when"), {}
     for path in paths:
         (trace,) = read_traces(path)
-        history = json.loads(path.read_bytes())["history"]
+        history = Secrets().redact(json.loads(path.read_bytes()))["history"]  # Two logs hold a session's id.
         assert [step.output for step in trace.steps] == [entry["content"] for entry in history]
         labels[trace.id] = read_labels(path)[trace.id]
     assert len(labels) == len(paths)
