@@ -208,9 +208,7 @@ class Passage:
     def __init__(self, scope: Scope, request: Request) -> None:
         self.scope = scope
         self.gate = scope.gate
-        self.request = Request(
-            **vars(request) | {"agent": scope.agent, "purpose": scope.purpose, "lane": scope.lane.name}
-        )
+        self.request = replace(request, agent=scope.agent, purpose=scope.purpose, lane=scope.lane.name)
         self.number = -1
         self._began = real_monotonic()
         self._timeouts_before = self.gate.timeouts
