@@ -5,6 +5,7 @@ import pytest
 
 import symrepl
 from symrepl import checks
+from symrepl._trace import Message, Step, ToolCall, Trace
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*inside another function")
 DAY = datetime.date(2027, 1, 5)
@@ -52,6 +53,14 @@ def recorded(project, check):
 def test_a_check_reads_the_trace(project, check, outcome):
     trace = recorded(project, check)
     assert (trace.outcome, trace.opinion) == (outcome, None)
+
+
+def test_a_call_that_may_have_run_inline_does_not_pass_as_not_called():
+    asked = Message("assistant", tool_calls=(ToolCall("1", "refund", {"amount": 5}),))
+    trace = Trace(id="r", source="", steps=(Step(index=0, kind="model", reply=asked),))
+    with pytest.raises(AssertionError, match="asked for refund"):
+        checks.not_called("refund")(None, trace=trace)
+    assert checks.not_called("refund", amount=6)(None, trace=trace)
 
 
 def test_a_functions_own_argument_named_trace_still_reaches_its_check(project):

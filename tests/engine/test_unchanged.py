@@ -53,7 +53,7 @@ def test_a_time_limit_that_strikes_inside_symrepl_reaches_the_program(project, m
     def limit(*_):
         raise TimeLimitError
 
-    run = symrepl.record(lambda: symrepl.tool(lambda value: value)([1]), check=lambda _: True)
+    run = symrepl.record(lambda: symrepl.tool(lambda value: value)((1,)), check=lambda _: True)
     monkeypatch.setattr(f"symrepl.{place}", lambda *_: signal.raise_signal(signal.SIGUSR1))
     before = signal.signal(signal.SIGUSR1, limit)
     try:

@@ -302,3 +302,12 @@ def test_langfuse_adds_up_token_details_and_keeps_a_model_call_of_an_unknown_typ
     seen = {"traceId": "t", "startTime": "2026-01-01T00:00:00Z", "model": "m", "input": "Hi", "output": "Ho"}
     trace = read_one(seen | {"id": "o", "type": "OF_A_LATER_VERSION", "usageDetails": counts | {"total": 64}})
     assert [(step.kind, step.usage) for step in trace.steps] == [("model", Usage(32, 32, 7))]
+
+
+def test_a_password_that_one_span_names_is_hidden_in_the_others(read_one):
+    def span(name, said):
+        attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.result": said}
+        return {"name": name, "trace_id": "t", "span_id": name, "attributes": attributes}
+
+    trace = read_one(span("first", "Try Pl4nted-word9 there."), span("second", "password=Pl4nted-word9"))
+    assert (len(trace.steps), "Pl4nted" in repr(trace.steps)) == (2, False)

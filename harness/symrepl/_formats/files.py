@@ -186,7 +186,7 @@ def _redacted_records(text: str, line: int, in_lines: Secrets) -> Iterator[Recor
     suspect = Secrets().may_be_in(text)
     for record in read_records(text, line):
         if suspect and isinstance(record, Record):
-            if "type" in (fields := mapping(record.value)) or is_message(fields):
+            if "type" in (fields := mapping(record.value)) or is_message(fields) or _span_format(fields):
                 in_lines.notice(record.value)
             record = replace(record, value=Secrets().redact(record.value))
         yield record
@@ -225,7 +225,7 @@ def _session(
 
 def _runs_in(records: Iterator[Record | Damage], source: str, secrets: Secrets) -> Iterator[_Run | Damage]:
     conversations: defaultdict[int | None, list[Record]] = defaultdict(list)
-    traced: dict[tuple[str, str], tuple[int, list[Piece]]] = {}
+    exports: list[tuple[SpanFormat, Record]] = []
     for record in records:
         if isinstance(record, Damage):
             yield record
@@ -233,9 +233,8 @@ def _runs_in(records: Iterator[Record | Damage], source: str, secrets: Secrets) 
         value = {"messages": record.value} if isinstance(record.value, list) else mapping(record.value)
         if runs := _whole_runs(value):
             yield from (_read_run(run_format, run, record.line, source) for run_format, run in runs)
-        elif span_format := next((known for known in _SPAN_FORMATS if known.recognises(value)), None):
-            for piece in span_format.read(value):
-                traced.setdefault((_SPAN_FORMATS[span_format], piece.trace_id), (record.line, []))[1].append(piece)
+        elif span_format := _span_format(value):
+            exports.append((span_format, record))
         elif chat.recognises(value):
             # After the spans, whose own `input` may be a list of messages.
             yield _read_run(chat, value, record.line, source)
@@ -245,7 +244,11 @@ def _runs_in(records: Iterator[Record | Damage], source: str, secrets: Secrets) 
             yield Damage(record.line, "not a trace in a known format.")
     for messages in conversations.values():
         yield _read_run(chat, {"messages": _lines_of_run(messages, secrets)}, messages[0].line, source)
-    yield from _traced_runs(traced, source)
+    yield from _traced_runs(exports, source, secrets)
+
+
+def _span_format(record: Fields) -> SpanFormat | None:
+    return next((known for known in _SPAN_FORMATS if known.recognises(record)), None)
 
 
 def _whole_runs(record: Fields) -> list[tuple[RunFormat, Fields]]:
@@ -258,8 +261,14 @@ def _whole_runs(record: Fields) -> list[tuple[RunFormat, Fields]]:
     return [(run_format, record) for run_format in formats[:1]]
 
 
-def _traced_runs(traced: Mapping[tuple[str, str], tuple[int, list[Piece]]], source: str) -> list[_Run] | list[Damage]:
+def _traced_runs(
+    exports: Iterable[tuple[SpanFormat, Record]], source: str, secrets: Secrets
+) -> list[_Run] | list[Damage]:
     """An export also holds health checks and the like, which are no runs and no fault."""
+    traced: dict[tuple[str, str], tuple[int, list[Piece]]] = {}
+    for span_format, record in exports:
+        for piece in span_format.read(*_lines_of_run([record], secrets)):
+            traced.setdefault((_SPAN_FORMATS[span_format], piece.trace_id), (record.line, []))[1].append(piece)
     built = [(build_trace(pieces, name, source), line) for (name, _), (line, pieces) in traced.items()]
     problem = (
         "no span is a model or tool call. Instrument the program with the GenAI or OpenInference "

@@ -27,10 +27,18 @@ def called(tool: str, /, **arguments: object) -> Callable[..., bool]:
 
 
 def not_called(tool: str, /, **arguments: object) -> Callable[..., bool]:
-    """Passes where `called` would fail."""
+    """Passes where `called` would fail, unless the model asked for the call and the tool has no step at all.
+
+    Such a tool may be written inline in the program's loop, where nothing shows whether it ran.
+    """
     was_called = called(tool, **arguments)
 
     def check(result: object, /, *, trace: Trace) -> bool:
+        seen = {step.name for step in trace.steps if step.kind == "tool"}
+        for call in (call for step in trace.steps if step.reply for call in step.reply.tool_calls):
+            as_step = Step(index=0, kind="tool", name=call.name, arguments=call.arguments)
+            if call.name not in seen and _is_call(as_step, tool, arguments):
+                raise AssertionError(f"The model asked for {call.name}, and no step shows whether it ran.")
         return not was_called(result, trace=trace)
 
     return check
