@@ -14,7 +14,7 @@ CLASSIC_TESTS := tests/adapters/classic tests/engine/test_sdks.py tests/analyst 
 # A file's tests share warm processes. Two files at a time fill the waits for browsers and servers.
 PYTEST := pytest -q --durations=15 -n 2 --dist loadfile
 
-.PHONY: demo test test-quick lint check-install bench model lock system-packages
+.PHONY: demo test test-quick lint check-install docs reference bench model lock system-packages
 
 demo: .venv-demo/installed  ## Replay a real model's failure and the trials that repaired it
 	.venv-demo/bin/symrepl demo
@@ -38,6 +38,13 @@ lint: $(ENVIRONMENTS)  ## ruff, mypy --strict and import-linter
 
 check-install: | $(UV)  ## Install from the wheel and from a git URL, and run the demo
 	scripts/check_install.sh $(UV) $(PYTHON)
+
+docs: .venv/installed  ## Build the manual into dist/site; a broken link or anchor fails it
+	$(NEW)/mkdocs build
+
+reference: .venv/installed  ## Pin new public names, and write the manual's generated pages
+	$(NEW)/python tests/release/test_surface.py
+	$(NEW)/python scripts/reference.py
 
 bench: .venv/installed .venv-stacks/installed  ## Time recording and replay beside the bare SDK and vcrpy
 	$(NEW)/python benchmarks/all.py --large-rounds 3

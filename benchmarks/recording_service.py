@@ -60,7 +60,7 @@ def endurance(plan: Plan) -> list[Row]:
 
 
 def cost(plan: Plan) -> list[Row]:
-    """What docs/production.md multiplies."""
+    """What one run costs in CPU time and bytes."""
     if plan.scale > 1:
         return []
     rounds = (plan.rounds + 1) // 2

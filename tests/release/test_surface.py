@@ -7,7 +7,6 @@ import dataclasses
 import importlib
 import inspect
 import pkgutil
-import re
 import typing
 from pathlib import Path
 
@@ -93,20 +92,6 @@ def test_nothing_that_was_released_is_gone():
 
 def test_whatever_is_new_has_been_pinned():
     assert sorted(surface() - set(PINNED.read_text().splitlines())) == []
-
-
-def test_the_reference_lists_each_commands_options():
-    text = (Path(__file__).parents[2] / "docs" / "reference.md").read_text()
-    limits = " ".join(re.findall(r"^\| (`--[a-z-]+)", text, re.MULTILINE))
-    listed = {
-        (f"symrepl {name}", flag)
-        for name, options in re.findall(r"^\| `([a-z ]*[a-z])[^`]*` \|(.*)\| \[.*\) \|$", text, re.MULTILINE)
-        for flag in re.findall(r"`(-[a-z-]+)", options.replace("the limits", limits))
-    }
-    declared = set(
-        re.findall(r"^command (symrepl [a-z ]+) (-[a-z-]+)$", "\n".join(flags(get_command(app))), re.MULTILINE)
-    )
-    assert listed - {("symrepl view", "--no-open")} == {pair for pair in declared if pair[1] != "--json"}
 
 
 if __name__ == "__main__":

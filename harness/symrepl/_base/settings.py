@@ -17,13 +17,21 @@ class Settings(Frozen):
     """A project's settings."""
 
     dir: Path = Path(".symrepl/bundles")
+    """Where bundles go; `.symrepl/bundles` by default. Also `SYMREPL_DIR`."""
     model: str | None = None
+    """The analyst, as for `--model`. Also `SYMREPL_MODEL`."""
     disable: bool = False
+    """Record nothing, and install no hook. Also `SYMREPL_DISABLE=1`."""
     effects: Mapping[str, Effect] = field(default_factory=dict)
+    """Tools' names or patterns, each with `read`, `state` or `irreversible`."""
     sample: float = 1.0
+    """The share of runs to record, unless `@record` gives one. Also `SYMREPL_SAMPLE`."""
     state: tuple[str, ...] = ()
+    """Databases, files and folders of which each trial gets a copy."""
     keep_cookies: bool = False
+    """Store a browser's cookies, so that forks stay logged in."""
     redact: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
+    """Names, each with a regular expression whose matches become placeholders."""
     prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """Dollars for a million tokens of each kind, by a model's name or a pattern."""
 

@@ -46,7 +46,7 @@ class RunLine:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """The result of a batch. docs/running.md explains each field."""
+    """The result of a batch."""
 
     dir: Path
     tasks: int

@@ -104,7 +104,7 @@ class HeldOut:
 
 @dataclass(frozen=True, kw_only=True)
 class Patch:
-    """The result of the command. docs/patcher.md explains each field."""
+    """The result of the command."""
 
     repo: Path
     target: str
