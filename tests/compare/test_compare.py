@@ -141,6 +141,24 @@ def test_runs_with_no_check_are_listed_by_their_result_and_their_writes(project)
     assert (status, found["verdict"], found["before"], project.effects) == (0, "not-shown", None, ["5"] * 3)
 
 
+def test_a_run_is_not_called_the_same_once_its_wrong_write_was_left_out(project):
+    tool = '@symrepl.tool(effect="irreversible")\ndef pay(sum):\n    log(sum)'
+    record = "check=lambda result, what: True"
+    project.write(
+        plain('pay(ask(what + ""))\nreturn "paid"', tool, record=record, parameters="what", arguments='"Pay"')
+    )
+    git(project.folder, "init", "-q")
+    git(project.folder, "add", "app.py")
+    git(project.folder, "commit", "-qm", "Start")
+    project.server.script = lambda request: "500" if len(project.server.requests) == 3 else "5"
+    project.run()
+    project.edit('what + ""', 'what + "!"')
+    found = symrepl.compare(RUNS)
+    (run,) = found.runs
+    assert (run.change, found.difference.interval, len(project.server.requests)) == ("unsure", (-1, 1), 4)
+    assert "made-up answer from pay" in run.reason
+
+
 def test_old_code_that_cannot_be_had_is_refused_before_anything_is_spent(project):
     project.server.script = desk_model
     project.write("Be brief.", "prompt.txt")

@@ -28,6 +28,13 @@ def test_listed_prices_count_the_cache_and_need_no_network(project, monkeypatch)
     assert price_of(usage, "small") is None
 
 
+def test_bedrock_has_its_prices_also_behind_a_gateway():
+    usage, model = Usage(1000, 100), "amazon.nova-lite-v1:0"
+    listed = price_of(usage, model, "aws")
+    assert listed
+    assert price_of(usage, model, f"https://gateway.example/model/{model}/converse") == listed
+
+
 def test_own_prices_come_first_and_mistakes_in_them_are_named(project):
     project.write(PRICES + '"gpt-4o" = { input = 0, output = 0 }', "pyproject.toml")
     assert price_of(Usage(1000, 10, 500, 100), "small") == pytest.approx((400 * 100 + 5000 + 12_500 + 10_000) / 1e6)
@@ -59,6 +66,21 @@ def test_a_reply_is_capped_at_what_is_left_and_open_calls_hold_their_worst_case(
     request = ModelRequest("", {"model": "small", "generationConfig": {"topK": 1, "maxOutputTokens": 500}})
     options = Ceiling(0.1, []).admit("third", request, provider_named("gemini")).body["generationConfig"]
     assert (options["topK"], 80 < options["maxOutputTokens"] < 100) == (1, True)
+
+
+def test_a_request_for_several_replies_pays_for_each(project):
+    project.write(PRICES, "pyproject.toml")
+    request = ModelRequest("", {"model": "small", "messages": [], "n": 4, "max_tokens": 50})
+    assert 20 < Ceiling(0.1, []).admit("first", request, provider_named("openai-chat")).body["max_tokens"] < 25
+    request = ModelRequest("", {"model": "small", "generationConfig": {"candidateCount": 4}})
+    options = Ceiling(0.1, []).admit("first", request, provider_named("gemini")).body["generationConfig"]
+    assert 20 < options["maxOutputTokens"] < 25
+
+
+def test_a_limit_is_refused_for_a_priced_model_whose_tokens_cannot_be_read(project):
+    project.write(PRICES, "pyproject.toml")
+    with pytest.raises(symrepl.SymreplError, match="cannot count the tokens of small"):
+        Ceiling(1, []).admit("first", ModelRequest("", {"model": "small", "message": "Hi"}), provider_named("unknown"))
 
 
 def test_the_limit_holds_for_a_whole_command_with_parallel_trials(project):

@@ -30,6 +30,7 @@ from symrepl._trials.verdict import Tally
 
 BUDGETS = 10
 """Its default budget, which is for all runs together, in those of one fork."""
+_OWN_DOING = ("made-up", "refused")
 
 
 def compare(
@@ -140,12 +141,19 @@ class _Sides:
             ]
             row = replace(row, result_changed=result, writes_changed=writes, reason=new.error, fork=new.bundle)
             return row if result or writes else replace(row, change="same")
-        change = self.pair.change
+        change, left_out = self.pair.change, self.left_out(experiment)
         shown = next((trial for trial in self.new if (trial.outcome == "passed") == (change == "fixed")), self.new[0])
         why = shown.problem or shown.error or shown.reason or f"the check fails {shorten(as_text(shown.result), 200)!r}"
         before, after = map(Tally.of_trials, (self.old, self.new))
         reason = None if shown.outcome == "passed" else why
+        if change == "same" and left_out:
+            change, reason, shown = "unsure", f"a trial was left out: {left_out.problem}", left_out
         return replace(row, change=change, before=before, after=after, reason=reason, fork=shown.bundle)
+
+    def left_out(self, experiment: Experiment) -> Trial | None:
+        """A trial that did not count for what the program did. The one made in its place is no fair sample."""
+        trials = (each.trial for each in experiment.tried if each.task == self.task)
+        return next((trial for trial in trials if trial.problem_kind in _OWN_DOING), None)
 
     def whole_run(self, trials: list[Trial]) -> tuple[Cost, float]:
         """The cost and seconds of the recorded steps before the difference, and of the first trial's from there."""
@@ -165,7 +173,8 @@ def _concluded(runs: Sequence[_Sides], experiment: Experiment, limits: Limits) -
     stopped = experiment.stopped_because
     if touched and all(each.is_lost for each in touched):
         stopped = stopped or f"no trial could be counted: {rows[0].reason}"
-    weighed = weigh(pairs, [each.task for each in runs if each.is_lost]) if pairs and not stopped else None
+    unjudged = [each.task for each in touched if each.is_lost or each.left_out(experiment)]
+    weighed = weigh(pairs, unjudged) if pairs and not stopped else None
     return Comparison(
         verdict="untouched" if not touched else weighed.verdict if weighed else "not-shown",
         before=weighed.before if weighed else None,

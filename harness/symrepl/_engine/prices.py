@@ -36,8 +36,8 @@ def price_of(usage: Usage, model: str, seller: str | None = None, own: Prices | 
     if rates := own.get(model) or next((own[pattern] for pattern in own if fnmatchcase(model, pattern)), None):
         price = genai_prices.types.ModelPrice(**{_RATES[name]: Decimal(str(rate)) for name, rate in rates.items()})
         return float(price.calc_price(counts)["total_price"])
-    # A proxy or a gateway is in no list, so there the model's name decides.
-    for name in dict.fromkeys((seller, None)):
+    # A proxy or a gateway is in no list, so there the model's name decides, or Bedrock's path.
+    for name in dict.fromkeys((seller, "aws" if "/model/" in (seller or "") else None, None)):
         with contextlib.suppress(LookupError, ValueError):
             if name and "://" in name:
                 return float(genai_prices.calc_price(counts, model, provider_api_url=name).total_price)

@@ -40,7 +40,13 @@ class Ceiling:
                 raise SymreplError(no_price(model))
             return max(price or 0 for price in prices)
 
-        prompt, per_token = worst(0), (worst(1000) - worst(0)) / 1000
+        replies = max(1, *map(count, (body.get("n"), mapping(body.get("generationConfig")).get("candidateCount"))))
+        prompt, per_token = worst(0), replies * (worst(1000) - worst(0)) / 1000
+        if provider.name == Provider.name and (prompt or per_token):
+            raise SymreplError(
+                f"symrepl cannot count the tokens of {model} in this API's format, so --max-dollars cannot be kept. "
+                "Limit --max-calls instead."
+            )
         room = int((self._left - prompt) / per_token) if per_token else _LONGEST_REPLY
         path = next((name for name in _CAPS if isinstance(body.get(name), int)), provider.reply_cap or "")
         group, _, field = path.rpartition(".")
