@@ -226,12 +226,12 @@ def test_a_model_call_that_changes_what_the_provider_stores_needs_allowing(proje
     )
 
 
-def test_a_program_that_cannot_use_a_dry_run_answer_has_not_failed(project):
+def test_a_program_that_cannot_use_a_made_up_answer_has_not_failed(project):
     setup = '@symrepl.tool\ndef book(name): return {"seat": 4}'
     (trial,) = project.fork(project.record(plain('return book(ask("a"))["seat"]', setup)), at=0, output="b")
     assert (trial.outcome, trial.problem) == (
         "incomplete",
-        "the program could not use a dry-run answer (KeyError: 'seat')",
+        "the program could not use a made-up answer (KeyError: 'seat')",
     )
 
 

@@ -85,7 +85,7 @@ def _dry_runs(bundle: Bundle) -> tuple[str, ...]:
     names += [traffic.request.name for traffic in bundle.traffic if traffic.origin == "dry-run"]
     if not names:
         return ()
-    return (f"this fork is simulated: {', '.join(dict.fromkeys(names))} got a dry-run answer, and did not happen",)
+    return (f"this fork is simulated: {', '.join(dict.fromkeys(names))} got a made-up answer, and did not happen",)
 
 
 def read_reply(provider: Provider, result: Result) -> Reply:

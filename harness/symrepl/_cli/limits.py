@@ -36,7 +36,7 @@ def limit_options(unit: str, scale: int = 1, without: Collection[str] = ()) -> G
     def limits(
         allow: Annotated[
             list[str] | None,
-            Option(metavar="NAME", help="Let a held-back tool run this once. Repeatable; takes patterns."),
+            Option(metavar="NAME", help="Let a held-back tool run, or files, subprocess or network. Repeatable."),
         ] = None,
         check: Annotated[
             str | None, Option(metavar="MODULE:FUNCTION", help="Judge runs with this, not the program's own check.")

@@ -18,7 +18,7 @@ def trial_progress() -> Iterator[Callable[[str, Trial], None]]:
         def report(what: str, trial: Trial) -> None:
             done.append(trial)
             cost = spent(sum((each.cost for each in done), Cost()))
-            held = "".join(f", {held.name} got a dry-run answer" for held in trial.held_back if held.simulated)
+            held = "".join(f", {held.name} got a made-up answer" for held in trial.held_back if held.simulated)
             line = f"Trial {len(done)}, {what}: {trial.problem or trial.outcome}{held} ({cost} so far)"
             if err.is_terminal:
                 status.update(safe(line))

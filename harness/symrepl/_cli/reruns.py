@@ -58,7 +58,7 @@ def show_excused(excused: Iterable[str]) -> None:
 def show_held_back(held_back: Iterable[HeldBack]) -> None:
     named = {held.name: held for held in sorted(held_back, key=lambda held: held.simulated)}.values()
     for held in named:
-        answer = "a dry-run answer, which makes a run simulated" if held.simulated else "its recorded answer"
+        answer = "a made-up answer, which makes a run simulated" if held.simulated else "its recorded answer"
         effect = held.effect or "no effect declared"
         say(f"Held back: {held.name} ({effect}) got {answer}. To run it for real: {held.allow}", style="yellow")
     if any(held.effect is None for held in named):

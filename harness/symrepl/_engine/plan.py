@@ -151,6 +151,6 @@ class HeldBack:
     name: str
     effect: Effect | None
     simulated: bool
-    """It got a dry-run answer, because the bundle has no answer to the same call."""
+    """It got a made-up answer, because the bundle has no answer to the same call."""
     allow: str
     """The option that would let it run."""

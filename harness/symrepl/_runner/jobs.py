@@ -82,7 +82,7 @@ class Rerun:
     """Differences from the record that did not count as a divergence."""
     held_back: tuple[HeldBack, ...] = ()
     simulated: bool = False
-    """The outcome rests on a dry-run answer."""
+    """The outcome rests on a made-up answer."""
     cost: Cost = Cost()
     problem: str | None = None
     """Why the run says nothing of the program, in words."""

@@ -139,7 +139,7 @@ finally:
     assert (same.result, [(held.name, held.simulated) for held in same.held_back]) == ("Order placed", [(name, False)])
     (other,) = project.fork(bundle, at=0, output="gadget")
     assert (other.outcome, other.simulated) == ("incomplete", True)
-    assert "could not use a dry-run answer" in other.problem
+    assert "could not use a made-up answer" in other.problem
     login = (f"goto {site.url}/login", "fill User", "fill [type=password]", "click button", f"POST {site.host}/session")
     order = ("then fill [name=item]", "then click button", f"then {name}")
     assert symrepl.load(bundle).steps[0].browser == (*login, *order)

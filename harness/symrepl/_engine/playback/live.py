@@ -95,7 +95,7 @@ class Live:
         self.held_back[HeldBack(name=request.name, effect=request.effect, simulated=simulated, allow=allow)] = None
 
     def call_began(self, request: Request) -> None:
-        """A dry-run answer to a browser stays on its page, until the program goes to another."""
+        """A made-up answer to a browser stays on its page, until the program goes to another."""
         if request.kind == "browser" and request.name.endswith(".goto"):
             self._page_has_dry_run = False
         self.last_was_dry_run &= request.kind == "browser" and self._page_has_dry_run

@@ -112,7 +112,7 @@ class Playback:
 
     @property
     def simulated(self) -> bool:
-        """Whether the run met a dry-run answer, its own or one that its prefix repeats."""
+        """Whether the run met a made-up answer, its own or one that its prefix repeats."""
         inherited = any(call.end and call.end.origin == "dry-run" for call in self._prefix.calls)
         return inherited or any(held.simulated for held in self.live.held_back)
 
@@ -240,7 +240,7 @@ class Playback:
         if self.live.outage and finish.outcome != "passed":
             self.problem = f"a model call failed ({self.live.outage})"
         elif finish.raised is not None and self.live.last_was_dry_run:
-            self.problem = f"the program could not use a dry-run answer ({plain(finish.raised)})"
+            self.problem = f"the program could not use a made-up answer ({plain(finish.raised)})"
         else:
             return finish
         return replace(finish, outcome="incomplete")

@@ -31,7 +31,7 @@ class RecordedTraffic:
         self._named: set[str] = set()
 
     def answer(self, traffic: Traffic, request: HttpRequest, window: range | None) -> tuple[Origin, Result | None]:
-        """With no result, the request is sent (`live`), gets a dry-run answer (`dry-run`), or is refused."""
+        """With no result, the request is sent (`live`), gets a made-up answer (`dry-run`), or is refused."""
         playback, asked = self._playback, traffic.request
         if playback.halted is not None:
             return "held-back", None

@@ -119,7 +119,7 @@ function trialRow(key, trial) {
 export function heldBackNotices(heldBack) {
   const byName = new Map([...heldBack].sort((a, b) => a.simulated - b.simulated).map((held) => [held.name, held]));
   return [...byName.values()].map((held) => {
-    const answer = held.simulated ? "a dry-run answer" : "its recorded answer";
+    const answer = held.simulated ? "a made-up answer" : "its recorded answer";
     return h(
       "p.notice.unsure",
       `Held back: ${held.name} got ${answer}. To run it for real, give the command `,

@@ -30,7 +30,7 @@ export const patchReport = {
         body.cost && spent(body.cost),
       ),
       h(".lead", sentence(`Stopped: ${body.stopped_because}.`)),
-      body.simulated && h("p.notice.unsure", "Simulated: some runs met a dry-run answer."),
+      body.simulated && h("p.notice.unsure", "Simulated: some runs met a made-up answer."),
       heldBackNotices(body.held_back ?? []),
       body.notes?.map((text) => h(".notice", sentence(text))),
       plot &&

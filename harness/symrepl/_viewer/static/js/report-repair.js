@@ -47,7 +47,7 @@ export const repairReport = {
         body.lost && `${counted(body.lost, "trial")} could not be counted`,
       ),
       h("p.lead", body.stopped_because ? `Stopped early: ${body.stopped_because}.` : VERDICT_MEANINGS[body.verdict]),
-      body.simulated && h("p.notice.unsure", "Simulated: some trials met a dry-run answer."),
+      body.simulated && h("p.notice.unsure", "Simulated: some trials met a made-up answer."),
       heldBackNotices(body.held_back ?? []),
       section(
         "Pass rates on fresh trials",
