@@ -1,5 +1,6 @@
 """Every code block of the manual, tested as support/manual.py describes."""
 
+import functools
 import json
 import re
 import shlex
@@ -90,13 +91,22 @@ def test_the_page_does_what_it_shows(project, page):
     assert wrong == []
 
 
+def test_output_that_differs_or_is_out_of_order_is_noticed():
+    assert not_printed(["2 of …  passed", "first", "3 of 3"], "first\n2 of 2 passed") == ["first", "3 of 3"]
+
+
+@functools.cache
+def commands():
+    found = dict(get_command(app).commands)
+    return found | {f"eval {name}": command for name, command in found["eval"].commands.items()}
+
+
 def unknown_words(line):
     """The subcommand or options of a `symrepl …` line that the parser does not have."""
-    command, words = get_command(app), line.split()[1:]
-    while hasattr(command, "commands") and words and not words[0].startswith("-"):
-        if words[0] not in command.commands:
-            return words[:1]
-        command = command.commands[words.pop(0)]
+    words = line.split()[1:]
+    name = " ".join(words[: 2 if words[0] == "eval" else 1])
+    if (command := commands().get(name)) is None:
+        return [name]
     known = {"--help", *(flag for option in command.params for flag in (*option.opts, *option.secondary_opts))}
     return [word for word in words if re.fullmatch(r"--[a-z-]+", word) and word not in known]
 
@@ -134,9 +144,7 @@ def test_the_settings_that_are_shown_are_accepted(tmp_path_factory, monkeypatch)
 
 
 def test_each_commands_help_opens_with_an_example():
-    commands = dict(get_command(app).commands)
-    commands |= {f"eval {name}": command for name, command in commands.pop("eval").commands.items()}
-    for name, command in commands.items():
-        example = command.help.split("\b")[-1].strip()
+    for name in commands().keys() - {"eval"}:
+        example = commands()[name].help.split("\b")[-1].strip()
         assert example.startswith(f"symrepl {name}")
         assert unknown_words(example) == []
