@@ -180,3 +180,14 @@ def test_old_code_that_cannot_be_had_is_refused_before_anything_is_spent(project
     with pytest.raises(symrepl.SymreplError, match="does not repeat it"):
         symrepl.compare(project.bundles)
     assert project.server.requests == []
+
+
+def test_a_change_that_is_refused_on_most_runs_does_not_pass_the_gate(project):
+    record_desk(project, 3)
+    project.write("Be wordy.", "prompt.txt")
+    answered = iter([True])
+    project.server.script = lambda request: (
+        Reply("too long", status=400) if "wordy" in str(request.body) and not next(answered, 0) else desk_model(request)
+    )
+    status, found = compared(project)
+    assert (status, "in 2 of 3 touched runs" in found["stopped_because"]) == (2, True)

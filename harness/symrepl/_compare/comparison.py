@@ -31,6 +31,8 @@ from symrepl._trials.verdict import Tally
 BUDGETS = 10
 """Its default budget, which is for all runs together, in those of one fork."""
 _OWN_DOING = ("made-up", "refused")
+_MOST_LOST = 0.1
+"""Of the touched runs. With more of them unjudged, a gate could pass a change that breaks them all."""
 
 
 def compare(
@@ -171,10 +173,12 @@ def _concluded(runs: Sequence[_Sides], experiment: Experiment, limits: Limits) -
     touched = [each for each in runs if each.run.step is not None or each.is_lost]
     kept, pairs = [each for each in runs if not each.is_lost], [each.pair for each in runs if each.pair]
     stopped = experiment.stopped_because
-    if touched and all(each.is_lost for each in touched):
-        stopped = stopped or f"no trial could be counted: {rows[0].reason}"
     unjudged = [each.task for each in touched if each.is_lost or each.left_out(experiment)]
     weighed = weigh(pairs, unjudged) if pairs and not stopped else None
+    lost = [each.row(experiment, limits).reason for each in touched if each.is_lost]
+    if not stopped and len(lost) > _MOST_LOST * len(touched) and not (weighed and weighed.verdict == "worse"):
+        where = f" in {len(lost)} of {len(touched)} touched runs" * (len(lost) < len(touched))
+        stopped, weighed = f"no trial could be counted{where}: {lost[0]}", None
     return Comparison(
         verdict="untouched" if not touched else weighed.verdict if weighed else "not-shown",
         before=weighed.before if weighed else None,
