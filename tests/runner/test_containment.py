@@ -4,6 +4,7 @@ import importlib.util
 import json
 import logging
 import os
+import posix
 import signal
 import socketserver
 import sqlite3
@@ -285,6 +286,81 @@ def test_a_write_that_cannot_be_led_to_a_copy_is_refused(project, line):
     make_shop()
     assert "--allow files" in project.replay(bundle).divergence.reason
     assert refunds() == 1
+
+
+@pytest.mark.parametrize("kind", ["ndbm", "gnu", "dumb"])
+def test_a_shelf_is_a_copy(project, kind):
+    # A Python that was built without them can load the system's.
+    setup = f"sys.path.append('/usr/lib/python3.{sys.version_info.minor}/lib-dynload')\nimport dbm.{kind}, shelve"
+    if project.python("-c", f"import sys\n{setup}").returncode:
+        pytest.skip(f"needs dbm.{kind}")
+    body = f"""
+        for name in ("old", "new"):
+            dbm.{kind}.open(name, "c").close()
+            with shelve.open(name) as shelf:
+                shelf["runs"] = shelf.get("runs", 0) + 1
+        ask("hi")
+        return [shelve.open(name, "r")["runs"] for name in ("old", "new")]
+    """
+    bundle = project.record(plain(body, setup))
+    for file in project.folder.glob("new*"):
+        file.unlink()
+    before = snapshot(project.folder)
+    assert project.fork(bundle, at=0)[0].result == [2, 1]
+    assert snapshot(project.folder) == before
+
+
+@pytest.mark.filterwarnings("ignore::symrepl.RecordingWarning")
+@pytest.mark.parametrize("state", [[], ["kept.log"]])
+def test_a_log_that_one_replay_left_open_is_a_copy_in_the_next(project, state):
+    (log := project.folder / "kept.log").touch()
+    kept, seen = [], []
+
+    @symrepl.record(state=state)
+    def main():
+        kept[:] = kept or [log.open("a")]
+        print("ran", file=kept[0], flush=True)
+        seen.append(log.read_text())
+
+    main()
+    kept.pop().close()
+    for _ in range(3):
+        symrepl.replay(project.bundles[0], fn=main)
+    with kept.pop() as file:
+        file.write("later\n")
+    assert seen[1:] == ["ran\n" * (1 if state else 2)] * 3
+    assert log.read_text() == "ran\nlater\n"
+
+
+@pytest.mark.filterwarnings("ignore::symrepl.RecordingWarning")
+@pytest.mark.parametrize(
+    ("change", "is_refused"),
+    [
+        (lambda file: os.fchmod(file.fileno(), 0o600), False),
+        (lambda file: os.fchown(file.fileno(), os.getuid(), -1), False),
+        (lambda file: os.utime(file.fileno(), (1, 1)), False),
+        (lambda file: os.utime(file.name, (1, 1)), False),
+        (lambda file: posix.chmod(file.name, 0o600), True),  # As after `def lock(path, chmod=os.chmod)`.
+        (lambda file: posix.fchmod(file.fileno(), 0o600), True),
+        (lambda file: posix.utime(file.name, (1, 1)), True),
+    ],
+)
+def test_a_real_file_keeps_its_mode_owner_and_times(project, change, is_refused):
+    (path := project.folder / "report.txt").touch()
+
+    @symrepl.record
+    def main():
+        with path.open() as file:
+            change(file)
+        return path.stat().st_mode, path.stat().st_mtime == 1
+
+    main()
+    path.unlink()
+    path.touch()
+    before = path.stat()
+    divergence = symrepl.replay(project.bundles[0], fn=main).divergence
+    assert "--allow files" in divergence.reason if is_refused else divergence is None
+    assert (path.stat().st_mode, path.stat().st_ctime_ns) == (before.st_mode, before.st_ctime_ns)
 
 
 @pytest.mark.filterwarnings("ignore::symrepl.RecordingWarning")

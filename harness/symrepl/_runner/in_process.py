@@ -18,6 +18,8 @@ from typing import Any
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._bundle.reader import Bundle
+from symrepl._engine.containment.containment import FILES
+from symrepl._engine.containment.files import lead_kept_logs
 from symrepl._engine.hooks import installer
 from symrepl._engine.plan import Plan, Stops
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
@@ -103,6 +105,8 @@ def _rerun(replaying: Replaying) -> Work[Ended]:
             with guard.contain_state().working() if bundle.has_state else contextlib.nullcontext():
                 state = folder_for(bundle, plan, forks)
             copies = copies_of(bundle.first_state, guard, state, keeps=plan.forks)
+            if guard.containment is not None:
+                lead_kept_logs(guard.containment, only_state=FILES in plan.allow)
             program = supplied(recorded_program(bundle, plan, replaying.function), replaying.given or {})
             rerunning = Rerunning(
                 with_todays_classes(bundle), program, plan, guard, forks, lambda: debugger.at_halt(), copies=copies
@@ -161,6 +165,3 @@ class Here:
                     move_into(job.plan.checkout)
                 report = rerun_here(replaying).report
             yield report
-
-    def map_unordered(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[tuple[int, Report]]:
-        return enumerate(self.map(jobs))

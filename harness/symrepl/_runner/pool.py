@@ -102,25 +102,18 @@ class Pool:
         while running:
             yield running.popleft().result()
 
-    def map_unordered(self, jobs: Iterable[tuple[Bundle, Job]]) -> Iterator[tuple[int, Report]]:
-        """Like `map`, but each report comes at once, with its job's position. A job that hangs holds up no other."""
-        return self._unordered((at, self._start(*each)) for at, each in enumerate(jobs))
-
     def as_finished(
         self, jobs: Iterable[tuple[Key, TaskJob]], imports: tuple[str, ...]
     ) -> Iterator[tuple[Key, Report]]:
-        """Like `map_unordered`, for runs of tasks. `imports` are from a survey."""
-        return self._unordered((key, self._start_task(job, imports)) for key, job in jobs)
-
-    def _unordered(self, started: Iterable[tuple[Key, Future[Report]]]) -> Iterator[tuple[Key, Report]]:
+        """Each report comes at once, so a task that hangs holds up no other. `imports` are from a survey."""
         running: dict[Future[Report], Key] = {}
 
         def finished() -> Iterator[tuple[Key, Report]]:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 yield running.pop(future), future.result()
 
-        for key, future in started:
-            running[future] = key
+        for key, job in jobs:
+            running[self._start_task(job, imports)] = key
             if len(running) == self.workers:
                 yield from finished()
         while running:

@@ -21,8 +21,10 @@ from symrepl._engine.hooks import audit
 
 Real = Callable[..., Any]
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_OF_METADATA = ("chmod", "chown", "chflags", "utime", "setxattr", "removexattr")
 _ROUND_THE_HOOKS = frozenset(
     {
+        *(f"os.{name}" for name in _OF_METADATA),
         "open",
         "os.remove",
         "os.rename",
@@ -36,7 +38,6 @@ _ROUND_THE_HOOKS = frozenset(
 )
 # Libraries that open a path in native code: their functions, and the position and name of that argument.
 _NATIVE_WRITERS = {
-    "dbm.gnu": ("open", 0, "filename"),
     "duckdb": ("connect", 0, "database"),
     "lancedb": ("connect connect_async", 0, "uri"),
     "chromadb": ("PersistentClient", 0, "path"),
@@ -61,6 +62,10 @@ _NATIVE_READERS = {
     ),
     "pyarrow.parquet": ("read_table ParquetFile.__init__", 0, "source"),
 }
+# What each adds to the name that it is given. That of ndbm depends on the library under it.
+_DBM_SUFFIXES = {"dbm.gnu": ("",), "dbm.ndbm": (".db", ".dir", ".pag")}
+_kept_logs: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+"""The files that a run opened to append, and left open on these real paths."""
 
 
 @functools.cache
@@ -75,8 +80,10 @@ def install() -> None:
         "getcwd": _getcwd,
         **dict.fromkeys(("stat", "access", "chdir", "statvfs", "getxattr", "listxattr"), partial(_read, True)),
         **dict.fromkeys(("lstat", "readlink"), partial(_read, False)),
-        **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr", "removexattr"), partial(_change, True)),
-        "lchown": partial(_change, False),
+        **dict.fromkeys((*_OF_METADATA, "truncate"), partial(_change, True)),
+        **dict.fromkeys(("lchmod", "lchown", "lchflags"), partial(_change, False)),
+        "fchmod": lambda containment, real, fd, mode: os.chmod(fd, mode),
+        "fchown": lambda containment, real, fd, uid, gid: os.chown(fd, uid, gid),
         **dict.fromkeys(("mkdir", "mkfifo"), _create),
         **dict.fromkeys(("unlink", "remove", "rmdir"), _remove),
         **dict.fromkeys(("rename", "replace"), _rename),
@@ -89,6 +96,8 @@ def install() -> None:
     for writes, libraries in ((True, _NATIVE_WRITERS), (False, _NATIVE_READERS)):
         for module, where in libraries.items():
             wrapt.register_post_import_hook(partial(_wrap_native, writes, *where), module)
+    for module, suffixes in _DBM_SUFFIXES.items():
+        wrapt.register_post_import_hook(partial(_hook_dbm, suffixes), module)
     audit.listen(_ROUND_THE_HOOKS, _refuse_the_rest)
 
 
@@ -130,22 +139,50 @@ def _open(containment: Containment, real: Real, file: Any, mode: str = "r", *arg
         return real(file, mode, *args, **kwargs)
     opened = real(file, mode, *args, **kwargs | {"opener": lambda path, flags: os.open(path, flags, 0o666)})
     if "a" in mode and containment.overlay.root and not containment.closed:
-        containment.afterwards.callback(_append_for_real, containment.overlay, weakref.ref(opened))
+        place = _file_behind(opened.fileno())
+        if (path := containment.overlay.as_named(place)) != place:
+            containment.afterwards.callback(_append_for_real, weakref.ref(opened), path)
     return opened
 
 
-def _append_for_real(overlay: Overlay, reference: Callable[[], Any]) -> None:
+def _file_behind(descriptor: object) -> str:
+    """Empty for a pipe, a device or a deleted file, and for what is no descriptor."""
+    with contextlib.suppress(OSError):
+        if isinstance(descriptor, int) and os.fstat(descriptor).st_nlink:
+            path = path_of_descriptor(descriptor)
+            return path if os.path.isabs(path) and not is_device(path) else ""
+    return ""
+
+
+def lead_kept_logs(containment: Containment, only_state: bool) -> None:
+    """What an earlier run in this process left open writes to this run's copy, until it ends."""
+    with containment.working() as overlay:
+        for file, path in list(_kept_logs.items()):
+            if not file.closed and (overlay.is_pinned(path) or not only_state):
+                containment.afterwards.callback(_append_for_real, weakref.ref(file), path)
+                try:
+                    _point(file, overlay.writable(overlay.resolve(path)))
+                except (FileNotFoundError, NotADirectoryError):  # This run's view lacks its folder.
+                    _point(file, os.devnull)
+
+
+def _append_for_real(reference: Callable[[], Any], path: str) -> None:
     """A log that the run opened, and the user's process still holds, must not go on into a deleted copy."""
     with contextlib.suppress(OSError, ValueError):
-        if (file := reference()) and (path := overlay.as_named(place := path_of_descriptor(file.fileno()))) != place:
-            file.flush()
+        if (file := reference()) and not file.closed:
             for handler in (each() for each in vars(logging)["_handlerList"]):
                 if isinstance(handler, logging.FileHandler) and handler.stream and handler.stream is file:
                     handler.stream.close()
                     handler.stream = None  # It opens the file again for its next record.
                     return
-            with open(path, "a+b") as again:
-                os.dup2(again.fileno(), file.fileno(), inheritable=False)
+            _kept_logs[file] = path
+            _point(file, path)
+
+
+def _point(file: Any, path: str) -> None:
+    file.flush()
+    with open(path, "a+b") as again:
+        os.dup2(again.fileno(), file.fileno(), inheritable=False)
 
 
 def _os_open(
@@ -176,9 +213,12 @@ def _read(follows: bool, containment: Containment, real: Real, path: Any, *args:
 
 
 def _change(follows: bool, containment: Containment, real: Real, path: Any, *args: Any, **kwargs: Any) -> Any:
-    if not (name := name_of(path)):
+    if not (name := name_of(path) or _file_behind(path)):
         return real(path, *args, **kwargs)
     reach = containment.writes()
+    if isinstance(path, int):
+        with containment.working() as overlay:
+            return real(path if is_real(overlay, reach, name) else overlay.writable(name), *args, **kwargs)
     with _errors_naming(path), containment.working() as overlay:
         place = overlay.resolve(name, kwargs.pop("dir_fd", None), follows and kwargs.get("follow_symlinks", True))
         return real(place if is_real(overlay, reach, place) else overlay.writable(place), *args, **kwargs)
@@ -361,11 +401,33 @@ def _wrap_native(writes: bool, functions: str, position: int, keyword: str, modu
             wrapt.wrap_function_wrapper(module, function, wrapper)
 
 
+def _hook_dbm(suffixes: tuple[str, ...], module: Any) -> None:
+    def handler(containment: Containment, real: Real, filename: Any, flags: str = "r", *args: Any) -> Any:
+        name, reach = os.fsdecode(filename), None if flags.startswith("r") else containment.writes()
+        with containment.working() as overlay:
+            paths = [overlay.resolve(name + suffix) for suffix in suffixes]
+            if reach in (None, "either") and any(overlay.visible(path) != path for path in paths):
+                reach = "scratch"  # Its files are all copies, or all real.
+            if reach and not all(is_real(overlay, reach, path, creates=True, opens=True) for path in paths):
+                paths = [overlay.writable(path) for path in paths]
+            else:
+                paths = [name + suffix for suffix in suffixes]
+        stems = {path.removesuffix(suffix) for path, suffix in zip(paths, suffixes, strict=True)}
+        if len(stems) > 1:
+            containment.refuse(f"a write to {name}, one of whose files is a link", "Open it where it lies")
+        with _errors_naming(filename):
+            return real(stems.pop(), flags, *args)
+
+    hook_everywhere([(module.open, handler)])
+
+
 def _refuse_the_rest(event: str, arguments: tuple[Any, ...]) -> None:
     """A write that came by none of the hooks, such as `io.FileIO(path, "w")`."""
     if event == "open" and not arguments[2] & _WRITING:
         return
     paths = arguments[:2] if event in ("os.rename", "os.link") else [arguments[event == "os.symlink"]]
+    if event.removeprefix("os.") in _OF_METADATA and isinstance(paths[0], int):
+        paths = [_file_behind(paths[0])]
     containment, names = containment_here(), [name for name in map(name_of, paths) if name not in ("", ":memory:")]
     if containment is None or not names:
         return
@@ -376,4 +438,5 @@ def _refuse_the_rest(event: str, arguments: tuple[Any, ...]) -> None:
         with containment.working() as overlay:
             path = overlay.resolve(name)
         if overlay.is_pinned(path) or (reach == "scratch" and not overlay.is_direct(path)):
-            containment.refuse(f"a write to {name} that it cannot lead to a copy", "Use open() or sqlite3.connect()")
+            way_out = f"Call it as {event}()" if event.startswith("os.") else "Use open() or sqlite3.connect()"
+            containment.refuse(f"a write to {name} that it cannot lead to a copy", way_out)
