@@ -1,4 +1,6 @@
 import json
+import shutil
+from dataclasses import replace
 
 from playwright.sync_api import expect
 
@@ -7,10 +9,18 @@ from support.planted import planted
 from support.viewing import DEMO, MARKUP, SHOP, shows
 from symrepl import compare, load_all
 from symrepl._context import analyse
+from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost
 from symrepl._insights import insights
 from symrepl._patcher.results import HeldOut, Look, Patch, Round
-from symrepl._store.reports import jsonable, keep_report
+from symrepl._repair.edits import Place
+from symrepl._store.reports import jsonable, keep_report, reports_folder
+
+
+def kept_alone(project, repair):
+    """A page opens at its report only where it has no other."""
+    shutil.rmtree(reports_folder(project.bundles[0].parent))
+    return keep_report("repair", repair)
 
 
 def test_a_repair_shows_both_arms_and_only_beside_the_run_that_it_concerns(page, export, project):
@@ -29,6 +39,20 @@ def test_a_repair_shows_both_arms_and_only_beside_the_run_that_it_concerns(page,
     shows(page, ".report", "Held back: pay")
     page.click(".trial.good")
     shows(page, ".pair", repair.intervention.hint)
+
+    diff = f"--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-old\n+{MARKUP}\n"
+    placed = replace(repair, belongs=Place("app.py", 7, "system prompt", diff))
+    page.goto(export(kept_alone(project, placed)))
+    shows(page, ".report", "app.py:7, the system prompt")
+    expect(page.locator(".unified .added")).to_have_text(f"+{MARKUP}")
+    shows(page, ".report", "The edit itself is not tested")
+    expect(page.locator(".report")).not_to_contain_text("Marked")
+    page.goto(export(kept_alone(project, replace(placed, edit=repair))))
+    shows(page, ".report", "The edit is verified: 3 of 3 passed, against 0 of 3")
+    marked = replace(repair, marked=(MARKUP,), intervention=Intervention.of(0, require_tool="pay"))
+    page.goto(export(kept_alone(project, marked)))
+    shows(page, ".report", f"Marked: neither the run nor its tools show {MARKUP}.")
+    shows(page, ".notice.accent", "require tool: pay")
 
 
 def test_a_finding_leads_to_its_runs_and_their_steps(page, serve, project):
