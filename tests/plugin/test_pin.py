@@ -33,9 +33,10 @@ def test_a_pinned_run_is_red_until_it_is_mended_and_offline_after_that(project, 
     assert "1 passed" in run_pytest("--symrepl-ci", env=project.offline, cwd="tests").stdout
     project.edit("Is it in Porto?", "Is it in Porto, Ltd.?")
     assert "- Is it in Porto?" in run_pytest("--symrepl-ci").stdout
-    assert "1 passed" in run_pytest().stdout
+    assert ("pytest --symrepl-follow" in run_pytest().stdout, len(project.server.requests)) == (True, 2)
+    assert "1 passed" in run_pytest("--symrepl-follow").stdout
     project.edit("Is it in Porto, Ltd.?", "Where is it?")
-    assert "still does what the failed run did" in run_pytest().stdout
+    assert "still does what the failed run did" in run_pytest("--symrepl-follow").stdout
     assert (len(project.server.requests), project.effects) == (3, ["paid"])
 
 

@@ -84,6 +84,8 @@ class Pinned:
             if run.divergence is not None and option.symrepl_ci:
                 way_out = f"--symrepl-ci lets nothing go live. To go on: {record_command(self._item)}"
                 fail(told(run.divergence), way_out)
+            if run.divergence is not None and not option.symrepl_follow:
+                fail(told(run.divergence), "To follow the edit live and judge it by the check: pytest --symrepl-follow")
         if run is None or run.divergence is not None:
             # From the pinned run itself: code that has lost the fix repeats that failure, with no call and no luck.
             run = _replay(self._item, path, "live", limits, PINNED)

@@ -22,6 +22,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("symrepl")
     group.addoption("--symrepl-record", action="store_true", help="Record the selected tests again, live.")
     group.addoption("--symrepl-ci", action="store_true", help="Never go live: a missing bundle fails its test.")
+    about = "Let a pinned test that has passed follow an edit live, judged by its check."
+    group.addoption("--symrepl-follow", action="store_true", help=about)
     about = "A folder whose bundles are collected as tests, each of which must replay."
     group.addoption("--symrepl-bundles", action="append", default=[], metavar="DIR", help=about)
     parser.addini("symrepl_bundles", about, type="paths")
