@@ -190,10 +190,19 @@ def test_a_codex_request_in_tags_is_the_task_and_the_programs_context_is_not(rea
     assert (trace.task, len(trace.steps)) == (request, 1)
 
 
-@pytest.mark.parametrize("command", ["<command-name>/clear</command-name>", "<bash-input>ls</bash-input>"])
-def test_a_command_before_the_request_is_not_a_claude_code_sessions_task(read_one, command):
+@pytest.mark.parametrize(
+    ("command", "alone"), [("<command-name>/clear</command-name>", "/clear"), ("<bash-input>ls</bash-input>",) * 2]
+)
+def test_a_command_before_the_request_is_not_a_claude_code_sessions_task(read_one, command, alone):
     assert read_one(*claude_lines(typed(command), typed("Mend it."), typed("Thanks."))).task == "Mend it."
-    assert read_one(*claude_lines(typed(command))).task == command
+    assert read_one(*claude_lines(typed(command))).task == alone
+
+
+def test_a_slash_command_that_asks_the_model_is_the_task_as_it_was_typed(read_one):
+    logged = (
+        "<command-message>fix</command-message>\n<command-name>/fix</command-name>\n<command-args>a <b></command-args>"
+    )
+    assert read_one(*claude_lines(typed(logged), typed("Thanks."))).task == "/fix a <b>"
 
 
 @pytest.mark.parametrize(

@@ -32,12 +32,13 @@ def read(records: Sequence[Fields], source: str) -> Trace:
     children = {word(mapping(line.get("toolUseResult")).get("agentId")) for line in lines} - {"", *session.named}
     notes = [f"A sub-agent's steps are in agent-{child}.jsonl, a trace of its own." for child in sorted(children)]
     steps = session.steps
+    task = min(filter(None, session.tasks), key=lambda text: text.lstrip().startswith(_COMMANDS), default="")
     return Trace(
         id=name if own else f"{name}-{word(lines[0].get('agentId')) or digest(lines[0])}",
         source=source,
         steps=tuple(steps),
         format="claude-code",
-        task=min(filter(None, session.tasks), key=lambda text: text.lstrip().startswith(_COMMANDS), default=""),
+        task=_as_typed(task),
         result=final_answer([step for step in steps if step.agent == _MAIN or not own]),
         error=session.error,
         started=session.began,
@@ -113,6 +114,14 @@ class _Session:
         else:
             self.tasks.append(said.text)
             conversation.add_human(said, started=at) if conversation is self._main else conversation.tell(said)
+
+
+def _as_typed(text: str) -> str:
+    """A slash command is logged in tags."""
+    if not text.lstrip().startswith("<command-"):
+        return text
+    parts = (text.partition(f"<command-{tag}>")[2].partition(f"</command-{tag}>")[0] for tag in ("name", "args"))
+    return " ".join(parts).strip() or text
 
 
 def _reply_id(line: Fields) -> str:
