@@ -211,3 +211,15 @@ def test_of_symrepls_own_functions_a_bundle_can_start_only_the_judge(project):
     assert load_program(Entry(module="symrepl._experiment.resampling", function="ask"), None).function.__name__ == "ask"
     with pytest.raises(symrepl.SymreplError, match="Run this from the folder"):
         load_program(Entry(module="symrepl._store.runs", function="label"), None)
+
+
+def test_the_table_names_a_run_by_the_end_of_its_id_and_says_that_a_call_never_returned(project):
+    call = {"type": "tool_use", "id": "c", "name": "Bash", "input": {}}
+    for name in ("first", "second"):
+        lines = [
+            {"sessionId": "0" * 36 + name, "uuid": role, "type": role, "message": {"role": role, "content": content}}
+            for role, content in (("user", "List the files."), ("assistant", [call]))
+        ]
+        project.write("\n".join(map(json.dumps, lines)), f"logs/{name}.jsonl")
+    printed = project.cli("diagnose", "logs").stdout
+    assert ("0first " in printed, "0second " in printed, printed.count("`Bash` never")) == (True, True, 2)

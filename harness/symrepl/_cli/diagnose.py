@@ -20,6 +20,7 @@ from symrepl._analyst import Model
 from symrepl._analyst.models import BYTES_PER_TOKEN, SAME
 from symrepl._base.defaults import MAX_CALLS
 from symrepl._base.errors import SymreplError
+from symrepl._base.text import shorten
 from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import ask_about_tools, limit_options
@@ -296,7 +297,12 @@ def _tell_tests(trace: Trace, suspects: Sequence[Suspect]) -> None:
 
 
 def _row(trace: Trace, diagnosis: Diagnosis) -> list[Piece]:
-    cells: list[Piece] = [one_line(trace.id, 25), one_line(Path(trace.source).name), verdict(trace.outcome)]
+    # A run is named by the end of its id, and a sub-agent's id begins as its session's does.
+    cells: list[Piece] = [
+        shorten(trace.id, 25, around=len(trace.id)),
+        one_line(Path(trace.source).name),
+        verdict(trace.outcome),
+    ]
     if not diagnosis.suspects:
         return [
             *cells,

@@ -153,7 +153,7 @@ def show_repair(result: Repair) -> None:
     if result.edit:
         show_comparison(result.edit, kind="edit")
     screening = counted(sum(each.trials for each in result.screened), "trial")
-    chosen = f", with {screening} to choose among {len(result.screened)}" if len(result.screened) > 1 else ""
+    chosen = f", with {screening} to choose among {len(result.screened)} candidates" if len(result.screened) > 1 else ""
     lost = f"; {counted(result.lost, 'trial')} could not be counted" if result.lost else ""
     resumed = f"; {counted(result.resumed, 'trial')} came from an earlier command" if result.resumed else ""
     fact("spent", spent(result.cost), chosen, lost, resumed)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from symrepl._diagnose.symptoms.events import CODE, Event, Heard, Result, Turn, signature
+from symrepl._diagnose.symptoms.events import CODE, NEVER_RETURNED, Event, Heard, Result, Turn, signature
 from symrepl._diagnose.symptoms.next_call import Situation, situations
 from symrepl._diagnose.symptoms.symptom import Symptom
 from symrepl._diagnose.symptoms.text import quoted
@@ -111,6 +111,8 @@ def _passed_over(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation, Res
 
 def describe(failure: Result) -> str:
     subject = "The code" if failure.name == CODE else f"`{failure.name}`"
+    if failure.error == NEVER_RETURNED:
+        return f"{subject} never returned"
     if failure.error:
         return f"{subject} failed with {quoted(failure.error)}"
     return f"{subject} found nothing ({quoted(failure.text)})"

@@ -12,6 +12,7 @@ from symrepl._diagnose.symptoms.text import CODE_BLOCK, sentence_at
 from symrepl._trace import Effect, Json, Message, Step, ToolCall, ToolSpec, Trace, as_text
 from symrepl._trace.graph import Graph, Request
 
+NEVER_RETURNED = "it never returned"
 CODE = "code"
 """The name of a result that came from running a message's code block."""
 
@@ -179,7 +180,7 @@ class _Reader:
             waiting.remove(request)
         error = step.error or _failure(step.text)
         if not step.finished:
-            error = error or "it never returned"
+            error = error or NEVER_RETURNED
         elif step.reply and step.reply.is_error:
             error = error or step.text or "it failed"
         return Result(
