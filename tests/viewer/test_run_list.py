@@ -75,3 +75,13 @@ def test_a_fork_with_an_edited_request_is_not_called_a_resample(page, export, pr
     page.click(".tabs >> text=Forks")
     shows(page, ".tree .card", "Request edited at step 0")
     shows(page, ".tree .card .prose", "temperature")
+
+
+def test_a_run_lasts_until_its_last_step_where_the_log_has_no_end_for_it(page, export, project):
+    session = {"sessionId": "s"}
+    lines = [
+        session | {"uuid": role, "type": role, "timestamp": at, "message": {"role": role, "content": "Hi."}}
+        for role, at in (("user", "2025-01-01T00:00:00Z"), ("assistant", "2025-01-01T00:00:07Z"))
+    ]
+    page.goto(export(write_chats(project.folder / "log.jsonl", *lines), DEMO / "failure.symrepl"))
+    expect(page.locator("a.run-row:has-text('Hi.') .c-time")).to_contain_text("7", timeout=10_000)

@@ -66,7 +66,7 @@ class RunView:
             "words": " ".join(set(_WORD.findall(self._screenshots.marked("\n".join(self._texts())).lower()))),
             "steps": len(trace.steps),
             "tokens": sum(map(_tokens, trace.steps)),
-            "seconds": max((step.ended or 0 for step in trace.steps), default=0),
+            "seconds": max((step.ended or step.started or 0 for step in trace.steps), default=0),
             "agents": list(dict.fromkeys(step.agent for step in trace.steps if step.agent)),
             "symptoms": Counter(symptom.category for symptom in self._symptoms),
         }
