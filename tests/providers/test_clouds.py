@@ -123,3 +123,11 @@ def test_a_hint_after_a_call_by_code_in_a_thread_joins_the_instructions():
 def test_a_clouds_credentials_go_only_to_its_own_hosts(origin, is_trusted):
     request = CONVERSE.address({}, {"AWS_BEARER_TOKEN_BEDROCK": "k"}, f"{origin}/model/m/converse")
     assert request.header("authorization") == "Bearer k" * is_trusted
+
+
+@pytest.mark.parametrize("unit", ["Tokens", "TokenCount"])
+def test_bedrocks_cache_writes_are_counted_by_how_long_they_last(unit):
+    usage = {"inputTokens": 10, "outputTokens": 5, f"cacheReadInput{unit}": 70, f"cacheWriteInput{unit}": 20}
+    usage["cacheDetails"] = [{"ttl": "1h", "inputTokens": 12}, {"ttl": "5m", "inputTokens": 8}]
+    for body in (json.dumps({"usage": usage}), f"data: {json.dumps({'usage': usage})}\n\n"):
+        assert CONVERSE.read_reply(body).usage == Usage(100, 5, 70, 20, 12)

@@ -70,12 +70,13 @@ class BedrockConverse(Provider):
             count(used.get(f"cache{way}InputTokens") or used.get(f"cache{way}InputTokenCount"))
             for way in ("Read", "Write")
         )
+        lasting = [each.get("inputTokens") for each in mappings(used.get("cacheDetails")) if each.get("ttl") == "1h"]
+        asked = count(used.get("inputTokens")) + cached + written
+        usage = Usage(asked, count(used.get("outputTokens")), cached, written, sum(map(count, lasting)))
         reason = string(document.get("stopReason"))
         return Reply(
             _message(said | {"role": "assistant"}) if said else None,
-            Usage(count(used.get("inputTokens")) + cached + written, count(used.get("outputTokens")), cached, written)
-            if used
-            else None,
+            usage if used else None,
             "refusal" if reason in ("guardrail_intervened", "content_filtered") else reason or None,
             signatures=frozenset(filter(None, map(_signature, mappings(said.get("content"))))),
         )
