@@ -54,22 +54,28 @@ def _making(speaker: Any, /, *_: Any, **__: Any) -> Block:
 
 
 def _speaking(speaker: Any, /, *_: Any, **__: Any) -> Block:
-    if predates(_MODULE):
-        return contextlib.nullcontext()
     if (met := per_run(_met)) is not None and id(speaker) not in met | (per_run(_made) or {}):
         met[id(speaker)] = speaker
-        _resume(speaker, sum(each.name == speaker.name for each in met.values()))
-    return agent(speaker.name)
+        has_spoken = bool(speaker.event_loop_metrics.cycle_count)
+        stores.spare_agent(speaker)
+        if not predates(_MODULE):
+            _resume(speaker, sum(each.name == speaker.name for each in met.values()), has_spoken)
+    return contextlib.nullcontext() if predates(_MODULE) else agent(speaker.name)
 
 
-def _resume(speaker: Any, number: int) -> None:
-    """An agent remembers its earlier runs, or has read its session before this one began."""
-    name, recorded = f"the conversation of {speaker.name} {number}", recording()
-    found = recorded.readings(name) if recorded else []
-    if found:
-        speaker.messages[:], speaker.state._data = found[0]
-    if found or speaker._session_manager is not None or speaker.event_loop_metrics.cycle_count:
-        remember(name, (speaker.messages, speaker.state.get()))
+def _resume(speaker: Any, number: int, has_spoken: bool) -> None:
+    """An agent remembers its earlier runs, or has read its session before this one began.
+
+    What a new agent began with is the program's to say, unless this process has used the agent since.
+    """
+    earlier, opening = (f"the {what} of {speaker.name} {number}" for what in ("conversation", "opening"))
+    name = earlier if has_spoken or speaker._session_manager is not None else opening
+    if recorded := recording():
+        for kept in (earlier, opening) if has_spoken else (earlier,):
+            if found := recorded.readings(kept):
+                name, (speaker.messages[:], speaker.state._data) = kept, found[0]
+                break
+    remember(name, (speaker.messages, speaker.state.get()))
 
 
 def _tool_call(_: object, /, ctx: Any, *__: Any, **___: Any) -> Action[Any] | None:

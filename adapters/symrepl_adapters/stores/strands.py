@@ -1,4 +1,4 @@
-"""Strands' session repositories, and the storage below its snapshots."""
+"""Strands' session repositories, the storage below its snapshots, and what an agent holds in memory."""
 
 import contextlib
 import copy
@@ -6,12 +6,17 @@ from collections.abc import Hashable
 from typing import Any
 
 from strands import storage
+from strands.agent.state import AgentState
 from strands.session.session_repository import SessionRepository
 from strands.session.snapshot_session_manager import SnapshotSessionManager
 
-from symrepl.adapter import Block, Shadow, StoreCall, within
+from symrepl.adapter import Block, Shadow, StoreCall, recording, within
 
 _ADDRESS = ("storage_dir", "bucket", "prefix", "_base_dir", "_bucket", "_prefix")
+_SESSION = (
+    *("messages", "state", "event_loop_metrics", "_interrupt_state", "_model_state"),
+    *("_checkpoint", "_checkpoint_cycle_index", "_checkpoint_resume_position"),
+)
 
 
 class _Records(Shadow):
@@ -115,7 +120,37 @@ def _opening(*args: Any, **kwargs: Any) -> Block:
     return contextlib.nullcontext()
 
 
+def spare_agent(speaker: Any) -> None:
+    """An agent that outlives a replay goes on where it was. So does its session manager, which numbers the messages."""
+    if recorded := recording():
+        held, paused = {name: getattr(speaker, name) for name in _SESSION}, speaker._interrupt_state
+        parts = (speaker.state, speaker.conversation_manager, speaker._session_manager, paused)
+        _spare([held, *(vars(part) for part in (*parts, *paused.interrupts.values()) if part is not None)])
+        recorded.afterwards(lambda: vars(speaker).update(held))
+        speaker.event_loop_metrics = type(speaker.event_loop_metrics)()
+
+
+def _spare(root: object) -> Block:
+    """Its lists and dicts, at any depth, get their contents back in place: the user may hold them too."""
+    if recorded := recording():
+        kept: dict[int, tuple[Any, Any]] = {}
+        left = [root]
+        while left:
+            if isinstance(each := left.pop(), list | dict) and id(each) not in kept:
+                kept[id(each)] = (each, each.copy())
+                left += each.values() if isinstance(each, dict) else each
+
+        def refill() -> None:
+            for container, contents in kept.values():
+                container.clear()
+                (container.update if isinstance(container, dict) else container.extend)(contents)
+
+        recorded.afterwards(refill)
+    return contextlib.nullcontext()
+
+
 def install() -> None:
+    within(AgentState, ("set", "delete"), lambda state, /, *_, **__: _spare(vars(state)))
     Repository.cover(SessionRepository)
     for kind in (storage.InMemoryStorage, storage.LocalFileStorage, storage.S3Storage):
         Files.cover(kind)

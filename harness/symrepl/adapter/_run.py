@@ -11,7 +11,7 @@ from symrepl._engine.effects.lookups import remember
 from symrepl._engine.effects.plain_tools import ToolCalls
 from symrepl._engine.gate import Gate
 from symrepl._engine.playback import playback_of
-from symrepl._engine.scope import any_scope
+from symrepl._engine.scope import any_guard, any_scope
 
 T = TypeVar("T")
 
@@ -106,6 +106,12 @@ class Recording:
         """Tell whoever reads the result of a fork. A replay has no use for advice."""
         if self._playback.forks:
             self._playback.excuse(text)
+
+    def afterwards(self, undo: Callable[[], object]) -> None:
+        """Where the replay or fork runs in the user's own process, call `undo` after its check, the latest first."""
+        guard: Any = any_guard()
+        if not guard.whole_process:
+            guard.contain_state().afterwards.callback(undo)
 
     def _value(self, stored: Any) -> Any:
         return values.decode(self._playback.answers.as_now(stored))

@@ -93,6 +93,44 @@ def test_a_session_is_found_as_it_was_and_never_changed(project, setup, speaker)
     stacks.check_store(project, source, lambda: {file: file.read_bytes() for file in Path("talks").rglob("*.json")})
 
 
+@pytest.mark.parametrize(("manager", "allow"), [("None", []), ('FileSessionManager("ada", "talks")', ["files"])])
+def test_a_replay_or_fork_in_the_users_process_leaves_the_agent_as_it_was(project, manager, allow):
+    project.server.script = lambda request: f"Reply {request.text.count('Ping')}"
+    body = f"""
+    import copy, pathlib
+    from strands.session import FileSessionManager
+
+    kept = agent("a", session_manager={manager}, messages=(history := []))
+
+    @symrepl.record
+    def talk(turn):
+        kept.state.set("turn", turn)
+        kept("Ping")
+        return kept.messages[-1]["content"][0]["text"]
+
+    def session():
+        return copy.deepcopy((history, kept.messages, kept.state.get(), kept.event_loop_metrics.cycle_count))
+
+    runs = []
+    for turn in range(3):
+        talk(turn)
+        runs += set(pathlib.Path(".symrepl/bundles").glob("*.symrepl")) - set(runs)
+    before = session()
+    for run in runs[:2]:
+        replay = symrepl.replay(run, fn=talk, allow={allow})
+        assert (replay.status, session()) == ("reproduced", before), replay
+    symrepl.fork(runs[0], at=0, hint="Hint", fn=talk, allow={allow})
+    assert session() == before
+    assert talk(3) == "Reply 4"
+    stored = sorted(file.stem for file in pathlib.Path("talks").rglob("message_*.json"))
+    assert stored == [f"message_{{number}}" for number in range(8 if kept._session_manager else 0)], stored
+    """
+    project.write(stacks.script(HEAD, body))
+    ran = project.run()
+    assert ran.returncode == 0, ran.stderr
+    assert sum("Hint" in request.text for request in project.server.requests) == 1
+
+
 def test_an_mcp_tool_is_one_step_and_a_replay_starts_no_server(project):
     body = """
     with MCPClient(lambda: stdio_client(StdioServerParameters(command=sys.executable, args=["shop.py"]))) as shop:
