@@ -11,7 +11,9 @@ from support.model_server import ModelServer, Reply
 from support.scripted_judge import MARK, PROVIDERS, faulty_log, in_turn, judge, ranking
 from support.trace_builder import Recorded, message_log
 from symrepl import SymreplError
-from symrepl._analyst import Model
+from symrepl._analyst import Model, Prompt
+from symrepl._analyst.endpoint import Client
+from symrepl._providers import provider_named
 
 both_providers = pytest.mark.parametrize("model", PROVIDERS)
 
@@ -224,6 +226,32 @@ def test_same_sends_a_key_to_a_host_that_the_project_names_and_nothing_to_one_th
     with pytest.raises(SymreplError, match=r"only the bundle names.*set OPENAI_BASE_URL"):
         symrepl.diagnose(bundle, "all-at-once", model="same")
     assert len(project.server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "sent"),
+    [
+        ("OpenAI(base_url=URL)", "Bearer openai"),
+        ("OpenAI(base_url=URL, api_key=KEY)", "Bearer shop"),
+        ("post(f'{URL}/chat/completions', headers={'Authorization': f'Bearer {KEY}'})", "Bearer shop"),
+        ("OpenAI(base_url=URL, api_key='none')", None),
+        ("OpenAI(base_url=URL, **options)", None),
+        ("post(URL + '/chat/completions')", None),
+        ("not Python:", None),
+    ],
+)
+def test_same_sends_no_key_that_the_file_gives_to_another_service(project, monkeypatch, call, sent):
+    for name in [name for name, value in os.environ.items() if value.startswith(project.server.url)]:
+        monkeypatch.delenv(name)
+    for name in ("openai", "shop", "search"):
+        monkeypatch.setenv(f"{name.upper()}_API_KEY", name)
+    key = "KEY = os.environ['SHOP_API_KEY']" if "KEY" in call else ""
+    project.write(f"URL = '{project.server.url}/v1'\n{key}\nSearch(api_key=os.environ['SEARCH_API_KEY'])\n{call}")
+    project.server.script = lambda request: "So."
+    client = Client(provider_named("openai-chat"), f"{project.server.url}/v1/chat/completions", "own")
+    client.reply(Prompt("Judge.", (), ("Why?",)), {}, 99)
+    client.close()
+    assert project.server.requests[-1].headers.get("authorization") == sent
 
 
 def test_same_needs_a_run_that_names_its_model(project):

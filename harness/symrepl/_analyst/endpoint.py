@@ -1,7 +1,10 @@
 """The API at which a recorded run asked its model, in any format that a `Provider` can write."""
 
+import ast
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +19,8 @@ from symrepl._providers.servers import is_under
 from symrepl._trace import Json, Message, Usage
 
 _OWN_FILES = (".py", ".toml", ".yaml", ".yml")
+_KEY_ARGUMENTS = ("api_key", "openai_api_key", "auth_token", "headers", "default_headers", "**")
+_SDK_CLIENT = re.compile(r"(OpenAI|Anthropic|genai\.Client)$")
 _QUOTED_NAME = re.compile(r"""["']([A-Z][A-Z0-9_]+)["']""")
 
 
@@ -35,7 +40,7 @@ class Client:
         body = self._provider.write_request(self._model, messages, max_tokens=min(most_tokens, PLAIN_REPLY_TOKENS))
         request = self._provider.address(body, os.environ, self._url)
         if self._file and (servers := self._provider.servers_for(self._url)):
-            request = _with_projects_key(request, servers[0], self._file)
+            request = _with_projects_key(request, servers[0], self._file, self._url)
         try:
             response = self._http.post(request.url, headers=dict(request.headers), content=request.body)
         except httpx.HTTPError as error:
@@ -52,23 +57,54 @@ class Client:
 
 def file_that_names(url: str) -> str | None:
     """The text of a file of the user's project that has this server's address, or "" if only a variable has it."""
-    parts = urlsplit(url)
-    address = re.compile(re.escape(f"{parts.scheme}://{parts.netloc}") + r"(?![\w.:@-])(?:/[\w./:@%~-]*)?")
-
-    def names(text: str) -> bool:
-        return any(is_under(url, base) for base in address.findall(text))
-
     files = (file for file in project_files(Path.cwd()) if file.suffix in _OWN_FILES and file.is_file())
     texts = (file.read_text(errors="replace") for file in files if os.access(file, os.R_OK))
-    in_variable = "" if any(names(value) for value in os.environ.values() if address.match(value)) else None
-    return next(filter(names, texts), in_variable)
+    in_variable = any(value.startswith(_origin(url)) and _names(value, url) for value in os.environ.values())
+    return next((text for text in texts if _names(text, url)), "" if in_variable else None)
 
 
-def _with_projects_key(request: HttpRequest, usual: Server, text: str) -> HttpRequest:
-    """With the one key that the file reads, or with the SDK's own where that file gives it none."""
-    names = {name for name in _QUOTED_NAME.findall(text) if looks_secret(name) and name in os.environ}
-    if usual.authorise or not (names or "api_key" in text):
+def _origin(url: str) -> str:
+    return "://".join(urlsplit(url)[:2])
+
+
+def _names(text: str, url: str) -> bool:
+    address = re.escape(_origin(url)) + r"(?![\w.:@-])(?:/[\w./:@%~-]*)?"
+    return any(is_under(url, base) for base in re.findall(address, text))
+
+
+def _with_projects_key(request: HttpRequest, usual: Server, text: str, url: str) -> HttpRequest:
+    """With the key that the file gives in the same call as the address. Its other keys are other services'."""
+    if usual.authorise:
         return usual.with_credentials(request, os.environ)
+    names: set[str] = set()
+    for callee, arguments in _calls(text):
+        if any(_names(value, url) for value in arguments.values()):
+            given = [arguments[name] for name in _KEY_ARGUMENTS if name in arguments]
+            names.update(name for name in _QUOTED_NAME.findall(" ".join(given)) if looks_secret(name))
+            if not given and _SDK_CLIENT.search(callee):
+                names.add(usual.key_variable)
+    names &= set(os.environ)
     return (
         usual._replace(key_variable=names.pop()).with_credentials(request, os.environ) if len(names) == 1 else request
     )
+
+
+def _calls(text: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each call's callee and arguments as source. A name that is assigned once brings its value along."""
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError):
+        return
+    values = defaultdict(list)
+    for node in nodes:
+        if isinstance(node, ast.Assign):
+            values[ast.unparse(node.targets[0])].append(ast.unparse(node.value))
+
+    def source(argument: ast.expr) -> str:
+        named = (values[each.id] for each in ast.walk(argument) if isinstance(each, ast.Name))
+        return " ".join([ast.unparse(argument), *(each[0] for each in named if len(each) == 1)])
+
+    for node in nodes:
+        if isinstance(node, ast.Call):
+            arguments = {each.arg or "**": source(each.value) for each in node.keywords}
+            yield ast.unparse(node.func), arguments | {"*": " ".join(map(source, node.args))}
