@@ -7,6 +7,7 @@ command -v firefox-esr >/dev/null || command -v firefox >/dev/null || missing+=(
 command -v dockerd >/dev/null || [ -x /usr/sbin/dockerd ] || missing+=(docker.io)
 command -v openssl >/dev/null || missing+=(openssl)
 command -v busybox >/dev/null || missing+=(busybox-static)
+compgen -G "/usr/lib/python3*/lib-dynload/_gdbm*" >/dev/null || python3 -c "import dbm.gnu" 2>/dev/null || missing+=(python3-gdbm)
 compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null || command -v initdb >/dev/null || missing+=(postgresql)
 [ ${#missing[@]} = 0 ] && exit 0
 if ! command -v apt-get >/dev/null; then

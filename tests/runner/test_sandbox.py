@@ -73,7 +73,7 @@ def sandbox(daemon):
     places = {"/bin", "/lib", "/lib64", "/usr/lib", sys.prefix, sys.base_prefix, *sys.path[1:]}
     mounts = {Path(place) for place in places if Path(place).is_absolute() and Path(place).is_dir()}
     outermost = (place for place in mounts if not mounts & set(place.parents))
-    yield Sandbox(image=IMAGE, memory=2**28, processes=64, mounts=tuple(outermost))
+    yield Sandbox(image=IMAGE, memory=384 * 2**20, processes=64, mounts=tuple(outermost))
     assert not daemon.docker("ps", "--all", "--quiet")
 
 
@@ -91,7 +91,7 @@ def test_a_run_is_confined_and_reaches_only_its_model(project, sandbox):
     assert 0 < limits.result["threads"] < 64
     assert (limits.result["user"], limits.result["interfaces"], limits.result["files"]) == (65534, ["lo"], ["app.py"])
     assert (upload.result, project.server.other, project.effects) == (403, [], [])
-    assert memory.problem == "its process crashed: it needed over 256 MiB of memory"
+    assert memory.problem == "its process crashed: it needed over 384 MiB of memory"
     assert project.replay(asked.bundle).status == "reproduced"
 
 

@@ -96,6 +96,8 @@ def assert_state_travels(project, **where):
     with Pool(**where) as pool:
         (trial,) = Forks(read_bundle(first), pool, Limits()).run([Intervention(step=2, hint="in full")])
         (task,) = run_tasks("app:support", [Task("a", 1187, None)], pool, Limits(), Path("out"))
-    assert (trial.outcome, trial.reason, task.reason) == ("passed", "1 refunds, 0 visits", "3 refunds, 0 visits")
+    assert (trial.outcome, trial.reason, task.reason) == ("passed", "1 refunds, 0 visits", "3 refunds, 0 visits"), (
+        task.problem
+    )
     assert project.fork(trial.bundle, 4)[0].outcome == "passed"
     assert Path("desk.db").read_bytes() == real

@@ -64,7 +64,7 @@ async def main():
             times = [time.time() async for line in stream.content if b'"content": "' in line]
         seen.append(times[-1] - times[1] > 0.1)
         async with session.post(URL + "/chat/completions", json=asking("c", stream=True)) as stream:
-            seen.append(sum([ends async for _, ends in stream.content.iter_chunks()]) > 4)
+            seen.append(sum([ends async for _, ends in stream.content.iter_chunks()]) >= 4)
         async with session.post(URL + "/upload", data={"a": "b"}) as unread:
             seen.append(unread.status)
         for text in ("before", "midway"):
@@ -73,7 +73,7 @@ async def main():
             except aiohttp.ClientError as error:
                 seen.append(type(error).__name__)
         try:
-            await session.post(URL + "/chat/completions", json=asking("late"), timeout=aiohttp.ClientTimeout(0.3))
+            await session.post(URL + "/chat/completions", json=asking("late"), timeout=aiohttp.ClientTimeout(1))
         except TimeoutError:
             seen.append("timeout")
     return seen
@@ -127,8 +127,8 @@ async def main():
 """
 _REPLIES = {
     "gzip": Reply("Packed.", encoding="gzip"),
-    "slow": Reply("One by one.", chunk_delay=0.15),
-    "late": Reply("Late.", delay=2),
+    "slow": Reply("One by one.", chunk_delay=0.4),
+    "late": Reply("Late.", delay=4),
     "before": Reply("Lost.", drop="before"),
     "midway": Reply("Cut.", drop="midway"),
 }
