@@ -96,6 +96,7 @@ def test_a_fork_after_a_login_goes_on_in_the_same_session(project, site):
         return Call("input_text", input_field_id=target(request, "User"), text_value="ada")
 
     project.server.script = shopper
+    project.write("[tool.symrepl]\nkeep_cookies = true", "pyproject.toml")
     bundle = project.record(program(site, "/login", turns=3))
     assert [step.name for step in symrepl.load(bundle).steps if step.kind == "tool"] == ["input_text"] * 3
     site.hits.clear()
