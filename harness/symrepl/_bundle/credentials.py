@@ -39,6 +39,7 @@ _SHAPES = {
     ("ghp_", "gho_", "ghs_", "ghu_", "ghr_", "github_pat_"): _START + r"((?:gh[posur]|github_pat)_\w{20,})",
     ("hf_", "gsk_", "npm_"): _START + r"((?:hf|gsk|npm)_[A-Za-z0-9]{30,})",
     ("glpat-", "ya29.", "tvly-", "pypi-A"): _START + r"((?:glpat-|ya29\.|tvly-|pypi-A)[\w-]{20,}(?:\.[\w-]{2,})*)",
+    ("hvs.", "hvb.", "hvr."): _START + r"(hv[sbr]\.[\w-]{20,})",
     ("SG.",): _START + r"(SG\.[\w-]{22}\.[\w-]{43})",
     ("xox",): _START + r"(xox[abeprs]-[A-Za-z0-9-]{10,})",
     ("AKIA", "ASIA"): _START + r"(?<![+/])(A[KS]IA[A-Z0-9]{16})(?![A-Za-z0-9+/])",
@@ -89,11 +90,13 @@ _VALUE = LazyPattern(
     r"""(?:\\*["'])?(?P<link>[ \t]*[:=][ \t]*|, | is | |>)"""
     r"""(?:b?(?P<quote>\\*["'`])(?P<quoted>(?:\\.|[^\n\\]){1,4096}?)(?P=quote)|(?P<line>[^\n\r]{1,4096}))"""
 )
-_TELLING_KEYS = ("cookies", "domain", "base64")
+_FROM_VAULTS = ("SecretString", "SecretBinary", "SecureString", "lease_duration")
+"""How the answers of AWS's Secrets Manager and Parameter Store, and of HashiCorp's Vault, are known."""
+_TELLING_KEYS = ("cookies", "domain", "base64", *_FROM_VAULTS)
 """With one of these, a value's other texts are read in another way."""
 _MAX_REMEMBERED = 16_384
 _MAX_UNZIPPED = 64 * 2**20
-_CUES = (*(cue for cues in _SHAPES for cue in cues), *_SHORT_FLAGS, "httpOnly")
+_CUES = (*(cue for cues in _SHAPES for cue in cues), *_SHORT_FLAGS, "httpOnly", *_FROM_VAULTS)
 _ANY_CUE = LazyPattern("|".join(re.escape(cue.lower()) for cue in (*_CUES, *_WORDS)))
 
 
@@ -151,7 +154,25 @@ def _is_inert_prose(text: str) -> bool:
     return not text.startswith(("-", *STREAM_STARTS)) and not any(_in_text(text))
 
 
+def _from_vault(fields: dict[str, Json]) -> Iterator[Credential]:
+    """A secret under no telling name. One that is a JSON object stays one, and loses its values that look random."""
+    held = [fields.get("SecretString"), fields.get("SecretBinary")]
+    held += [fields.get("Value")] if fields.get("Type") == "SecureString" else []
+    held += [fields.get("data"), fields.get("auth")] if "lease_duration" in fields else []
+    for secret in filter(None, held):
+        if isinstance(secret, str) and list(json_spans(secret := secret.strip())) != [(0, len(secret))]:
+            yield Credential("secret", secret)
+            continue
+        parts = json.loads(secret) if isinstance(secret, str) else secret
+        parts = parts.get("data", parts) if isinstance(parts, dict) else parts
+        for name, value in parts.items() if isinstance(parts, dict) else ():
+            if isinstance(value, str) and _looks_random(value):
+                yield Credential(name, value)
+
+
 def _in_fields(fields: dict[str, Json]) -> Iterator[Credential]:
+    if "Type" in fields or not fields.keys().isdisjoint(_FROM_VAULTS):
+        yield from _from_vault(fields)
     if isinstance(name := fields.get("name"), str) and isinstance(held := fields.get("value"), str):
         named = _cookie(name, held) if "domain" in fields else _in_field(name, held)
         yield from (each._replace(kind="browser cookie") if "httpOnly" in fields else each for each in named)
@@ -197,7 +218,7 @@ def _in_text(text: str) -> Iterator[Credential]:
     for cues, pattern in _SHAPES.items() if present else ():
         if not present.isdisjoint(cues):
             yield from (Credential("", found[found.lastindex or 0]) for found in re.finditer(pattern, text))
-    if present.isdisjoint((*_SHORT_FLAGS, "httpOnly")) and not any(_names_in(text)):
+    if present.isdisjoint((*_SHORT_FLAGS, "httpOnly", *_FROM_VAULTS)) and not any(_names_in(text)):
         return
     position = 0
     for start, end in json_spans(text):
