@@ -1,6 +1,7 @@
 """Google ADK's session services."""
 
 import functools
+from collections.abc import Hashable
 from typing import Any
 
 from google.adk.sessions import BaseSessionService, InMemorySessionService
@@ -18,6 +19,12 @@ class Sessions(Shadow):
         *("get_user_state", "append_event", "append_events"),
     )
 
+    @staticmethod
+    def place(store: Any) -> Hashable:
+        # A program may open its file anew for each turn.
+        file = str(getattr(store, "_db_connect_path", ""))
+        return id(store) if not file or ":memory:" in file or "mode=memory" in file else file
+
     def start(self) -> None:
         self._memory = InMemorySessionService()
         self._touched: set[str] = set()
@@ -29,7 +36,7 @@ class Sessions(Shadow):
         if session := given.get("session"):
             given = given | {"app_name": session.app_name, "user_id": session.user_id, "session_id": session.id}
         app, user, name = given["app_name"], given["user_id"], given.get("session_id")
-        if name and name not in self._touched and call.name != "create_session":
+        if name and name not in self._touched:
             read = functools.partial(call.ask, "get_session", app_name=app, user_id=user, session_id=name)
             for found in filter(None, await self.original((app, user, name), read)):
                 self._share(app, user, found.state)
@@ -68,9 +75,13 @@ class Sessions(Shadow):
         self._created += 1
         return await self.original(("created", self._created), lambda: (name, shared))
 
+    def _holds(self, given: dict[str, Any]) -> bool:
+        return given["session_id"] in self._memory.sessions.get(given["app_name"], {}).get(given["user_id"], {})
+
     async def answer(self, call: StoreCall) -> Any:
         given = call.arguments
-        if call.name == "create_session":
+        # The stand-in refuses to create one that exists, as the service did.
+        if call.name == "create_session" and not self._holds(given):
             ((name, shared),) = await self._next_created(None, {})
             app, user, name = given["app_name"], given["user_id"], given["session_id"] or name
             self._share(app, user, shared)

@@ -152,3 +152,20 @@ def test_code_runs_once_and_a_fork_holds_back_a_write_to_memory(project):
     reproduces(project, bundle)
     (trial,) = project.fork(bundle, at=0, allow=["files"])
     assert (len(trial.held_back), project.effects) == (2, ["code", "memory"])
+
+
+def test_a_session_that_is_opened_and_created_for_each_turn_goes_on_in_a_replay_and_a_fork(project):
+    setup = """
+    import contextlib
+    from google.adk.errors.already_exists_error import AlreadyExistsError
+    from google.adk.sessions.sqlite_session_service import SqliteSessionService
+    """
+    body = """
+    for _ in range(2):
+        service = SqliteSessionService("talks.db")
+        with contextlib.suppress(AlreadyExistsError):
+            await service.create_session(app_name="shop", user_id="ada", session_id="1")
+        reply = await talk(Runner(app_name="shop", agent=agent("a"), session_service=service), "Ping")
+    return reply
+    """
+    stacks.check_store(project, program(body, setup), lambda: list(sqlite3.connect("talks.db").iterdump()))
