@@ -1,12 +1,13 @@
 """The OpenAI Agents SDK's sessions."""
 
 import copy
+import functools
 from collections.abc import Hashable
 from typing import Any
 
 from agents.memory.session import SessionABC
 
-from symrepl.adapter import Shadow, StoreCall, recalled, remember
+from symrepl.adapter import Original, Shadow, StoreCall, recalled, remember, wrap
 
 _COMPACTED = "a compacted session"
 
@@ -54,5 +55,28 @@ class Sessions(Shadow):
         return None
 
 
+def _keep_pop_known(kind: Any) -> None:
+    # `EncryptedSession` checks its key before a pop only if `pop_item` is the very function that the class marked.
+    # Otherwise a wrong key empties the session. A wrapper is a new object at each access, and a plain function is not.
+    covered: Any = vars(kind).get("pop_item")
+    if hasattr(covered, "__wrapped__") and covered.__wrapped__ is vars(kind).get("_validatable_pop"):
+
+        @functools.wraps(covered.__wrapped__)
+        async def pop_item(session: object, /, *args: Any, **kwargs: Any) -> Any:
+            return await covered.__get__(session, type(session))(*args, **kwargs)
+
+        vars(pop_item)["_self_shadow"] = Sessions  # It is covered already.
+        kind.pop_item = kind._validatable_pop = pop_item
+    for subclass in kind.__subclasses__():
+        _keep_pop_known(subclass)
+
+
+def _subclassed(original: Original, kind: type, args: Any, kwargs: Any) -> None:
+    original(*args, **kwargs)
+    _keep_pop_known(kind)
+
+
 def install() -> None:
     Sessions.cover(SessionABC)
+    _keep_pop_known(SessionABC)
+    wrap(SessionABC, "__init_subclass__", _subclassed)

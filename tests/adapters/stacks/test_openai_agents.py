@@ -153,3 +153,22 @@ def test_shell_patch_and_custom_tools_run_once(project):
     reproduces(project, bundle)
     assert steps_of(bundle) == [("code", "coder"), ("tool", "coder"), ("tool", "coder")]
     assert project.effects == ["shell", "patch", "drop"]
+
+
+def test_a_pop_with_the_wrong_key_leaves_an_encrypted_session_whole(project):
+    body = """
+    from cryptography.fernet import InvalidToken
+    from agents.extensions.memory import AsyncSQLiteSession, EncryptedSession
+
+    left = []
+    for below in (SQLiteSession("ada"), AsyncSQLiteSession("ada")):
+        await EncryptedSession("ada", below, "right").add_items([{"role": "user", "content": "Ping"}] * 3)
+        try:
+            await EncryptedSession("ada", below, "wrong").pop_item()
+        except InvalidToken:
+            await below.pop_item()
+        left.append(len(await below.get_items()))
+    await below.close()
+    return left
+    """
+    assert symrepl.load(project.record(program(body))).result == [2, 2]
