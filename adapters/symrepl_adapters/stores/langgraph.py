@@ -1,9 +1,10 @@
 """LangGraph's checkpointers and stores."""
 
+import contextlib
 import functools
 import itertools
 import sys
-from collections.abc import Hashable
+from collections.abc import AsyncGenerator, Generator, Hashable
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -16,6 +17,7 @@ from symrepl.adapter import Original, Shadow, StoreCall, in_run, recalled, remem
 from symrepl_adapters.langchain import tool_run
 
 _HISTORY = "get_delta_channel_history"
+_ADDRESS = "_symrepl_address"
 _TIDYING = ("delete_for_runs", "copy_thread", "prune")
 
 
@@ -31,7 +33,7 @@ class Checkpoints(Shadow):
     @staticmethod
     def place(store: Any) -> Hashable:
         """A graph may work on a shallow copy of its checkpointer."""
-        return id(getattr(store, "conn", getattr(store, "storage", store)))
+        return vars(store).get(_ADDRESS) or id(getattr(store, "conn", getattr(store, "storage", store)))
 
     def start(self) -> None:
         self._memory = InMemorySaver()
@@ -139,8 +141,33 @@ def _history(name: str, original: Original, saver: Any, args: Any, kwargs: Any) 
     return _as_the_base_does(BaseCheckpointSaver, name, original, saver, args, kwargs)
 
 
+def _from_address(original: Original, _: object, args: Any, kwargs: Any) -> Any:
+    # A program may open its checkpointer anew for each turn, and a fork's turn must find the one before it.
+    manager, given = original(*args, **kwargs), repr([*args, *kwargs.values()])
+    address = {_ADDRESS: (hash(given),)}  # It may hold a password.
+
+    @contextlib.contextmanager
+    def opened() -> Generator[Any, None, None]:
+        with manager as saver:
+            vars(saver).update(address)
+            yield saver
+
+    @contextlib.asynccontextmanager
+    async def aopened() -> AsyncGenerator[Any, None]:
+        async with manager as saver:
+            vars(saver).update(address)
+            yield saver
+
+    if not in_run() or ":memory:" in given or given == "['']":
+        return manager
+    if isinstance(manager, contextlib._AsyncGeneratorContextManager):
+        return aopened()
+    return opened() if isinstance(manager, contextlib._GeneratorContextManager) else manager
+
+
 def install() -> None:
     Checkpoints.cover(BaseCheckpointSaver)
+    wrap(BaseCheckpointSaver, "from_conn_string", _from_address, subclasses=True)
     Items.cover(BaseStore)
     storable(Item, SearchItem)
     for name in _with_async(_HISTORY):

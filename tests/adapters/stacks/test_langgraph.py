@@ -154,8 +154,21 @@ def test_a_checkpointer_is_found_as_it_was_and_never_changed(project):
     assert reproduces(project, bundle).result == "Reply 4"
     (trial,) = project.fork(bundle, at=1, output="Mine", allow=["files"])
     assert (trial.result, dump("threads.db")) == ("Mine", before)
+    project.fork(bundle, at=0, output="Mine", allow=["files"])
+    assert "Mine" in project.server.requests[-1].text  # The second checkpointer has the first one's turn.
     Path("threads.db").unlink()
     assert reproduces(project, bundle).result == "Reply 4"
+
+
+def test_two_checkpointers_in_memory_stay_apart(project):
+    body = """
+    for _ in range(2):
+        with SqliteSaver.from_conn_string(":memory:") as saver:
+            state = create_agent(model, checkpointer=saver).invoke(GO, THREAD)
+    return len(state["messages"])
+    """
+    bundle = project.record(program(body, "from langgraph.checkpoint.sqlite import SqliteSaver"))
+    assert reproduces(project, bundle).result == 2
 
 
 @pytest.mark.parametrize(("answer", "kept"), [(Call("keep", text="hello"), ["hello", "old"]), ("No.", ["old"])])
