@@ -172,3 +172,14 @@ def test_a_pop_with_the_wrong_key_leaves_an_encrypted_session_whole(project):
     return left
     """
     assert symrepl.load(project.record(program(body))).result == [2, 2]
+
+
+def test_a_sessions_class_is_changed_once_however_many_runs_use_it(project):
+    body = """
+    hooks = []
+    for _ in range(2):
+        await Runner.run(clerk.clone(tools=[]), "Ping", session=SQLiteSession("ada"))
+        hooks.append(vars(SQLiteSession)["__init_subclass__"])
+    return hooks[0] is hooks[1]
+    """
+    assert symrepl.load(project.record(program(body))).result is True
