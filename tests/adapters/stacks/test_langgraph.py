@@ -1,4 +1,5 @@
 import functools
+import shutil
 import sqlite3
 from pathlib import Path
 
@@ -249,3 +250,17 @@ def test_a_bundle_from_before_the_adapters_replays_and_so_do_its_forks(project):
     reproduces(project, bundle)
     reproduces(project, project.fork(bundle, at=2)[0].bundle)
     assert project.effects == ["hello"]
+
+
+def test_a_real_models_failure_and_the_trials_of_its_repair_replay_offline(project):
+    root = Path(__file__).parents[3]
+    project.write((root / "examples/langgraph_agent/agent.py").read_text(), "agent.py")
+    kept = Path(shutil.copytree(root / "bundles/langgraph", "runs"))
+    for place, outcomes in {
+        "failure.symrepl": ["failed"],
+        "treated": ["passed"] * 3,
+        "control": ["failed"] * 3,
+    }.items():
+        ran = project.cli("replay", kept / place, "--check", "agent:gives_the_total", "--json", env=project.offline)
+        assert [(each["status"], each["outcome"]) for each in ran.objects] == [("reproduced", o) for o in outcomes]
+    assert project.server.requests == []
