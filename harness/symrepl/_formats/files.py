@@ -113,7 +113,7 @@ def separate_blocks(path: Path) -> Iterator[tuple[Block, ...]]:
     blocks = read_blocks(path)
     head = next(blocks)
     record = opening_record(head.data) or {}
-    in_spans = any(known.recognises(record) for known in _SPAN_FORMATS) and not sequence(record.get("messages"))
+    in_spans = _span_format(record) and not sequence(record.get("messages"))
     if not in_spans and any(known.recognises(record) for known in (chat, *_RUN_FORMATS)):
         yield from ((block,) for block in itertools.chain([head], blocks))
     else:
