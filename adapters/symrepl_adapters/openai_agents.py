@@ -36,7 +36,6 @@ from symrepl_adapters.stores import openai_agents as stores
 
 _MODULE = "agents.repl"
 _DELEGATIONS = Delegations(agents=(Runner,), runs=("run", "run_sync"))
-_cover: Original = functools.cache(stores.Sessions.cover)  # Each call would add to the class's `__init_subclass__`.
 
 
 def _turn(_: object, /, *args: Any, bindings: Any = None, **__: Any) -> Block:
@@ -105,7 +104,7 @@ def _restore(answer: Answer) -> Any:
 def _starting(*_: Any, session: object = None, **__: Any) -> Block:
     """A session need not have a base class."""
     if session is not None:
-        _cover(type(session))
+        stores.Sessions.cover(type(session))
     return contextlib.nullcontext()
 
 

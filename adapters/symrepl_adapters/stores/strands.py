@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import functools
 from collections.abc import Hashable
 from typing import Any
 
@@ -11,7 +10,7 @@ from strands.agent.state import AgentState
 from strands.session.session_repository import SessionRepository
 from strands.session.snapshot_session_manager import SnapshotSessionManager
 
-from symrepl.adapter import Block, Original, Shadow, StoreCall, recording, within
+from symrepl.adapter import Block, Shadow, StoreCall, recording, within
 
 _ADDRESS = ("storage_dir", "bucket", "prefix", "_base_dir", "_bucket", "_prefix")
 _SESSION = (
@@ -113,14 +112,11 @@ class Files(_Records):
         return None
 
 
-_cover: Original = functools.cache(Files.cover)  # Each call would add to the class's `__init_subclass__`.
-
-
 def _opening(*args: Any, **kwargs: Any) -> Block:
     """A storage has no base class."""
     for given in (*args[1:], *kwargs.values()):
         if isinstance(given, storage.Storage) and not type(given).__module__.startswith("strands."):
-            _cover(type(given))
+            Files.cover(type(given))
     return contextlib.nullcontext()
 
 

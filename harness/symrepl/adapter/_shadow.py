@@ -21,6 +21,8 @@ from symrepl.adapter._run import Recording
 _busy: ContextVar[bool] = ContextVar("symrepl_shadow", default=False)
 """Set while a call is served: a store calls its own methods, and its stand-in is a store too."""
 
+_covered: set[tuple[type, type]] = set()
+
 
 @dataclass(frozen=True)
 class StoreCall:
@@ -73,7 +75,9 @@ class Shadow:
     @classmethod
     def cover(cls, owner: type) -> None:
         """Stand in for each store of this class and its subclasses."""
-        _each(owner, cls.methods, True, functools.partial(_cover, cls))
+        if (cls, owner) not in _covered:  # Each time would add to the owner's `__init_subclass__`.
+            _each(owner, cls.methods, True, functools.partial(_cover, cls))
+            _covered.add((cls, owner))
 
     @staticmethod
     def place(store: Any) -> Hashable:
