@@ -10,6 +10,7 @@ import pytest
 
 from symrepl import _providers as _wire
 from symrepl._providers import PROVIDERS, ModelRequest, provider_named, provider_of
+from symrepl._trace import Message
 
 SOURCE = "".join(path.read_text() for path in sorted(Path(_wire.__file__).parent.rglob("*.py")))
 WORDS = sorted(set(re.findall(r'"([a-z_.]+)"', SOURCE)))
@@ -79,7 +80,7 @@ def assert_well_typed(message):
 def test_damaged_bodies_are_read_and_left_unchanged(wire):
     rng = random.Random(0)
     streamed = ModelRequest("/model/m/converse-stream", {"stream": True})
-    events = [*(wire.read_events(b"".join(wire.write_answer(streamed, "Hi").chunks)) or ()), BODY]
+    events = [*(wire.read_events(b"".join(wire.write_answer(streamed, Message("assistant", "Hi")).chunks)) or ()), BODY]
     for _ in range(300):
         body = {key: damaged(rng, value) for key, value in BODY.items()}
         before = copy.deepcopy(body)

@@ -31,10 +31,11 @@ def test_each_takes_a_hint_another_model_and_an_answer(path, body, name):
     assert provider.name == name
     assert "HINT" in json.dumps(provider.add_hint(body, "HINT"))
     assert provider.model_of(provider.set_model(request, "arn:a/b")) == "arn:a/b" or name == "gemini"
-    assert provider.read_reply(b"".join(provider.write_answer(request, "Hello").chunks)).message.text == "Hello"
+    answer = provider.write_answer(request, Message("assistant", "Hello"))
+    assert provider.read_reply(b"".join(answer.chunks)).message.text == "Hello"
     if provider is not TEXT:
         calls = (ToolCall("" if name == "ollama-chat" else "c", "f", {"a": 1}),)
-        written = provider.write_calls(request, Message("assistant", tool_calls=calls))
+        written = provider.write_answer(request, Message("assistant", tool_calls=calls))
         assert provider.tool_calls(b"".join(written.chunks)) == calls
 
 

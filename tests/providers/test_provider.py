@@ -7,7 +7,7 @@ import pytest
 
 from support.model_server import ModelServer
 from support.model_server import Reply as Scripted
-from symrepl._providers import PROVIDERS, ModelRequest, UnsupportedError, provider_named, provider_of
+from symrepl._providers import PROVIDERS, ModelRequest, Question, UnsupportedError, provider_named, provider_of
 from symrepl._trace import Message, ToolCall, ToolSpec
 
 CHAT, ANTHROPIC = PROVIDERS["openai-chat"], PROVIDERS["anthropic-messages"]
@@ -80,7 +80,7 @@ def test_a_written_request_is_accepted_and_reads_back(provider):
         Message("assistant", tool_calls=(call,)),
         Message("tool", "mild", tool_call_id="c1"),
     ]
-    body = provider.write_request("m", prompt, [ToolSpec("weather")], max_tokens=9)
+    body = provider.write_request(Question("m", prompt, [ToolSpec("weather")], max_tokens=9))
     items = body[provider.conversation_key]
     assert [*provider.read_system(body), *(m for item in items for m in provider.read_item(item))] == prompt
     with ModelServer(lambda request: Scripted("Mild.")) as server:
@@ -96,7 +96,7 @@ def test_an_unknown_format_reads_as_nothing_and_refuses_each_change_by_name():
     for change, name in [
         (lambda: unknown.add_hint(request.body, "x"), "hint"),
         (lambda: unknown.set_model(request, "x"), "choose the model"),
-        (lambda: unknown.write_answer(request, "x"), "replace the answer"),
+        (lambda: unknown.write_answer(request, Message("assistant", "x")), "replace the answer"),
     ]:
         with pytest.raises(UnsupportedError, match=name):
             change()

@@ -146,7 +146,7 @@ def test_input_tokens_include_the_cached_ones():
     [{"type": "error", "error": {"message": "Overloaded"}}, {"type": "error", "message": "Overloaded"}],
 )
 def test_an_error_event_keeps_what_came_before_it(wire, event):
-    chunks = wire.write_answer(ModelRequest("", {"stream": True}), "Half").chunks
+    chunks = wire.write_answer(ModelRequest("", {"stream": True}), Message("assistant", "Half")).chunks
     upto = next(index for index, chunk in enumerate(chunks) if b"Half" in chunk)
     reply = wire.read_reply(b"".join(chunks[: upto + 1]).decode() + stream(event))
     assert (reply.message.text, reply.error, reply.stop_reason) == ("Half", "Overloaded", None)

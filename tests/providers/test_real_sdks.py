@@ -152,7 +152,9 @@ def test_a_reply_reads_as_it_does_when_the_program_sends_it_back(sdk, server, st
 
 @streamed_or_not
 def test_the_sdk_accepts_a_written_answer(sdk, server, stream):
-    answer = PROVIDERS[sdk.name].write_answer(ModelRequest("", sdk.first() | {"stream": stream}), TEXT)
+    answer = PROVIDERS[sdk.name].write_answer(
+        ModelRequest("", sdk.first() | {"stream": stream}), Message("assistant", TEXT)
+    )
     assert answer.content_type == ("text/event-stream" if stream else "application/json")
     assert sdk.text(canned(sdk, server, sdk.first(), stream, b"".join(answer.chunks))) == TEXT
     assert server.requests == []
@@ -164,7 +166,7 @@ def test_the_sdk_accepts_written_tool_calls(sdk, server, stream):
         PROVIDERS[sdk.name],
         Message("assistant", TEXT, tool_calls=(ToolCall("c1", "weather", {"city": "Å"}),)),
     )
-    answer = wire.write_calls(ModelRequest("", sdk.first() | {"stream": stream}), reply)
+    answer = wire.write_answer(ModelRequest("", sdk.first() | {"stream": stream}), reply)
     response = canned(sdk, server, sdk.first(), stream, b"".join(answer.chunks))
     assert wire.read_reply(response.to_json(warnings=False)).message.tool_calls == reply.tool_calls
 

@@ -14,7 +14,7 @@ from symrepl._analyst.provider import PLAIN_REPLY_TOKENS, TIMEOUT, Prompt, Reply
 from symrepl._base.http import HttpRequest
 from symrepl._bundle.environment import looks_secret
 from symrepl._project.files import project_files
-from symrepl._providers import Provider, Server
+from symrepl._providers import Provider, Question, Server
 from symrepl._providers.servers import is_under
 from symrepl._trace import Json, Message, Usage
 
@@ -37,7 +37,7 @@ class Client:
         told = prompt.with_schema(schema)
         messages = [Message("system", told.instructions)]
         messages += (Message("assistant" if at % 2 else "user", text) for at, text in enumerate(told.conversation))
-        body = self._provider.write_request(self._model, messages, max_tokens=min(most_tokens, PLAIN_REPLY_TOKENS))
+        body = self._provider.write_request(Question(self._model, messages, (), min(most_tokens, PLAIN_REPLY_TOKENS)))
         request = self._provider.address(body, os.environ, self._url)
         if self._file and (servers := self._provider.servers_for(self._url)):
             request = _with_projects_key(request, servers[0], self._file, self._url)

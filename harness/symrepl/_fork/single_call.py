@@ -18,7 +18,7 @@ from symrepl._fork.arms import Budget, Trial, run_trials
 from symrepl._fork.code import Code
 from symrepl._fork.fork import Fork, forks_folder
 from symrepl._fork.limits import Limits
-from symrepl._providers import PROVIDERS, ModelRequest
+from symrepl._providers import PROVIDERS, ModelRequest, Question
 from symrepl._runner.own_functions import own_entry
 from symrepl._store.runs import load
 from symrepl._trace import Message, Step, Trace, Usage, as_text
@@ -51,7 +51,7 @@ class SingleCall:
         self._model = _model(self._step, intervention.texts.get("model"))
         self._model.client_class()
         prompt = _prompt(trace, self._step)
-        self.request = _APIS[self._model.provider].write_request(self._model.name, prompt, self._step.tools)
+        self.request = _APIS[self._model.provider].write_request(Question(self._model.name, prompt, self._step.tools))
 
     def fork(
         self,

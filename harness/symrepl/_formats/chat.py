@@ -6,7 +6,7 @@ from dataclasses import replace
 from symrepl._base.errors import SymreplError
 from symrepl._formats import outline
 from symrepl._formats.calls import OpenCalls, error_in
-from symrepl._formats.messages import is_message, merged, read_message, read_reply, read_tools
+from symrepl._formats.messages import is_message, read_message, read_reply, read_tools
 from symrepl._formats.values import (
     Fields,
     agent_name,
@@ -21,6 +21,7 @@ from symrepl._formats.values import (
     word,
     words,
 )
+from symrepl._providers.content import merged
 from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Step, Trace, Usage, as_text
 

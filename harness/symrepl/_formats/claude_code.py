@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from symrepl._formats.chat import final_answer, usage_in
 from symrepl._formats.conversation import Conversation
-from symrepl._formats.messages import merged, read_message
+from symrepl._formats.messages import read_message
 from symrepl._formats.values import Fields, digest, moment, since, word
+from symrepl._providers.content import as_reply
 from symrepl._providers.loose import mapping
 from symrepl._trace import Message, Step, ToolCall, Trace
 
@@ -95,7 +96,7 @@ class _Session:
             self.error = "".join(message.text for message in said) if line.get("isApiErrorMessage") else self.error
         elif line["type"] == "assistant" and (parts := self._replies.pop(_reply_id(line), None)):
             blocks = [message for part in parts for message in read_message(part)]
-            reply = merged((Message("assistant"), *(message for message in blocks if message.role != "tool")))
+            reply = as_reply(blocks)
             reply = replace(
                 reply, text=reply.text.strip(), tool_calls=tuple({c.id: c for c in reply.tool_calls}.values())
             )

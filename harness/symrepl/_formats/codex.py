@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from symrepl._formats.chat import final_answer
 from symrepl._formats.conversation import Conversation
-from symrepl._formats.messages import is_message, merged, read_message
+from symrepl._formats.messages import is_message, read_message
 from symrepl._formats.values import Fields, digest, first, moment, objects, parsed, since, usage, word
+from symrepl._providers.content import as_reply
 from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Message, Step, Trace, Usage, as_text
 
@@ -95,8 +96,7 @@ def _entries(records: Sequence[Fields]) -> list[_Turn | Fields]:
 
 def _add_turn(turn: _Turn, conversation: Conversation, began: float | None) -> None:
     said = [message for item in turn.items for message in read_message(item)]
-    reply = merged((Message("assistant"), *(message for message in said if message.role != "tool")))
-    conversation.add_reply(reply, name=turn.model, usage=turn.usage, started=since(began, turn.timestamp))
+    conversation.add_reply(as_reply(said), name=turn.model, usage=turn.usage, started=since(began, turn.timestamp))
     for result in (message for message in said if message.role == "tool"):
         conversation.add_result(result)
     for search in (item for item in turn.items if item.get("type") == "web_search_call"):

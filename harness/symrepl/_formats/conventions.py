@@ -8,7 +8,6 @@ from typing import Literal
 from symrepl._formats.calls import error_in
 from symrepl._formats.messages import (
     is_message,
-    merged,
     read_message,
     read_prompt,
     read_reply,
@@ -18,6 +17,7 @@ from symrepl._formats.messages import (
 )
 from symrepl._formats.spans import Event, Span, nested
 from symrepl._formats.values import Fields, first, objects, parsed, usage, word, words
+from symrepl._providers.content import merged
 from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Step
 

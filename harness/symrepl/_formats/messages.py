@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from symrepl._formats.values import Fields, agent_name, first, objects, parsed, word
 from symrepl._providers import PROVIDERS
+from symrepl._providers.content import as_reply, merged
 from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Role, ToolCall, ToolSpec, as_text
 
@@ -90,20 +91,6 @@ def unwrapped_result(value: Json) -> Json:
     if blocks and all(mapping(block).keys() in ({"text"}, {"json"}) for block in blocks):
         return "\n".join(as_text(held) for block in blocks for held in block.values())
     return value
-
-
-def merged(messages: tuple[Message, ...]) -> Message:
-    """Several messages as one, in the role of the first."""
-    if len(messages) == 1:
-        return messages[0]
-    return replace(
-        messages[0],
-        text="\n".join(message.text for message in messages if message.text),
-        tool_calls=tuple(call for message in messages for call in message.tool_calls),
-        is_error=any(message.is_error for message in messages),
-        images=tuple(image for message in messages for image in message.images),
-        thinking="\n".join(message.thinking for message in messages if message.thinking),
-    )
 
 
 def _unwrapped(entry: Fields) -> Fields:
@@ -221,7 +208,7 @@ def read_reply(value: Json) -> Message | None:
     """From a response's body, a list of output messages, one message or plain text."""
     said = _reply_messages(parsed(value)) or _said("assistant", value)
     messages = [message for message in said if message.role != "tool"]
-    return merged((Message("assistant", name=messages[0].name), *messages)) if messages else None
+    return replace(as_reply(messages), name=messages[0].name) if messages else None
 
 
 def _reply_messages(value: Json) -> tuple[Message, ...]:

@@ -1,7 +1,7 @@
 """The APIs of model providers. Recording imports this package at a run's first JSON request, and no sooner."""
 
 from symrepl._providers.bodies import Answer
-from symrepl._providers.provider import Fault, ModelRequest, Provider, Reply, Turn, UnsupportedError
+from symrepl._providers.provider import Fault, ModelRequest, Provider, Question, Reply, Turn, UnsupportedError
 from symrepl._providers.registry import PROVIDERS, provider_named, provider_of
 from symrepl._providers.servers import Server
 
@@ -11,6 +11,7 @@ __all__ = [
     "Fault",
     "ModelRequest",
     "Provider",
+    "Question",
     "Reply",
     "Server",
     "Turn",

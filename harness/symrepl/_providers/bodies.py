@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from symrepl._providers.loose import Document, kind, mapping, mappings, parsed, string
-from symrepl._trace import as_text
+from symrepl._trace import Message, as_text
 
 _EVENT_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _BOM = "\ufeff".encode()
 _ERROR_PAGE_LENGTH = 500
+DONE = (b"data: [DONE]\n\n",)
+"""How OpenAI's completions end a stream."""
 MADE_UP = "symrepl"
 """Part of the id of each answer that symrepl wrote."""
 
@@ -92,6 +94,6 @@ def _frame(event: Document) -> bytes:
     return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
-def answer_id(body: Document, text: str) -> str:
+def answer_id(body: Document, reply: Message) -> str:
     """The same for the same answer to the same request, so that trials are alike."""
-    return MADE_UP + hashlib.sha256(json.dumps([body, text]).encode()).hexdigest()[:24]
+    return MADE_UP + hashlib.sha256(json.dumps([body, str(reply)]).encode()).hexdigest()[:24]

@@ -1,7 +1,8 @@
 """Roles, content parts, arguments and tools, which the APIs spell almost alike."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from symrepl._providers.loose import Document, count, kind, mapping, mappings, parsed, string
 from symrepl._trace import Json, Message, Role, ToolSpec, Usage, as_text
@@ -24,6 +25,11 @@ def role_of(value: Json) -> Role:
 
 def lines(texts: Iterable[str]) -> str:
     return "\n".join(filter(None, texts))
+
+
+def joined(pieces: Iterable[Document], key: str) -> str:
+    """A text that was streamed in pieces."""
+    return "".join(string(piece.get(key)) for piece in pieces)
 
 
 def text_of(content: Json) -> str:
@@ -102,9 +108,27 @@ def with_results(message: Message, results: tuple[Message, ...]) -> tuple[Messag
     return results if results and not (message.text or message.images) else (*results, message)
 
 
-def text_turns(prompt: Iterable[Message]) -> tuple[str, list[tuple[str, str]]]:
+def merged(messages: Sequence[Message]) -> Message:
+    """Several messages as one, in the role of the first."""
+    if len(messages) == 1:
+        return messages[0]
+    return replace(
+        messages[0],
+        text=lines(message.text for message in messages),
+        tool_calls=tuple(call for message in messages for call in message.tool_calls),
+        is_error=any(message.is_error for message in messages),
+        images=tuple(image for message in messages for image in message.images),
+        thinking=lines(message.thinking for message in messages),
+    )
+
+
+def as_reply(turn: Iterable[Message]) -> Message:
+    """All that a model said in one turn, without the results of tools that the provider ran."""
+    return merged([Message("assistant"), *(message for message in turn if message.role != "tool")])
+
+
+def text_turns(messages: Sequence[Message]) -> tuple[str, list[tuple[str, str]]]:
     """The instructions, and the rest as the user's and the assistant's words in turn."""
-    messages = list(prompt)
     said = (message for message in messages if message.role != "system" and str(message))
     runs = itertools.groupby(said, lambda message: "assistant" if message.role == "assistant" else "user")
     system = "\n\n".join(message.text for message in messages if message.role == "system")

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.http import Headers, HttpRequest
-from symrepl._providers import bodies, content
+from symrepl._providers import bodies, content, event_stream
 from symrepl._providers.bodies import Answer
 from symrepl._providers.event_stream import INVOKE_STREAM
 from symrepl._providers.loose import Document, kind, mapping, mappings, string
@@ -49,6 +49,26 @@ class ModelRequest(NamedTuple):
     def is_invoke(self) -> bool:
         """Whether it goes to Bedrock's InvokeModel, which takes each maker's own body."""
         return "/model/" in self.url and self.path.endswith(("/invoke", INVOKE_STREAM))
+
+    @property
+    def streams(self) -> bool:
+        """For an API whose body asks for a stream, unless Bedrock serves it."""
+        return bool(self.body.get("stream")) or self.path.endswith(INVOKE_STREAM)
+
+    def answer_in(self, events: Iterable[Document], end: tuple[bytes, ...] = ()) -> Answer:
+        """Server-sent events and then `end`, or from InvokeModel the same events in its own frames."""
+        if self.path.endswith(INVOKE_STREAM):
+            return event_stream.write_answer((event_stream.CHUNK, event) for event in events)
+        return bodies.write_events(events, end=end)
+
+
+class Question(NamedTuple):
+    """A model call that symrepl makes itself. Only an API with a `prefix` is asked more than plain text."""
+
+    model: str
+    prompt: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    max_tokens: int | None = None
 
 
 class Reply(NamedTuple):
@@ -257,31 +277,17 @@ class Provider:
 
     def rewrite(self, original: HttpRequest, changed: ModelRequest) -> HttpRequest:
         """What to send in place of the program's own request."""
-        headers = [
-            each for each in original.headers if each[0].lower() not in ("content-length", "x-amz-content-sha256")
-        ]
+        headers = [each for each in original.headers if each[0].lower() not in _OF_THE_BODY]
         return HttpRequest(original.method, changed.url, headers, json.dumps(changed.body).encode())
 
     # Writing
 
-    def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        """A response to this request that says `text`; a stream if the request asked for one."""
+    def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
+        """A response to this request with the reply's text and tool calls; a stream if the request asked for one."""
         raise self.unsupported("replace the answer of")
 
-    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
-        """As `write_answer`, for a reply that calls tools."""
-        raise self.unsupported("edit the tool calls of")
-
-    def write_request(
-        self,
-        model: str,
-        prompt: Iterable[Message],
-        tools: Sequence[ToolSpec] = (),
-        *,
-        max_tokens: int | None = None,
-        schema: Document | None = None,
-    ) -> Document:
-        """The body of a call that no program made. `schema` is a JSON schema, with a `title`, for the answer."""
+    def write_request(self, question: Question) -> Document:
+        """The body of a call that no program made."""
         raise self.unsupported("write")
 
     def as_served(self, request: ModelRequest) -> ModelRequest:

@@ -14,7 +14,7 @@ from symrepl._engine.gate import Gate, Passage
 from symrepl._engine.interventions import CallingAnswer
 from symrepl._engine.playback.draws import Aliases
 from symrepl._providers import ModelRequest, provider_named
-from symrepl._trace import Json, Origin
+from symrepl._trace import Json, Message, Origin
 
 
 class Answers:
@@ -58,9 +58,8 @@ class Answers:
         chunks: Sequence[bytes] = [json.dumps(dry_run_object(text)).encode()]
         if request.kind == "model" and request.target is not None:
             provider, asked = provider_named(request.name), ModelRequest(request.target.url, request.body)
-            calls = text.reply if isinstance(text, CallingAnswer) else None
-            answer = provider.write_calls(asked, calls) if calls else provider.write_answer(asked, text)
-            content_type, chunks = answer.content_type, answer.chunks
+            reply = text.reply if isinstance(text, CallingAnswer) else Message("assistant", text)
+            content_type, chunks = provider.write_answer(asked, reply)
         response = Response(status=200, headers=(("content-type", content_type),), chunks=tuple(map(len, chunks[:-1])))
         return Result(output=encode_bytes(b"".join(chunks)), response=response)
 

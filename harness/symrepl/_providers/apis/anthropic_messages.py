@@ -3,14 +3,14 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from symrepl._providers import bodies, content, event_stream
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, parsed, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply, Turn
+from symrepl._providers.provider import ModelRequest, Provider, Question, Reply, Turn
 from symrepl._providers.servers import BEDROCK, Server, bedrock, vertex
-from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage, as_text
+from symrepl._trace import Json, Message, ToolCall, Usage, as_text
 
 _DEFAULT_MAX_TOKENS = 4096
 """The API requires a limit."""
@@ -139,15 +139,11 @@ class AnthropicMessages(Provider):
     def require_tool(self, body: Document, name: str) -> Document:
         return body | {"tool_choice": {"type": "tool", "name": name}}
 
-    def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        return self.write_calls(request, Message("assistant", text))
-
-    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
-        body, text = request.body, reply.text
-        blocks = _write_blocks(reply) or [{"type": "text", "text": text}]
+    def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
+        blocks = _write_blocks(reply) or [{"type": "text", "text": reply.text}]
         ending = {"stop_reason": "tool_use" if reply.tool_calls else "end_turn", "stop_sequence": None}
         begun: Document = {
-            "id": f"msg_{bodies.answer_id(body, text)}",
+            "id": f"msg_{bodies.answer_id(request.body, reply)}",
             "type": "message",
             "role": "assistant",
             "model": self.model_of(request),
@@ -155,8 +151,7 @@ class AnthropicMessages(Provider):
             "usage": {"input_tokens": 0, "output_tokens": 0},
             **dict.fromkeys(ending),
         }
-        in_frames = request.path.endswith(event_stream.INVOKE_STREAM)
-        if not (body.get("stream") or in_frames):
+        if not request.streams:
             return bodies.write_document(begun | ending | {"content": blocks})
         events: list[Document] = [
             {"type": "message_start", "message": begun},
@@ -164,21 +159,11 @@ class AnthropicMessages(Provider):
             {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 0}},
             {"type": "message_stop"},
         ]
-        if in_frames:
-            return event_stream.write_answer((event_stream.CHUNK, event) for event in events)
-        return bodies.write_events(events)
+        return request.answer_in(events)
 
-    def write_request(
-        self,
-        model: str,
-        prompt: Iterable[Message],
-        tools: Sequence[ToolSpec] = (),
-        *,
-        max_tokens: int | None = None,
-        schema: Document | None = None,
-    ) -> Document:
+    def write_request(self, question: Question) -> Document:
         system, turns = [], list[Json]()
-        for message in prompt:
+        for message in question.prompt:
             role = "assistant" if message.role == "assistant" else "user"
             if message.role == "system":
                 system.append(message.text)
@@ -186,11 +171,9 @@ class AnthropicMessages(Provider):
                 turns[-1]["content"] += _write_blocks(message)
             elif blocks := _write_blocks(message):
                 turns.append({"role": role, "content": blocks})
-        return {"model": model, "max_tokens": max_tokens or _DEFAULT_MAX_TOKENS, "messages": turns} | content.given(
-            system="\n\n".join(system),
-            tools=[content.write_tool(tool, "input_schema") for tool in tools],
-            output_config=schema and {"format": {"type": "json_schema", "schema": schema}},
-        )
+        body = {"model": question.model, "max_tokens": question.max_tokens or _DEFAULT_MAX_TOKENS, "messages": turns}
+        tools = [content.write_tool(tool, "input_schema") for tool in question.tools]
+        return body | content.given(system="\n\n".join(system), tools=tools)
 
     def as_served(self, request: ModelRequest) -> ModelRequest:
         url, body = super().as_served(request)
@@ -298,9 +281,7 @@ def _without_thinking(turns: list[Json], signatures: Collection[str]) -> list[Js
 
 
 def _whole_block(start: Document, deltas: list[Document]) -> Document:
-    def joined(key: str) -> str:
-        return "".join(string(part.get(key)) for part in [start, *deltas])
-
-    texts = {key: joined(key) for key in _STREAMED_TEXTS if any(delta.get(key) for delta in deltas)}
-    arguments = {"input": parsed(given)} if (given := joined("partial_json")) else {}
+    pieces = [start, *deltas]
+    texts = {key: content.joined(pieces, key) for key in _STREAMED_TEXTS if any(delta.get(key) for delta in deltas)}
+    arguments = {"input": parsed(given)} if (given := content.joined(pieces, "partial_json")) else {}
     return start | texts | arguments | content.given(citations=[d["citation"] for d in deltas if "citation" in d])

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 from symrepl._base.http import HttpRequest
 from symrepl._providers import bodies, content, event_stream
 from symrepl._providers.bodies import Answer
 from symrepl._providers.event_stream import CHUNK, INVOKE_STREAM
 from symrepl._providers.loose import Document, count, kind, mapping, mappings, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply
+from symrepl._providers.provider import ModelRequest, Provider, Question, Reply
 from symrepl._providers.servers import BEDROCK
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage, as_text
 
@@ -110,10 +110,7 @@ class BedrockConverse(Provider):
     def require_tool(self, body: Document, name: str) -> Document:
         return body | {"toolConfig": mapping(body.get("toolConfig")) | {"toolChoice": {"tool": {"name": name}}}}
 
-    def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        return self.write_calls(request, Message("assistant", text))
-
-    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+    def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
         uses = [{"toolUseId": call.id, "name": call.name, "input": call.arguments} for call in reply.tool_calls]
         blocks: list[Document] = [{"text": reply.text}] if reply.text or not uses else []
         blocks += ({"toolUse": use} for use in uses)
@@ -132,22 +129,10 @@ class BedrockConverse(Provider):
             events = [(CHUNK, {name: event}) for name, event in events]
         return event_stream.write_answer(events)
 
-    def write_request(
-        self,
-        model: str,
-        prompt: Iterable[Message],
-        tools: Sequence[ToolSpec] = (),
-        *,
-        max_tokens: int | None = None,
-        schema: Document | None = None,
-    ) -> Document:
-        system, turns = content.text_turns(prompt)
-        specs = [content.write_tool(tool, "inputSchema") for tool in tools]
-        specs = [{"toolSpec": spec | {"inputSchema": {"json": spec["inputSchema"]}}} for spec in specs]
+    def write_request(self, question: Question) -> Document:
+        system, turns = content.text_turns(question.prompt)
         return {"messages": [{"role": role, "content": [{"text": text}]} for role, text in turns]} | content.given(
-            system=system and [{"text": system}],
-            toolConfig=content.given(tools=specs),
-            inferenceConfig=content.given(maxTokens=max_tokens),
+            system=system and [{"text": system}], inferenceConfig=content.given(maxTokens=question.max_tokens)
         )
 
 
@@ -164,7 +149,7 @@ def _block_text(block: Document) -> str:
     if document := mapping(block.get("document")):
         return f"[{string(document.get('name'))}]"
     guarded = mapping(mapping(block.get("guardContent")).get("text"))
-    cited = "".join(string(p.get("text")) for p in mappings(mapping(block.get("citationsContent")).get("content")))
+    cited = content.joined(mappings(mapping(block.get("citationsContent")).get("content")), "text")
     return string(block.get("text")) or string(guarded.get("text")) or cited or as_text(block.get("json"))
 
 
@@ -209,12 +194,9 @@ def _block_events(index: int, block: Document) -> Iterator[tuple[str, Document]]
 
 
 def _whole_block(pieces: list[Document]) -> Document:
-    def joined(parts: list[Document], key: str) -> str:
-        return "".join(string(part.get(key)) for part in parts)
-
     if uses := _held(pieces, "toolUse"):
-        return {"toolUse": uses[0] | {"input": joined(uses, "input")}}
+        return {"toolUse": uses[0] | {"input": content.joined(uses, "input")}}
     if thoughts := _held(pieces, "reasoningContent"):
-        text = {key: joined(thoughts, key) for key in ("text", "signature")}
-        return {"reasoningContent": {"reasoningText": text, "redactedContent": joined(thoughts, "redactedContent")}}
-    return {"text": joined(pieces, "text")}
+        whole = {key: content.joined(thoughts, key) for key in ("text", "signature", "redactedContent")}
+        return {"reasoningContent": {"reasoningText": whole, "redactedContent": whole["redactedContent"]}}
+    return {"text": content.joined(pieces, "text")}

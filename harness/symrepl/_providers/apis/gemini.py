@@ -2,12 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from symrepl._providers import bodies, content
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, mapping, mappings, parsed, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply
+from symrepl._providers.provider import ModelRequest, Provider, Question, Reply
 from symrepl._providers.servers import Server, vertex
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, Usage, as_text
 
@@ -43,8 +43,7 @@ class Gemini(Provider):
         return path.endswith(self.reading_endpoints) or (path.endswith(":predict") and "embedding" in path)
 
     def read_system(self, body: Document) -> tuple[Message, ...]:
-        said = _message(mapping(_field(body, "systemInstruction"))).text
-        return (Message("system", said),) if said else ()
+        return content.system_of(_message(mapping(_field(body, "systemInstruction"))).text)
 
     def read_item(self, item: Json) -> tuple[Message, ...]:
         if not isinstance(item, dict):
@@ -74,7 +73,7 @@ class Gemini(Provider):
         joined = []
         for (is_text, thought), run in itertools.groupby(parts, lambda part: ("text" in part, part.get("thought"))):
             alike = list(run)
-            joined += [{"text": "".join(string(p["text"]) for p in alike), "thought": thought}] if is_text else alike
+            joined += [{"text": content.joined(alike, "text"), "thought": thought}] if is_text else alike
         return document | {"candidates": [{"content": content.given(parts=joined), "finishReason": reason}]}
 
     def read_document(self, document: Document) -> Reply:
@@ -109,38 +108,24 @@ class Gemini(Provider):
         required = {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [name]}}
         return body | {"toolConfig": mapping(body.get("toolConfig")) | required}
 
-    def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        return self.write_calls(request, Message("assistant", text))
-
-    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+    def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
         said = _signed(_write_turn(reply))
         document: Document = {
             "candidates": [{"index": 0, "content": said, "finishReason": "STOP"}],
             "usageMetadata": {"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0},
             "modelVersion": self.model_of(request),
-            "responseId": bodies.answer_id(request.body, str(reply)),
+            "responseId": bodies.answer_id(request.body, reply),
         }
         if not request.path.endswith(_STREAM):
             return bodies.write_document(document)
         return bodies.write_events([document]) if "alt=sse" in request.url else bodies.write_document([document])
 
-    def write_request(
-        self,
-        model: str,
-        prompt: Iterable[Message],
-        tools: Sequence[ToolSpec] = (),
-        *,
-        max_tokens: int | None = None,
-        schema: Document | None = None,
-    ) -> Document:
-        system, turns = content.text_turns(prompt)
+    def write_request(self, question: Question) -> Document:
+        system, turns = content.text_turns(question.prompt)
         contents = [{"role": "user" if role == "user" else "model", "parts": [{"text": text}]} for role, text in turns]
-        functions = [content.write_tool(tool, "parametersJsonSchema") for tool in tools]
-        form = schema and {"responseMimeType": "application/json", "responseJsonSchema": schema}
         return {"contents": contents} | content.given(
             systemInstruction=system and {"parts": [{"text": system}]},
-            tools=functions and [{"functionDeclarations": functions}],
-            generationConfig=content.given(maxOutputTokens=max_tokens) | (form or {}),
+            generationConfig=content.given(maxOutputTokens=question.max_tokens),
         )
 
     def as_served(self, request: ModelRequest) -> ModelRequest:

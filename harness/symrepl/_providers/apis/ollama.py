@@ -1,15 +1,15 @@
 """Ollama's own chat API."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from symrepl._providers import bodies, content
 from symrepl._providers.apis.openai_chat import OpenAIChat
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, mapping, mappings, sequence, string
-from symrepl._providers.provider import ModelRequest, Reply
+from symrepl._providers.provider import ModelRequest, Question, Reply
 from symrepl._providers.servers import OLLAMA
-from symrepl._trace import Json, Message, ToolSpec, Usage
+from symrepl._trace import Json, Message, Usage
 
 _IMAGE_STARTS = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}
 
@@ -44,7 +44,7 @@ class OllamaChat(OpenAIChat):
     def assemble(self, events: Iterable[Document]) -> Document:
         events = list(events)
         deltas = [mapping(event.get("message")) for event in events]
-        texts = {key: "".join(string(delta.get(key)) for delta in deltas) for key in ("content", "thinking")}
+        texts = {key: content.joined(deltas, key) for key in ("content", "thinking")}
         calls = [call for delta in deltas for call in mappings(delta.get("tool_calls"))]
         return (events[-1] if events else {}) | {"message": texts | {"tool_calls": calls} if any(deltas) else None}
 
@@ -61,20 +61,12 @@ class OllamaChat(OpenAIChat):
         """The server would pass over `tool_choice` in silence."""
         raise self.unsupported("require a tool in")
 
-    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+    def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
         calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in reply.tool_calls]
         message = {"role": "assistant", "content": reply.text} | content.given(tool_calls=calls)
         said = {"model": self.model_of(request), "message": message}
         return bodies.write_lines(said, streams=request.body.get("stream") is not False)
 
-    def write_request(
-        self,
-        model: str,
-        prompt: Iterable[Message],
-        tools: Sequence[ToolSpec] = (),
-        *,
-        max_tokens: int | None = None,
-        schema: Document | None = None,
-    ) -> Document:
-        body = super().write_request(model, prompt, tools) | {"stream": False}
-        return body | content.given(format=schema, options=content.given(num_predict=max_tokens))
+    def write_request(self, question: Question) -> Document:
+        body = super().write_request(question._replace(max_tokens=None)) | {"stream": False}
+        return body | content.given(options=content.given(num_predict=question.max_tokens))

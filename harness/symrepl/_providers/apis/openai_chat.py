@@ -1,13 +1,13 @@
 """OpenAI's Chat Completions, and the many servers that copy it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import ClassVar
 
-from symrepl._providers import bodies, content, event_stream
+from symrepl._providers import bodies, content
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply
+from symrepl._providers.provider import ModelRequest, Provider, Question, Reply
 from symrepl._providers.servers import BEDROCK, Server, vertex
 from symrepl._trace import Json, Message, ToolCall, ToolSpec, as_text
 
@@ -103,15 +103,11 @@ class OpenAIChat(Provider):
             return body | {"function_call": {"name": name}}
         return body | {"tools": tools, "tool_choice": "required"}
 
-    def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        return self.write_calls(request, Message("assistant", text))
-
-    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+    def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
         body, text, calls = request.body, reply.text, write_message(reply).get("tool_calls", [])
         ending = "tool_calls" if calls else "stop"
-        in_frames = request.path.endswith(event_stream.INVOKE_STREAM)
         head = {
-            "id": f"chatcmpl-{bodies.answer_id(body, text)}",
+            "id": f"chatcmpl-{bodies.answer_id(body, reply)}",
             "object": "chat.completion.chunk" if body.get("stream") else "chat.completion",
             "created": 0,
             "model": string(body.get("model")),
@@ -122,7 +118,7 @@ class OpenAIChat(Provider):
             choice = {"finish_reason": finish_reason, "logprobs": None, **fields}
             return head | {"choices": [{"index": i, **choice} for i in range(count(body.get("n")) or 1)]}
 
-        if not (body.get("stream") or in_frames):
+        if not request.streams:
             message = {"role": "assistant", "content": text, "refusal": None} | content.given(tool_calls=calls)
             return bodies.write_document(saying(ending, message=message) | {"usage": usage})
         chunks = [
@@ -133,24 +129,12 @@ class OpenAIChat(Provider):
         ]
         if mapping(body.get("stream_options")).get("include_usage"):
             chunks.append(head | {"choices": [], "usage": usage})
-        if in_frames:
-            return event_stream.write_answer((event_stream.CHUNK, chunk) for chunk in chunks)
-        return bodies.write_events(chunks, end=(b"data: [DONE]\n\n",))
+        return request.answer_in(chunks, bodies.DONE)
 
-    def write_request(
-        self,
-        model: str,
-        prompt: Iterable[Message],
-        tools: Sequence[ToolSpec] = (),
-        *,
-        max_tokens: int | None = None,
-        schema: Document | None = None,
-    ) -> Document:
-        form = schema and {"name": schema["title"], "schema": schema, "strict": True}
-        return {"model": model, "messages": list(map(write_message, prompt))} | content.given(
-            tools=[{"type": "function", "function": content.write_tool(tool, "parameters")} for tool in tools],
-            max_completion_tokens=max_tokens,
-            response_format=form and {"type": "json_schema", "json_schema": form},
+    def write_request(self, question: Question) -> Document:
+        return {"model": question.model, "messages": list(map(write_message, question.prompt))} | content.given(
+            tools=[{"type": "function", "function": content.write_tool(tool, "parameters")} for tool in question.tools],
+            max_completion_tokens=question.max_tokens,
         )
 
 

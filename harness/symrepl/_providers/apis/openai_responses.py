@@ -1,14 +1,14 @@
 """OpenAI's Responses API."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from symrepl._providers import bodies, content
 from symrepl._providers.apis.openai_chat import OpenAIChat
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, identifier, kind, mapping, mappings, sequence, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply, Turn
-from symrepl._trace import Json, Message, ToolCall, ToolSpec, as_text
+from symrepl._providers.provider import ModelRequest, Provider, Question, Reply, Turn
+from symrepl._trace import Json, Message, ToolCall, as_text
 
 _BUILT_IN_ARGUMENTS = ("arguments", "action", "actions", "operation", "queries", "code", "revised_prompt")
 _BUILT_IN_RESULTS = ("error", "output", "outputs", "results")
@@ -102,14 +102,7 @@ class OpenAIResponses(Provider):
 
     def read_document(self, document: Document) -> Reply:
         items = mappings(document.get("output"))
-        turn = [message for item in items for message in self.read_item(item) if message.role != "tool"]
-        message = Message(
-            "assistant",
-            content.lines(part.text for part in turn),
-            tool_calls=tuple(call for part in turn for call in part.tool_calls),
-            images=tuple(image for part in turn for image in part.images),
-            thinking=content.lines(part.thinking for part in turn),
-        )
+        message = content.as_reply(message for item in items for message in self.read_item(item))
         is_running = document.get("status") in ("queued", "in_progress")
         return Reply(
             message if items or document.get("status") == "completed" else None,
@@ -126,14 +119,14 @@ class OpenAIResponses(Provider):
     def require_tool(self, body: Document, name: str) -> Document:
         return body | {"tool_choice": {"type": "function", "name": name}}
 
-    def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        return self.write_calls(request, Message("assistant", text))
-
-    def write_calls(self, request: ModelRequest, reply: Message) -> Answer:
+    def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
         body, text = request.body, reply.text
-        answer_id = bodies.answer_id(body, str(reply))
-        asked = _write_items(Message("assistant", tool_calls=reply.tool_calls))
-        calls = [call | {"id": f"fc_{answer_id}{at}", "status": "completed"} for at, call in enumerate(asked)]
+        answer_id = bodies.answer_id(body, reply)
+        calls = [
+            {"type": "function_call", "id": f"fc_{answer_id}{at}", "status": "completed"}
+            | {"call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
+            for at, call in enumerate(reply.tool_calls)
+        ]
         part = {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
         item = {"type": "message", "id": f"msg_{answer_id}", "role": "assistant", "status": "completed"}
         response = {
@@ -156,39 +149,15 @@ class OpenAIResponses(Provider):
         }
         return _stream(response) if body.get("stream") else bodies.write_document(response)
 
-    def write_request(
-        self,
-        model: str,
-        prompt: Iterable[Message],
-        tools: Sequence[ToolSpec] = (),
-        *,
-        max_tokens: int | None = None,
-        schema: Document | None = None,
-    ) -> Document:
-        form = schema and {"type": "json_schema", "name": schema["title"], "schema": schema, "strict": True}
-        items = [item for message in prompt for item in _write_items(message)]
-        return {"model": model, "input": items, "store": False} | content.given(
-            tools=[{"type": "function", **content.write_tool(tool, "parameters")} for tool in tools],
-            max_output_tokens=max_tokens,
-            text=form and {"format": form},
-        )
+    def write_request(self, question: Question) -> Document:
+        items = [{"role": message.role, "content": message.text} for message in question.prompt]
+        limit = content.given(max_output_tokens=question.max_tokens)
+        return {"model": question.model, "input": items, "store": False} | limit
 
 
 def _items(body: Document) -> list[Json]:
     given = body.get("input")
     return [{"role": "user", "content": given}] if string(given) else sequence(given)
-
-
-def _write_items(message: Message) -> list[Json]:
-    if message.role == "tool" and message.tool_call_id:
-        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.text}]
-    images = [{"type": "input_image", "image_url": url} for url in message.images]
-    said = [{"type": "input_text", "text": message.text}, *images] if images else message.text
-    calls = [
-        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
-        for call in message.tool_calls
-    ]
-    return [{"role": message.role.replace("tool", "user"), "content": said}, *calls] if said else [*calls]
 
 
 def _call_and_result(item: Document) -> tuple[Message, ...]:

@@ -1,14 +1,14 @@
 """APIs that continue one text: OpenAI's Completions, Ollama's generate, and Bedrock's Llama, Mistral and Titan."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from symrepl._providers import bodies, content, event_stream
+from symrepl._providers import bodies, content
 from symrepl._providers.bodies import Answer
 from symrepl._providers.loose import Document, count, mapping, mappings, string
-from symrepl._providers.provider import ModelRequest, Provider, Reply
+from symrepl._providers.provider import ModelRequest, Provider, Question, Reply
 from symrepl._providers.servers import BEDROCK, OLLAMA, Server
-from symrepl._trace import Json, Message, ToolSpec, Usage
+from symrepl._trace import Json, Message, Usage
 
 _TEXTS = ("response", "generation", "outputText", "completion", "text")
 _READ = ("prompt_tokens", "prompt_eval_count", "prompt_token_count", "inputTextTokenCount", "inputTokenCount")
@@ -65,35 +65,23 @@ class TextCompletion(Provider):
         at = [found.start() for found in _END_OF_TURN.finditer(prompt)][-2:][0]
         return body | {key: f"{prompt[:at]}\n\n{hint}{prompt[at:]}"}
 
-    def write_answer(self, request: ModelRequest, text: str) -> Answer:
-        body, model = request.body, self.model_of(request)
+    def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
+        body, model, text = request.body, self.model_of(request), reply.text
         if request.path.endswith("/api/generate"):
             return bodies.write_lines({"model": model, "response": text}, streams=body.get("stream") is not False)
         choice = {"index": 0, "text": text, "finish_reason": "stop", "stop_reason": "stop", "logprobs": None}
-        head = {"id": f"cmpl-{bodies.answer_id(body, text)}", "object": "text_completion", "created": 0, "model": model}
-        document: Document = head | {"choices": [choice], "usage": dict.fromkeys((_READ[0], _WRITTEN[0]), 0)}
+        head = {"id": f"cmpl-{bodies.answer_id(body, reply)}", "object": "text_completion", "model": model}
+        document: Document = head | {"created": 0, "choices": [choice], "usage": {_READ[0]: 0, _WRITTEN[0]: 0}}
         if request.is_invoke:  # An ARN does not say whose model it is, so the answer has each maker's fields.
             titan = {"outputText": text, "tokenCount": 0, "completionReason": "FINISH"}
             llama = {"generation": text, "prompt_token_count": 0, "generation_token_count": 0, "stop_reason": "stop"}
             document |= titan | llama | {"results": [titan], "inputTextTokenCount": 0, "outputs": [choice]}
             document |= {"completion": text, "generations": [choice]}
-        if request.path.endswith(event_stream.INVOKE_STREAM):
-            return event_stream.write_answer([(event_stream.CHUNK, document)])
-        if body.get("stream"):
-            return bodies.write_events([document], end=(b"data: [DONE]\n\n",))
-        return bodies.write_document(document)
+        return request.answer_in([document], bodies.DONE) if request.streams else bodies.write_document(document)
 
-    def write_request(
-        self,
-        model: str,
-        prompt: Iterable[Message],
-        tools: Sequence[ToolSpec] = (),
-        *,
-        max_tokens: int | None = None,
-        schema: Document | None = None,
-    ) -> Document:
-        text = "\n\n".join(map(str, prompt))
-        return {"model": model, "prompt": text, "stream": False} | content.given(max_tokens=max_tokens)
+    def write_request(self, question: Question) -> Document:
+        body = {"model": question.model, "prompt": "\n\n".join(map(str, question.prompt)), "stream": False}
+        return body | content.given(max_tokens=question.max_tokens)
 
     def as_served(self, request: ModelRequest) -> ModelRequest:
         """Converse takes each of Bedrock's models in one form."""
