@@ -8,7 +8,8 @@ from typing import Any, Protocol
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.plan import Plan, Stops
-from symrepl._engine.record.decorators import Registry, recording
+from symrepl._engine.record.decorators import recording
+from symrepl._engine.record.registry import Registry
 from symrepl._runner.jobs import Job, Report
 from symrepl._runner.pool import Pool
 from symrepl._runner.program.checkouts import recorded_code

@@ -25,7 +25,8 @@ from symrepl._engine.plan import Plan, Stops
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
 from symrepl._engine.playback.halts import QUIT, Halt
 from symrepl._engine.playback.playback import Playback
-from symrepl._engine.record.decorators import is_async, stop_import
+from symrepl._engine.record.decorators import is_async
+from symrepl._engine.record.registry import stop_import
 from symrepl._engine.record.run import Execution, Program
 from symrepl._engine.record.setting import entry_of
 from symrepl._engine.scope import entered

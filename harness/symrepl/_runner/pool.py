@@ -15,7 +15,7 @@ from symrepl._base.files import make_private
 from symrepl._base.settings import load_settings
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
-from symrepl._engine.record.decorators import stop_import
+from symrepl._engine.record.registry import stop_import
 from symrepl._project.files import is_library
 from symrepl._project.scratch import clear_abandoned, scratch_folder
 from symrepl._runner.jobs import (

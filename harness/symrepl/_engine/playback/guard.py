@@ -16,7 +16,7 @@ from symrepl._engine.hooks import audit, escapes
 from symrepl._engine.hooks.stack import importing_library
 from symrepl._engine.playback.halts import CannotGoLive
 from symrepl._engine.playback.playback import Playback
-from symrepl._engine.record.decorators import Registry, stop_import
+from symrepl._engine.record.registry import Registry, stop_import
 from symrepl._engine.scope import Outside, any_guard, any_scope, own_guard
 from symrepl._trace import Effect
 

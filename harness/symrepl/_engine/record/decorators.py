@@ -7,12 +7,10 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack, cast, get_args, overload
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.frozen import Frozen
 from symrepl._base.settings import Settings, is_share, load_settings
 from symrepl._base.signals import raise_if_signalled
 from symrepl._base.terms import Effect
@@ -26,6 +24,7 @@ from symrepl._engine.hooks.stack import module_being_run
 from symrepl._engine.record.arguments import signature_of
 from symrepl._engine.record.checks import Check
 from symrepl._engine.record.recorder import warn
+from symrepl._engine.record.registry import Recordable, Registry, stop_import
 from symrepl._engine.record.run import Execution, Program, Run, Tags, Unrecorded, keep_state, tags_of
 from symrepl._engine.record.setting import entry_of
 from symrepl._engine.record.streams import Stream, async_relay, relay
@@ -38,32 +37,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Supply = Mapping[str, Callable[..., Any]]
 StandIn = Callable[..., Any]
 _MARK = "__symrepl_record__"
-
-
-class ImportStopped(BaseException):
-    """A program that is being imported for a replay was about to do something for real."""
-
-
-class Recordable(Frozen):
-    """A function that has `@record`, with its options."""
-
-    program: Program
-    module: str
-    dir: Path | None
-    sample: float | None = None
-
-
-class Registry:
-    """The recorded functions of this process."""
-
-    functions: dict[tuple[str, str], Recordable] = {}  # noqa: RUF012
-    """All that has `@record`, by module and name: a replay starts nothing else."""
-    importing = False
-
-
-def stop_import(what: str) -> None:
-    if Registry.importing:
-        raise ImportStopped(what)
 
 
 class _Options(TypedDict, total=False):
@@ -174,8 +147,8 @@ def _start(recordable: Recordable) -> Unrecorded | Scope:
         settings = _settings()
         if not settings.disable and _is_drawn(settings.sample if recordable.sample is None else recordable.sample):
             installer.install()
-            program = replace(program, entry=entry_of(recordable.module, program.entry.function))
-            program = replace(program, state=(*program.state, *settings.state)) if settings.state else program
+            program = program.replace(entry=entry_of(recordable.module, program.entry.function))
+            program = program.replace(state=(*program.state, *settings.state)) if settings.state else program
             return Execution(program, recordable.dir or settings.dir, settings.effects)
     except Exception as error:  # Mostly, the working folder is gone.
         raise_if_signalled(error)

@@ -13,7 +13,7 @@ from typing import Any
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.records import Entry
-from symrepl._engine.record.decorators import ImportStopped, Registry
+from symrepl._engine.record.registry import ImportStopped, Registry
 from symrepl._engine.record.run import Program
 from symrepl._project.files import is_library
 

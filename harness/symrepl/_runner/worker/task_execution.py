@@ -14,7 +14,7 @@ from symrepl._engine.effects.actions import HUMAN
 from symrepl._engine.hooks import adapters
 from symrepl._engine.plan import Cost
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
-from symrepl._engine.record.decorators import Registry
+from symrepl._engine.record.registry import Registry
 from symrepl._engine.record.run import Execution, Program
 from symrepl._formats.tasks import Mistake
 from symrepl._providers import PROVIDERS
