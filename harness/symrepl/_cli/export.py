@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
+from rich.table import Column
 from typer import Option
 
 from symrepl._base.errors import SymreplError
@@ -16,24 +17,21 @@ from symrepl._base.settings import STATE_FOLDER
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import write_copy
 from symrepl._cli.inputs import Errors
-from symrepl._cli.options import (
-    AsJson,
-    EntryName,
-    RecordedCode,
-    Runs,
-    WholeConversation,
-)
-from symrepl._cli.output import counted, emit, err, say, short
-from symrepl._cli.scrub import write_copies
+from symrepl._cli.options import AsJson, EntryName, RecordedCode, Runs, WholeConversation
+from symrepl._cli.output import counted, emit, err, one_line, say, say_diff, short, table
+from symrepl._cli.reruns import tidy_when_terminated
 from symrepl._export.collector import send
 from symrepl._export.files import TABLES, export_file, records_of
-from symrepl._export.scrub import Rules
+from symrepl._export.scrub import Rules, Scrubbed
+from symrepl._export.scrub import scrub as scrubbed
 from symrepl._export.secrets import ThoroughSecrets, without_secrets
 from symrepl._fork.code import Code
 from symrepl._store.reports import as_json
-from symrepl._store.runs import bundles_in, path_of, traces_in
+from symrepl._store.runs import bundles_in, conversations_in, path_of, traces_in
 from symrepl._store.state import carry_state
 from symrepl._trace import Json, Trace
+
+_MOST_ROWS = 40
 
 
 def export(
@@ -69,7 +67,7 @@ def export(
     rules = Rules(
         patterns=tuple(pattern or ()), keep=tuple(keep or ()), cookies=not no_cookies, screenshots=not no_screenshots
     )
-    return write_copies(paths, conversation, out, rules, Code(entry=entry, recorded=recorded_code), as_object)
+    return _scrub(paths, conversation, out, rules, Code(entry=entry, recorded=recorded_code), as_object)
 
 
 def _copy_with_state(paths: list[Path], out: Path, as_object: bool) -> int:
@@ -149,3 +147,50 @@ def _deliver(records: Iterable[Json], out: Path | None, endpoint: str | None) ->
             elif endpoint is None:  # As ASCII, in which no control character reaches a terminal.
                 sys.stdout.write(json.dumps(json.loads(as_json(record))) + "\n")
     return count
+
+
+def _scrub(paths: list[Path], conversation: bool, out: Path | None, rules: Rules, code: Code, as_object: bool) -> int:
+    if out is None:
+        raise SymreplError("Name the copy with --out FILE, or a folder for several copies.")
+    if conversation:
+        conversations = conversations_in(paths)
+        paths = [Path(turn.trace.source) for each in conversations for turn in each.turns]
+        for note in (note for each in conversations for note in each.notes):
+            say(note, style="yellow", to=err)
+    bundles = []
+    for found in bundles_in(map(path_of, paths)):
+        if isinstance(found, SymreplError):
+            raise found
+        bundles.append(found)
+    with tidy_when_terminated():
+        copies = scrubbed(bundles, out, rules, code)
+    for copy in copies:
+        (emit if as_object else _show)(copy)
+    if not as_object:
+        say("Names and postal addresses are replaced only by --pattern. Read a copy before you share it.", style="dim")
+    return int(not all(copy.replays for copy in copies))
+
+
+def _show(copy: Scrubbed) -> None:
+    say(f"Wrote {short(copy.out)}, with {counted(len(copy.replaced), 'value')} replaced.", style="bold")
+    rows = [
+        [each.kind, one_line(each.value, 45), one_line(each.stand_in, 45), str(each.count)] for each in copy.replaced
+    ]
+    if rows:
+        table(["kind", "value", "stand-in", Column("places", justify="right")], rows[:_MOST_ROWS])
+    if more := rows[_MOST_ROWS:]:
+        say(f"and {len(more)} more, which --json lists")
+    for what, count in copy.removed.items():
+        say(f"Removed {what}: {count}.")
+    if images := copy.unread.get("images"):
+        say(f"Kept unread: {counted(images, 'image')}. --no-screenshots removes images.", style="yellow")
+    if binary := copy.unread.get("binary"):
+        say(f"Kept: {counted(binary, 'binary value')}, in which only plain text was searched.", style="yellow")
+    if copy.replays:
+        say("The copy replays.\n", style="green")
+        return
+    where = f": at step {copy.divergence.step}, {copy.divergence.reason}" if copy.divergence else ""
+    say(f"The copy does not replay{where}.", style="red")
+    if copy.divergence is not None:
+        say_diff(copy.divergence.diff)
+    say(f"{copy.problem}\n")

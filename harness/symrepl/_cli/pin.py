@@ -8,10 +8,7 @@ from typer import Option
 
 from symrepl._bundle.reader import read_bundle
 from symrepl._cli.limits import SPENDING, limit_options
-from symrepl._cli.options import (
-    AsJson,
-    OneBundle,
-)
+from symrepl._cli.options import AsJson, OneBundle
 from symrepl._cli.output import emit, say, short
 from symrepl._export.scrub.records import TAG_OF_COPY
 from symrepl._fork.limits import Limits

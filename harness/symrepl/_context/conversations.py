@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from symrepl._formats.calls import error_in
+from symrepl._formats.conversation import error_in
 from symrepl._trace import Json, Message, Role, Step, ToolSpec, Trace
 from symrepl._trace.conversations import by_conversation, holds, user_turns
 

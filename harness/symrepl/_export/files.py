@@ -10,9 +10,8 @@ from symrepl._base.files import make_private, replacing
 from symrepl._bundle.frames import SUFFIX
 from symrepl._export.atif import trajectory
 from symrepl._export.otlp import export_request
-from symrepl._export.pairs import pairs
 from symrepl._export.secrets import cleaned
-from symrepl._export.transcript import chat_record
+from symrepl._export.transcript import chat_record, pairs
 from symrepl._formats import outline
 from symrepl._trace import Json, Trace
 

@@ -4,11 +4,20 @@ from dataclasses import dataclass, field, replace
 
 from symrepl._base.errors import SymreplError
 from symrepl._formats import outline
-from symrepl._formats.calls import run_of
-from symrepl._formats.chat import final_answer
-from symrepl._formats.conversation import Conversation
+from symrepl._formats.conversation import Conversation, final_answer
 from symrepl._formats.messages import read_call, read_tools, role_named
-from symrepl._formats.values import Fields, digest, first, moment, objects, required_objects, usage, word
+from symrepl._formats.values import (
+    Fields,
+    digest,
+    first,
+    first_moment,
+    objects,
+    required_objects,
+    since,
+    usage,
+    word,
+)
+from symrepl._providers.content import merged
 from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Message, Role, Step, ToolCall, Trace, as_text
 
@@ -22,7 +31,7 @@ def read(record: Fields, source: str) -> Trace:
     held = mapping(mapping(record.get("extra")).get(outline.KEY))
     if held.get("entries") == len(entries):
         return outline.restore_whole(record, held, "atif", source)
-    run = _Run(next(filter(None, (moment(entry.get("timestamp")) for entry in entries)), None))
+    run = _Run(first_moment(entries))
     run.add_trajectory(record)
     if continued := word(record.get("continued_trajectory_ref")):
         run.notes.append(f"The run continues in {continued}, which is read as a trace of its own.")
@@ -43,6 +52,8 @@ def read(record: Fields, source: str) -> Trace:
 
 @dataclass(slots=True)
 class _Run:
+    """The steps of a trajectory and of the sub-agents that it embeds."""
+
     began: float | None
     steps: list[Step] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -83,8 +94,7 @@ class _Run:
             tool_calls=calls,
             thinking=as_text(entry.get("reasoning_content")),
         )
-        when, metrics = moment(entry.get("timestamp")), mapping(entry.get("metrics"))
-        started = when - self.began if when and self.began else None
+        started, metrics = since(self.began, entry.get("timestamp")), mapping(entry.get("metrics"))
         # Copied context was done in an earlier trajectory: here it is only part of the prompt.
         is_new = entry.get("is_copied_context") is not True
         if is_new and entry.get("llm_call_count") != 0:
@@ -93,11 +103,11 @@ class _Run:
             conversation.add(replace(model, name=name, reply=reply, usage=counts, started=started))
         else:
             conversation.tell(reply)
-        for call, output in zip(calls, _outputs(calls, results), strict=True):
+        for call, result in zip(calls, _by_call(calls, results), strict=True):
             if is_new:
-                conversation.add(replace(run_of(call, output), started=started))
-            if output is not None:
-                conversation.tell(Message("tool", output, name=call.name, tool_call_id=call.id))
+                conversation.add_run(call, result, started=started)
+            elif result:
+                conversation.tell(result)
         if not calls:
             conversation.tell(*(_message("user", result.get("content")) for result in results))
 
@@ -109,16 +119,18 @@ def _add_context(role: Role, entry: Fields, results: list[Fields], conversation:
     conversation.tell(*(_message(role, content) for content in contents if content))
 
 
-def _outputs(calls: tuple[ToolCall, ...], results: list[Fields]) -> list[str | None]:
+def _by_call(calls: tuple[ToolCall, ...], results: list[Fields]) -> list[Message | None]:
     """Each call's result. Those that name no call go in order if there is one each, else to the last call."""
-    texts: list[list[str]] = [[] for _ in calls]
+    parts: list[list[Message]] = [[] for _ in calls]
     positions: dict[str, list[int]] = {}
     for at, call in enumerate(calls):
         positions.setdefault(call.id, []).append(at)
     for at, result in enumerate(results if calls else ()):
         named = positions.get(word(result.get("source_call_id"))) or [at if len(results) == len(calls) else -1]
-        texts[named.pop(0) if len(named) > 1 else named[0]].append(_message("tool", result.get("content")).text)
-    return ["\n".join(parts) if parts else None for parts in texts]
+        own = named.pop(0) if len(named) > 1 else named[0]
+        said = _message("tool", result.get("content"))
+        parts[own].append(replace(said, name=calls[own].name, tool_call_id=calls[own].id))
+    return [merged(each) if each else None for each in parts]
 
 
 def _message(role: Role, content: Json) -> Message:

@@ -1,6 +1,8 @@
-"""A file's bytes. JSON Lines come in blocks of whole records, so that a file of any size fits in memory."""
+"""A file's bytes, out of gzip or zip. JSON Lines come in blocks of whole records, so that any size fits in memory."""
 
+import copy
 import gzip
+import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,16 +11,25 @@ from json import loads
 from pathlib import Path
 from typing import Any
 
+import zstandard
+
 from symrepl._base.errors import SymreplError
-from symrepl._formats import eval_archive
 from symrepl._trace import Json
 
 MAX_BYTES = 512 * 2**20
 BLOCK_BYTES = 2 * 2**20
+_ZIP = b"PK\x03\x04"
+_MAX_RATIO = 300
+_ALWAYS_ALLOWED = 128 * 2**20
+_ZSTANDARD = 93
+# The journal stands for the header until the evaluation ends.
+_HEADERS = ("header.json", "_journal/start.json")
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """A stretch of a file that holds whole records, and the line on which it begins."""
+
     data: bytes = field(repr=False)
     line: int = 1
     cut: bool = False
@@ -29,8 +40,8 @@ def read_blocks(path: Path) -> Iterator[Block]:
     """Adding to the end of a file changes only its last block."""
     try:
         with path.open("rb") as file, _Unpacked(file) as unpacked:
-            if file.peek(4).startswith(eval_archive.MAGIC):
-                yield from map(Block, eval_archive.logs_in(path, MAX_BYTES))
+            if file.peek(4).startswith(_ZIP):
+                yield from map(Block, _inspects_logs(path))
                 return
             yield from _blocks(BufferedReader(unpacked) if file.peek(2).startswith(b"\x1f\x8b") else file, path)
             if unpacked.cut:
@@ -88,3 +99,50 @@ def _blocks(stream: BufferedIOBase, path: Path) -> Iterator[Block]:
             "as JSON Lines in UTF-8, which may have any size."
         )
     yield Block(bytes(data), line)
+
+
+def _inspects_logs(path: Path) -> Iterator[bytes]:
+    """An `.eval` file is a zip archive of a header and samples. For each sample, the JSON of a log of it alone."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # A sample that was run again is appended under the same name.
+            members = {member.filename: member for member in archive.infolist()}
+            header = next((members[name] for name in _HEADERS if name in members), None)
+            if header is None:
+                raise SymreplError(f"{path}: is a zip file, and no log of Inspect's. Unpack it, and name the folder.")
+            samples = [member for name, member in members.items() if name.startswith("samples/") and name[-1] != "/"]
+            _check_archive(path, header, samples)
+            opening = _member(archive, header).rstrip().removesuffix(b"}")
+            for sample in (_member(archive, each) for each in samples) if samples else [b""]:
+                yield b'%b, "samples": [%b]}\n' % (opening, sample)
+    except (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, EOFError, RuntimeError, ValueError) as error:
+        raise SymreplError(f"{path}: the zip data is damaged or cut short ({error}). Copy it again.") from None
+
+
+def _check_archive(path: Path, header: zipfile.ZipInfo, samples: list[zipfile.ZipInfo]) -> None:
+    sizes = [header.file_size + sample.file_size for sample in samples] or [header.file_size]
+    if max(sizes) > MAX_BYTES or sum(sizes) > max(_ALWAYS_ALLOWED, _MAX_RATIO * path.stat().st_size):
+        raise SymreplError(
+            f"{path}: would unpack to {sum(sizes) // 2**20:,} MiB. The limits are {MAX_BYTES // 2**20} MiB a sample "
+            f"and {_MAX_RATIO} times the file's size. If you trust it, use `inspect log convert --to json`."
+        )
+    if any(sample.filename.endswith("/sample.json") for sample in samples):
+        raise SymreplError(f"{path}: its samples are in chunks. Convert it with `inspect log convert --to json`.")
+
+
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """Nothing is unpacked beyond its stated size."""
+    if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with archive.open(member) as file:
+            return file.read(member.file_size)
+    if member.compress_type != _ZSTANDARD:
+        raise ValueError(f"Inspect does not write compression method {member.compress_type}")
+    # Before Python 3.14, `zipfile` hands this method's bytes over only as if they were not packed.
+    packed = copy.copy(member)
+    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
+    del packed.CRC
+    with archive.open(packed) as file:
+        data = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read(member.file_size)
+    if zlib.crc32(data) != member.CRC:
+        raise ValueError(f"the checksum of {member.filename} is wrong")
+    return data

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from symrepl._base.errors import SymreplError
 from symrepl._formats import outline
-from symrepl._formats.calls import OpenCalls, error_in
+from symrepl._formats.conversation import OpenCalls, failure_of, final_answer
 from symrepl._formats.messages import is_message, read_message, read_reply, read_tools
 from symrepl._formats.values import (
     Fields,
@@ -13,17 +13,16 @@ from symrepl._formats.values import (
     digest,
     first,
     moment,
-    number,
     outcome_in,
     required_objects,
-    usage,
+    usage_in,
     without_answers,
     word,
     words,
 )
 from symrepl._providers.content import merged
 from symrepl._providers.loose import mapping, sequence
-from symrepl._trace import Json, Message, Step, Trace, Usage, as_text
+from symrepl._trace import Json, Message, Step, Trace, as_text
 
 UNNAMED = "chat-"
 """How the id begins that is made up for a record with none."""
@@ -95,11 +94,6 @@ def first_request(steps: Sequence[Step]) -> str:
     return next((step.text for step in steps if step.reply and step.reply.role == "user"), "")
 
 
-def final_answer(steps: Sequence[Step]) -> str | None:
-    replies = (step.reply for step in reversed(steps) if step.reply)
-    return next((reply.text for reply in replies if reply.role == "assistant" and reply.text), None)
-
-
 def _flattened(record: Fields) -> Fields:
     """A log of API calls keeps the request's fields one level down."""
     return {**mapping(record.get("request")), **record}
@@ -130,7 +124,7 @@ def _result_step(index: int, messages: tuple[Message, ...], calls: OpenCalls) ->
     for message in messages:
         if message.role == "tool":
             asked = calls.answer(message.tool_call_id, message.name)
-            failed = message.is_error or error_in(message.text) is not None
+            failed = failure_of(message) is not None
             results.append(replace(message, name=asked.call.name if asked else message.name, is_error=failed))
             arguments.append(asked.call.arguments if asked else None)
             agent = asked.agent if asked else agent
@@ -143,7 +137,7 @@ def _result_step(index: int, messages: tuple[Message, ...], calls: OpenCalls) ->
         name=", ".join(dict.fromkeys(result.name for result in results if result.name)),
         arguments=arguments[0] if len(arguments) == 1 else arguments,
         output=reply.text,
-        error="\n".join(result.text or "The tool failed." for result in results if result.is_error) or None,
+        error="\n".join(filter(None, map(failure_of, results))) or None,
         reply=reply,
         new_messages=parts if len(parts) > 1 else (),
     )
@@ -158,16 +152,3 @@ def _tags(tags: Json) -> tuple[str, ...]:
 def _time(entry: Fields) -> float | None:
     written = first(entry, "timestamp", "created_at", "created")
     return None if written is None else moment(written)
-
-
-def usage_in(entry: Fields) -> Usage | None:
-    if not (counts := mapping(entry.get("usage"))):
-        return None
-    details = mapping(first(counts, "prompt_tokens_details", "input_tokens_details"))
-    # Anthropic counts the tokens that touch its cache apart from the rest.
-    keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    return usage(
-        counts.get("prompt_tokens") or sum(int(number(counts.get(key)) or 0) for key in keys),
-        first(counts, "completion_tokens", "output_tokens"),
-        counts.get("cache_read_input_tokens") or details.get("cached_tokens"),
-    )

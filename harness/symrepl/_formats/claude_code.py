@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symrepl._formats.chat import final_answer, usage_in
-from symrepl._formats.conversation import Conversation
+from symrepl._formats.conversation import Conversation, final_answer
 from symrepl._formats.messages import read_message
-from symrepl._formats.values import Fields, digest, moment, since, word
+from symrepl._formats.values import Fields, digest, first_moment, since, usage_in, word
 from symrepl._providers.content import as_reply
 from symrepl._providers.loose import mapping
 from symrepl._trace import Message, Step, ToolCall, Trace
@@ -52,7 +51,7 @@ class _Session:
 
     def __init__(self, lines: Sequence[Fields]) -> None:
         self.steps: list[Step] = []
-        self.began = next(filter(None, (moment(line.get("timestamp")) for line in lines)), None)
+        self.began = first_moment(lines)
         self.tasks: list[str] = []
         self.error: str | None = None
         self.named: dict[str, Conversation] = {}

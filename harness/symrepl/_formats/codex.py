@@ -4,10 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from symrepl._formats.chat import final_answer
-from symrepl._formats.conversation import Conversation
+from symrepl._formats.conversation import Conversation, final_answer
 from symrepl._formats.messages import is_message, read_message
-from symrepl._formats.values import Fields, digest, first, moment, objects, parsed, since, usage, word
+from symrepl._formats.values import (
+    Fields,
+    digest,
+    first,
+    first_moment,
+    objects,
+    parsed,
+    since,
+    usage,
+    word,
+)
 from symrepl._providers.content import as_reply
 from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Message, Step, Trace, Usage, as_text
@@ -26,7 +35,7 @@ def recognises(record: Fields) -> bool:
 
 def read(records: Sequence[Fields], source: str) -> Trace:
     about = next((_payload(line) for line in records if line.get("type", "session_meta") == "session_meta"), {})
-    began = next(filter(None, (moment(line.get("timestamp")) for line in records)), None)
+    began = first_moment(records)
     steps: list[Step] = []
     conversation = Conversation(word(first(about, "agent_nickname", "agent_role")) or "codex", steps)
     told = as_text(mapping(about.get("base_instructions")).get("text") or about.get("instructions"))

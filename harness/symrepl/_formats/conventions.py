@@ -1,11 +1,11 @@
 """What a span's attributes mean: the GenAI conventions old and new, OpenInference, OpenLLMetry and others."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
 
-from symrepl._formats.calls import error_in
+from symrepl._formats.conversation import error_in, failure_of
 from symrepl._formats.messages import (
     is_message,
     read_message,
@@ -15,7 +15,7 @@ from symrepl._formats.messages import (
     read_tools,
     unwrapped_result,
 )
-from symrepl._formats.spans import Event, Span, nested
+from symrepl._formats.spans import Event, Span
 from symrepl._formats.values import Fields, first, objects, parsed, usage, word, words
 from symrepl._providers.content import merged
 from symrepl._providers.loose import mapping, sequence
@@ -118,7 +118,7 @@ def error_of(span: Span) -> str | None:
 def prompt_of(span: Span) -> tuple[Message, ...]:
     attributes, events = _content(span)
     said = [_event_message(event, role[1]) for event in events if (role := _MESSAGE_EVENT.fullmatch(event.name))]
-    candidates = (*(nested(attributes, key) for key in _PROMPT), said, first(attributes, *_INPUT))
+    candidates = (*(_nested(attributes, key) for key in _PROMPT), said, first(attributes, *_INPUT))
     prompt = next(filter(None, map(read_prompt, candidates)), ())
     prompt = tuple(_with_tool_roles(prompt))
     if any(message.role == "system" for message in prompt):
@@ -132,7 +132,7 @@ def reply_of(span: Span) -> Message | None:
     chosen = [_event_message(event, "assistant") for event in events if event.name == "gen_ai.choice"]
     text, calls = first(attributes, "ai.response.text", "ai.response.object"), attributes.get("ai.response.toolCalls")
     vercel = {"role": "assistant", "content": text, "tool_calls": calls} if text or calls else None
-    candidates = [*(nested(attributes, key) for key in _REPLY), chosen[:1], vercel]
+    candidates = [*(_nested(attributes, key) for key in _REPLY), chosen[:1], vercel]
     # Flattened completions may leave out the role.
     listed = (
         [entry if is_message(entry) else {"role": "assistant", **entry} for entry in objects(value)] or value
@@ -154,7 +154,7 @@ def model_step(span: Span) -> Step:
     attributes = _content(span)[0]
     request = mapping(parsed(first(attributes, "gcp.vertex.agent.llm_request", *_INPUT)))
     offered = (
-        *(nested(attributes, key) for key in _OFFERED),
+        *(_nested(attributes, key) for key in _OFFERED),
         *(body.get("tools") for body in (request, mapping(request.get("config")), _response(attributes))),
     )
     reasons = ("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason", "llm.finish_reason")
@@ -182,11 +182,11 @@ def tool_step(span: Span) -> Step:
     arguments = _present(attributes, _ARGUMENTS, in_events.get("gen_ai.tool.message", {}).get("content"))
     output = _present(attributes, _RESULT, unwrapped_result(parsed(in_events.get("gen_ai.choice", {}).get("message"))))
     if output is None:
-        output = nested(attributes, "retrieval.documents")
+        output = _nested(attributes, "retrieval.documents")
     error = error_of(span) or error_in(output)
     if is_message(output) and (said := read_message(output)) and said[0].role == "tool":
         result = merged(said)
-        output, error = result.text, error or (result.text if result.is_error else error_in(result.text))
+        output, error = result.text, error or failure_of(result)
     return Step(index=0, kind="tool", name=tool_name(span), arguments=arguments, output=output, error=error)
 
 
@@ -236,3 +236,29 @@ def _event_message(event: Event, role: str) -> Fields:
     content = sequence(parsed(message["content"])) if is_blocks else message.get("content")
     call_id = message.get("id") if role == "tool" else None
     return {"role": role, "tool_call_id": call_id, **message, "content": content}
+
+
+def _nested(attributes: Fields, name: str) -> Json:
+    """An attribute's value, put together again where it was flattened to `name.0.role` and the like."""
+    tree: dict[str, Json] = {}
+    for key, value in attributes.items():
+        if key.startswith(name + "."):
+            *path, leaf = key[len(name) + 1 :].split(".", maxsplit=16)
+            branch = tree
+            for part in path:
+                if not isinstance(branch.get(part), _Branch):
+                    branch[part] = _Branch()
+                branch = branch[part]
+            branch[leaf] = value
+    flattened = _with_lists(tree)
+    return flattened if isinstance(flattened, list) else attributes.get(name)
+
+
+class _Branch(dict[str, Json]):
+    """Made by `_nested`, unlike an attribute's own value, which must not be changed."""
+
+
+def _with_lists(tree: Mapping[str, Json]) -> Json:
+    values = {key: _with_lists(value) if isinstance(value, _Branch) else value for key, value in tree.items()}
+    positions = sorted((key for key in values if key.isdecimal()), key=lambda key: (len(key), key))
+    return [values[key] for key in positions] if positions else values

@@ -1,10 +1,92 @@
-"""Model and tool steps for formats that store each message once, and no prompts."""
+"""Model and tool steps from a log's messages: each result goes to its call, and each reply gets its prompt."""
 
-from dataclasses import replace
+import re
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from symrepl._formats.calls import OpenCalls, run_of
-from symrepl._trace import History, Message, Prompts, Step
+from symrepl._formats.values import first, parsed, word
+from symrepl._providers.loose import mapping
+from symrepl._trace import History, Json, Message, Prompts, Step, ToolCall, as_text
+
+_ERROR_TEXT = re.compile(
+    r"\s*(?:\[?(?:error|exception)(?:\]|\s*[:!]| (?:execut|call|runn|invok)ing\b| occurred\b)"
+    r"|[\w.]{1,80}(?:error|exception):|traceback \(most recent|an error occurred\b|<tool_use_error>)",
+    re.IGNORECASE,
+)
+
+
+def error_in(result: Json) -> str | None:
+    """The result's text, where it says that it is an error."""
+    found = mapping(parsed(result))
+    flagged = first(found, "error", "isError", "is_error") or word(found.get("status")).lower() == "error"
+    return as_text(result) if flagged or (isinstance(result, str) and _ERROR_TEXT.match(result)) else None
+
+
+def failure_of(result: Message) -> str | None:
+    """The error, where a tool's result is marked as one or says that it is one."""
+    return (result.text or "The tool failed.") if result.is_error else error_in(result.text)
+
+
+def run_of(call: ToolCall, result: Message | None) -> Step:
+    """The tool step for a call and its result, without its index or agent."""
+    step = Step(index=0, kind="tool", name=call.name, arguments=call.arguments)
+    return step if result is None else replace(step, output=result.text, error=failure_of(result))
+
+
+@dataclass(slots=True)
+class Asked:
+    """A tool call, and who made it."""
+
+    call: ToolCall
+    agent: str | None
+    turn: int
+    answered: bool = False
+
+
+class OpenCalls:
+    """The calls of a run that have no result yet.
+
+    Ids may be reused or missing, so a result goes to the latest turn that has a fitting call,
+    and within that turn to the first.
+    """
+
+    def __init__(self) -> None:
+        self._turns: defaultdict[tuple[str, str], list[deque[Asked]]] = defaultdict(list)
+        self._count = 0
+
+    def ask(self, calls: tuple[ToolCall, ...], agent: str | None) -> None:
+        self._count += 1
+        for call in calls:
+            asked = Asked(call, agent, self._count)
+            for key in (("id", call.id), ("name", call.name), ("name", ""), ("no id", call.id)):
+                turns = self._turns[key]
+                if not turns or turns[-1][-1].turn != asked.turn:
+                    turns.append(deque())
+                turns[-1].append(asked)
+
+    def answer(self, call_id: str | None, name: str | None) -> Asked | None:
+        """Find the call by its id, or else by its tool's name; with neither, take the next."""
+        by_id = self._take(("id", call_id)) if call_id else None
+        return by_id or self._take(("no id", "") if call_id and not name else ("name", name or ""))
+
+    def unanswered(self) -> list[Asked]:
+        """Gives them up, in the order in which they were made."""
+        left = [asked for turn in self._turns["name", ""] for asked in turn if not asked.answered]
+        self._turns.clear()
+        return list({id(asked): asked for asked in left}.values())
+
+    def _take(self, key: tuple[str, str]) -> Asked | None:
+        turns = self._turns[key]
+        while turns:
+            asked = turns[-1].popleft()
+            if not turns[-1]:
+                turns.pop()
+            if not asked.answered:
+                asked.answered = True
+                return asked
+        return None
 
 
 class Conversation:
@@ -44,12 +126,19 @@ class Conversation:
         self._open.ask(reply.tool_calls, self.agent)
 
     def add_result(self, result: Message, **facts: Any) -> None:
-        """A tool step, or a message step where the log lacks the call."""
-        asked = self._open.answer(result.tool_call_id, None if result.tool_call_id else result.name)
-        lone = Step(index=0, kind="message", name=result.name or "", output=result.text, reply=result)
-        step = run_of(asked.call, result.text) if asked else lone
-        self.add(replace(step, error=(result.text or "The tool failed.") if result.is_error else step.error, **facts))
-        self.tell(replace(result, name=step.name or None))
+        """A tool step for the open call that it answers, or a message step where the log lacks the call."""
+        if asked := self._open.answer(result.tool_call_id, None if result.tool_call_id else result.name):
+            self.add_run(asked.call, result, **facts)
+            return
+        lone = Step(index=0, kind="message", name=result.name or "", output=result.text, reply=result, **facts)
+        self.add(replace(lone, error=failure_of(result)))
+        self.tell(result)
+
+    def add_run(self, call: ToolCall, result: Message | None, **facts: Any) -> None:
+        """A tool step, where the log itself puts a result beside its call."""
+        self.add(replace(run_of(call, result), **facts))
+        if result is not None:
+            self.tell(replace(result, name=call.name or None) if result.role == "tool" else result)
 
     def add_human(self, said: Message, **facts: Any) -> None:
         self.add(Step(index=0, kind="human", agent="user", name="user", output=said.text, **facts))
@@ -58,4 +147,9 @@ class Conversation:
     def end(self) -> None:
         """Calls that never got a result are steps too."""
         for asked in self._open.unanswered():
-            self.add(replace(run_of(asked.call, None), finished=False))
+            self.add_run(asked.call, None, finished=False)
+
+
+def final_answer(steps: Sequence[Step]) -> str | None:
+    replies = (step.reply for step in reversed(steps) if step.reply)
+    return next((reply.text for reply in replies if reply.role == "assistant" and reply.text), None)

@@ -15,7 +15,6 @@ from symrepl._formats import (
     claude_code,
     codex,
     inspect_ai,
-    jaeger,
     langfuse,
     otlp,
     swe_agent,
@@ -80,11 +79,13 @@ _SESSION_FORMATS: tuple[SessionFormat, ...] = (claude_code, codex)
 _OPENING_LINES = 200
 """A session's log may open with lines of bookkeeping."""
 _RUN_FORMATS: tuple[RunFormat, ...] = (atif, swe_agent, tau_bench, who_and_when)
-_SPAN_FORMATS: dict[SpanFormat, str] = {otlp: "opentelemetry", jaeger: "opentelemetry", langfuse: "langfuse"}
+_SPAN_FORMATS: dict[SpanFormat, str] = {otlp: "opentelemetry", langfuse: "langfuse"}
 
 
 @dataclass(frozen=True, slots=True)
 class _Run:
+    """A trace, with the line and the record that it came from."""
+
     trace: Trace
     line: int
     record: Fields = field(default_factory=dict)

@@ -6,10 +6,20 @@ from dataclasses import replace
 from itertools import pairwise
 
 from symrepl._base.errors import SymreplError
-from symrepl._formats.chat import final_answer
-from symrepl._formats.conversation import Conversation
+from symrepl._formats.conversation import Conversation, final_answer
 from symrepl._formats.messages import read_tools
-from symrepl._formats.values import Fields, digest, first, moment, number, objects, required_objects, since, usage, word
+from symrepl._formats.values import (
+    Fields,
+    digest,
+    first,
+    first_moment,
+    number,
+    objects,
+    required_objects,
+    since,
+    usage,
+    word,
+)
 from symrepl._providers.content import role_of
 from symrepl._providers.loose import mapping
 from symrepl._trace import Json, Message, Outcome, Step, ToolCall, Trace, Usage, as_text
@@ -36,7 +46,7 @@ def read(record: Fields, source: str) -> Trace:
         _resolved(_without_prompts(each), attached) for each in objects(record.get("events") or earlier.get("events"))
     ]
     entries = [_resolved(entry, attached) for entry in required_objects(record, "messages")]
-    evaluation, began = mapping(record["eval"]), next(filter(None, (moment(e.get("timestamp")) for e in events)), None)
+    evaluation, began = mapping(record["eval"]), first_moment(events)
     steps = _steps(entries, _Events(events, began, {word(entry.get("id")) for entry in entries}), evaluation)
     sample, given = word(record.get("id")), _resolved(record.get("input"), attached)
     asked = [_message(entry).text for entry in objects(given) if entry.get("role") == "user"]

@@ -1,11 +1,11 @@
-"""OpenTelemetry as JSON: OTLP with its logs, Tempo's exports, and the Python SDK's console exporter."""
+"""OpenTelemetry as JSON: OTLP with its logs, Tempo's and Jaeger's exports, and the Python SDK's console exporter."""
 
 import base64
 import re
 from collections.abc import Iterator
 
 from symrepl._formats.spans import Event, Log, Piece, Span
-from symrepl._formats.values import Fields, first, moment, objects, word
+from symrepl._formats.values import Fields, first, moment, number, objects, word
 from symrepl._providers.loose import mapping
 from symrepl._trace import Json
 
@@ -15,12 +15,14 @@ _BASE64_ID = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 
 
 def recognises(record: Fields) -> bool:
-    return any(key in _export(record) for key in _RESOURCES) or _is_lone_span(record)
+    return any(key in _export(record) for key in _RESOURCES) or _is_lone_span(record) or bool(_jaeger_traces(record))
 
 
 def read(record: Fields) -> Iterator[Piece]:
     if _is_lone_span(record):
         yield _span({**record, **mapping(record.get("context"))}, mapping(record.get("resource")))
+    for trace in _jaeger_traces(record):
+        yield from (_jaeger_span(span, trace) for span in objects(trace.get("spans")))
     for key in _RESOURCES:
         for resource in objects(_export(record).get(key)):
             for scope in objects(first(resource, *_SCOPES)):
@@ -87,3 +89,27 @@ def _value(typed: Json) -> Json:
         if value is not None:
             return value
     return None
+
+
+def _jaeger_span(span: Fields, trace: Fields) -> Span:
+    process = mapping(trace.get("processes")).get(word(span.get("processID"))) or span.get("process")
+    tags, started = _attributes(span.get("tags")), number(span.get("startTime"))
+    failed = word(tags.get("error")).lower() == "true" or tags.get("otel.status_code") == "ERROR"
+    parents = sorted(objects(span.get("references")), key=lambda ref: ref.get("refType") != "CHILD_OF")
+    logs = (_attributes(log.get("fields")) for log in objects(span.get("logs")))
+    return Span(
+        trace_id=word(span.get("traceID") or trace.get("traceID")),
+        id=word(span.get("spanID")),
+        parent=word(parents[0].get("spanID") if parents else span.get("parentSpanID")),
+        name=word(span.get("operationName")),
+        service=word(mapping(process).get("serviceName")),
+        started=None if started is None else started / 1e6,
+        ended=None if started is None else (started + (number(span.get("duration")) or 0)) / 1e6,
+        attributes=tags,
+        events=tuple(Event(word(first(log, "event", "event.name")), log) for log in logs),
+        error=word(tags.get("otel.status_description")) if failed else None,
+    )
+
+
+def _jaeger_traces(record: Fields) -> list[Fields]:
+    return [trace for trace in objects(record.get("data")) or [record] if {"traceID", "spans"} <= trace.keys()]

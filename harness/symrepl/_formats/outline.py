@@ -29,15 +29,14 @@ def run_outline(trace: Trace) -> dict[str, Json]:
 
 def step_outlines(trace: Trace) -> Iterator[dict[str, Json]]:
     """A prompt is given as what it adds to an earlier step's, so that a long run stays linear."""
-    seen: dict[History, tuple[int, int]] = {}
     first_offer: dict[int, int] = {}
-    for step in trace.steps:
+    for step, (shared, added) in zip(trace.steps, prompt_outlines(trace.steps), strict=True):
         outline = _fields(step, but=("index", "prompt", "anchor", "tools", *_derived(step)))
         if step.tools:
             earlier = first_offer.setdefault(id(step.tools), step.index)
             outline["tools"] = _plain(step.tools) if earlier == step.index else earlier
         if step.prompt is not None:
-            outline["prompt"] = _prompt_outline(step.prompt, step.index, seen)
+            outline["prompt"] = {"shared": _plain(shared), "added": _plain(added)}
         yield outline
 
 
@@ -48,18 +47,19 @@ def _derived(step: Step) -> Iterator[str]:
         yield "output"
 
 
-def _prompt_outline(prompt: History, index: int, seen: dict[History, tuple[int, int]]) -> Json:
-    links: list[History] = []
-    link: History | None = prompt
-    while link is not None and link not in seen:
-        links.append(link)
-        link = link.before
-    shared = None if link is None else seen[link]
-    added: list[Message] = []
-    for link in reversed(links):
-        added += link.added
-        seen[link] = (index, len(added) + (shared[1] if shared else 0))
-    return {"shared": shared and list(shared), "added": _plain(added)}
+def prompt_outlines(steps: Iterable[Step]) -> Iterator[tuple[tuple[int, int] | None, list[Message]]]:
+    """For each step: the earlier step whose prompt begins as its own, with how many messages, and those that follow."""
+    seen: dict[History, tuple[int, int]] = {}
+    for step in steps:
+        links, link = [], step.prompt
+        while link is not None and link not in seen:
+            links.append(link)
+            link = link.before
+        shared, added = None if link is None else seen[link], list[Message]()
+        for link in reversed(links):
+            added += link.added
+            seen[link] = (step.index, len(added) + (shared[1] if shared else 0))
+        yield shared, added
 
 
 def _fields(value: Any, but: Iterable[str] = ()) -> dict[str, Json]:
@@ -128,6 +128,8 @@ def _resolved(value: Json, document: Json) -> Json:
 
 
 class _Steps:
+    """The steps that were restored so far, whose prompts and tools later outlines refer to."""
+
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self._prompts = Prompts()

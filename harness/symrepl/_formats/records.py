@@ -29,6 +29,8 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Damage:
+    """A record that cannot be read, and why."""
+
     line: int
     problem: str
 
@@ -69,6 +71,8 @@ def read_records(text: str, line: int = 1) -> Iterator[Record | Damage]:
 
 @dataclass(slots=True)
 class _Scanner:
+    """A position in a text of JSON records."""
+
     text: str
     line: int
     list_start: int | None = None

@@ -1,8 +1,8 @@
 """SWE-agent's trajectories. Each action is a model step and the tool step that ran it."""
 
+from dataclasses import replace
 from itertools import takewhile
 
-from symrepl._formats.calls import run_of
 from symrepl._formats.conversation import Conversation
 from symrepl._formats.messages import read_message
 from symrepl._formats.values import Fields, digest, first, objects, parsed, required_objects, word
@@ -34,7 +34,9 @@ def read(record: Fields, source: str) -> Trace:
         reply = said[-1] if said else Message("assistant", as_text(first(turn, "response", "thought")))
         conversation.add(Step(index=0, kind="model", name=model, reply=reply))
         if action:
-            _add_action(action, reply, as_text(turn.get("observation")), conversation)
+            call = reply.tool_calls[0] if reply.tool_calls else ToolCall("", action.split()[0], {"command": action})
+            seen = Message("tool" if reply.tool_calls else "user", as_text(turn.get("observation")))
+            conversation.add_run(call, replace(seen, tool_call_id=call.id or None))
 
     status = word(info.get("exit_status"))
     asked = [entry for entry in opening if entry.get("role") == "user" and not entry.get("is_demo")]
@@ -54,9 +56,3 @@ def read(record: Fields, source: str) -> Trace:
 
 def _is_reply(entry: Fields) -> bool:
     return entry.get("role") == "assistant" and not entry.get("is_demo")
-
-
-def _add_action(action: str, reply: Message, observation: str, conversation: Conversation) -> None:
-    call = reply.tool_calls[0] if reply.tool_calls else ToolCall("", action.split()[0], {"command": action})
-    conversation.add(run_of(call, observation))
-    conversation.tell(Message("tool" if reply.tool_calls else "user", observation, tool_call_id=call.id or None))

@@ -2,10 +2,20 @@
 
 from dataclasses import replace
 
-from symrepl._formats.chat import final_answer, usage_in
-from symrepl._formats.conversation import Conversation
+from symrepl._formats.conversation import Conversation, final_answer
 from symrepl._formats.messages import read_message, read_tools
-from symrepl._formats.values import Fields, digest, first, moment, objects, outcome_in, required_objects, since, word
+from symrepl._formats.values import (
+    Fields,
+    digest,
+    first,
+    moment,
+    objects,
+    outcome_in,
+    required_objects,
+    since,
+    usage_in,
+    word,
+)
 from symrepl._providers.content import merged
 from symrepl._providers.loose import mapping
 from symrepl._trace import Message, Step, Trace, as_text

@@ -1,6 +1,7 @@
 """tau-bench's results. `info` holds the expected actions and the simulated user's script, and stays out."""
 
-from symrepl._formats.chat import final_answer, first_request, read_steps
+from symrepl._formats.chat import first_request, read_steps
+from symrepl._formats.conversation import final_answer
 from symrepl._formats.values import Fields, digest, outcome_in, word
 from symrepl._providers.loose import mapping
 from symrepl._trace import Trace, as_text

@@ -5,11 +5,11 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from symrepl._base.errors import SymreplError
-from symrepl._providers.loose import sequence
+from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Outcome, Usage, as_text
 
 MAX_DEPTH = 200
@@ -131,6 +131,10 @@ def moment(value: Json) -> float | None:
     return seconds if 0 < seconds < _LATEST else None  # Go and .NET write a time that is not set as the year 1.
 
 
+def first_moment(entries: Iterable[Fields]) -> float | None:
+    return next(filter(None, (moment(entry.get("timestamp")) for entry in entries)), None)
+
+
 def since(began: float | None, value: Json) -> float | None:
     """Seconds from the start of a run to a moment as it was written."""
     when = moment(value)
@@ -141,6 +145,19 @@ def usage(read: Json, written: Json, cached: Json = None) -> Usage | None:
     given = (number(count) or 0 for count in (read, written, cached))
     counts = [int(count) if 0 < count < _MOST_TOKENS else 0 for count in given]
     return Usage(*counts) if any(counts) else None
+
+
+def usage_in(entry: Fields) -> Usage | None:
+    if not (counts := mapping(entry.get("usage"))):
+        return None
+    details = mapping(first(counts, "prompt_tokens_details", "input_tokens_details"))
+    # Anthropic counts the tokens that touch its cache apart from the rest.
+    keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    return usage(
+        counts.get("prompt_tokens") or sum(int(number(counts.get(key)) or 0) for key in keys),
+        first(counts, "completion_tokens", "output_tokens"),
+        counts.get("cache_read_input_tokens") or details.get("cached_tokens"),
+    )
 
 
 def digest(*parts: Json) -> str:

@@ -70,6 +70,8 @@ def _final_answer(steps: Sequence[Step]) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """The step and agent that a data set blames."""
+
     step: int
     agent: str
 

@@ -109,7 +109,7 @@ class Trace:
 
     def _repr_html_(self) -> str:
         """What a notebook shows. The viewer is found by name, as it is built on this module."""
-        return str(importlib.import_module("symrepl._viewer.notebook").as_frame(self))
+        return str(importlib.import_module("symrepl._viewer.standalone").as_frame(self))
 
 
 def _plain(message: Message) -> dict[str, Json]:

@@ -39,8 +39,9 @@ class Entry:
 
 
 class Catalog:
-    """`folders` may hold forks of the runs. `loaded` are runs that are in memory already.
+    """The runs that the page can show, each under a key.
 
+    `folders` may hold forks of the runs. `loaded` are runs that are in memory already.
     `for_sharing`, bundles lose their secrets as in an export: an earlier release knew fewer of them.
     """
 
@@ -93,15 +94,9 @@ class Catalog:
 
     def family(self) -> list[Entry]:
         """The given runs, all forks that descend from them, and the runs that they were forked from."""
-        found = {entry.key: entry for entry in self.given()}
-        children: dict[str, list[Entry]] = {}
-        for fork in self._forks():
-            if fork.parent and fork.key not in found:
-                children.setdefault(fork.parent.id, []).append(fork)
-        family = list(found.values())
-        for entry in family:
-            family += children.pop(entry.id, ())
-        return self._with_ancestors(family)
+        given = list(self.given())
+        keys = {entry.key for entry in given}
+        return self._with_ancestors(with_descendants(given, (fork for fork in self._forks() if fork.key not in keys)))
 
     def bundles(self) -> list[Entry]:
         """Every bundle among the given runs and the forks, for which no other tool's trace need be read."""
@@ -213,6 +208,18 @@ class Catalog:
         if key != run_id or not key or (taken and taken.file != file and not (as_bundle and taken.is_bundle)):
             key += "-" + hashlib.sha256(ascii((run_id, as_bundle or str(file))).encode()).hexdigest()[:8]
         return self._entries.setdefault(key, Entry(key, run_id, file, as_bundle, parent))
+
+
+def with_descendants(runs: Iterable[Entry], forks: Iterable[Entry]) -> list[Entry]:
+    """The runs, then those of the forks that descend from them, generation by generation."""
+    children: dict[str, list[Entry]] = {}
+    for fork in forks:
+        if fork.parent:
+            children.setdefault(fork.parent.id, []).append(fork)
+    family = list(runs)
+    for entry in family:
+        family += children.pop(entry.id, ())
+    return family
 
 
 def stamp(file: Path) -> int:

@@ -13,11 +13,11 @@ from symrepl._base.settings import load_settings
 from symrepl._bundle.frames import SUFFIX, is_bundle
 from symrepl._diagnose.contrast import Contrast, Peers
 from symrepl._formats.files import TRACE_SUFFIXES
-from symrepl._store.reports import jsonable, reports_folder
+from symrepl._store.reports import reports_folder
 from symrepl._store.runs import files_in, path_of
 from symrepl._trace import Json, Trace
 from symrepl._trace.comparison import compare
-from symrepl._viewer.catalog import Catalog, Entry, stamp
+from symrepl._viewer.catalog import Catalog, Entry, stamp, with_descendants
 from symrepl._viewer.reports import Report, Reports, reports_in
 from symrepl._viewer.runs import RunView, differences, task_key
 
@@ -30,6 +30,8 @@ _SECONDS_A_BATCH = 0.25
 
 
 class Documents:
+    """The JSON that the page asks for, made from a catalog's runs and the reports."""
+
     def __init__(self, catalog: Catalog, reports: Reports) -> None:
         self.catalog, self.reports = catalog, reports
         self._views = functools.lru_cache(3)(self._view)
@@ -108,13 +110,9 @@ class Documents:
         by_id = {each.id: each for each in bundles}
         while entry.parent and entry.parent.id in by_id:
             entry = by_id.pop(entry.parent.id)
-        children: dict[str, list[Entry]] = {}
-        for each in bundles:
-            if each.parent and each != entry:
-                children.setdefault(each.parent.id, []).append(each)
-        family = [entry]
-        for member in family:
-            family += sorted(children.pop(member.id, ()), key=lambda fork: fork.id)
+        family = with_descendants(
+            [entry], sorted((each for each in bundles if each != entry), key=lambda fork: fork.id)
+        )
         return [unlisted(row) for row in map(self.row, family) if row] if len(family) > 1 else []
 
     def diff(self, a: str, b: str) -> Json:
@@ -159,7 +157,7 @@ class Documents:
             if time.monotonic() > deadline:
                 following = position
                 break
-        return {"rows": list(filter(None, rows)), "next": following, "problems": jsonable([*self.catalog.problems])}
+        return {"rows": list(filter(None, rows)), "next": following, "problems": [*self.catalog.problems]}
 
     def _view(self, entry: Entry, opening: bool, modified: int) -> RunView:
         if opening:

@@ -29,6 +29,8 @@ _MAX_KEPT = 200
 
 @dataclass(frozen=True)
 class Report:
+    """One command's result, as `--json` prints it."""
+
     kind: str
     file: Path
     body: dict[str, Json]
@@ -46,6 +48,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Reports:
+    """The reports that were named, and those that commands have kept."""
+
     named: Sequence[Report] = ()
     folders: Sequence[Path] = ()
     """Where commands keep their reports."""

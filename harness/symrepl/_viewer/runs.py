@@ -11,8 +11,10 @@ from symrepl._diagnose.contrast import Argument, Contrast, Difference, task_of
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
 from symrepl._engine.prices import estimate
 from symrepl._fork.arms import digest_of
+from symrepl._formats.outline import prompt_outlines
+from symrepl._providers.content import given
 from symrepl._store.reports import jsonable
-from symrepl._trace import History, Json, Message, Step, Trace, as_text
+from symrepl._trace import Json, Message, Step, Trace, as_text
 from symrepl._trace.graph import Graph, dependencies
 from symrepl._viewer.screenshots import Screenshots
 
@@ -22,10 +24,14 @@ _ROW_TEXT = 300
 _ONE_LINE = 100
 _WORD = re.compile(r"""[^\s"'`,;:(){}[\]<>\\]+""")
 _FACTS = ("id", "source", "format", "outcome", "reason", "task_id", "tags", "started", "parent", "entry", "commit")
+_STEP_FACTS = (
+    "kind", "agent", "name", "purpose", "hint", "usage", "stop_reason", "anchor", "origin", "effect", "browser",
+    "changes",
+)  # fmt: skip
 
 
 class RunView:
-    """`partial`: the trace is only the opening of its run, so nothing can be concluded from it."""
+    """One run's documents. `partial`: the trace is only its opening, so nothing can be concluded from it."""
 
     def __init__(self, key: str, trace: Trace, screenshots: Screenshots, partial: bool = False) -> None:
         self.key, self.trace, self._screenshots, self._partial = key, trace, screenshots, partial
@@ -119,21 +125,17 @@ class RunView:
     def _step(self, step: Step) -> Json:
         said = step.reply or Message("assistant", _indented(step.output))
         fields = {
-            **{name: jsonable(getattr(step, name)) for name in ("kind", "agent", "name", "purpose", "hint", "usage")},
-            **{
-                name: getattr(step, name)
-                for name in ("anchor", "origin", "effect", "browser", "changes", "stop_reason")
-            },
+            **{name: jsonable(getattr(step, name)) for name in _STEP_FACTS},
             "unfinished": not step.finished,
             "error": self._shown(step.error or ""),
             "arguments": self._shown(_indented(step.arguments)),
             "messages": [self._message(message) for message in step.new_messages],
-            "follows": self._follows.get(step.index),
+            "follows": self._follows[step.index],
             "tools": [tool.name for tool in step.tools],
             "consumed": self._graph.consumed(step.index),
             "symptoms": jsonable(self._symptoms_at.get(step.index)),
         }
-        return {"index": step.index, "said": self._message(said)} | _filled(fields)
+        return {"index": step.index, "said": self._message(said)} | given(**fields)
 
     def _message(self, message: Message) -> Json:
         text, urls = self._shown(message.text), [self._screenshots.marked(url) for url in message.images]
@@ -149,25 +151,12 @@ class RunView:
             "images": self._screenshots.named_in("".join([*urls, text])),
             "other_images": [url[:_ROW_TEXT] for url in urls if not self._screenshots.named_in(url)],
         }
-        return {"role": message.role} | _filled(fields)
+        return {"role": message.role} | given(**fields)
 
     @functools.cached_property
-    def _follows(self) -> dict[int, Json]:
+    def _follows(self) -> list[Json]:
         """For a prompt that begins as an earlier one did: the step that has its last old message, and how many."""
-        known: dict[History, Json] = {}
-        follows = {}
-        for step in self.trace.steps:
-            fresh, link = [], step.prompt
-            while link is not None and link not in known:
-                fresh.append(link)
-                link = link.before
-            count = 0
-            if link is not None:
-                follows[step.index], count = known[link], known[link]["messages"]
-            for link in reversed(fresh):
-                count += len(link.added)
-                known[link] = {"step": step.index, "messages": count}
-        return follows
+        return [old and {"step": old[0], "messages": old[1]} for old, _ in prompt_outlines(self.trace.steps)]
 
     def _ending(self) -> str:
         return self.trace.error or as_text(self.trace.result)
@@ -211,7 +200,3 @@ def _rounded(seconds: float | None) -> float | None:
 def _indented(value: Json) -> str:
     text = as_text(value)
     return json.dumps(value, indent=2, ensure_ascii=False) if len(text) > _ONE_LINE and text is not value else text
-
-
-def _filled(fields: dict[str, Json]) -> dict[str, Json]:
-    return {name: value for name, value in fields.items() if value}

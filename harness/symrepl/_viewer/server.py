@@ -25,6 +25,8 @@ _HEADERS = {
 
 
 class Server(socketserver.ThreadingTCPServer):
+    """The viewer's HTTP server."""
+
     daemon_threads = True
     allow_reuse_address = True
     request_queue_size = 64
@@ -44,6 +46,8 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """One request: GET for the page and its documents, POST for an order."""
+
     server: Server
 
     def handle(self) -> None:

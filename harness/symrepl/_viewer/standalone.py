@@ -1,7 +1,10 @@
-"""The page with all its documents inside: one file, which needs no server."""
+"""The page with all its documents inside, for a file or a notebook: it needs no server."""
 
 import base64
+import contextlib
 import gzip
+import html
+import io
 import itertools
 import json
 from collections import defaultdict
@@ -10,19 +13,23 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from symrepl._base.errors import SymreplError
-from symrepl._trace import Json
-from symrepl._viewer.catalog import Entry
+from symrepl._trace import Json, Trace
+from symrepl._viewer.catalog import Catalog, Entry
 from symrepl._viewer.documents import Documents, unlisted
 from symrepl._viewer.page import page
+from symrepl._viewer.reports import Reports
 from symrepl._viewer.runs import STEPS_A_PAGE
 
 MAX_IMAGE_BYTES = 32 * 2**20
+_NOTEBOOK_IMAGE_BYTES = 4 * 2**20
 _ALL_PAIRS = 6
 """Among this many runs, or runs of one task, any two can be compared."""
 
 
 @dataclass(frozen=True)
 class Written:
+    """What a page holds."""
+
     runs: int
     reports: int
     images_left_out: int
@@ -109,3 +116,15 @@ def _embed(out: TextIO, name: str, document: Json) -> None:
     """Names are made of keys, and base64 holds no markup, so nothing that a run says can end the attribute."""
     packed = gzip.compress(json.dumps(document, separators=(",", ":")).encode(), 6, mtime=0)
     out.write(f'<data id="{name}" value="{base64.b64encode(packed).decode()}"></data>\n')
+
+
+def as_frame(trace: Trace) -> str:
+    """For a notebook. The frame has an origin of its own, so it can reach neither the notebook nor its kernel."""
+    catalog, out = Catalog((), loaded=[trace]), io.StringIO()
+    with contextlib.closing(catalog.screenshots):
+        write_page(Documents(catalog, Reports()), out, _NOTEBOOK_IMAGE_BYTES)
+    return (
+        '<iframe title="symrepl trace" sandbox="allow-scripts" '
+        'style="width:100%;height:680px;border:1px solid #8884;border-radius:6px" '
+        f'srcdoc="{html.escape(out.getvalue())}"></iframe>'
+    )
