@@ -16,6 +16,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 import symrepl
 from support.shared_data import shared_data
 from symrepl._cli.export import export
+from symrepl._export.transcript import chat_record
+from symrepl._trace import Message, Step, ToolCall, Trace
 
 BUNDLES = Path(__file__).parents[2] / "bundles"
 DEMO = BUNDLES / "demo"
@@ -237,3 +239,32 @@ def test_an_export_replaces_an_earlier_one_and_no_file_of_the_users(tmp_path, fo
         with pytest.raises(symrepl.SymreplError, match="would be lost"):
             export([FAILURE], form, out, None, as_object=False)
         assert out.read_bytes() == theirs
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_reasoning_stands_in_the_formats_own_fields(tmp_path, form):
+    said = {"role": "assistant", "content": "Porto.", "reasoning_content": "The second depot is nearer."}
+    (log := tmp_path / "log.json").write_text(json.dumps({"messages": [said]}))
+    out = exported(tmp_path, form, log)
+    if form in ("csv", "parquet"):
+        assert getattr(polars, f"read_{form}")(out)["reasoning"].to_list() == [said["reasoning_content"]]
+    else:
+        out.write_text(out.read_text().replace('"symrepl"', '"ignored"'))
+    assert symrepl.load(out).steps[0].reply.thinking == said["reasoning_content"]
+
+
+def test_a_table_from_before_the_column_of_reasoning_is_read_and_replaced(tmp_path):
+    out = exported(tmp_path, "parquet", FAILURE)
+    polars.read_parquet(out).drop("reasoning").write_parquet(out)
+    assert comparable(symrepl.load(out)) == comparable(symrepl.load(FAILURE))
+    assert "reasoning" in polars.read_parquet_schema(exported(tmp_path, "parquet", FAILURE))
+
+
+def test_a_result_goes_to_the_call_with_its_arguments_in_whatever_order_they_ran():
+    calls = tuple(ToolCall(city, "weather", {"city": city}) for city in ("Oslo", "Bad", "Rome"))
+    steps = [Step(index=0, kind="model", reply=Message("assistant", tool_calls=calls))]
+    for city in ("Rome", "Oslo"):
+        given = {"city": city, "unit": "C"}
+        steps.append(Step(index=len(steps), kind="tool", name="weather", arguments=given, output=f"In {city}"))
+    results = chat_record(Trace(id="t", source="", steps=tuple(steps)))["messages"][1:]
+    assert [(each["tool_call_id"], each["content"]) for each in results] == [("Rome", "In Rome"), ("Oslo", "In Oslo")]

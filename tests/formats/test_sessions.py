@@ -310,7 +310,7 @@ def test_langfuse_adds_up_token_details_and_keeps_a_model_call_of_an_unknown_typ
     counts = {"input": 5, "input_cache_creation": 20, "input_cached_tokens": 7, "output": 2, "output_reasoning": 30}
     seen = {"traceId": "t", "startTime": "2026-01-01T00:00:00Z", "model": "m", "input": "Hi", "output": "Ho"}
     trace = read_one(seen | {"id": "o", "type": "OF_A_LATER_VERSION", "usageDetails": counts | {"total": 64}})
-    assert [(step.kind, step.usage) for step in trace.steps] == [("model", Usage(32, 32, 7))]
+    assert [(step.kind, step.usage) for step in trace.steps] == [("model", Usage(32, 32, 7, 20))]
 
 
 def test_a_password_that_one_span_names_is_hidden_in_the_others(read_one):
@@ -320,3 +320,11 @@ def test_a_password_that_one_span_names_is_hidden_in_the_others(read_one):
 
     trace = read_one(span("first", "Try Pl4nted-word9 there."), span("second", "password=Pl4nted-word9"))
     assert (len(trace.steps), "Pl4nted" in repr(trace.steps)) == (2, False)
+
+
+def test_tokens_written_to_a_cache_keep_their_higher_price(read_one):
+    line = said("a", text("Done."))
+    line["message"]["usage"] |= {"cache_creation_input_tokens": 90, "cache_creation": {"ephemeral_1h_input_tokens": 60}}
+    assert read_one(*claude_lines(line)).steps[0].usage == Usage(100, 1, 7, 90, 60)
+    sample = json.dumps({**HEADER, "samples": [SAMPLE]}).replace("cache_read", "cache_write")
+    assert read_one(sample).steps[0].usage == Usage(7, 1, 0, 2)

@@ -258,3 +258,9 @@ def test_long_run_holds_each_message_once(read_one):
     trace = read_one(atif_run(steps=opening + [turn] * 5_000))
     assert len(trace.steps) == 10_000
     assert sum(len(step.new_messages) for step in trace.steps) == len(list(trace.steps[-2].prompt)) == 10_000
+
+
+def test_an_image_that_an_atif_tool_returned_is_in_the_next_prompt(read_one):
+    run = atif_run()
+    run["steps"][2]["observation"]["results"][0]["content"] = [{"type": "image", "source": {"path": "shot.png"}}]
+    assert read_one(run).steps[2].new_messages[-1].images == ("shot.png",)

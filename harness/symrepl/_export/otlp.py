@@ -74,6 +74,7 @@ def _facts(step: Step) -> dict[str, Json]:
         "gen_ai.usage.input_tokens": step.usage and step.usage.input_tokens,
         "gen_ai.usage.output_tokens": step.usage and step.usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": step.usage and step.usage.cached_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": step.usage and step.usage.cache_write_tokens,
     }
 
 

@@ -19,7 +19,7 @@ _COLUMNS = {
     **dict.fromkeys(("kind", "agent", "name", "input", "output", "error"), polars.String),
     **dict.fromkeys(("started", "seconds"), polars.Float64),
     **dict.fromkeys(("input_tokens", "output_tokens"), polars.Int64),
-    outline.KEY: polars.String,
+    **dict.fromkeys(("reasoning", outline.KEY), polars.String),
 }
 _FORMULA = rf"^(\s*[=+\-@＝＋－＠]|[\t\r{GUARD}])"  # noqa: RUF001
 
@@ -34,11 +34,11 @@ def write_table(traces: Iterable[Trace], form: str, file: Path) -> None:
 
 
 def is_table(file: Path) -> bool:
-    """Whether it has the columns that `write_table` writes, and none that a user has added."""
+    """Whether an export of any release wrote it, and no user has added a column."""
     with file.open("rb") as content, contextlib.suppress(polars.exceptions.PolarsError):
         header = content.readline().decode("utf-8-sig", "replace")
         columns = polars.read_parquet_schema(file) if header.startswith("PAR1") else header.strip().split(",")
-        return list(columns) == list(_COLUMNS)
+        return outline.KEY in columns and set(columns) <= set(_COLUMNS)
     return False
 
 
@@ -72,6 +72,7 @@ def _cells(step: Step) -> dict[str, Json]:
         "input": as_text(new or step.arguments),
         "output": as_text(step.output),
         "error": step.error,
+        "reasoning": step.reply and (step.reply.thinking or None),
         "started": step.started,
         "seconds": None if step.started is None or step.ended is None else round(step.ended - step.started, 6),
         "input_tokens": step.usage and step.usage.input_tokens,

@@ -40,7 +40,7 @@ def transcript(trace: Trace) -> Iterator[Entry]:
             yield Entry(Message("user", step.text), step)
         elif step.kind != "model":
             name = step.name or step.kind
-            asked = calls.answer(None, name)
+            asked = calls.answer(None, name, step.arguments)
             call = asked.call if asked else ToolCall(f"step-{step.index}", name, step.arguments or {})
             if asked is None:
                 yield Entry(Message("assistant", tool_calls=(call,)))
@@ -49,7 +49,7 @@ def transcript(trace: Trace) -> Iterator[Entry]:
 
 def chat_record(trace: Trace) -> Json:
     messages = [
-        write_message(entry.message, entry.step.agent if entry.step and entry.message.role == "assistant" else None)
+        _with_reasoning(entry.message, entry.step.agent if entry.step and entry.message.role == "assistant" else None)
         for entry in transcript(trace)
     ]
     record = {
@@ -62,6 +62,11 @@ def chat_record(trace: Trace) -> Json:
     }
     record = present(record) | {"messages": messages}
     return record | {outline.KEY: outline_for(record, trace, len(messages))}
+
+
+def _with_reasoning(message: Message, agent: str | None = None) -> Json:
+    """Under the name that OpenAI's compatible servers and chat templates know."""
+    return write_message(message, agent) | present({"reasoning_content": message.thinking})
 
 
 def tools_of(trace: Trace) -> list[Json]:
@@ -111,11 +116,12 @@ def _pair(run: Trace, fork: Trace, at: int) -> Json:
     rejected, chosen = run.steps[at], fork.steps[at]
     if not (rejected.prompt and rejected.reply and chosen.reply) or rejected.text == chosen.text:
         return None
+    write = write_message if chosen.hint else _with_reasoning  # Reasoning under a hint quotes what the prompt lacks.
     return {
         # The failed run's own prompt: a model should learn the better turn without the hint.
         "prompt": [write_message(message) for message in rejected.prompt],
-        "chosen": [write_message(chosen.reply)],
-        "rejected": [write_message(rejected.reply)],
+        "chosen": [write(chosen.reply)],
+        "rejected": [write(rejected.reply)],
         "tools": [tool_definition(tool) for tool in rejected.tools],
         "run": run.id,
         "fork": fork.id,

@@ -59,6 +59,10 @@ _TOKENS_CACHED = (
     "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens",
     "llm.token_count.prompt_details.cache_read",
 )  # fmt: skip
+_TOKENS_TO_CACHE = (
+    "gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens",
+    "llm.token_count.prompt_details.cache_write",
+)  # fmt: skip
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 
 
@@ -170,9 +174,7 @@ def model_step(span: Span) -> Step:
         tools=next(filter(None, map(read_tools, offered)), ()),
         reply=reply,
         stop_reason=next(iter(words(parsed(reason))), None),
-        usage=usage(
-            first(attributes, *_TOKENS_IN), first(attributes, *_TOKENS_OUT), first(attributes, *_TOKENS_CACHED)
-        ),
+        usage=usage(*(first(attributes, *k) for k in (_TOKENS_IN, _TOKENS_OUT, _TOKENS_CACHED, _TOKENS_TO_CACHE))),
     )
 
 

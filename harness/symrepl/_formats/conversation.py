@@ -1,12 +1,12 @@
 """Model and tool steps from a log's messages: each result goes to its call, and each reply gets its prompt."""
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from symrepl._formats.values import first, parsed, word
+from symrepl._formats.values import Fields, first, parsed, word
 from symrepl._providers.loose import mapping
 from symrepl._trace import History, Json, Message, Prompts, Step, ToolCall, as_text
 
@@ -15,6 +15,8 @@ _ERROR_TEXT = re.compile(
     r"|[\w.]{1,80}(?:error|exception):|traceback \(most recent|an error occurred\b|<tool_use_error>)",
     re.IGNORECASE,
 )
+_MOST_PARALLEL = 100
+"""Among this many calls of one tool, the one with a run's arguments is looked for."""
 
 
 def error_in(result: Json) -> str | None:
@@ -35,13 +37,12 @@ def run_of(call: ToolCall, result: Message | None) -> Step:
     return step if result is None else replace(step, output=result.text, error=failure_of(result))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Asked:
     """A tool call, and who made it."""
 
     call: ToolCall
     agent: str | None
-    turn: int
     answered: bool = False
 
 
@@ -53,40 +54,39 @@ class OpenCalls:
     """
 
     def __init__(self) -> None:
-        self._turns: defaultdict[tuple[str, str], list[deque[Asked]]] = defaultdict(list)
-        self._count = 0
+        # By each key that can find them, the calls in reverse order of preference, so that a long run stays linear.
+        self._waiting: defaultdict[tuple[str, str], list[Asked]] = defaultdict(list)
+        self._asked: list[Asked] = []
 
     def ask(self, calls: tuple[ToolCall, ...], agent: str | None) -> None:
-        self._count += 1
-        for call in calls:
-            asked = Asked(call, agent, self._count)
-            for key in (("id", call.id), ("name", call.name), ("name", ""), ("no id", call.id)):
-                turns = self._turns[key]
-                if not turns or turns[-1][-1].turn != asked.turn:
-                    turns.append(deque())
-                turns[-1].append(asked)
+        self._asked += (turn := [Asked(call, agent) for call in calls])
+        for asked in reversed(turn):
+            for key in {("id", asked.call.id), ("name", asked.call.name), ("name", "")}:
+                self._waiting[key].append(asked)
 
-    def answer(self, call_id: str | None, name: str | None) -> Asked | None:
-        """Find the call by its id, or else by its tool's name; with neither, take the next."""
+    def answer(self, call_id: str | None, name: str | None, arguments: Json = None) -> Asked | None:
+        """Find the call by its id, or else by its tool's name and the arguments of the run; with neither, the next."""
         by_id = self._take(("id", call_id)) if call_id else None
-        return by_id or self._take(("no id", "") if call_id and not name else ("name", name or ""))
+        return by_id or self._take(("id", "") if call_id and not name else ("name", name or ""), mapping(arguments))
 
     def unanswered(self) -> list[Asked]:
         """Gives them up, in the order in which they were made."""
-        left = [asked for turn in self._turns["name", ""] for asked in turn if not asked.answered]
-        self._turns.clear()
-        return list({id(asked): asked for asked in left}.values())
+        left, self._asked = [asked for asked in self._asked if not asked.answered], []
+        self._waiting.clear()
+        return left
 
-    def _take(self, key: tuple[str, str]) -> Asked | None:
-        turns = self._turns[key]
-        while turns:
-            asked = turns[-1].popleft()
-            if not turns[-1]:
-                turns.pop()
-            if not asked.answered:
-                asked.answered = True
-                return asked
-        return None
+    def _take(self, key: tuple[str, str], arguments: Fields | None = None) -> Asked | None:
+        waiting = self._waiting[key]
+        while waiting and waiting[-1].answered:
+            waiting.pop()
+        if not waiting:
+            return None
+        # A program may run calls in another order than they were made, or skip one, and may add default arguments.
+        near = (asked for asked in reversed(waiting[-_MOST_PARALLEL:]) if not asked.answered)
+        fitting = (asked for asked in near if arguments and mapping(asked.call.arguments).items() <= arguments.items())
+        asked = max(fitting, key=lambda each: len(mapping(each.call.arguments)), default=waiting[-1])
+        asked.answered = True
+        return asked
 
 
 class Conversation:

@@ -165,8 +165,8 @@ def _outcome(sample: Fields, error: str | None) -> Outcome:
 
 def _usage(counts: Fields) -> Usage | None:
     """Inspect counts the tokens that touch a cache apart from the rest."""
-    read = (number(counts.get(f"input_tokens{part}")) or 0 for part in ("", "_cache_read", "_cache_write"))
-    return usage(sum(read), counts.get("output_tokens"), counts.get("input_tokens_cache_read"))
+    read = [number(counts.get(f"input_tokens{part}")) or 0 for part in ("", "_cache_read", "_cache_write")]
+    return usage(sum(read), counts.get("output_tokens"), *read[1:])
 
 
 def _without_prompts(event: Fields) -> Fields:

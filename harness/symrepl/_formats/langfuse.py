@@ -81,6 +81,7 @@ def _span(observation: Fields, trace_id: str) -> Span:
         "gen_ai.usage.output_tokens": _tokens(counts, "output")
         or first(observation, "completionTokens", "outputUsage"),
         "gen_ai.usage.cache_read.input_tokens": _tokens(counts, "cached|cache_read"),
+        "gen_ai.usage.cache_creation.input_tokens": _tokens(counts, "cache_creation|cache_write"),
     }
     failed = observation.get("level") == "ERROR"
     return Span(

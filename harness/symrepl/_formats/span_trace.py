@@ -154,7 +154,7 @@ class _Timeline:
         step, call_id = replace(call.step, agent=call.agent), call.call_id
         # A span may be named `tools/call search` or `search.tool` for the tool `search`.
         names = (step.name, *filter(None, re.split(r"[ .:/]+", step.name)))
-        if asked := next(filter(None, (self._open.answer(call_id, name) for name in names)), None):
+        if asked := next(filter(None, (self._open.answer(call_id, name, step.arguments) for name in names)), None):
             arguments = asked.call.arguments if step.arguments is None else step.arguments
             step, call_id = replace(step, agent=asked.agent or call.agent, arguments=arguments), asked.call.id
         if step.output is None and call_id:

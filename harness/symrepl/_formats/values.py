@@ -141,13 +141,15 @@ def since(began: float | None, value: Json) -> float | None:
     return when - began if when and began else None
 
 
-def usage(read: Json, written: Json, cached: Json = None) -> Usage | None:
-    given = (number(count) or 0 for count in (read, written, cached))
+def usage(*written: Json) -> Usage | None:
+    """From counts as they were written, in the order of `Usage`'s fields."""
+    given = (number(count) or 0 for count in written)
     counts = [int(count) if 0 < count < _MOST_TOKENS else 0 for count in given]
     return Usage(*counts) if any(counts) else None
 
 
 def usage_in(entry: Fields) -> Usage | None:
+    """An entry's `usage`, as OpenAI or Anthropic writes it."""
     if not (counts := mapping(entry.get("usage"))):
         return None
     details = mapping(first(counts, "prompt_tokens_details", "input_tokens_details"))
@@ -157,6 +159,8 @@ def usage_in(entry: Fields) -> Usage | None:
         counts.get("prompt_tokens") or sum(int(number(counts.get(key)) or 0) for key in keys),
         first(counts, "completion_tokens", "output_tokens"),
         counts.get("cache_read_input_tokens") or details.get("cached_tokens"),
+        counts.get("cache_creation_input_tokens") or details.get("cache_write_tokens"),
+        mapping(counts.get("cache_creation")).get("ephemeral_1h_input_tokens"),
     )
 
 

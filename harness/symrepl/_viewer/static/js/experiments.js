@@ -7,14 +7,14 @@ import { link } from "./route.js";
 import { badge, diffLink, meta, sentence } from "./widgets.js";
 
 /** Throws what the server has against it. */
-export async function order(action, fields) {
+async function order(action, fields) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
   const { error } = await (await request(action, options)).json();
   await beat();
   if (error) throw new Error(error);
 }
 
-export const isAnyRunning = () => pulse.experiments.some((each) => each.state !== "ended");
+const isAnyRunning = () => pulse.experiments.some((each) => each.state !== "ended");
 
 /** A form that orders trials, with their progress below it. Stop is a button apart, so a double click cannot hit it. */
 export function experimentForm({ label, action, fields, isOwn, start }, ...content) {

@@ -1,6 +1,6 @@
 // What a change does to recorded runs: the verdict, then the runs that it breaks and mends.
 import { h } from "./dom.js";
-import { heldBackNotices } from "./fork-form.js";
+import { heldBackNotices } from "./experiments.js";
 import { counted, duration, inDollars, number, oneLine, percent, points, pValue, spent } from "./format.js";
 import { link } from "./route.js";
 import { badge, facts, meta, section, sentence } from "./widgets.js";

@@ -1,6 +1,6 @@
 // The patcher's rounds, each with its diff and why it was accepted or rejected.
 import { h } from "./dom.js";
-import { heldBackNotices } from "./fork-form.js";
+import { heldBackNotices } from "./experiments.js";
 import { counted, percent, pValue, spent } from "./format.js";
 import { ratePlot } from "./rates.js";
 import { link } from "./route.js";
