@@ -5,16 +5,10 @@ from dataclasses import replace
 
 from symrepl._formats.values import Fields, agent_name, first, objects, parsed, word
 from symrepl._providers import PROVIDERS
-from symrepl._providers.content import as_reply, merged
+from symrepl._providers.content import ROLES, as_reply, merged
 from symrepl._providers.loose import mapping, sequence
 from symrepl._trace import Json, Message, Role, ToolCall, ToolSpec, as_text
 
-_ROLES: dict[str, Role] = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "model", "ai", "gpt", "bot", "agent", "chatbot"), "assistant"),
-    **dict.fromkeys(("tool", "function", "ipython", "observation"), "tool"),
-}
 _CALL_PARTS = ("tool_call", "tool-call", "function_call", "server_tool_call")
 _RESULT_PARTS = ("tool_call_response", "tool-result", "tool_call_result", "server_tool_call_response")
 _ERROR_OUTPUTS = ("error-text", "error-json")
@@ -53,7 +47,7 @@ def read_message(value: Json) -> tuple[Message, ...]:
 
 
 def role_named(name: Json) -> Role | None:
-    return _ROLES.get(unicodedata.normalize("NFKC", word(name)).lower().rstrip(".:"))
+    return ROLES.get(unicodedata.normalize("NFKC", word(name)).lower().rstrip(".:"))
 
 
 def read_call(call: Fields) -> ToolCall:

@@ -12,18 +12,32 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from anyio import BrokenResourceError, ClosedResourceError
 from pydantic import Field
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.text import shorten
 from symrepl._mcp.runs import Index, Result, Run, Runs
-from symrepl._mcp.sdk import BrokenResourceError, ClosedResourceError, Context, MCPServer, ToolAnnotations, ToolError
 from symrepl._store.reports import as_json, well_formed
 from symrepl._trace import Json
+
+try:
+    # The server runs in the program's own environment, where CrewAI holds the SDK at version 1.
+    if version("mcp").startswith("1.") and not TYPE_CHECKING:
+        from mcp.server.fastmcp import Context
+        from mcp.server.fastmcp import FastMCP as MCPServer
+        from mcp.server.fastmcp.exceptions import ToolError
+    else:
+        from mcp.server.mcpserver import Context, MCPServer
+        from mcp.server.mcpserver.exceptions import ToolError
+    from mcp.types import ToolAnnotations
+except PackageNotFoundError:
+    raise SymreplError("The MCP server needs the official SDK. Run `pip install mcp`.") from None
 
 _MAX_TEXT = 2000
 _MAX_ITEMS = 10

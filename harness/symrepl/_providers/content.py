@@ -7,20 +7,17 @@ from dataclasses import replace
 from symrepl._providers.loose import Document, count, kind, mapping, mappings, parsed, string
 from symrepl._trace import Json, Message, Role, ToolSpec, Usage, as_text
 
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "assistant": "assistant",
-    "ai": "assistant",
-    "model": "assistant",
-    "tool": "tool",
-    "function": "tool",
+ROLES: dict[str, Role] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "model", "ai", "gpt", "bot", "agent", "chatbot"), "assistant"),
+    **dict.fromkeys(("tool", "function", "ipython", "observation"), "tool"),
 }
 _ATTACHMENTS = {"document", "file", "input_file", "input_audio"}
 
 
 def role_of(value: Json) -> Role:
-    return _ROLES.get(string(value).lower(), "user")
+    return ROLES.get(string(value).lower(), "user")
 
 
 def lines(texts: Iterable[str]) -> str:

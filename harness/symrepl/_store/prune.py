@@ -114,15 +114,15 @@ def _states(folder: Path, began: float) -> tuple[list[StateFolder], dict[Path, s
     snapshots: dict[Path, set[str]] = {}
     for path in bundles if places else ():
         with contextlib.suppress(SymreplError):
-            snapshots[path] = read_bundle(path, _its_state).snapshots
+            snapshots[path] = read_bundle(path, lambda frames: _lines_like(_ITS_STATE, frames)).snapshots
     since = began - (_BUSY_SECONDS if any(map(_is_open, snapshots)) else _CLOCK_TICK_SECONDS)
     return [StateFolder(place, itertools.chain(*snapshots.values()), since) for place in places], snapshots
 
 
-def _its_state(frames: Iterable[bytes]) -> Iterator[bytes]:
-    with contextlib.suppress(SymreplError):
-        for frame in frames:
-            yield from _ITS_STATE.findall(frame)
+def _lines_like(pattern: re.Pattern[bytes], frames: Iterable[bytes], most_frames: int | None = None) -> Iterator[bytes]:
+    with contextlib.suppress(SymreplError):  # Damage further on leaves it the run that its header names.
+        for frame in itertools.islice(frames, most_frames):
+            yield from pattern.findall(frame)
 
 
 def _files(folder: Path) -> Iterator[_File]:
@@ -145,17 +145,11 @@ def _files(folder: Path) -> Iterator[_File]:
 def _file(path: Path) -> _File:
     status = path.lstat()
     try:
-        bundle = read_bundle(path, _about_the_run)
+        bundle = read_bundle(path, lambda frames: _lines_like(_ABOUT_THE_RUN, frames, _OPENING_FRAMES))
     except SymreplError:  # A report, or a damaged bundle, ages like any other.
         return _File(path, status.st_size, status.st_mtime, str(path))
     parent = bundle.header.parent.id if bundle.header.parent else None
     return _File(path, status.st_size, status.st_mtime, bundle.header.id, parent, bundle.about.conversation_id)
-
-
-def _about_the_run(frames: Iterable[bytes]) -> Iterator[bytes]:
-    with contextlib.suppress(SymreplError):  # Damage further on leaves it the run that its header names.
-        for frame in itertools.islice(frames, _OPENING_FRAMES):
-            yield from _ABOUT_THE_RUN.findall(frame)
 
 
 def _families(files: Iterable[_File]) -> Iterable[list[_File]]:
