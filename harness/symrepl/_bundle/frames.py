@@ -27,7 +27,8 @@ _BITE = 2048
 _QUICK = zstandard.ZstdCompressionParameters.from_level(1, hash_log=12)
 # Level 19 saves another 4%, for thirty times the work.
 _TIGHT_LEVEL = 9
-_JOINED_BYTES = 2**17
+_JOINED_BYTES = 2**19
+_PART = b'{"type":"part",'
 _JOINT = b"\r\n"
 """Between the writes that share a frame. To JSON it is white space."""
 
@@ -67,13 +68,22 @@ class FrameWriter:
 
 
 def write_tightly(file: BinaryIO, contents: list[bytes]) -> None:
-    """Write a whole bundle in few frames. The header keeps its own, for readers that want no more."""
+    """Write a whole bundle in few frames. The header keeps its own, for readers that want no more.
+
+    Parts are mostly prose and records mostly numbers, which compress better apart.
+    """
     parameters = zstandard.ZstdCompressionParameters.from_level(_TIGHT_LEVEL, source_size=sum(map(len, contents)))
     writer, rest = FrameWriter(file, parameters=parameters), contents[1:]
     writer.write(contents[0])
     ends = itertools.accumulate(map(len, rest))
     for _, group in itertools.groupby(rest, lambda _: next(ends) // _JOINED_BYTES):
-        writer.write(_JOINT.join(group))
+        parts, records = list[bytes](), list[bytes]()
+        for content in group:
+            lines = content.split(b"\n")
+            parts += [line for line in lines if line.startswith(_PART)]
+            records.append(b"\n".join([line for line in lines if not line.startswith(_PART)]))
+        for content in filter(None, (b"\n".join(parts), _JOINT.join(records))):
+            writer.write(content)
 
 
 def _writes_in(content: bytes) -> Iterator[bytes]:
