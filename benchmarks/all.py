@@ -13,7 +13,7 @@ from pathlib import Path
 import recording
 import recording_service
 from instant_server import serve
-from side_by_side import Benchmarks, Plan
+from side_by_side import Benchmarks, Plan, compile_symrepl
 
 BENCHMARKS: Benchmarks = {
     "conversation": recording.conversation,
@@ -38,6 +38,7 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith("SYMREPL_")]:
         del os.environ[name]
     os.environ.update(OPENAI_BASE_URL=serve(), OPENAI_API_KEY="none")
+    compile_symrepl()
     here = Path(__file__).resolve().parent
     print("| Work | Measured | Beside | Ratio | Aim |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

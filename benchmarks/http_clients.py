@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from instant_server import prose, serve
-from side_by_side import compared, in_turn, timed
+from side_by_side import compared, compile_symrepl, in_turn, timed
 
 TURNS = 150
 _START = """
@@ -51,6 +51,7 @@ def main() -> None:
     for name in [name for name in os.environ if name.startswith("SYMREPL_")]:
         del os.environ[name]
     os.environ["OPENAI_BASE_URL"] = serve()
+    compile_symrepl()
     print("| Work | Measured | Beside | Ratio | Aim |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("questions.txt").write_text("\n".join(prose(str(turn), 30) for turn in range(TURNS)))

@@ -1,5 +1,7 @@
 """Running whole processes in turn, and the rows that their medians give."""
 
+import compileall
+import importlib.util
 import os
 import shutil
 import statistics
@@ -48,6 +50,12 @@ class Times(list[float]):
         unit, factor = ("s", 1) if self.median >= 1 else ("ms", 1000)
         spread = f"{min(self) * factor:.3g} to {max(self) * factor:.3g}, " if len(self) > 1 else ""
         return f"{self.median * factor:.3g} {unit} ({spread}n={len(self)})"
+
+
+def compile_symrepl() -> None:
+    """As pip does. Under PYTHONDONTWRITEBYTECODE, each process would compile a checkout anew, and not the SDK."""
+    for package in ("symrepl", "symrepl_adapters"):
+        compileall.compile_dir(Path(importlib.util.find_spec(package).origin).parent, quiet=2)
 
 
 def _started(arguments: Sequence[object], recorder: str, variables: Mapping[str, str]) -> subprocess.Popen[str]:

@@ -1,6 +1,9 @@
 import collections
+import inspect
+import itertools
 import json
 import random
+import re
 import shutil
 import time
 from pathlib import Path
@@ -8,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import symrepl
-from symrepl._bundle import frames
+from symrepl._bundle import credentials, frames
 from symrepl._bundle.frames import FrameReader, FrameWriter
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.secrets import Secrets
@@ -25,11 +28,6 @@ def echo(value):
 def bundle(project):
     symrepl.record(lambda: [echo(f"text {n}") for n in range(4)])()
     return project.bundles[0]
-
-
-def writes_of(bundle):
-    with bundle.open("rb") as file:
-        return list(FrameReader(file, bundle))
 
 
 def rewrite(bundle, change):
@@ -212,19 +210,21 @@ def test_the_deepest_values_leave_a_bundle_that_opens(project):
     assert symrepl.load(project.bundles[0]).outcome == "failed"
 
 
-def test_a_long_run_is_packed_again_and_loses_nothing(project):
+def test_a_long_run_is_packed_again_and_loses_nothing(project, monkeypatch):
+    monkeypatch.setattr(frames, "_JOINED_BYTES", 2**16)
     seen = {}
 
     @symrepl.record
     def run():
         outputs = [echo(f"line {number}\r\n" * 30) for number in range(400)]
-        seen.update(size=project.bundles[0].stat().st_size, writes=writes_of(project.bundles[0]))
+        seen.update(size=project.bundles[0].stat().st_size, records=[*read_bundle(project.bundles[0]).records()])
         return len(outputs)
 
     run()
     (bundle,) = project.bundles
     assert bundle.stat().st_size < 0.6 * seen["size"]
-    assert writes_of(bundle)[:-1] == seen["writes"]
+    assert [*read_bundle(bundle).records()][:-1] == seen["records"]
+    assert 3 < len(read_bundle(bundle, lambda writes: itertools.islice(writes, 20)).steps) < 20
     assert (bundle.stat().st_mode & 0o777, bundle.stat().st_ctime_ns) == (0o600, bundle.stat().st_mtime_ns)
     symrepl.label(bundle, passed=False)
     assert (symrepl.load(bundle).outcome, symrepl.load(bundle).result) == ("failed", 400)
@@ -297,6 +297,13 @@ def test_the_quick_look_for_secrets_changes_no_result():
     for _ in range(1500):
         values, quick, searching = [value(2) for _ in range(3)], Secrets(), Searching()
         assert [*map(quick.redact, values)] == [*map(searching.redact, values)]
+
+
+def test_the_quick_look_at_a_name_misses_none_that_a_rule_knows():
+    rules = inspect.getsource(credentials).partition("_PASSWORD = ")[2]
+    words = {*re.findall("[a-z]{2,}", rules), "passwd", "password", "pwd", "credential", "\u017fignature"}
+    names = [f"{start}{spell(word)}" for start in ("", "x-", "api") for word in words for spell in (str, str.title)]
+    assert [*map(credentials._kind_of, names)] == [*map(credentials._kind_by_rule, names)]
 
 
 def test_a_password_may_begin_with_a_dollar_sign_like_a_variable():

@@ -3,16 +3,19 @@
 import asyncio
 import dataclasses
 import datetime
+import functools
 import inspect
 import pickle
 import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import symrepl
+from symrepl._engine.record.arguments import POSITIONAL, positional_names, signature_of
 
 
 @symrepl.tool(effect="read")
@@ -245,3 +248,13 @@ def test_a_sync_wrapper_around_an_async_function_is_recorded_to_the_coroutines_e
 
     assert asyncio.run(symrepl.record(check=lambda result: result == "inside")(lambda: work())()) == "inside"
     assert (only_trace(project).outcome, outputs(project.bundles[0])) == ("passed", ["inside"])
+
+
+def test_parameters_are_named_as_their_signature_names_them():
+    def function(a, b=1, /, c=2, *d, e, **f):
+        return lambda: (a, e)
+
+    wrapper = functools.wraps(function)(lambda *args: None)
+    for each in (function, wrapper, functools.partial(function, 0), lambda: None, Path("a").relative_to, abs):
+        parameters = signature_of(each).parameters.values()
+        assert [*positional_names(each)] == [one.name for one in parameters if one.kind in POSITIONAL]

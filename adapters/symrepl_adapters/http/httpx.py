@@ -20,6 +20,7 @@ from symrepl.adapter import (
     open_exchange,
     wrap,
 )
+from symrepl_adapters.http import SENT_AT_ONCE
 
 _BITE = 4096
 """So much is decompressed at a time, as a small body can hold a vast one."""
@@ -83,6 +84,11 @@ class _Client:
         """Its handler is a part of the program, and runs again, unless it plays a model."""
         return isinstance(transport, self._httpx.MockTransport)
 
+    def _has_idle_connection(self, transport: Any) -> bool:
+        """Without one, a request may wait for the pool, and httpcore tells no trace of that."""
+        pool = getattr(transport, "_pool", None) if isinstance(transport, self._httpx.HTTPTransport) else None
+        return any(each.is_idle() for each in getattr(pool, "connections", ()))
+
     def _handle(self, send: Original, transport: object, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
         plain = in_run() and _plain(request, request.read() if _is_small(request) else STREAMED)
@@ -90,8 +96,14 @@ class _Client:
             return send(*args, **kwargs)
         if not exchange.live:
             return self._recorded(exchange.head(), self._body(exchange, exchange.chunks()))
-        with exchange.sending():
-            response = send(request if exchange.request is plain else self._changed(request, exchange.request))
+        if traces := "trace" not in request.extensions and self._has_idle_connection(transport):
+            request.extensions["trace"] = functools.partial(_trace, exchange, request.extensions)
+        try:
+            with exchange.sending(reports_sent=traces):
+                response = send(request if exchange.request is plain else self._changed(request, exchange.request))
+        finally:
+            if traces:
+                request.extensions.pop("trace", None)
         self._report(exchange, response)
         if _is_read(response):
             list(exchange.relay(iter([response.content])))
@@ -153,6 +165,13 @@ class _Client:
         response._get_content_decoder()
         response.headers = self._httpx.Headers(_raw(head.headers))
         return response
+
+
+def _trace(exchange: Exchange, extensions: dict[str, Any], event: str, details: object) -> None:
+    """Told by httpcore of each stage of a request, until the first that can hang."""
+    if "send_request_headers" not in event and ("send_request_body" not in event or len(exchange.body) > SENT_AT_ONCE):
+        extensions.pop("trace", None)
+        exchange.sent()
 
 
 def _is_read(response: Any) -> bool:

@@ -25,6 +25,7 @@ from symrepl.adapter import (
     open_exchange,
     wrap,
 )
+from symrepl_adapters.http import SENT_AT_ONCE
 
 _BITE = 2**16
 _TUNNEL = "_symrepl_tunnel"
@@ -136,7 +137,7 @@ def _make_request(make: Original, pool: Any, args: Any, kwargs: Any) -> Any:
         return send()
     if exchange.live:
         changed = {} if exchange.request is plain else _changed(target, exchange.request)
-        with exchange.sending():
+        with _sending(exchange, connection):
             sent = send(**changed, preload_content=False)
         response = _relayed(exchange, sent)
     else:
@@ -148,6 +149,24 @@ def _make_request(make: Original, pool: Any, args: Any, kwargs: Any) -> Any:
     if kwargs.get("preload_content", True):
         response._body = response.read()
     return response
+
+
+@contextlib.contextmanager
+def _sending(exchange: Exchange, connection: Any) -> Iterator[None]:
+    """On an open connection, a small request can hang only where it waits for the response."""
+
+    def getresponse(*args: Any, **kwargs: Any) -> Any:
+        exchange.sent()
+        return type(connection).getresponse(connection, *args, **kwargs)
+
+    is_quick = getattr(connection, "sock", None) is not None and len(exchange.body) <= SENT_AT_ONCE
+    reports = is_quick and vars(connection).setdefault("getresponse", getresponse) is getresponse
+    try:
+        with exchange.sending(reports_sent=reports):
+            yield
+    finally:
+        if reports:
+            del connection.getresponse
 
 
 def _is_housekeeping() -> bool:

@@ -16,7 +16,7 @@ from symrepl._base.terms import Json
 from symrepl._bundle.patterns import LazyPattern, json_spans
 
 SHORT_TEXT = 120
-"""Below this, one search for all cues is faster than one for each."""
+"""What is known of a shorter text is remembered: it is often a name, and comes again."""
 STREAM_STARTS = ("data:", "event:")
 SESSION_COOKIE = LazyPattern(r"(?i)sess|sid|auth|token|login|jwt|remember|[cx]srf")
 
@@ -97,7 +97,6 @@ _TELLING_KEYS = ("cookies", "domain", "base64", *_FROM_VAULTS)
 _MAX_REMEMBERED = 16_384
 _MAX_UNZIPPED = 64 * 2**20
 _CUES = (*(cue for cues in _SHAPES for cue in cues), *_SHORT_FLAGS, "httpOnly", *_FROM_VAULTS)
-_ANY_CUE = LazyPattern("|".join(re.escape(cue.lower()) for cue in (*_CUES, *_WORDS)))
 
 
 def credentials_in(value: Json, searched: Container[str] = ()) -> Iterator[Credential]:
@@ -105,7 +104,7 @@ def credentials_in(value: Json, searched: Container[str] = ()) -> Iterator[Crede
     waiting = [value]
     for each in waiting:
         if isinstance(each, str):
-            if len(each) >= SHORT_TEXT or (len(each) >= 8 and each not in searched and _ANY_CUE.search(each.lower())):
+            if len(each) >= SHORT_TEXT or (len(each) >= 8 and each not in searched):
                 yield from _in_text(each)
         elif isinstance(each, list | tuple):
             if len(each) > 1 and set(map(type, each)) == {str}:
@@ -214,7 +213,7 @@ def _is_header(name: str) -> bool:
 
 
 def _in_text(text: str) -> Iterator[Credential]:
-    present = set(filter(text.__contains__, _CUES))
+    present = {cue for cue in _CUES if cue in text}
     for cues, pattern in _SHAPES.items() if present else ():
         if not present.isdisjoint(cues):
             yield from (Credential("", found[found.lastindex or 0]) for found in re.finditer(pattern, text))
@@ -231,7 +230,7 @@ def _in_text(text: str) -> Iterator[Credential]:
 def _names_in(text: str) -> Iterator[tuple[str, int]]:
     """Each name that may be a credential's, and where it ends."""
     lower = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, it keeps every position.
-    for word in filter(lower.__contains__, _WORDS):
+    for word in [word for word in _WORDS if word in lower]:
         for found in _NAME_ENDS[word].finditer(lower):
             name = re.split(r"[^\w-]|\\[nrt]", text[max(0, found.start() - 60) : found.end()].replace("\\n", " "))[-1]
             if name.startswith("--") or re.compile(_SEPARATOR).match(text, found.end()):
@@ -313,6 +312,11 @@ def _cookie(name: str, value: str) -> Iterator[Credential]:
 
 @functools.lru_cache(maxsize=4096)
 def _kind_of(name: str) -> str | None:
+    """Each response has ids and dates that were never seen, and few of them hold one of the words."""
+    return None if name.isascii() and not any(map(name.lower().__contains__, _WORDS)) else _kind_by_rule(name)
+
+
+def _kind_by_rule(name: str) -> str | None:
     words = _snake_case(name) if len(name) <= 80 and " " not in name else ""
     if found := re.fullmatch(r"(?:set_|proxy_|http_|x_)?(cookie|authorization)", words):
         return found[1]

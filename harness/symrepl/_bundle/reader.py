@@ -52,7 +52,7 @@ class Call:
 
     @property
     def request(self) -> Request:
-        return replace(self.begin.request, body=whole(self.begin.request.body))
+        return self.begin.request.replace(body=whole(self.begin.request.body))
 
     @property
     def answered(self) -> bool:

@@ -138,14 +138,15 @@ class Secrets:
             self._consider(found)
 
     def redact(self, value: Json) -> Json:
-        return self._hide_matches(self.hide_credentials(value))
+        value = self.hide_credentials(value)
+        return self._hide_matches(value) if self._patterns else value
 
     def hide_credentials(self, value: Json) -> Json:
         """`redact` without the user's patterns, which could match a version or a commit."""
         if isinstance(value, str) and value in self._clean:
             return value
         if self._lets_by(value):
-            return self._hide_in_place(value)
+            return self._hide_in_place(value) if self._in_place else value
         streams = isinstance(value, dict) and value.get(TAG) == "bytes"
         if isinstance(text := value.get("value") if streams else value, str) and text.startswith(STREAM_STARTS):
             value = value | {"value": self.redact_stream(text)} if streams else self.redact_stream(text)
@@ -191,7 +192,7 @@ class Secrets:
         """Whether it plainly holds no secret, new or known. That spares it the search, and a copy."""
         if (texts := inert_texts(value)) is None:
             return False
-        if any(map("\0".join(texts).__contains__, self._longest_first + self._in_base64)):
+        if self._longest_first and any(map("\0".join(texts).__contains__, self._longest_first + self._in_base64)):
             return False
         self._let_by.update(texts)
         if isinstance(value, str) and len(value) < SHORT_TEXT and not self._in_place:

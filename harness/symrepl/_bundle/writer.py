@@ -110,7 +110,7 @@ class BundleWriter:
         if isinstance(record, Header):  # An argument may quote what only a later one shows to be a secret.
             self._secrets.notice([record.args, record.kwargs])
         elif isinstance(record, Finish) and isinstance(record.result, list):
-            record = dataclasses.replace(record, result=self._secrets.hide_in_chunks(record.result))
+            record = record.replace(result=self._secrets.hide_in_chunks(record.result))
         optional = {"skippable": True} if isinstance(record, State) else {}
         line = line_of({"type": type(record).__name__.lower(), **optional, **self._fields(record)})
         self._packer.end_record(isinstance(record, Begin) and record.request.kind == "model")

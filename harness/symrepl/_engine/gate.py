@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import itertools
 import zlib
 from collections import Counter, defaultdict
@@ -167,15 +166,8 @@ class Gate:
             return encode(value, unstorable)
         return None
 
-    @contextlib.contextmanager
-    def shield(self) -> Iterator[None]:
-        """An error of symrepl's own ends the recording, and not the user's run. A replay must not hide one."""
-        try:
-            yield
-        except Exception as error:
-            if self.playback is not None:
-                raise
-            self.recorder.give_up(error)
+    def shield(self) -> _Shield:
+        return _Shield(self)
 
     def close(self) -> None:
         for abandon in list(self.open_streams.values()):
@@ -183,6 +175,22 @@ class Gate:
         if self.tool_calls is not None:
             self.tool_calls.close()
         self.tool_calls, self.closed = None, True
+
+
+class _Shield:
+    """A block in which an error of symrepl's own ends the recording, and not the user's run. A replay hides none."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> Any:
+        if isinstance(error, Exception) and self._gate.playback is None:
+            self._gate.recorder.give_up(error)
+            return True
+        return False
 
 
 def _arrivals_of(context: Context) -> Arrivals | None:
@@ -208,7 +216,7 @@ class Passage:
     def __init__(self, scope: Scope, request: Request) -> None:
         self.scope = scope
         self.gate = scope.gate
-        self.request = replace(request, agent=scope.agent, purpose=scope.purpose, lane=scope.lane.name)
+        self.request = request.replace(agent=scope.agent, purpose=scope.purpose, lane=scope.lane.name)
         self.number = -1
         self._began = real_monotonic()
         self._timeouts_before = self.gate.timeouts
@@ -219,7 +227,7 @@ class Passage:
         """How many timed waits have run out while this call was open."""
         return self.gate.timeouts - self._timeouts_before
 
-    def open(self) -> Waits[Route]:
+    def open(self, writes_later: bool = False) -> Waits[Route]:
         self.gate.arrivals.step_aside()
         playback = self.gate.playback
         if playback is not None:
@@ -227,7 +235,7 @@ class Passage:
         within = self.scope.within.number if self.scope.within else None
         if self.gate.state is not None and within is None:
             self.gate.state.began(self)
-        self.number = self.gate.recorder.begin(self.request, within)
+        self.number = self.gate.recorder.begin(self.request, within, writes_later)
         if is_step(self.request, within):
             self.gate.steps[self.route.origin] += 1
         if playback is not None:

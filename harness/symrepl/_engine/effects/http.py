@@ -120,7 +120,8 @@ class Exchange:
 
     def _open(self) -> Waits[None]:
         passage, asked = self._passage, self.request
-        self.live = (yield from passage.open()).runs
+        writes_later = passage.gate.playback is None and passage.request.kind == "model"
+        self.live = (yield from passage.open(writes_later)).runs
         if self.live and (playback := playback_of(passage.gate)):
             self.request = self._authorised(playback.outgoing(passage, self.request))
             if self.request is not asked:
@@ -150,18 +151,26 @@ class Exchange:
         assert playback is not None
         raise playback.halt(CannotGoLive(reason)) from None
 
-    def _is_framed(self, headers: Headers) -> bool:
-        is_model = self._passage.request.kind == "model"
-        return is_model and any(_EVENT_STREAM in value and name.lower() == "content-type" for name, value in headers)
+    def _is_framed(self, content_type: str) -> bool:
+        return _EVENT_STREAM in content_type and self._passage.request.kind == "model"
 
     @contextlib.contextmanager
-    def sending(self) -> Iterator[None]:
+    def sending(self, *, reports_sent: bool = False) -> Iterator[None]:
+        """`reports_sent`: the block calls `sent` before anything that can hang, such as waiting for the response."""
+        if not reports_sent:
+            self.sent()
         try:
             with entered(replace(self._passage.scope, muted=True)):
                 yield
         except BaseException as error:
             self._fail(error)
             raise
+        finally:
+            self.sent()
+
+    def sent(self) -> None:
+        """Write the request into the bundle, while the server works on it."""
+        self._passage.gate.recorder.flush()
 
     def received(self, head: HttpHead, decompress: Callable[[Sequence[bytes]], Sequence[bytes]] = list) -> None:
         """`decompress` undoes the body's content encoding, so that it can be redacted and read."""
@@ -169,10 +178,9 @@ class Exchange:
         self._response = Response(
             status=head.status, headers=tuple(head.headers), version=head.version, tick=self._last_tick
         )
-        self._decompress = (
-            (lambda chunks: _unframed(decompress(chunks))) if self._is_framed(head.headers) else decompress
-        )
-        self._is_json = any(name.lower() == "content-type" and "/json" in value for name, value in head.headers)
+        kind = _content_type(head.headers)
+        self._decompress = (lambda chunks: _unframed(decompress(chunks))) if self._is_framed(kind) else decompress
+        self._is_json = "/json" in kind
 
     def relay(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         try:
@@ -259,7 +267,7 @@ class Exchange:
 
     def _recorded_pieces(self, result: Result, response: Response) -> list[bytes]:
         body = decode_bytes(result.output)
-        if self._is_framed(response.headers):
+        if self._is_framed(_content_type(response.headers)):
             from symrepl._providers.event_stream import as_frames
 
             return list(as_frames(body))
@@ -330,8 +338,12 @@ class Exchange:
             events = passage.gate.recorder.secrets.redact_stream(body.decode(errors="surrogateescape"))
             body = events.encode(errors="surrogateescape")
         if len(chunks) > 1:
-            response = replace(response, chunks=tuple(map(len, chunks[:-1])))
-        return replace(result, output=encode_bytes(body), response=response)
+            response = response.replace(chunks=tuple(map(len, chunks[:-1])))
+        return result.replace(output=encode_bytes(body), response=response)
+
+
+def _content_type(headers: Headers) -> str:
+    return " ".join([value for name, value in headers if name.lower() == "content-type"])
 
 
 def _unframed(chunks: Sequence[bytes]) -> list[bytes]:

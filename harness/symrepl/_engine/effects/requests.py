@@ -43,15 +43,14 @@ def with_fixed_boundary(content_type: str, content: bytes) -> tuple[str, bytes]:
 
 def describe(request: HttpRequest, secrets: Secrets, bodies: Bodies) -> Request:
     """Also teaches `secrets` the request's credentials, in case a server echoes them."""
-    url = urlsplit(request.url)
-    for name, value in parse_qsl(url.query):
+    for name, value in parse_qsl(urlsplit(request.url).query) if "?" in request.url else ():
         if _is_key(name, value):
             secrets.learn(value)
     headers, content = {}, request.body
     for name, value in request.headers:
-        name = name.lower()
         if _is_incidental(name):
             continue
+        name = name.lower()
         if _holds_key(name):
             # An AWS signature is new in each request, and good for no other.
             secrets.learn(signed[1] if (signed := AWS_SIGNATURE.match(value)) else value.split(" ", 1)[-1])
@@ -73,7 +72,7 @@ def as_plain_http(request: HttpRequest, body: Json, target: Target | None) -> Re
 
 @functools.lru_cache(maxsize=1024)
 def _is_incidental(header: str) -> bool:
-    return bool(_INCIDENTAL_HEADER.fullmatch(header))
+    return bool(_INCIDENTAL_HEADER.fullmatch(header.lower()))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -19,7 +19,7 @@ from collections.abc import Callable
 from typing import Any
 
 from symrepl._bundle.classes import module_name
-from symrepl._engine.gate import Value
+from symrepl._engine.gate import SCOPE, Value
 from symrepl._engine.scope import any_scope, current
 from symrepl._project.files import is_library
 
@@ -90,7 +90,8 @@ def _stopwatch(real: Callable[[], float]) -> Callable[[], float]:
     """Libraries time their waits and connections by these, so only the user's own readings are draws."""
 
     def read() -> float:
-        caller = sys._getframe().f_back
+        scope = SCOPE.get()
+        caller = None if scope is None or scope.muted else sys._getframe().f_back
         return real() if caller is None or is_library(caller.f_code.co_filename) else _draw(real.__name__, real())
 
     return read
@@ -193,7 +194,7 @@ def rebind() -> None:
     """Catch up with each `from time import time` that the user's modules ran before `install`."""
     for name in sys.modules.keys() - _rebound:
         _rebound.add(name)
-        module = sys.modules.get(name)
+        module = None if name.partition(".")[0] in _UNRECORDED else sys.modules.get(name)
         names = vars(module) if type(module) is types.ModuleType else {}
-        if not is_library(names.get("__file__")) and name.partition(".")[0] not in _UNRECORDED:
+        if not is_library(names.get("__file__")):
             names.update({key: _replaced[id(value)][1] for key, value in list(names.items()) if id(value) in _replaced})

@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._bundle.records import Response, Result, is_step
@@ -32,13 +31,12 @@ class Answers:
 
     def served(self, result: Result) -> Result:
         response = result.response
-        return replace(
-            result,
+        return result.replace(
             output=self.as_now(result.output),
             raised=self.as_now(result.raised),
             error=self.as_now(result.error),
             detail=self.as_now(result.detail),
-            response=response and replace(response, headers=tuple(map(tuple, self.as_now(response.headers)))),
+            response=response and response.replace(headers=tuple(map(tuple, self.as_now(response.headers)))),
         )
 
     def example_of(self, passage: Passage) -> object:
@@ -66,10 +64,10 @@ class Answers:
     def copy(self, call: Call, within: int, origin: Origin) -> int:
         """Write into the fork's bundle a call from inside a tool that did not run, and return its number there."""
         recorder, request = self._gate.recorder, call.request
-        number = recorder.begin(replace(request, body=self.as_now(request.body)), within)
+        number = recorder.begin(request.replace(body=self.as_now(request.body)), within)
         self._gate.steps[origin] += is_step(request, within)
         if call.end is not None:
             result = self.served(call.end.result)
-            response = result.response and replace(result.response, tick=recorder.tick())
-            recorder.end(number, replace(result, response=response), origin, call.end.hint)
+            response = result.response and result.response.replace(tick=recorder.tick())
+            recorder.end(number, result.replace(response=response), origin, call.end.hint)
         return number

@@ -5,7 +5,6 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from urllib.parse import urlsplit
 
 from symrepl._bundle.parts import begins_with_the_very, fingerprint
@@ -138,7 +137,7 @@ class Matcher:
         if not (isinstance(old, list) and isinstance(new, list)):
             return fingerprint(content(recorded)) == fingerprint(content(request))
         known = len(self._equal[0]) if all(map(begins_with_the_very, (old, new), self._equal)) else 0
-        then, now = (content(replace(side, body=side.body | {key: side.body[key][known:]})) for side in sides)
+        then, now = (content(side.replace(body=side.body | {key: side.body[key][known:]})) for side in sides)
         if is_same := fingerprint(then) == fingerprint(now):
             self._equal = (old[:-1], new[:-1])
         return is_same

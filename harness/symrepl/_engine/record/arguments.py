@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Container, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 from symrepl._base.terms import Json
@@ -19,6 +20,13 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(function)
     except (ValueError, TypeError):  # Some built-ins have none.
         return inspect.signature(lambda *args, **kwargs: None)
+
+
+def positional_names(function: Callable[..., Any]) -> Sequence[str]:
+    """A plain function's are read from its code, as each run asks and a signature is slow to build."""
+    if type(function) is FunctionType and not vars(function):
+        return function.__code__.co_varnames[: function.__code__.co_argcount]
+    return [name for name, each in signature_of(function).parameters.items() if each.kind in POSITIONAL]
 
 
 def defines(cls: type, method: Callable[..., Any]) -> bool:
@@ -41,7 +49,7 @@ class StoredArguments:
         self._secrets = secrets
         self.problems: list[str] = []
         """Why the run will not replay."""
-        names = [name for name, each in signature_of(function).parameters.items() if each.kind in POSITIONAL]
+        names = positional_names(function)
         self._first = next(iter(names), None)
         self.args = [self._store(names[place] if place < len(names) else "", arg) for place, arg in enumerate(args)]
         self.kwargs = {name: self._store(name, value) for name, value in kwargs.items()}

@@ -1,5 +1,6 @@
 """Parsing a run's JSON requests. Each repeats the conversation so far, which is worth parsing only once."""
 
+import functools
 import itertools
 import json
 from typing import NamedTuple
@@ -32,17 +33,22 @@ class Bodies:
             body[start.key][:1] = start.messages
         else:
             body = json.loads(content)
-        if isinstance(body, dict):
+        if isinstance(body, dict) and len(content) > _WORTH_KEEPING:
             self._start = _start_of(content, body) or start
         return body
 
 
 def conversation_key(body: Json) -> str:
     """The field in which this body would hold a conversation."""
+    keys = _conversation_keys()
+    return next(filter(body.__contains__, keys), keys[0]) if isinstance(body, dict) else keys[0]
+
+
+@functools.cache
+def _conversation_keys() -> list[str]:
     from symrepl._providers import PROVIDERS  # A program that sends no JSON does not pay for it.
 
-    keys = [provider.conversation_key for provider in PROVIDERS.values()]
-    return next((key for key in keys if isinstance(body, dict) and key in body), keys[0])
+    return [provider.conversation_key for provider in PROVIDERS.values()]
 
 
 def _rest(content: bytes, cut: int, key: str) -> dict[str, Json]:

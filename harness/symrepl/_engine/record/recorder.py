@@ -93,14 +93,20 @@ class Recorder:
     def tick(self) -> int:
         return next(self._ticks)
 
-    def begin(self, request: Request, within: int | None) -> int:
+    def begin(self, request: Request, within: int | None, later: bool = False) -> int:
+        """`later` leaves it for the next write, or for `flush`."""
         if not self.writing:
             return next(self._calls)
         with self._lock:  # Calls are stored in the order of their numbers.
             call = next(self._calls)
             self._queue.append(Begin(call=call, tick=self.tick(), time=self.elapsed(), request=request, within=within))
-        self._write()
+        if not later:
+            self._write()
         return call
+
+    def flush(self) -> None:
+        if self._queue:
+            self._write()
 
     def end(self, call: int, result: Result, origin: Origin, hint: str | None = None, tick: int = 0) -> None:
         tick = tick or self.tick()
@@ -172,7 +178,7 @@ class Recorder:
             while self._queue:
                 records = [self._queue.popleft() for _ in range(len(self._queue))]
                 self.secrets.read_environment()
-                writer.write(*records, *self._take_draws())
+                writer.write(*records, *(self._take_draws() if self._draws else ()))
         except BaseException:
             self._close()  # The compressor and the file now disagree, so nothing more can be appended.
             raise
@@ -180,8 +186,6 @@ class Recorder:
             self._flushing = False
 
     def _take_draws(self) -> list[Draws]:
-        if not self._draws:
-            return []
         draws = defaultdict(list)
         for _ in range(len(self._draws)):
             key, value = self._draws.popleft()

@@ -243,8 +243,8 @@ class Execution(Unrecorded):
             parent=playback.parent if playback else None,
             trace_id=setting.trace_id(),
         )
-        inherited = playback.inherited if playback else About()
-        recorder.start(header, About.merged([inherited, About(tags=program.tags), adapters.in_use()]))
+        about = adapters.in_use().replace(tags=program.tags)
+        recorder.start(header, About.merged([playback.inherited, about]) if playback else about)
         for note in (*stored.problems, *program.notes):
             recorder.note(note)
 
@@ -322,7 +322,7 @@ class Execution(Unrecorded):
         keep = self.program.keep == "all" or finish.outcome != "passed"
         with self.gate.shield():
             sources = self.gate.part(ToolSources).at_end()
-            self.gate.recorder.finish(finish, replace(adapters.in_use(), sources=sources), repack=keep)
+            self.gate.recorder.finish(finish, adapters.in_use().replace(sources=sources), repack=keep)
         if not keep:
             self.gate.recorder.discard()
 
