@@ -10,6 +10,7 @@ import pytest
 import requests
 
 import symrepl
+from support.stored import text_of
 from symrepl._bundle.writer import BundleWriter
 
 ANSWER = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}"
@@ -69,6 +70,45 @@ def test_a_call_that_waits_for_a_free_connection_is_in_the_bundle(stalled):
 
     run()
     assert seen == [False, False]
+
+
+@pytest.mark.parametrize("options", [{"limits": httpx.Limits(max_connections=1)}, {"http2": True}], ids=["full", "h2"])
+def test_a_call_is_written_before_it_enters_a_pool_in_which_another_thread_may_overtake_it(project, options):
+    url, transport, seen = f"{project.server.url}/v1/chat/completions", httpx.HTTPTransport(**options), []
+    enter = transport._pool.handle_request
+
+    def watched(request):
+        seen.append(len(symrepl.load(project.bundles[0]).steps))
+        return enter(request)
+
+    transport._pool.handle_request = watched
+    with httpx.Client(transport=transport) as client:
+        symrepl.record(lambda: [client.post(url, json=asking(text)).status_code for text in "ab"])()
+    assert seen == [1, 2]
+
+
+@pytest.mark.parametrize("client", ["httpx.Client", "httpx2.Client", "requests.Session"])
+def test_a_process_that_is_killed_in_a_call_keeps_every_step_and_no_secret(project, client):
+    key = "sk-A1b2C3d4E5f6G7h8I9j0"
+    project.write(f"""
+        import os, signal, socket, httpx, httpx2, requests, symrepl
+
+        def die(*_):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        @symrepl.record
+        def run():
+            session = {client}()
+            for body in {[asking("first"), asking("second"), asking(f"use {key}")]}:
+                if "use" in body["messages"][0]["content"]:
+                    socket.socket.recv = socket.socket.recv_into = die
+                session.post("{project.server.url}/v1/chat/completions", json=body)
+        run()
+    """)
+    assert project.run().returncode == -9
+    assert [step.finished for step in symrepl.load(project.bundles[0]).steps] == [True, True, False]
+    assert "use __redacted_" in text_of(project.bundles[0])
+    assert key not in text_of(project.bundles[0])
 
 
 @pytest.mark.parametrize("client", CLIENTS)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import threading
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -84,10 +85,14 @@ class _Client:
         """Its handler is a part of the program, and runs again, unless it plays a model."""
         return isinstance(transport, self._httpx.MockTransport)
 
-    def _has_idle_connection(self, transport: Any) -> bool:
-        """Without one, a request may wait for the pool, and httpcore tells no trace of that."""
+    def _never_queues(self, transport: Any) -> bool:
+        """httpcore tells no trace of a wait for a connection, or for an HTTP/2 stream.
+
+        An idle connection proves nothing, as another thread may take it: the pool must have room for every thread.
+        """
         pool = getattr(transport, "_pool", None) if isinstance(transport, self._httpx.HTTPTransport) else None
-        return any(each.is_idle() for each in getattr(pool, "connections", ()))
+        room = getattr(pool, "_max_connections", 0) - threading.active_count()
+        return 0 < len(getattr(pool, "connections", ())) <= room and not getattr(pool, "_http2", True)
 
     def _handle(self, send: Original, transport: object, args: Any, kwargs: Any) -> Any:
         request = args[0] if args else kwargs["request"]
@@ -96,7 +101,7 @@ class _Client:
             return send(*args, **kwargs)
         if not exchange.live:
             return self._recorded(exchange.head(), self._body(exchange, exchange.chunks()))
-        if traces := "trace" not in request.extensions and self._has_idle_connection(transport):
+        if traces := "trace" not in request.extensions and self._never_queues(transport):
             request.extensions["trace"] = functools.partial(_trace, exchange, request.extensions)
         try:
             with exchange.sending(reports_sent=traces):
