@@ -96,8 +96,8 @@ class BundleWriter:
             return
         with path.open("rb") as file:
             contents = list(FrameReader(file, path))
-        with replacing(path) as draft, draft.open("wb") as file:
-            write_tightly(file, contents)
+        with replacing(path) as draft, draft.open("wb", buffering=0) as packed:  # Unbuffered, as in `create`.
+            write_tightly(packed, contents)
         os.utime(path)  # A bundle is known as this machine's own by its two times being equal.
 
     def close(self) -> None:
