@@ -45,7 +45,7 @@ def _concurrent(plan: Plan, model: str, answers: str) -> Row:
     if sorted(asked) != sorted([f"run {run} {number}" for number in range(3)] for run in range(runs)):
         raise SystemExit("A step is missing, or in a wrong bundle.")
     work = f"throughput of {runs:,} concurrent runs, answered {answers}; no step in a wrong bundle"
-    return Row(work, str(recorded), f"unrecorded: {bare}", bare.median / recorded.median, at_least=0.9)
+    return Row(work, str(recorded), f"unrecorded: {bare}", bare.over(recorded), at_least=0.9)
 
 
 def endurance(plan: Plan) -> list[Row]:

@@ -46,6 +46,12 @@ class Times(list[float]):
     def median(self) -> float:
         return statistics.median(self)
 
+    def over(self, other: "Times") -> float:
+        """Round by round where the two took turns, which cancels a machine's drift."""
+        if len(self) != len(other):
+            return self.median / other.median
+        return statistics.median(ours / theirs for ours, theirs in zip(self, other, strict=True))
+
     def __str__(self) -> str:
         unit, factor = ("s", 1) if self.median >= 1 else ("ms", 1000)
         spread = f"{min(self) * factor:.3g} to {max(self) * factor:.3g}, " if len(self) > 1 else ""
@@ -105,7 +111,7 @@ def in_turn(rounds: int, *works: Callable[[], float]) -> list[Times]:
 
 
 def compared(work: str, ours: Times, other: str, theirs: Times, at_most: float | None = None) -> Row:
-    return Row(work, str(ours), f"{other}: {theirs}", ours.median / theirs.median, at_most)
+    return Row(work, str(ours), f"{other}: {theirs}", ours.over(theirs), at_most)
 
 
 Benchmarks = Mapping[str, Callable[[Plan], list[Row]]]
