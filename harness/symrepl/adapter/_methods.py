@@ -9,6 +9,7 @@ import threading
 import traceback
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from dataclasses import replace
+from types import FunctionType, MethodType
 from typing import Any
 from weakref import WeakSet
 
@@ -56,7 +57,7 @@ def wrap(owner: object, name: str, wrapper: Original, *, subclasses: bool = Fals
         return watched.result if watched.returned else await original(*args, **kwargs)
 
     guarded = acall if is_async else call
-    _each(owner, name, subclasses, lambda place, _: wrapt.wrap_function_wrapper(place, name, guarded))
+    _each(owner, name, subclasses, lambda place, _: _replace(place, name, guarded))
 
 
 def within(owner: object, names: str | Iterable[str], block: Callable[..., Block], *, subclasses: bool = False) -> None:
@@ -88,7 +89,7 @@ def within(owner: object, names: str | Iterable[str], block: Callable[..., Block
             with opened(instance, args, kwargs):
                 return await original(*args, **kwargs)
 
-        wrapt.wrap_function_wrapper(place, name, acall if _is(inspect.iscoroutinefunction, place, name) else call)
+        _replace(place, name, acall if _is(inspect.iscoroutinefunction, place, name) else call)
 
     _each(owner, names, subclasses, change)
 
@@ -118,7 +119,7 @@ def freeze(
                     action = describe(instance if holder is None else holder, *args, **kwargs)
             return run() if action is None else gate(action, run)
 
-        wrapt.wrap_function_wrapper(place, name, call)
+        _replace(place, name, call)
         vars(place)[name]._self_frozen = describe
 
     _each(owner, names, subclasses, change)
@@ -148,7 +149,7 @@ def take_result(
         async def acall(original: Original, instance: object, args: Any, kwargs: Any) -> Any:
             return taken(await original(*args, **kwargs))
 
-        wrapt.wrap_function_wrapper(place, name, acall if _is(inspect.iscoroutinefunction, place, name) else call)
+        _replace(place, name, acall if _is(inspect.iscoroutinefunction, place, name) else call)
 
     _each(owner, names, subclasses, change)
 
@@ -157,6 +158,33 @@ def require_parameter(function: Original, name: str) -> None:
     """For a wrapper that adds an argument: the method's own refusal of it would reach the user."""
     if name not in inspect.signature(function).parameters:
         raise TypeError(f"{function.__qualname__} has no parameter {name}")
+
+
+class _Method(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
+    """A wrapped method that is one object however it is reached, as a function is.
+
+    Frameworks ask `type(x).method is Base.method`, and wrapt's own wrapper is a new object at each access.
+    """
+
+    def __init__(self, function: Original, around: Original) -> None:
+        super().__init__(function)
+        self._self_around = around
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not args or args[0] is None:
+            return self.__wrapped__(*args, **kwargs)
+        return self._self_around(MethodType(self.__wrapped__, args[0]), args[0], args[1:], kwargs)
+
+
+def _replace(place: Any, name: str, around: Original) -> None:
+    found = inspect.getattr_static(place, name, None) if isinstance(place, type) else None
+    if found is not None and type(found) in (FunctionType, _Method):
+        setattr(place, name, _Method(found, around))
+    else:
+        wrapt.wrap_function_wrapper(place, name, around)
 
 
 class _Watched:
@@ -244,16 +272,26 @@ def _rebind(name: str, before: object, after: object) -> None:
 
 def _each_override(change: Callable[[Any, str], object], base: Any, name: str) -> None:
     """`base`, and each subclass that defines the method or has it from a mixin."""
+    _each_class(base, lambda cls: _home(base, cls, name) and change(cls, name))
+
+
+def _home(base: type, cls: type, name: str) -> type | None:
+    """Where `cls` has a method from, unless it is abstract or comes from a parent that is, or is below, `base`."""
+    home = next((each for each in cls.__mro__ if name in vars(each)), None)
+    if home is None or getattr(vars(home)[name], "__isabstractmethod__", False):
+        return None
+    return home if home is cls or base not in home.__mro__ else None
+
+
+def _each_class(base: Any, visit: Callable[[type], object]) -> None:
+    """`base` and its subclasses, now or later."""
     seen: WeakSet[type] = WeakSet()
 
     def cover(cls: Any) -> None:
         if cls in seen:
             return
         seen.add(cls)
-        owner = next((each for each in cls.__mro__ if name in vars(each)), None)
-        is_own = owner is not None and (owner is cls or base not in owner.__mro__)
-        if is_own and not getattr(vars(owner)[name], "__isabstractmethod__", False):
-            change(cls, name)
+        visit(cls)
         for subclass in cls.__subclasses__():
             cover(subclass)
 
