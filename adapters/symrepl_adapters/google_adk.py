@@ -1,14 +1,11 @@
-"""Google's Agent Development Kit: who is speaking, its tools and code runs, memory and artifacts."""
+"""Google's Agent Development Kit: who is speaking, and its tools and code runs."""
 
 import contextlib
-import functools
 from typing import Any
 
 from google.adk.agents.base_agent import BaseAgent
-from google.adk.artifacts.base_artifact_service import BaseArtifactService
 from google.adk.code_executors.base_code_executor import BaseCodeExecutor
 from google.adk.code_executors.code_execution_utils import CodeExecutionResult
-from google.adk.memory.base_memory_service import BaseMemoryService
 from google.adk.platform import time, uuid
 from google.adk.runners import Runner
 from google.adk.tools.base_tool import BaseTool
@@ -36,8 +33,6 @@ _DELEGATIONS = Delegations(flags=("escalate", "transfer_to_agent", "skip_summari
 _STEERING = "agent_tool transfer_to_agent_tool exit_loop_tool set_model_response_tool _node_tool load_artifacts_tool"
 _PASS_ON = ("google.adk.agents.", *(f"google.adk.tools.{name}" for name in _STEERING.split()))
 _BY_CALL = ("requested_auth_configs", "requested_tool_confirmations")
-_ARTIFACT_READS = ("load_artifact", "list_artifact_keys", "list_versions")
-_MEMORY_WRITES = ("add_session_to_memory", "add_events_to_memory", "add_memory", "delete_memory")
 
 
 def _speaking(speaker: Any, /, *_: Any, **__: Any) -> Block:
@@ -87,15 +82,6 @@ def _code_run(_: object, /, invocation_context: object, code_execution_input: An
     return None if predates(_MODULE) else action
 
 
-def _service_call(name: str, writes: bool, _: object, /, *__: Any, **given: Any) -> Action[Any] | None:
-    """A write is a step that a fork holds back, and then answers with the first version's number."""
-    arguments = {key: value for key, value in given.items() if key in ("filename", "version", "query")}
-    action: Action[Any] = Action("internal", name, arguments)
-    if writes:
-        action = Action("tool", name, arguments, restore=lambda answer: 0 if answer.is_dry_run else answer.output)
-    return None if predates(_MODULE) else action
-
-
 def _result(event: Any) -> str | None:
     parts = event.content.parts if event.is_final_response() and event.content else None
     return "".join(part.text for part in parts or () if part.text and not part.thought) or None
@@ -105,12 +91,6 @@ def _install() -> None:
     freeze(BaseTool, "run_async", _tool_call, subclasses=True)
     freeze(BaseCodeExecutor, "execute_code", _code_run, subclasses=True)
     stores.install()
-    for service, reads, writes in (
-        (BaseMemoryService, ("search_memory",), _MEMORY_WRITES),
-        (BaseArtifactService, _ARTIFACT_READS, ("save_artifact", "delete_artifact")),
-    ):
-        for name in (*reads, *writes):
-            freeze(service, name, functools.partial(_service_call, name, name in writes), subclasses=True)
     within(BaseAgent, "run_async", _speaking, subclasses=True)
     take_result(Runner, "run_async", _result)
     # symrepl leaves the clock and the ids of Google's other libraries alone, as they sign requests.

@@ -1,13 +1,17 @@
 """The OpenAI Agents SDK's sessions."""
 
+import asyncio
 import copy
 import functools
+import inspect
+import sys
 from collections.abc import Hashable
 from typing import Any
 
+from agents.memory import OpenAIResponsesCompactionSession
 from agents.memory.session import SessionABC
 
-from symrepl.adapter import Original, Shadow, StoreCall, recalled, remember, wrap
+from symrepl.adapter import Original, Shadow, StoreCall, in_run, recalled, remember, wrap
 
 _COMPACTED = "a compacted session"
 
@@ -15,21 +19,36 @@ _COMPACTED = "a compacted session"
 class Sessions(Shadow):
     """The items of one session."""
 
-    methods = ("get_items", "add_items", "pop_item", "clear_session", "run_compaction")
+    base = SessionABC
+    writes = ("add_items", "pop_item", "clear_session", "run_compaction")
+    methods = ("get_items", *writes)
+    inert = ("ping", "store_run_usage", "get_session_usage", "get_turn_usage")
+
+    @classmethod
+    def place(cls, store: Any) -> Hashable:
+        held = vars(store)
+        if isinstance(store, OpenAIResponsesCompactionSession):
+            return cls.place(store.underlying_session)
+        # One that the provider keeps has no id until it is first used.
+        return super().place(store), held.get("session_id", held.get("_session_id", "")) or id(store)
 
     @staticmethod
-    def place(store: Any) -> Hashable:
-        """A program may open its session anew for each turn."""
-        file = str(getattr(store, "db_path", ":memory:"))
-        return id(store) if file == ":memory:" else (file, store.session_id)
+    def view(store: Any) -> Hashable:
+        inner = store.underlying_session if isinstance(store, OpenAIResponsesCompactionSession) else store
+        return getattr(inner, "_current_branch_id", None)
+
+    def knows(self, call: StoreCall) -> bool:
+        return super().knows(call) and call.arguments.get("branch_id") is None
+
+    def to_repeat(self, call: StoreCall) -> dict[str, Any] | None:
+        given = {"items": _items(call)} if call.name == "add_items" else {}
+        return None if call.name == "run_compaction" else given
 
     def start(self) -> None:
         self._items: list[Any] = []
 
     async def load(self, call: StoreCall) -> None:
-        # One that the provider keeps has no id until it is first used.
-        key = vars(call.store).get("session_id")
-        for items in await self.original(key, lambda: call.ask("get_items")):
+        for items in await self.original(vars(call.store).get("session_id"), lambda: call.ask("get_items")):
             self._items = items
 
     async def observe(self, call: StoreCall, result: Any) -> None:
@@ -44,7 +63,7 @@ class Sessions(Shadow):
                     limit = getattr(getattr(call.store, "session_settings", None), "limit", None)
                 return copy.deepcopy(self._items if limit is None else self._items[max(len(self._items) - limit, 0) :])
             case "add_items":
-                self._items += copy.deepcopy(call.arguments["items"])
+                self._items += copy.deepcopy(_items(call))
             case "pop_item":
                 return self._items.pop() if self._items else None
             case "clear_session":
@@ -55,28 +74,45 @@ class Sessions(Shadow):
         return None
 
 
-def _keep_pop_known(kind: Any) -> None:
-    # `EncryptedSession` checks its key before a pop only if `pop_item` is the very function that the class marked.
-    # Otherwise a wrong key empties the session. A wrapper is a new object at each access, and a plain function is not.
-    covered: Any = vars(kind).get("pop_item")
-    if hasattr(covered, "__wrapped__") and covered.__wrapped__ is vars(kind).get("_validatable_pop"):
-
-        @functools.wraps(covered.__wrapped__)
-        async def pop_item(session: object, /, *args: Any, **kwargs: Any) -> Any:
-            return await covered.__get__(session, type(session))(*args, **kwargs)
-
-        vars(pop_item)["_self_shadow"] = Sessions  # It is covered already.
-        kind.pop_item = kind._validatable_pop = pop_item
-    for subclass in kind.__subclasses__():
-        _keep_pop_known(subclass)
+def _items(call: StoreCall) -> Any:
+    return next(iter(call.arguments.values()))
 
 
-def _subclassed(original: Original, kind: type, args: Any, kwargs: Any) -> None:
-    original(*args, **kwargs)
-    _keep_pop_known(kind)
+def _cover_unrelated() -> None:
+    """A session need not have a base class."""
+    _search_classes(len(sys.modules), len(object.__subclasses__()))
+
+
+@functools.lru_cache(maxsize=1)
+def _search_classes(*sizes: int) -> None:
+    """The search is slow, so it is made again only where the program's `sizes` have changed."""
+    left, seen = [object], set[int]()
+    while left:
+        fresh = [each for each in type.__subclasses__(left.pop()) if id(each) not in seen]
+        seen.update(map(id, fresh))
+        left += fresh
+        for kind in (each for each in fresh if "clear_session" in vars(each) and not vars(each).get("_is_protocol")):
+            if SessionABC not in kind.__mro__ and all(hasattr(kind, name) for name in SessionABC.__abstractmethods__):
+                Sessions.cover(kind)
+
+
+def _starting(run: Original, _: object, args: Any, kwargs: Any) -> Any:
+    """No session does anything before an event loop starts."""
+    _cover_unrelated()
+    frame = getattr(args[0], "cr_frame", None) if args else None
+    if frame is not None and in_run() and frame.f_code.co_name in SessionABC.__abstractmethods__:
+        # As in `asyncio.run(session.clear_session())`, where the call came before its class was covered.
+        names, _, more, given = inspect.getargvalues(frame)
+        method = getattr(given[names[0]], frame.f_code.co_name, None) if names else None
+        if method is not None and getattr(method, "__code__", None) is frame.f_code:
+            anew = method(**{name: given[name] for name in names[1:]}, **given.get(more or "", {}))
+            args[0].close()
+            args = (anew, *args[1:])
+    return run(*args, **kwargs)
 
 
 def install() -> None:
-    Sessions.cover(SessionABC)
-    _keep_pop_known(SessionABC)
-    wrap(SessionABC, "__init_subclass__", _subclassed)
+    Sessions.cover()
+    _cover_unrelated()
+    wrap(asyncio.Runner, "run", _starting)
+    wrap(asyncio.BaseEventLoop, "run_until_complete", _starting)

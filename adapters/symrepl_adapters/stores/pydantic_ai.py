@@ -11,10 +11,9 @@ from symrepl.adapter import Shadow, StoreCall
 class Conversations(Shadow):
     """The conversations of one store. Its other methods are built on these."""
 
-    methods = (
-        *("read_record", "read_records", "read_history", "read_entry"),
-        *("write_record", "write_details", "delete_record"),
-    )
+    base = ConversationStore
+    writes = ("write_record", "write_details", "delete_record")
+    methods = ("read_record", "read_records", "read_history", "read_entry", *writes)
 
     def start(self) -> None:
         self._memory = InMemoryConversationStore()
@@ -42,4 +41,4 @@ async def _whole(call: StoreCall, name: str) -> tuple[Any, list[Any]]:
 
 
 def install() -> None:
-    Conversations.cover(ConversationStore)
+    Conversations.cover()

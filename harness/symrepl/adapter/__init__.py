@@ -10,7 +10,8 @@ from symrepl._engine.record.script_result import describe_result
 from symrepl._engine.scope import agent, in_run, muted, note, purpose, replaying
 from symrepl.adapter._methods import Block, Original, freeze, require_parameter, take_result, within, wrap
 from symrepl.adapter._run import Recording, delegation, in_tool, per_run, predates, recording, storable
-from symrepl.adapter._shadow import Shadow, StoreCall
+from symrepl.adapter._shadow import Shadow
+from symrepl.adapter._store_call import StoreCall
 
 __all__ = [
     "HUMAN",

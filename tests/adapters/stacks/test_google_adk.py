@@ -127,12 +127,13 @@ def test_a_scripts_result_is_the_last_final_response(project):
     stacks.check_script(project, stacks.script(HEAD, "asyncio.run(talk(InMemoryRunner(clerk)))"))
 
 
-def test_code_runs_once_and_a_fork_holds_back_a_write_to_memory(project):
+def test_code_runs_once_and_neither_a_replay_nor_a_fork_writes_to_memory(project):
     project.server.script = lambda request: "Done." if "ran" in request.text else "```python\nprint(1)\n```"
     setup = """
     from google.adk.code_executors import BaseCodeExecutor
     from google.adk.code_executors.code_execution_utils import CodeExecutionResult
     from google.adk.memory import InMemoryMemoryService
+    from google.adk.sessions import Session
 
     class Executor(BaseCodeExecutor):
         def execute_code(self, invocation_context, code_execution_input):
@@ -145,13 +146,13 @@ def test_code_runs_once_and_a_fork_holds_back_a_write_to_memory(project):
     """
     body = """
     await talk(InMemoryRunner(agent("a", code_executor=Executor())))
-    await Memory().add_session_to_memory(None)
+    await Memory().add_session_to_memory(Session(id="1", app_name="shop", user_id="ada"))
     """
     bundle = project.record(program(body, setup))
-    assert [kind for kind, _ in steps_of(bundle)] == ["model", "code", "model", "tool"]
+    assert [kind for kind, _ in steps_of(bundle)] == ["model", "code", "model"]
     reproduces(project, bundle)
     (trial,) = project.fork(bundle, at=0, allow=["files"])
-    assert (len(trial.held_back), project.effects) == (2, ["code", "memory"])
+    assert (len(trial.held_back), project.effects) == (1, ["code", "memory"])
 
 
 def test_a_session_that_is_opened_and_created_for_each_turn_goes_on_in_a_replay_and_a_fork(project):

@@ -59,6 +59,8 @@ class Playback:
         self.live = Live(bundle, plan, self.halt, on_spend, self.excuse)
         self.on_step: Callable[[int], None] = lambda step: None
         """Told of each recorded step that the program has asked for, before it is answered."""
+        self.served: list[Passage] = []
+        """The tool calls and code runs that were answered without running, in order."""
         self._on_halt = on_halt
         self._missing_patterns: list[str] = []
         self._prefix = Prefix.of(bundle, plan.anchor)
@@ -201,6 +203,8 @@ class Playback:
         elif passage.request.target is not None:
             with self._lock:
                 self.live.fetched(passage.request.target.url, result)
+        if passage.request.kind in ("tool", "code") and not passage.route.runs:
+            self.served.append(passage)
         if passage.request.kind == "browser" and result.raised is not None:
             self.live.browser_call_failed()
         if passage.route.recorded is not None:

@@ -1,48 +1,30 @@
-"""Strands' session repositories, the storage below its snapshots, and what an agent holds in memory."""
+"""Strands' session repositories, and the storage below its snapshots."""
 
 import contextlib
 import copy
-from collections.abc import Hashable
 from typing import Any
 
 from strands import storage
-from strands.agent.state import AgentState
+from strands.session.session_manager import SessionManager
 from strands.session.session_repository import SessionRepository
 from strands.session.snapshot_session_manager import SnapshotSessionManager
 
-from symrepl.adapter import Block, Shadow, StoreCall, recording, within
+from symrepl.adapter import Block, Shadow, StoreCall, within
 
-_ADDRESS = ("storage_dir", "bucket", "prefix", "_base_dir", "_bucket", "_prefix")
-_SESSION = (
-    *("messages", "state", "event_loop_metrics", "_interrupt_state", "_model_state"),
-    *("_checkpoint", "_checkpoint_cycle_index", "_checkpoint_resume_position"),
-)
+_NOUNS = ("agent", "message", "multi_agent")
 
 
-class _Records(Shadow):
-    """Values by key, each read from the store unless the run wrote it first."""
-
-    @staticmethod
-    def place(store: Any) -> Hashable:
-        """A program may open its session anew for each turn."""
-        address = tuple(str(value) for name, value in vars(store).items() if name in _ADDRESS)
-        return (type(store).__name__, address) if address else id(store)
-
-    def start(self) -> None:
-        self.records: dict[Any, Any] = {}
-
-    async def fetch(self, key: object, read: Any) -> None:
-        for value in () if key in self.written else await self.original(key, read):
-            self.records[key] = value
-
-
-class Repository(_Records):
+class Repository(Shadow):
     """Sessions, agents, teams and lists of messages."""
 
-    methods = (
-        *(f"{verb}_{noun}" for verb in ("create", "read", "update") for noun in ("agent", "message", "multi_agent")),
-        *("create_session", "read_session", "delete_session", "list_messages"),
+    base = SessionRepository
+    writes = (
+        *(f"{verb}_{noun}" for verb in ("create", "update") for noun in _NOUNS),
+        "create_session",
+        "delete_session",
     )
+    methods = (*(f"read_{noun}" for noun in _NOUNS), "read_session", "list_messages", *writes)
+    passes = tuple(vars(SessionManager))
 
     @staticmethod
     def _parts(call: StoreCall) -> tuple[str, tuple[str, ...], Any]:
@@ -55,6 +37,9 @@ class Repository(_Records):
             return verb, (noun, *given), None
         name = getattr(given[-1], "id" if noun == "multi_agent" else f"{noun}_id")
         return verb, (noun, *given[:-1], name), given[-1]
+
+    def to_repeat(self, call: StoreCall) -> dict[str, Any] | None:
+        return None if "multi_agent" in call.name else super().to_repeat(call)
 
     async def load(self, call: StoreCall) -> None:
         verb, key, _ = self._parts(call)
@@ -83,10 +68,14 @@ class Repository(_Records):
         return value if key[0] == "session" else None
 
 
-class Files(_Records):
+class Files(Shadow):
     """A storage's bytes."""
 
-    methods = ("write", "read", "delete", "list")
+    base = storage.Storage
+    writes = ("write", "delete")
+    methods = ("read", "list", *writes)
+    inert = ("search",)
+    passes = ("namespace", "for_sandbox")
 
     async def load(self, call: StoreCall) -> None:
         key = next(iter(call.arguments.values()))
@@ -120,38 +109,8 @@ def _opening(*args: Any, **kwargs: Any) -> Block:
     return contextlib.nullcontext()
 
 
-def spare_agent(speaker: Any) -> None:
-    """An agent that outlives a replay goes on where it was. So does its session manager, which numbers the messages."""
-    if recorded := recording():
-        held, paused = {name: getattr(speaker, name) for name in _SESSION}, speaker._interrupt_state
-        parts = (speaker.state, speaker.conversation_manager, speaker._session_manager, paused)
-        _spare([held, *(vars(part) for part in (*parts, *paused.interrupts.values()) if part is not None)])
-        recorded.afterwards(lambda: vars(speaker).update(held))
-        speaker.event_loop_metrics = type(speaker.event_loop_metrics)()
-
-
-def _spare(root: object) -> Block:
-    """Its lists and dicts, at any depth, get their contents back in place: the user may hold them too."""
-    if recorded := recording():
-        kept: dict[int, tuple[Any, Any]] = {}
-        left = [root]
-        while left:
-            if isinstance(each := left.pop(), list | dict) and id(each) not in kept:
-                kept[id(each)] = (each, each.copy())
-                left += each.values() if isinstance(each, dict) else each
-
-        def refill() -> None:
-            for container, contents in kept.values():
-                container.clear()
-                (container.update if isinstance(container, dict) else container.extend)(contents)
-
-        recorded.afterwards(refill)
-    return contextlib.nullcontext()
-
-
 def install() -> None:
-    within(AgentState, ("set", "delete"), lambda state, /, *_, **__: _spare(vars(state)))
-    Repository.cover(SessionRepository)
+    Repository.cover()
     for kind in (storage.InMemoryStorage, storage.LocalFileStorage, storage.S3Storage):
         Files.cover(kind)
     within(SnapshotSessionManager, "__init__", _opening)

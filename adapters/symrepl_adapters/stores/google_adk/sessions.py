@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, ClassVar
 
 from google.adk.sessions import BaseSessionService, InMemorySessionService
 
@@ -14,22 +14,20 @@ _SHARED = ("app:", "user:")
 class Sessions(Shadow):
     """The sessions of one service, with the state that they share."""
 
-    methods = (
-        *("create_session", "get_session", "list_sessions", "delete_session"),
-        *("get_user_state", "append_event", "append_events"),
-    )
+    base = BaseSessionService
+    writes: ClassVar[tuple[str, ...]] = ("create_session", "delete_session", "append_event", "append_events")
+    writes += ("create_session_sync", "delete_session_sync")
+    methods = ("get_session", "list_sessions", "get_user_state", "get_session_sync", "list_sessions_sync", *writes)
+    inert = ("flush", "flush_session", "prepare_tables")
 
-    @staticmethod
-    def place(store: Any) -> Hashable:
-        # A program may open its file anew for each turn.
-        file = str(getattr(store, "_db_connect_path", ""))
-        return id(store) if not file or ":memory:" in file or "mode=memory" in file else file
+    @classmethod
+    def place(cls, store: Any) -> Hashable:
+        return super().place(store._delegate if type(store).__name__ == "BufferedSessionService" else store)
 
     def start(self) -> None:
         self._memory = InMemorySessionService()
         self._touched: set[str] = set()
         self._created = 0
-        self._listed: dict[object, list[Any]] = {}
 
     async def load(self, call: StoreCall) -> None:
         given = call.arguments
@@ -37,7 +35,8 @@ class Sessions(Shadow):
             given = given | {"app_name": session.app_name, "user_id": session.user_id, "session_id": session.id}
         app, user, name = given["app_name"], given["user_id"], given.get("session_id")
         if name and name not in self._touched:
-            read = functools.partial(call.ask, "get_session", app_name=app, user_id=user, session_id=name)
+            get = "get_session" if call.is_async else "get_session_sync"
+            read = functools.partial(call.ask, get, app_name=app, user_id=user, session_id=name)
             for found in filter(None, await self.original((app, user, name), read)):
                 self._share(app, user, found.state)
                 found.state = {key: value for key, value in found.state.items() if not key.startswith(_SHARED)}
@@ -46,9 +45,8 @@ class Sessions(Shadow):
         if call.name == "get_user_state":
             for state in await self.original((app, user), lambda: call.on(call.store)):
                 self._share(app, user, {f"user:{key}": value for key, value in state.items()})
-        if call.name == "list_sessions":
-            for others in await self.original(("list", app, user), lambda: call.on(call.store)):
-                self._listed[app, user] = others.sessions
+        if call.name.startswith("list_sessions"):
+            await self.fetch(("list", app, user), lambda: call.on(call.store))
         self.written.update(given.get("state") or ())
 
     def _share(self, app: str, user: str, state: dict[str, Any]) -> None:
@@ -65,7 +63,7 @@ class Sessions(Shadow):
         if call.name.startswith("append_event"):
             for event in result if isinstance(result, list) else [result]:
                 self.written.update(event.actions.state_delta)
-        elif call.name == "create_session":
+        elif call.name.startswith("create_session"):
             shared = {key: value for key, value in result.state.items() if key not in self.written}
             self._touched.add(result.id)
             await self._next_created(result.id, shared)
@@ -81,7 +79,7 @@ class Sessions(Shadow):
     async def answer(self, call: StoreCall) -> Any:
         given = call.arguments
         # The stand-in refuses to create one that exists, as the service did.
-        if call.name == "create_session" and not self._holds(given):
+        if call.name.startswith("create_session") and not self._holds(given):
             ((name, shared),) = await self._next_created(None, {})
             app, user, name = given["app_name"], given["user_id"], given["session_id"] or name
             self._share(app, user, shared)
@@ -91,11 +89,7 @@ class Sessions(Shadow):
             self._touched.add(created.id)
             return created
         result = await call.on(self._memory)
-        if call.name == "list_sessions":
-            others = self._listed[given["app_name"], given["user_id"]]
+        if call.name.startswith("list_sessions"):
+            others = self.records["list", given["app_name"], given["user_id"]].sessions
             result.sessions[:0] = [session for session in others if session.id not in self._touched]
         return result
-
-
-def install() -> None:
-    Sessions.cover(BaseSessionService)
