@@ -17,7 +17,8 @@ from symrepl._analyst import Model
 from symrepl._bundle.records import Entry
 from symrepl._diagnose.diagnosis import Diagnoses
 from symrepl._fork.limits import Limits
-from symrepl._runner.program.loader import JUDGE, load_program
+from symrepl._runner.program.entry import own_entry
+from symrepl._runner.program.loader import load_program
 
 PROGRAM = """
     import openai, symrepl
@@ -206,8 +207,8 @@ def test_after_ctrl_c_a_batch_goes_on_and_pays_for_no_answer_twice(project, jobs
 
 
 def test_of_symrepls_own_functions_a_bundle_can_start_only_the_judge(project):
-    assert load_program(JUDGE, None).function.__name__ == "judge"
-    assert str(JUDGE) == "symrepl:judge"
+    assert load_program(own_entry("judge"), None).function.__name__ == "judge"
+    assert str(own_entry("judge")) == "symrepl:judge"
     assert load_program(Entry(module="symrepl._experiment.resampling", function="ask"), None).function.__name__ == "ask"
     with pytest.raises(symrepl.SymreplError, match="Run this from the folder"):
         load_program(Entry(module="symrepl._store.runs", function="label"), None)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import pytest
 
 from symrepl._engine.plan import Cost
+from symrepl._engine.record.sources import digest
 from symrepl._fork.arms import Budget, Trial
 from symrepl._fork.limits import Limits
-from symrepl._runner.program.files_read import digest
 from symrepl._trials.experiment import Experiment
 from symrepl._trials.ledger import Ledger
 from symrepl._trials.verdict import confirm

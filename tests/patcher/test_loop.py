@@ -21,7 +21,7 @@ from symrepl._patcher.patch import Progress, _require_portable_check, patch
 from symrepl._patcher.proposers import CommandProposer, VerifiedProposer
 from symrepl._patcher.results import RejectedError
 from symrepl._patcher.split import split
-from symrepl._runner.remote.sandbox import Sandbox
+from symrepl._runner.remote.containers import Sandbox
 
 # Each loop starts a dozen processes, which takes minutes on a busy machine.
 pytestmark = pytest.mark.timeout(900)

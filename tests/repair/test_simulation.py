@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from scipy.stats import binom
 
-from symrepl._base.stats import Rate
-from symrepl._base.stats.sequential import e_value
+from symrepl._base.stats import Rate, e_value
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/repair_simulation.py"))
 simulate, one_search = SIMULATION["simulate"], SIMULATION["one_search"]

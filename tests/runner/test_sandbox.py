@@ -24,8 +24,7 @@ from symrepl._formats.tasks import Task
 from symrepl._patcher.patch import Progress, patch
 from symrepl._patcher.proposers import CommandProposer
 from symrepl._runner.pool import Pool
-from symrepl._runner.remote.containers import run_command
-from symrepl._runner.remote.sandbox import Sandbox
+from symrepl._runner.remote.containers import Sandbox, run_command
 
 pytestmark = pytest.mark.timeout(900)
 IMAGE = "symrepl-test:python"

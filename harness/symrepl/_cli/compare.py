@@ -11,8 +11,7 @@ from symrepl._base.files import write_whole
 from symrepl._cli.limits import ask_about_tools, limit_options
 from symrepl._cli.options import AsJson, Bundles, Jobs
 from symrepl._cli.output import counted, emit, err, fact, safe, say, verdict
-from symrepl._cli.progress import trial_progress
-from symrepl._cli.reruns import say_estimate, show_held_back, tidy_when_terminated
+from symrepl._cli.reruns import say_estimate, show_held_back, tidy_when_terminated, trial_progress
 from symrepl._compare import summary
 from symrepl._compare.comparison import BUDGETS, all_bundles, compare_runs
 from symrepl._compare.results import Comparison

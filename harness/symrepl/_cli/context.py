@@ -13,12 +13,10 @@ from typer import Option
 from symrepl._analyst import Model
 from symrepl._base.errors import SymreplError
 from symrepl._cli.analyst import AnalystOptions
-from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import limit_options
 from symrepl._cli.options import AsJson, Runs
-from symrepl._cli.output import counted, emit, err, fact, one_line, safe, say, verdict
-from symrepl._cli.progress import trial_progress
-from symrepl._cli.reruns import show_held_back, spent
+from symrepl._cli.output import Errors, counted, emit, err, fact, one_line, safe, say, verdict
+from symrepl._cli.reruns import show_held_back, spent, trial_progress
 from symrepl._context import Analysis, ContextReport, Recommendation, analyse
 from symrepl._context.edits import apply_all
 from symrepl._context.report import Verification

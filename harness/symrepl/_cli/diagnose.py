@@ -22,7 +22,6 @@ from symrepl._base.defaults import MAX_CALLS
 from symrepl._base.errors import SymreplError
 from symrepl._base.text import shorten
 from symrepl._cli.analyst import AnalystOptions
-from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import ask_about_tools, limit_options
 from symrepl._cli.options import (
     AsJson,
@@ -30,9 +29,8 @@ from symrepl._cli.options import (
     Runs,
     WholeConversation,
 )
-from symrepl._cli.output import Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
-from symrepl._cli.progress import trial_progress
-from symrepl._cli.reruns import priced, spent
+from symrepl._cli.output import Errors, Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
+from symrepl._cli.reruns import priced, spent, trial_progress
 from symrepl._diagnose.contrast import Difference, Peers
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis, calls_for, neighbours
 from symrepl._diagnose.judges.log import log_of

@@ -10,10 +10,9 @@ from symrepl._base.errors import SymreplError
 from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.context_scores import scores
 from symrepl._cli.diagnose import Method, call_progress
-from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import OF_PROGRAMS, limit_options
 from symrepl._cli.options import AsJson, Jobs
-from symrepl._cli.output import counted, emit, err, percent, say, table
+from symrepl._cli.output import Errors, counted, emit, err, percent, say, table
 from symrepl._cli.repair_evals import eval_repair, eval_reproduction
 from symrepl._cli.reruns import spent
 from symrepl._diagnose.contrast import Peers

@@ -16,9 +16,8 @@ from symrepl._base.files import make_private
 from symrepl._base.settings import STATE_FOLDER
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import write_copy
-from symrepl._cli.inputs import Errors
 from symrepl._cli.options import AsJson, EntryName, RecordedCode, Runs, WholeConversation
-from symrepl._cli.output import counted, emit, err, one_line, say, say_diff, short, table
+from symrepl._cli.output import Errors, counted, emit, err, one_line, say, say_diff, short, table
 from symrepl._cli.reruns import tidy_when_terminated
 from symrepl._export.collector import send
 from symrepl._export.files import TABLES, export_file, records_of

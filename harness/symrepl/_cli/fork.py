@@ -20,7 +20,6 @@ from symrepl._cli.analyst import ModelName
 from symrepl._cli.limits import LimitOptions, ask_about_tools
 from symrepl._cli.options import AsJson, EntryName, Group, Jobs, OneBundle, RecordedCode, WholeConversation
 from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, verdict
-from symrepl._cli.progress import trial_progress
 from symrepl._cli.reruns import (
     cost_from,
     ending,
@@ -31,6 +30,7 @@ from symrepl._cli.reruns import (
     show_opinion,
     spent,
     tidy_when_terminated,
+    trial_progress,
 )
 from symrepl._engine.interventions import Body, Intervention
 from symrepl._fork.code import Code

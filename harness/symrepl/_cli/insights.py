@@ -16,10 +16,9 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.files import write_whole
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.analyst import AnalystOptions
-from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import ask_about_tools, limit_options
 from symrepl._cli.options import AsJson, Ray
-from symrepl._cli.output import emit, err, fact, safe, say, short, verdict
+from symrepl._cli.output import Errors, emit, err, fact, safe, say, short, verdict
 from symrepl._cli.reruns import spent
 from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits

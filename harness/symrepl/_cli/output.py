@@ -5,13 +5,15 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from symrepl._base.errors import SymreplError
 from symrepl._base.text import counted as counted
 from symrepl._base.text import one_line as one_line
 from symrepl._store.reports import jsonable
@@ -26,6 +28,7 @@ if isinstance(sys.stdout, io.TextIOWrapper):
 out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 120)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 Piece = str | Text
+T = TypeVar("T")
 
 
 def safe(text: object, style: str = "") -> Text:
@@ -89,3 +92,24 @@ def percent(value: float, interval: tuple[float, float] | None) -> str:
 def emit(value: object) -> None:
     sys.stdout.write(json.dumps(jsonable(value)) + "\n")
     sys.stdout.flush()
+
+
+class Errors:
+    """Reports each bad input and lets the command go on with the rest; its exit status is then 2."""
+
+    def __init__(self) -> None:
+        self._seen = False
+
+    def report(self, error: SymreplError) -> None:
+        complain(error)
+        self._seen = True
+
+    def skip(self, results: Iterable[T | SymreplError]) -> Iterator[T]:
+        for result in results:
+            if isinstance(result, SymreplError):
+                self.report(result)
+            else:
+                yield result
+
+    def status(self, worked: bool = True) -> int:
+        return 2 if self._seen else 0 if worked else 1

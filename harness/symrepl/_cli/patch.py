@@ -31,7 +31,7 @@ from symrepl._patcher import patch as patching
 from symrepl._patcher.proposers import AnalystProposer, CommandProposer, Proposer, VerifiedProposer
 from symrepl._patcher.results import Options, Patch, Round
 from symrepl._patcher.summary import rate_text
-from symrepl._runner.remote.sandbox import IMAGE, Sandbox
+from symrepl._runner.remote.containers import IMAGE, Sandbox
 
 
 def choose_proposer(

@@ -13,12 +13,10 @@ from symrepl._base.defaults import MOST_TRIALS
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.analyst import AnalystOptions
-from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import LimitOptions, ask_about_tools
 from symrepl._cli.options import AsJson, Bundles, Jobs, Ray
-from symrepl._cli.output import command, counted, emit, err, fact, one_line, say, short, table, verdict
-from symrepl._cli.progress import trial_progress
-from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated
+from symrepl._cli.output import Errors, command, counted, emit, err, fact, one_line, say, short, table, verdict
+from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated, trial_progress
 from symrepl._engine.interventions import RequireTool
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks

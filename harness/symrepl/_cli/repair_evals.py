@@ -17,10 +17,9 @@ from symrepl._base.settings import load_settings
 from symrepl._base.stats import LEVEL, Rate
 from symrepl._bundle.reader import Bundle
 from symrepl._cli.analyst import AnalystOptions
-from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import LimitOptions, ask_about_tools, limit_options
 from symrepl._cli.options import AsJson, Bundles, Group, Jobs, Ray
-from symrepl._cli.output import counted, emit, err, percent, say, short, table
+from symrepl._cli.output import Errors, counted, emit, err, percent, say, short, table
 from symrepl._cli.repair import Reports, failures_in, reports_on, search_progress
 from symrepl._evals.repair import PURPOSE, Attempts, Score, attempt, scores
 from symrepl._evals.reproduction import Repeats, Reproduction, repeat, reproductions

@@ -10,10 +10,9 @@ from typer import Option
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import LimitOptions, ask_about_tools
 from symrepl._cli.options import AsJson, Bundles, EntryName, Jobs, RecordedCode
-from symrepl._cli.output import command, counted, emit, say, short, verdict
+from symrepl._cli.output import Errors, command, counted, emit, say, short, verdict
 from symrepl._cli.reruns import (
     ending,
     show_divergence,

@@ -4,12 +4,12 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from symrepl._base.text import in_dollars
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._cli.output import command, counted, ending_of, err, one_line, say, say_diff
+from symrepl._cli.output import command, counted, ending_of, err, one_line, safe, say, say_diff
 from symrepl._engine.plan import Cost, Divergence, HeldBack
 from symrepl._engine.prices import estimate
 from symrepl._runner.jobs import Rerun
@@ -95,3 +95,22 @@ def cost_from(bundles: Iterable[Bundle], at: int = 0, model: str | None = None) 
 def ending(rerun: Rerun, width: int = 200) -> str:
     problem = None if rerun.outcome in ("passed", "failed") else rerun.problem
     return one_line(problem or rerun.error or ending_of(as_text(rerun.result)), width)
+
+
+@contextlib.contextmanager
+def trial_progress() -> Iterator[Callable[[str, Rerun], None]]:
+    """Yields a function to call with each trial and what it was of. A terminal gets one line, a log a line each."""
+    done: list[Rerun] = []
+    with err.status("Starting the program") as status:
+
+        def report(what: str, trial: Rerun) -> None:
+            done.append(trial)
+            cost = spent(sum((each.cost for each in done), Cost()))
+            held = "".join(f", {held.name} got a made-up answer" for held in trial.held_back if held.simulated)
+            line = f"Trial {len(done)}, {what}: {trial.problem or trial.outcome}{held} ({cost} so far)"
+            if err.is_terminal:
+                status.update(safe(line))
+            else:
+                say(line, to=err)
+
+        yield report

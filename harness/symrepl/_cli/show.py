@@ -14,9 +14,9 @@ from typer import Option
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._bundle.frames import SUFFIX
-from symrepl._cli.inputs import Errors
 from symrepl._cli.options import AnyRuns, AsJson, Group, WholeConversation
 from symrepl._cli.output import (
+    Errors,
     Piece,
     command,
     counted,

@@ -12,10 +12,9 @@ from typer import Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import replacing
-from symrepl._cli.inputs import Errors
 from symrepl._cli.limits import LimitOptions
 from symrepl._cli.options import AnyRuns, AsJson, Jobs
-from symrepl._cli.output import counted, emit, err, say, short
+from symrepl._cli.output import Errors, counted, emit, err, say, short
 from symrepl._fork.limits import Limits
 from symrepl._viewer.documents import open_documents
 from symrepl._viewer.experiments import Experiments

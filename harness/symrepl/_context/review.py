@@ -19,7 +19,7 @@ from symrepl._context.provenance import Provenance
 from symrepl._context.values import words_value
 from symrepl._context.words import terms_of
 from symrepl._engine.plan import Cost
-from symrepl._runner.own_functions import own_entry
+from symrepl._runner.program.entry import own_entry
 from symrepl._trace import as_text
 
 _VALUE_WORDS = 4

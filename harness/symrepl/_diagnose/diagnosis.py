@@ -31,8 +31,8 @@ from symrepl._diagnose.symptoms import Symptom, find_symptoms
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks
 from symrepl._fork.limits import Limits
-from symrepl._runner.own_functions import own_entry
 from symrepl._runner.pool import Pool
+from symrepl._runner.program.entry import own_entry
 from symrepl._store.runs import RunName, file_of, load, load_all, path_of
 from symrepl._trace import Outcome, Trace
 from symrepl._trace.graph import dependencies

@@ -19,7 +19,7 @@ from symrepl._fork.code import Code
 from symrepl._fork.fork import Fork, forks_folder
 from symrepl._fork.limits import Limits
 from symrepl._providers import PROVIDERS, ModelRequest, Question
-from symrepl._runner.own_functions import own_entry
+from symrepl._runner.program.entry import own_entry
 from symrepl._store.runs import load
 from symrepl._trace import Message, Step, Trace, Usage, as_text
 

@@ -31,7 +31,7 @@ from symrepl._insights.search import SAME_RUNS
 from symrepl._insights.store import Reading
 from symrepl._insights.verdicts import Claim, Ruling, on_held_out
 from symrepl._insights.workbench import Tools, shown, templates
-from symrepl._runner.own_functions import own_entry
+from symrepl._runner.program.entry import own_entry
 
 MOST_ROUNDS = 3
 _SCOUTS = 2

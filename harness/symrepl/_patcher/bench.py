@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -24,8 +24,7 @@ from symrepl._formats.tasks import Task
 from symrepl._patcher.judge import Judge
 from symrepl._patcher.results import SPENT, Options, StoppedError
 from symrepl._patcher.workspace import Workspace
-from symrepl._runner.jobs import Report, TaskJob
-from symrepl._runner.pool import Key, Pool
+from symrepl._runner.pool import Pool
 from symrepl._trials.experiment import Experiment
 from symrepl._trials.ledger import Ledger, Tried
 from symrepl._trials.tasks import Tasks
@@ -108,23 +107,11 @@ class _JudgedApart:
         return replace(trial, outcome=outcome, problem=trial.problem or "", problem_kind=None)
 
 
-class _Workers(Pool):
-    """A pool that, given the imports of an earlier version, shares one warm process between its survey and runs."""
-
-    imports: tuple[str, ...] = ()
-
-    def as_finished(
-        self, jobs: Iterable[tuple[Key, TaskJob]], imports: tuple[str, ...]
-    ) -> Iterator[tuple[Key, Report]]:
-        self.imports = imports or self.imports
-        return super().as_finished(jobs, self.imports)
-
-
 @dataclass(frozen=True)
 class _Version:
     """A copy of the program, imported and ready to run."""
 
-    pool: _Workers
+    pool: Pool
     tasks: Tasks
     resources: contextlib.ExitStack
 
@@ -176,7 +163,7 @@ class Bench:
         if tree not in self._versions:
             options, resources = self._options, self._resources.enter_context(contextlib.ExitStack())
             folder = resources.enter_context(self._workspace.to_run(tree))
-            pool = _Workers(
+            pool = Pool(
                 options.jobs,
                 folder=folder,
                 instead_of=options.repo,
@@ -185,10 +172,19 @@ class Bench:
                 sandbox=options.sandbox,
             )
             resources.enter_context(pool)
-            pool.imports = max((each.pool.imports for each in self._versions.values()), key=len, default=())
+            imports = max((each.tasks.imports for each in self._versions.values()), key=len, default=())
             given, source = tasks or tuple(self.shown.values()), options.tasks.name
             try:
-                ready = Tasks(options.target, given, pool, options.limits, strict=True, source=source, version=tree)
+                ready = Tasks(
+                    options.target,
+                    given,
+                    pool,
+                    options.limits,
+                    strict=True,
+                    source=source,
+                    version=tree,
+                    imports=imports,
+                )
             except SymreplError as error:
                 resources.close()
                 raise CannotRunError(str(error).replace(str(folder), "the commit")) from None

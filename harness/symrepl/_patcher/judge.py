@@ -23,11 +23,10 @@ from symrepl._formats.tasks import Task
 from symrepl._patcher.results import Options
 from symrepl._patcher.workspace import Workspace
 from symrepl._runner.jobs import dump, load
-from symrepl._runner.program.arguments import TaskArguments
 from symrepl._runner.program.driver import Work, drive
 from symrepl._runner.program.import_redirect import shadow
 from symrepl._runner.program.loader import load_program
-from symrepl._runner.program.parameters import Parameters
+from symrepl._runner.program.parameters import TaskArguments
 from symrepl._runner.state import as_it_ended, declared_by
 from symrepl._trials.tasks import entry_of
 
@@ -100,7 +99,7 @@ def _judged(program: Program, question: _Question) -> Work[Judgement]:
     bundle, task = read_bundle(question.bundle), question.task
     assert bundle.finish is not None
     grader = Grader(check=program.check, function=program.function, expected=task.expected, match=question.match)
-    arguments = TaskArguments(program, *Parameters(program.function, program.supply).bind(task))
+    arguments = TaskArguments(program, task)
     try:
         args, kwargs = yield from arguments.make()
         said = grader.judge(decode(bundle.finish.result), args, kwargs, lambda: to_trace(bundle))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from symrepl._engine.plan import Cost, HeldBack
 from symrepl._fork.limits import Limits
-from symrepl._runner.remote.sandbox import Sandbox
+from symrepl._runner.remote.containers import Sandbox
 
 Stage = Literal["proposer", "guards", "screening", "tests", "gate"]
 SPENT = "the budget of --max-calls and --max-tokens ran out"

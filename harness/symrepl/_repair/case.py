@@ -33,7 +33,7 @@ from symrepl._repair.candidates import (
     templates,
 )
 from symrepl._repair.reports import Lead
-from symrepl._runner.program.loader import ADVISER
+from symrepl._runner.program.entry import own_entry
 from symrepl._store.runs import load, load_all
 
 _MOST_SYMPTOMS, _MOST_FAILED = 12, 4
@@ -159,6 +159,6 @@ class Case:
     def _ask(self, role: Role, symptoms: Sequence[Symptom], facts: tuple[tuple[int, str], ...]) -> Advice:
         log = replace(log_of(self._trace, symptoms), reason=self._guard.reason, facts=facts)
         arguments = (role, log, self.steps, self._model, self._forks.budget.left)
-        advice, _ = on_record(advise, ADVISER, arguments, (f"role={role}", f"trace={self._trace.id}"))
+        advice, _ = on_record(advise, own_entry("advise"), arguments, (f"role={role}", f"trace={self._trace.id}"))
         self._forks.budget.spend(advice.cost)
         return advice

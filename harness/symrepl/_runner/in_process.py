@@ -18,8 +18,6 @@ from typing import Any
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import FORKS_FOLDER, load_settings
 from symrepl._bundle.reader import Bundle
-from symrepl._engine.containment.containment import FILES
-from symrepl._engine.containment.files import lead_kept_logs
 from symrepl._engine.hooks import installer
 from symrepl._engine.plan import Plan, Stops
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
@@ -31,16 +29,14 @@ from symrepl._engine.record.run import Execution, Program
 from symrepl._engine.record.setting import entry_of
 from symrepl._engine.scope import entered
 from symrepl._engine.waits import running_loop
-from symrepl._runner.crashes import report_with_crash
 from symrepl._runner.jobs import Job, Report
-from symrepl._runner.own_functions import with_todays_classes
 from symrepl._runner.program.checkouts import move_into
 from symrepl._runner.program.debugger import Debugger
 from symrepl._runner.program.driver import Work, adrive, drive
 from symrepl._runner.program.environment import borrowed
-from symrepl._runner.program.loader import recorded_program, supplied
+from symrepl._runner.program.loader import supplied
 from symrepl._runner.rerun import Rerunning, goes_live
-from symrepl._runner.state import copies_of, folder_for
+from symrepl._runner.state import folder_for
 from symrepl._runner.trust import refusal_of
 
 
@@ -105,12 +101,9 @@ def _rerun(replaying: Replaying) -> Work[Ended]:
         try:
             with guard.contain_state().working() if bundle.has_state else contextlib.nullcontext():
                 state = folder_for(bundle, plan, forks)
-            copies = copies_of(bundle.first_state, guard, state, keeps=plan.forks)
-            if guard.containment is not None:
-                lead_kept_logs(guard.containment, only_state=FILES in plan.allow)
-            program = supplied(recorded_program(bundle, plan, replaying.function), replaying.given or {})
-            rerunning = Rerunning(
-                with_todays_classes(bundle), program, plan, guard, forks, lambda: debugger.at_halt(), copies=copies
+            function, given = replaying.function, replaying.given
+            rerunning = Rerunning.of(
+                bundle, plan, guard, forks, state, lambda: debugger.at_halt(), function=function, given=given
             )
             debugger = Debugger(rerunning.playback, replaying.stops)
             rerunning.playback.on_step = debugger.at_step
@@ -122,7 +115,7 @@ def _rerun(replaying: Replaying) -> Work[Ended]:
         if isinstance(raised, KeyboardInterrupt) or (raised and this_task and this_task.cancelling()):
             raise raised
         debugger.after(raised)
-        report = report_with_crash(rerunning, guard)
+        report = rerunning.report()
     if isinstance(raised, bdb.BdbQuit):
         report = replace(report, refusal=QUIT)
     return Ended(report=report, value=rerunning.value, error=None if isinstance(raised, Halt) else raised)

@@ -38,7 +38,7 @@ class _AnyJob:
     """Keep the program's own output out of sight, unless it crashes."""
     import_path: tuple[str, ...] = ()
     state: Path | None = None
-    """The folder of snapshots. The pool fills it in."""
+    """The folder of snapshots."""
     instead_of: Path | None = None
     """The checkout that the working folder is a copy of, from which nothing may be imported."""
 
@@ -60,7 +60,7 @@ class TaskJob(_AnyJob):
     survey: bool = False
     tags: tuple[str, ...] = ()
     start: dict[str, str] = field(default_factory=dict)
-    """A snapshot for each declared name. The pool fills it in, from its survey."""
+    """A snapshot for each declared name, as it was at the survey."""
     strict: bool = False
     """Hold back what a fork would, and not only what is declared irreversible."""
 

@@ -5,14 +5,13 @@ import shutil
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import make_private
-from symrepl._base.settings import load_settings
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.record.registry import stop_import
@@ -31,13 +30,13 @@ from symrepl._runner.jobs import (
     load,
     lost_report,
 )
-from symrepl._runner.remote.sandbox import Sandbox
-from symrepl._runner.state import completed, folder_for, receive, send
-from symrepl._runner.trust import Trust, check_command, refusal_of
+from symrepl._runner.state import folder_for, receive, send
+from symrepl._runner.trust import refusal_of
 from symrepl._runner.worker.launchers import LOCAL, Launcher, Processes, Recipe
-from symrepl._state.objects import Objects, home_of
 
-Key = TypeVar("Key")
+if TYPE_CHECKING:
+    from symrepl._runner.remote.containers import Sandbox
+
 _GIVEN, _WRITTEN = Path(GIVEN_FOLDER), Path(WRITTEN_FOLDER)
 
 
@@ -58,7 +57,7 @@ class Pool:
         instead_of: Path | None = None,
         env: Mapping[str, str] | None = None,
         ray: str | None = None,
-        sandbox: Sandbox | None = None,
+        sandbox: "Sandbox | None" = None,
     ) -> None:
         stop_import("starts a replay")
         if workers < 1:
@@ -66,7 +65,7 @@ class Pool:
         self.workers = workers
         self._warm = warm
         self._folder = folder and folder.resolve()
-        self._instead_of = folder and (instead_of or Path.cwd()).resolve()
+        self.instead_of = folder and (instead_of or Path.cwd()).resolve()
         # A copy is edited within the second in which it was run, which cached bytecode would miss.
         self._env = {**({"PYTHONDONTWRITEBYTECODE": "1"} if folder else {}), **(env or {})}
         self._launcher = self._launcher_for(ray, sandbox)
@@ -75,8 +74,6 @@ class Pool:
         self._sends_project = self._sends_folders and ray != LOCAL
         self._threads = ThreadPoolExecutor(workers)
         self._closed = False
-        self._starts: dict[str, dict[str, str]] = {}
-        """By program, the state at its survey, from which each of its tasks starts."""
 
     @property
     def folder(self) -> Path:
@@ -102,24 +99,11 @@ class Pool:
         while running:
             yield running.popleft().result()
 
-    def as_finished(
-        self, jobs: Iterable[tuple[Key, TaskJob]], imports: tuple[str, ...]
-    ) -> Iterator[tuple[Key, Report]]:
-        """Each report comes at once, so a task that hangs holds up no other. `imports` are from a survey."""
-        running: dict[Future[Report], Key] = {}
+    def run_task(self, job: TaskJob, imports: tuple[str, ...]) -> Report:
+        """It waits for a free worker. `imports` are from a survey."""
+        return self._threads.submit(self._run, self._recipe(0, imports), job, job.start.values()).result()
 
-        def finished() -> Iterator[tuple[Key, Report]]:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
-
-        for key, job in jobs:
-            running[self._start_task(job, imports)] = key
-            if len(running) == self.workers:
-                yield from finished()
-        while running:
-            yield from finished()
-
-    def _launcher_for(self, ray: str | None, sandbox: Sandbox | None) -> Launcher:
+    def _launcher_for(self, ray: str | None, sandbox: "Sandbox | None") -> Launcher:
         if ray is not None and sandbox is not None:
             raise SymreplError("Give --ray or --sandbox, not both. To confine a cluster, run its nodes in containers.")
         if ray is not None:
@@ -134,25 +118,6 @@ class Pool:
 
     def _recipe(self, hash_seed: int, imports: tuple[str, ...]) -> Recipe:
         return Recipe(project=self.folder, hash_seed=hash_seed, preload=imports if self._warm else None, env=self._env)
-
-    def _start_task(self, job: TaskJob, imports: tuple[str, ...]) -> Future[Report]:
-        if job.plan.check:  # Its bundle will name it.
-            Trust.grant(check_command(job.plan.check))
-        surveys, recipe = home_of(load_settings().dir), self._recipe(0, imports)
-        if job.survey:
-            return self._threads.submit(self._survey, recipe, replace(job, state=surveys))
-        if start := self._starts.get(str(job.target), {}):
-            make_private(home := home_of(job.folder))
-            Objects(home).take(start.values(), Objects(surveys))
-            job = replace(job, state=home, start=start)
-        return self._threads.submit(self._run, recipe, job, start.values())
-
-    def _survey(self, recipe: Recipe, job: TaskJob) -> Report:
-        report, project = self._run(recipe, job, ()), self._instead_of or self.folder
-        self._starts[str(job.target)] = (
-            completed(report.state, job.state, project) if report.state and job.state else {}
-        )
-        return report
 
     def _start(self, bundle: Bundle, job: Job) -> Future[Report]:
         if refusal := refusal_of(bundle, job.plan):
@@ -186,9 +151,9 @@ class Pool:
         """A task's bundle moves to its place when the run has ended, so that a killed batch leaves no half runs."""
         places = [Path(place).absolute() for place in sys.path]
         if not self._sends_project:
-            job = replace(job, import_path=tuple(map(str, places)), instead_of=self._instead_of)
+            job = replace(job, import_path=tuple(map(str, places)), instead_of=self.instead_of)
         else:
-            root = self._instead_of or self.folder
+            root = self.instead_of or self.folder
             own = (place for place in places if place.is_relative_to(root) and not is_library(str(place)))
             job = replace(job, import_path=tuple(place.relative_to(root).as_posix() for place in own))
         if isinstance(job, TaskJob):

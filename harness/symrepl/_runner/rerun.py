@@ -1,43 +1,67 @@
-"""One replay or fork, from its arguments to its report, in whichever process runs it."""
+"""One replay, fork or task, from its arguments to its report, in whichever process runs it."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+import traceback
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
-from symrepl._bundle.values import plain
-from symrepl._engine.plan import Cost, HeldBack, Plan, Problem
+from symrepl._bundle.values import NotRebuildableError, decode, encode, plain
+from symrepl._engine.containment.containment import FILES
+from symrepl._engine.containment.files import lead_kept_logs
+from symrepl._engine.plan import Cost, Divergence, HeldBack, Plan, Problem
 from symrepl._engine.playback.guard import ALLOWANCE, Guard
-from symrepl._engine.playback.halts import CannotGoLive, OverBudget, RecordingEnded
+from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget, RecordingEnded
 from symrepl._engine.playback.playback import Playback
-from symrepl._engine.record.run import Execution, Program
+from symrepl._engine.record.run import Execution
 from symrepl._engine.state.copies import Copies
 from symrepl._engine.state.rewinder import Rewinder
+from symrepl._project.files import is_users
 from symrepl._runner.jobs import Report, Rerun
 from symrepl._runner.program.arguments import Arguments
-from symrepl._runner.program.changes import changes_since
-from symrepl._runner.program.checkouts import changed_files, full_commit
+from symrepl._runner.program.changes import with_changes_since
 from symrepl._runner.program.driver import Work, to_end
-from symrepl._runner.state import attach
+from symrepl._runner.program.entry import own_function
+from symrepl._runner.program.loader import recorded_program, supplied
+from symrepl._runner.state import attach, copies_of
 from symrepl._trace import Outcome, as_text
+
+_MOST_FRAMES = 5
 
 
 class Rerunning:
-    """One run of a program against its bundle. If it goes live, it writes its bundle into `folder`."""
+    """One run of a program behind a playback. If it goes live, its execution writes a bundle."""
 
-    def __init__(
-        self,
+    def __init__(self, execution: Execution, arguments: Arguments, guard: Guard, copies: Copies | None) -> None:
+        assert execution.playback is not None
+        self.execution, self.playback, self._arguments = execution, execution.playback, arguments
+        execution.gate.guard = self._guard = guard
+        attach(execution, guard, copies)
+        self.value: object = None
+        self.error: BaseException | None = None
+        """What the program raised."""
+
+    @classmethod
+    def of(
+        cls,
         bundle: Bundle,
-        program: Program,
         plan: Plan,
         guard: Guard,
         folder: Path,
-        on_halt: Callable[[], None] = lambda: None,
+        state: Path | None,
+        on_halt: Callable[[], None],
         on_spend: Callable[[Cost], object] = lambda cost: None,
-        copies: Copies | None = None,
-    ) -> None:
-        header = bundle.header
+        function: Callable[..., Any] | None = None,
+        given: Mapping[str, object] | None = None,
+    ) -> "Rerunning":
+        """A replay or a fork. `state` is the folder of snapshots, and `given` are live arguments by name."""
+        header, copies = bundle.header, copies_of(bundle.first_state, guard, state, keeps=plan.forks)
+        if guard.containment is not None:
+            lead_kept_logs(guard.containment, only_state=FILES in plan.allow)
+        program = supplied(recorded_program(bundle, plan, function), given or {})
         if plan.judged and program.check is None and header.expected is None:
             raise SymreplError(
                 f"{header.entry} has no check, so nothing can tell whether a trial passed. Give it one with "
@@ -47,25 +71,20 @@ class Rerunning:
         program = replace(
             program, keep="all", tags=(), expected=header.expected, match=header.match, on_finish=None, notes=()
         )
-        self.playback = Playback(bundle, plan, on_halt, on_spend)
-        self.execution = Execution(program, folder if plan.forks else None, guard.effects, self.playback)
-        self.execution.gate.guard = self._guard = guard
-        attach(self.execution, guard, copies)
-        as_now = self.playback.answers.as_now
-        self.execution.program = replace(program, expected=as_now(header.expected))
-        self._arguments = Arguments(program, as_now(header.args), as_now(header.kwargs))
-        self.value: object = None
-        self.error: BaseException | None = None
-        """What the program raised."""
+        playback = Playback(_with_todays_classes(bundle), plan, on_halt, on_spend)
+        execution = Execution(program, folder if plan.forks else None, guard.effects, playback)
+        as_now = playback.answers.as_now
+        execution.program = replace(program, expected=as_now(header.expected))
+        return cls(execution, Arguments(program, as_now(header.args), as_now(header.kwargs)), guard, copies)
 
     def run(self) -> Work[None]:
         """Raises only where the program cannot be started."""
-        guard, plan = self._guard, self.playback.plan
+        guard, is_online = self._guard, self._guard.network_allowed
         try:
             # Tools that will run for real need their real connections.
-            guard.network_allowed = goes_live(plan)
+            guard.network_allowed = is_online or goes_live(self.playback.plan)
             args, kwargs = yield from self._arguments.make()
-            guard.network_allowed, guard.playback = ALLOWANCE in plan.allow, self.playback
+            guard.network_allowed, guard.playback = is_online, self.playback
             try:
                 self.value = yield from to_end(self.execution, args, kwargs)
             except BaseException as error:  # However the program ended, the execution has noted it.
@@ -75,16 +94,34 @@ class Rerunning:
             yield from self._arguments.close()
 
     def report(self) -> Report:
-        report = report_of(self.execution, self.playback)
+        report = _report_of(self.execution, self.playback)
         if (divergence := report.rerun.divergence) is None:
             return report
-        changes = (*changes_since(self.playback.bundle), *self._arguments.made_anew)
-        commit = (recorded := self.playback.bundle.header.setting.commit) and full_commit(recorded)
-        divergence = replace(divergence, changes=changes, code_changed=bool(commit and changed_files(commit)))
+        divergence = with_changes_since(self.playback.bundle, self._with_crash(divergence), self._arguments.made_anew)
         return replace(report, rerun=replace(report.rerun, divergence=divergence))
 
+    def _with_crash(self, divergence: Divergence) -> Divergence:
+        """A divergence may only be the mark of a new exception, raised before the next recorded call: name that."""
+        playback, error, recorded = self.playback, self.error, self.playback.bundle.finish
+        if self._guard.has_stopped_run or (playback.halted and _users_frames(playback.halted)):  # It came first.
+            return divergence
+        if isinstance(error, Halt):  # It was raised as the run was concluded.
+            error = error.__context__
+        if playback.is_live or not isinstance(error, Exception | SystemExit):
+            return divergence
+        if recorded is not None and plain(recorded.raised) == plain(encode(error)):
+            return divergence
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        own = _users_frames(error)[-_MOST_FRAMES:]
+        lines = [f"{_short(frame.filename)}:{frame.lineno}, in {frame.name}: {frame.line}" for frame in own]
+        place = f" at {_short(own[-1].filename)}:{own[-1].lineno}" if own else ""
+        redact = self.execution.gate.recorder.secrets.redact
+        reason = redact(f"the program raised {type(error).__name__}: {error}{place}")
+        return replace(divergence, reason=reason, diff=redact("\n".join([*lines, divergence.diff])))
 
-def report_of(execution: Execution, playback: Playback) -> Report:
+
+def _report_of(execution: Execution, playback: Playback) -> Report:
     gate, finish, halted = execution.gate, execution.finish, playback.halted
     if isinstance(halted, CannotGoLive):
         gate.recorder.discard()
@@ -152,3 +189,20 @@ def made_up(held_back: Iterable[HeldBack]) -> Problem:
 def goes_live(plan: Plan) -> bool:
     """Whether anything may be sent anywhere."""
     return plan.forks or ALLOWANCE in plan.allow or bool(plan.run_tools)
+
+
+def _with_todays_classes(bundle: Bundle) -> Bundle:
+    """An own function's result as it would be stored today, when its classes may have moved or gained fields."""
+    if bundle.finish is not None and own_function(bundle.header.entry):
+        with contextlib.suppress(NotRebuildableError):
+            return replace(bundle, finish=replace(bundle.finish, result=encode(decode(bundle.finish.result))))
+    return bundle
+
+
+def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    frames = traceback.walk_tb(error.__traceback__)
+    return traceback.StackSummary.extract((frame, line) for frame, line in frames if is_users(frame))
+
+
+def _short(file: str) -> str:
+    return str(Path(file).relative_to(Path.cwd())) if Path(file).is_relative_to(Path.cwd()) else file

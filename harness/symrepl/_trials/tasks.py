@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import make_private
+from symrepl._base.settings import load_settings
 from symrepl._bundle.records import Entry
 from symrepl._engine.plan import Cost, Plan
 from symrepl._fork.arms import Trial, digest_of, trial_of
@@ -13,6 +15,9 @@ from symrepl._formats.tasks import Task, refuse
 from symrepl._runner.jobs import TaskJob
 from symrepl._runner.pool import Pool
 from symrepl._runner.program.entry import named_entry
+from symrepl._runner.state import completed
+from symrepl._runner.trust import Trust, check_command
+from symrepl._state.objects import Objects, home_of
 
 _IMPORT_SECONDS = 120
 """The least time for the survey, however short the limit on a run is."""
@@ -23,7 +28,7 @@ class Tasks:
 
     Making one imports the module in a worker, and raises where that fails or a task does not fit the function;
     nothing is spent. `source` names the tasks' file in such an error. `strict` holds back all that a fork would.
-    `version` is as for `Forks`.
+    `version` is as for `Forks`. Given the `imports` of an earlier version, its survey and runs share a warm process.
     """
 
     def __init__(
@@ -36,7 +41,10 @@ class Tasks:
         strict: bool = False,
         source: Path | str = "The task file",
         version: str = "",
+        imports: tuple[str, ...] = (),
     ) -> None:
+        if limits.check:  # The bundles will name it.
+            Trust.grant(check_command(limits.check))
         self.version = version
         self._pool = pool
         self._job = TaskJob(
@@ -50,12 +58,14 @@ class Tasks:
             strict=strict,
             match=limits.match,
         )
-        survey = replace(self._job, survey=True, timeout=max(limits.timeout, _IMPORT_SECONDS))
-        ((_, report),) = pool.as_finished([(None, survey)], imports=())
+        self._snapshots = home_of(load_settings().dir)
+        survey = replace(self._job, survey=True, state=self._snapshots, timeout=max(limits.timeout, _IMPORT_SECONDS))
+        report = pool.run_task(survey, imports)
         if report.refusal or report.rerun.problem:
             raise SymreplError(report.refusal or f"Cannot import {name}: {report.rerun.problem}.")
         refuse(source, report.mistakes)
-        self._imports = report.imports
+        self._start = completed(report.state, self._snapshots, pool.instead_of or pool.folder) if report.state else {}
+        self.imports = report.imports or imports
         self.sources = dict(report.sources)
 
     def arm(self, task: Task, out: Path, repeat: int = 0, tags: Iterable[str] = ()) -> "TaskArm":
@@ -64,7 +74,11 @@ class Tasks:
 
     def trial(self, job: TaskJob, budget: Cost) -> Trial:
         job = replace(job, plan=replace(job.plan, budget=budget))
-        ((_, report),) = self._pool.as_finished([(None, job)], self._imports)
+        if self._start:
+            make_private(home := home_of(job.folder))
+            Objects(home).take(self._start.values(), Objects(self._snapshots))
+            job = replace(job, state=home, start=self._start)
+        report = self._pool.run_task(job, self.imports)
         self.sources |= report.sources
         return trial_of(replace(report, refusal=report.refusal and f"Task {job.tasks[0].id}: {report.refusal}"))
 

@@ -8,8 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from symrepl._base.stats import LEVEL, Difference, Rate, difference
-from symrepl._base.stats.sequential import e_value
+from symrepl._base.stats import LEVEL, Difference, Rate, difference, e_value
 from symrepl._base.stats.stratified import Strata
 from symrepl._fork.arms import AnyArm, Trial
 from symrepl._trials.experiment import Experiment

@@ -1,6 +1,5 @@
 """Intervals and tests, thin over SciPy."""
 
-from symrepl._base.stats.paired import Paired, holm, mcnemar
-from symrepl._base.stats.rates import LEVEL, Difference, Rate, difference
+from symrepl._base.stats.rates import LEVEL, Difference, Paired, Rate, difference, e_value, holm, mcnemar
 
-__all__ = ["LEVEL", "Difference", "Paired", "Rate", "difference", "holm", "mcnemar"]
+__all__ = ["LEVEL", "Difference", "Paired", "Rate", "difference", "e_value", "holm", "mcnemar"]

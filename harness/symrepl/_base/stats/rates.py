@@ -1,13 +1,17 @@
-"""Pass rates, and whether one is above another."""
+"""Pass rates, and tests of whether one is above another."""
 
 import functools
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
 LEVEL = 0.05
+_NO_OVERFLOW = 700
+_ALTERNATIVES = ((0.75, 0.85, 0.1), (0.15, 0.5, 0.05), (0.1, 0.95, 0.5))
+"""A weight, a treated rate and a control rate. Any choice is valid; this one is quickest for a clear win."""
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,47 @@ def difference(treated: Rate, control: Rate) -> Difference:
     high = value + math.hypot(treated_high - treated.value, control.value - control_low)
     table = np.array([[rate.passed, rate.trials - rate.passed] for rate in (treated, control)])
     return Difference(value, (low, high), float(stats.fisher_exact(table, alternative="greater").pvalue))
+
+
+def e_value(treated: Rate, control: Rate) -> float:
+    """The evidence that the treated arm passes more often, from equally many independent trials of each.
+
+    If it does not, the chance that this ever reaches 1/a is at most a, whenever one looks (Ville's inequality). It is
+    a mixture of the 2x2 e-variables of Turner, Ly and Grünwald (arXiv 2106.02693), which SciPy lacks.
+    """
+    if treated.trials != control.trials:
+        raise ValueError("The arms must have equally many trials.")
+    total = 0.0
+    for weight, high, low in _ALTERNATIVES:
+        null = (high + low) / 2
+        total += weight * math.exp(min(_log_ratio(treated, high, null) + _log_ratio(control, low, null), _NO_OVERFLOW))
+    return total
+
+
+def _log_ratio(seen: Rate, rate: float, null: float) -> float:
+    return seen.passed * math.log(rate / null) + (seen.trials - seen.passed) * math.log((1 - rate) / (1 - null))
+
+
+@dataclass(frozen=True)
+class Paired:
+    pairs: int
+    only_first: int
+    """The cases that the first method won and the second did not."""
+    only_second: int
+    p: float
+    """From McNemar's exact test, two-sided."""
+
+
+def mcnemar(outcomes: Iterable[tuple[bool, bool]]) -> Paired:
+    pairs = list(outcomes)
+    first, second = pairs.count((True, False)), pairs.count((False, True))
+    p = float(stats.binomtest(first, first + second).pvalue) if first + second else 1.0
+    return Paired(len(pairs), first, second, p)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the level holds for all the tests together; in the order given."""
+    adjusted, highest = list(p_values), 0.0
+    for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = adjusted[at] = max(highest, min(1.0, (len(p_values) - rank) * p_values[at]))
+    return adjusted

@@ -122,13 +122,6 @@ class Arguments:
         )
 
 
-class TaskArguments(Arguments):
-    """The arguments of a task's run: its values as they are, and the rest from the program's factories."""
-
-    def _decoded(self, name: str, stored: Json) -> Any:
-        return stored
-
-
 def _left_out(stored: Json) -> str | None:
     return str(stored.get("name")) if isinstance(stored, dict) and stored.get(TAG) == LEFT_OUT else None
 

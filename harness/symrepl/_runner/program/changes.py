@@ -4,13 +4,14 @@ import os
 import platform
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.hooks.adapters import version_of
+from symrepl._engine.plan import Divergence
 from symrepl._engine.record.setting import commit_here
 from symrepl._runner.program.checkouts import changed_files, full_commit
 
-CODE_CHANGED = "files that differ from the recorded commit"
 _MOST_NAMES = 8
 # These differ between any two shells or machines, and say nothing of the program.
 _INCIDENTAL = re.compile(
@@ -19,10 +20,19 @@ _INCIDENTAL = re.compile(
 )
 
 
-def changes_since(bundle: Bundle) -> Iterator[str]:
+def with_changes_since(bundle: Bundle, divergence: Divergence, more: Iterable[str]) -> Divergence:
+    recorded, changes = bundle.header.setting.commit, []
+    now, known = recorded and commit_here(), recorded and full_commit(recorded)
+    if recorded and now not in (recorded, known or recorded):
+        absent = "" if known else " (not in this repository)"
+        changes.append(f"the commit was {recorded[:12]}{absent}, and is {now[:12] if now else 'unknown'}")
+    if files := changed_files(known) if known else []:
+        changes.append(f"files that differ from the recorded commit: {_listed(files)}")
+    return replace(divergence, changes=(*changes, *_beside_the_code(bundle), *more), code_changed=bool(files))
+
+
+def _beside_the_code(bundle: Bundle) -> Iterator[str]:
     setting = bundle.header.setting
-    if setting.commit is not None:
-        yield from _code(setting.commit)
     if setting.python and setting.python != platform.python_version():
         yield f"Python was {setting.python}, and is {platform.python_version()}"
     for package, recorded in bundle.about.packages.items():
@@ -36,15 +46,6 @@ def changes_since(bundle: Bundle) -> Iterator[str]:
             yield f"variables that were set, and are not now: {_listed(then - here)}"
         if here - then:
             yield f"variables that are set now, and were not: {_listed(here - then)}"
-
-
-def _code(recorded: str) -> Iterator[str]:
-    now, known = commit_here(), full_commit(recorded)
-    if now not in (recorded, known or recorded):
-        absent = "" if known else " (not in this repository)"
-        yield f"the commit was {recorded[:12]}{absent}, and is {now[:12] if now else 'unknown'}"
-    if known and (files := changed_files(known)):
-        yield f"{CODE_CHANGED}: {_listed(files)}"
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -6,9 +6,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from symrepl._project.files import is_library
-
-_OWN_PACKAGES = ("symrepl", "symrepl_adapters")
+from symrepl._project.files import OWN_PACKAGES, is_library
 
 
 def shadow(original: Path, import_path: Sequence[str]) -> tuple[str, ...]:
@@ -32,7 +30,7 @@ class _Copy:
         return tuple(str(each) for place in places for each in (self._copy_of(place), place) if each)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name.partition(".")[0] in _OWN_PACKAGES:
+        if name.partition(".")[0] in OWN_PACKAGES:
             return None
         # Only the finders of files: the others hook into imports, and expect to be asked once.
         finders = (finder for finder in self._finders if not type(finder).__module__.startswith("wrapt"))

@@ -1,15 +1,17 @@
-"""From an entry to a program that can be run and judged: a function, or a whole script, whose result is its output."""
+"""From an entry to a program that can be run and judged. Its module is imported, and nothing in it goes live."""
 
 import contextlib
 import functools
+import importlib
+import importlib.util
 import inspect
-import runpy
+import re
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TextIO
+from types import ModuleType
+from typing import Any
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
@@ -18,13 +20,12 @@ from symrepl._engine.hooks.entropy import ImportClock, real_time
 from symrepl._engine.plan import Plan
 from symrepl._engine.record.arguments import signature_of
 from symrepl._engine.record.decorators import recordable_of
+from symrepl._engine.record.registry import ImportStopped, Registry
 from symrepl._engine.record.run import Program
 from symrepl._engine.record.setting import entry_of
 from symrepl._project.files import is_library
-from symrepl._runner.own_functions import own_entry, own_function
-from symrepl._runner.program.entry import load_check, load_function, load_named, locate, named_entry
-
-JUDGE, ADVISER, INSIGHTS, CONTEXT, RESAMPLE = map(own_entry, ("judge", "advise", "insights", "context", "resample"))
+from symrepl._runner.program.entry import MOVED, in_notebook, locate, named_entry, own_function
+from symrepl._runner.program.script import run_script
 
 
 def load_program(entry: Entry, check: str | None) -> Program:
@@ -32,7 +33,7 @@ def load_program(entry: Entry, check: str | None) -> Program:
     if function := own_function(entry):
         program = Program(function=function, entry=entry)
     elif entry.function is not None:
-        program = load_function(entry)
+        program = _load_function(entry)
     else:
         file = locate(entry)
         # A script that gets to its end has exited with 0, which passes.
@@ -48,7 +49,7 @@ def recorded_program(bundle: Bundle, plan: Plan, function: Callable[..., Any] | 
         if function is None and plan.entry is None:
             program = replace(load_program(replace(entry, check=None), None), entry=entry)
         else:
-            program = program_of(function or load_named(str(plan.entry)), entry)
+            program = program_of(function or _load_named(str(plan.entry)), entry)
         if plan.check or entry.check is None:
             return _judged_by(program, plan.check)
         if check := _projects_check(entry.check):
@@ -102,45 +103,109 @@ def _judged_by(program: Program, check: str | None) -> Program:
     return replace(program, check=load_check(check)) if check else program
 
 
-class _Tee:
-    """A stream that keeps what is written to it."""
+def _load_function(entry: Entry) -> Program:
+    assert entry.function is not None
+    if in_notebook(entry):
+        raise SymreplError(
+            f"{entry.function} was defined in a notebook or at a prompt. Replay it there with symrepl.replay(bundle), "
+            "or put it into a file and name it with --entry MODULE:FUNCTION."
+        )
+    file = locate(entry)
+    moved = (
+        f"The run was recorded in {entry}, but {entry.file or file.name} has no function of that name with "
+        f"@symrepl.record. {MOVED}"
+    )
+    # Importing runs code, so first make sure that this can be the file.
+    if not re.search(rb"symrepl|record\w*\s*\(|[@=] ?[\w.]*record|record\w* as ", file.read_bytes()):
+        raise SymreplError(moved)
+    stopped_by = import_entry(entry, file)
+    recordable = Registry.functions.get((entry.module, entry.function))
+    if recordable is not None:
+        return replace(recordable.program, entry=entry)
+    if "<locals>" in entry.function:
+        raise SymreplError(
+            f"{entry} is defined inside another function. Pass it as symrepl.replay(bundle, fn=…), or define it at "
+            "the top of its module and name it with --entry MODULE:FUNCTION."
+        )
+    if stopped_by:
+        raise SymreplError(
+            f"On import, {file.name} {stopped_by} before it defines {entry.function}, and a replay lets nothing run "
+            'live. Put that call under `if __name__ == "__main__":`.'
+        )
+    raise SymreplError(moved)
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self.written: list[str] = []
 
-    def write(self, text: str) -> int:
-        self.written.append(text)
-        return self._stream.write(text)
+def _load_named(name: str) -> Callable[..., Any]:
+    """The user's own choice of function, which needs no `@record`."""
+    if (entry := named_entry(name)) is None:
+        raise SymreplError(f"--entry takes MODULE:FUNCTION, such as app:answer or app:Agent.answer, not {name!r}.")
+    try:
+        file = locate(entry)
+    except SymreplError:
+        raise SymreplError(f"--entry names the module {entry.module}, which is not in {Path.cwd()}.") from None
+    import_entry(entry, file)
+    found: object = sys.modules.get(entry.module)
+    for part in str(entry.function).split("."):
+        found = getattr(found, part, None)
+    if not callable(found):
+        raise SymreplError(f"{file.name} has no function {entry.function}. --entry takes MODULE:FUNCTION.")
+    return found
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
+
+def load_check(name: str) -> Callable[..., Any]:
+    if (entry := named_entry(name)) is None:
+        raise SymreplError(f"--check takes MODULE:FUNCTION, such as checks:is_right, not {name!r}.")
+    module, attribute = entry.module, str(entry.function)
+    sys.path.append(str(Path.cwd()))
+    with _importing(f"the check's module {module}"):
+        importlib.import_module(module)
+    check = getattr(sys.modules.get(module), attribute, None)
+    if not callable(check):
+        raise SymreplError(f"The module {module} has no function {attribute}. --check takes MODULE:FUNCTION.")
+    return check  # type: ignore[no-any-return]
+
+
+def import_entry(entry: Entry, file: Path) -> str | None:
+    """Returns what the file was about to do, if its import had to be stopped there."""
+    name, root = entry.module, _import_root(entry, file)
+    sys.path[:0] = [str(root or file.parent), str(Path.cwd())]
+    with _importing(file.name) as stopped_by:
+        package = name.rpartition(".")[0]
+        if package and root:
+            importlib.import_module(package)
+        if getattr(sys.modules.get(name), "__file__", None) != str(file):
+            spec = importlib.util.spec_from_file_location(name, file)
+            if spec is None or spec.loader is None:
+                raise SymreplError(f"{file.name} is not a Python file, so {name} cannot be imported from it.")
+            module: ModuleType = importlib.util.module_from_spec(spec)
+            sys.modules[name] = module
+            sys.argv = [str(file)]
+            spec.loader.exec_module(module)
+    return next(iter(stopped_by), None)
 
 
 @contextlib.contextmanager
-def _joining_threads() -> Iterator[None]:
-    """A script ends with the last of its own threads. A library's may wait for the interpreter's exit."""
-    earlier = set(threading.enumerate())
-    yield
-    for thread in set(threading.enumerate()) - earlier:
-        target = getattr(thread, "_target", None) or type(thread)
-        if not thread.daemon and getattr(target, "__module__", None) == "__main__":
-            thread.join()
-
-
-def run_script(entry: Entry, file: Path, *argv: str) -> str:
-    """As `python FILE` or `python -m MODULE` would. An exit status other than 0 is raised."""
-    tee = _Tee(sys.stdout)
-    sys.argv = [entry.file or str(file), *argv]
+def _importing(what: str) -> Iterator[list[str]]:
+    stopped_by: list[str] = []
+    Registry.importing = True
     try:
-        with contextlib.redirect_stdout(tee), _joining_threads():
-            if entry.as_module:
-                sys.path.insert(0, str(Path.cwd()))
-                runpy.run_module(entry.module, run_name="__main__", alter_sys=True)
-            else:
-                sys.path.insert(0, str(file.parent))
-                runpy.run_path(str(file), run_name="__main__")
-    except SystemExit as exit:
-        if exit.code not in (None, 0):
-            raise
-    return "".join(tee.written)
+        yield stopped_by
+    except ImportStopped as stop:
+        stopped_by.append(str(stop))
+    except SymreplError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise SymreplError(
+            f"Importing {what} raised {type(error).__name__}: {error}. It must import here, offline, with the packages "
+            'and variables that it had when recorded; put script code under `if __name__ == "__main__":`.'
+        ) from None
+    finally:
+        Registry.importing = False
+
+
+def _import_root(entry: Entry, file: Path) -> Path | None:
+    """The folder from which the entry's module name leads to its file; None where it leads elsewhere."""
+    parts = tuple(entry.module.split("."))
+    is_package = file.stem in ("__init__", "__main__") and parts[-1] != file.stem
+    packages = parts if is_package else parts[:-1]
+    return file.parents[len(packages)] if file.parent.parts[1:][-len(packages) :] == packages or not packages else None

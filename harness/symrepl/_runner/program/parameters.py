@@ -12,7 +12,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from symrepl._base.errors import SymreplError
+from symrepl._engine.record.run import Program
 from symrepl._formats.tasks import Task
+from symrepl._runner.program.arguments import Arguments
 from symrepl._trace import Json
 
 _NAMED = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
@@ -81,6 +83,16 @@ class Parameters:
             first = error.errors()[0]
             place = ".".join(map(str, (name, *first["loc"][1:])))
             raise SymreplError(f"the argument {place!r} does not fit {self._shown}: {first['msg']}.") from None
+
+
+class TaskArguments(Arguments):
+    """The arguments of a task's run: its values as they are, and the rest from the program's factories."""
+
+    def __init__(self, program: Program, task: Task) -> None:
+        super().__init__(program, *Parameters(program.function, program.supply).bind(task))
+
+    def _decoded(self, name: str, stored: Json) -> Any:
+        return stored
 
 
 def _validator(kind: Any) -> TypeAdapter[list[Any]] | None:

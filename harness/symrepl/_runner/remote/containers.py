@@ -6,6 +6,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,10 @@ from symrepl._base.errors import SymreplError
 from symrepl._project.shell import Ended
 from symrepl._runner.jobs import OUTPUT_FILE, REPORT_FILE
 from symrepl._runner.remote.relay import Message, Relay, Sender, messages
-from symrepl._runner.remote.sandbox import Sandbox
 from symrepl._runner.remote.transfer import files_of, model_variables, pack_project, write_results
 from symrepl._runner.worker.launchers import Recipe
 
+IMAGE = "symrepl"
 LABEL = "symrepl.pool"
 _NOBODY = 65534
 _START_SECONDS = 120
@@ -24,6 +25,20 @@ _GRACE_SECONDS = 60
 _MAX_CALLS_AT_ONCE = 64
 _STDOUT = 1
 _REMOVAL_SECONDS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sandbox:
+    """The image and the limits of each container."""
+
+    image: str = IMAGE
+    """It holds `python` with symrepl and the project's dependencies."""
+    memory: int = 2 * 2**30
+    """Bytes for each run, with no swap."""
+    processes: int = 512
+    """Processes and threads of each run."""
+    mounts: tuple[Path, ...] = ()
+    """Folders of the daemon's machine that a run may read, under the same paths."""
 
 
 class Container:

@@ -1,4 +1,4 @@
-"""One replay or fork, inside a worker's process."""
+"""One job, inside a worker's process."""
 
 import atexit
 import gc
@@ -6,6 +6,7 @@ import os
 import ssl
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,79 +14,126 @@ from typing import Any, NoReturn
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
+from symrepl._engine.containment.containment import FILES
 from symrepl._engine.effects.actions import HUMAN
+from symrepl._engine.hooks import audit
 from symrepl._engine.plan import Cost
-from symrepl._engine.playback.guard import ALLOWANCE, Guard
-from symrepl._engine.scope import entered
-from symrepl._runner.crashes import report_with_crash
-from symrepl._runner.jobs import Job, Report
-from symrepl._runner.own_functions import with_todays_classes
+from symrepl._engine.playback.guard import ALLOWANCE, SUBPROCESS, Guard
+from symrepl._engine.record.sources import digest
+from symrepl._engine.scope import entered, muted
+from symrepl._project.files import is_library
+from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, TaskJob, dump, load_job
 from symrepl._runner.program.checkouts import move_into
 from symrepl._runner.program.driver import drive
 from symrepl._runner.program.environment import restore
-from symrepl._runner.program.files_read import FilesRead
-from symrepl._runner.program.loader import recorded_program
+from symrepl._runner.program.import_redirect import shadow
 from symrepl._runner.rerun import Rerunning, goes_live
-from symrepl._runner.state import copies_of, without_state
+from symrepl._runner.state import without_state
 
 # How long a halted program has to unwind, before it is taken to be retrying or stuck.
 _UNWIND_SECONDS = 2.0
+_CLEAN_UP_SECONDS = 15
 _MANY_ROOTS_BYTES = 64 * 1024
+_WRITING = os.O_WRONLY | os.O_RDWR
+_reporting = threading.Lock()
 
 
-def execute(job: Job, guard: Guard, deliver: Callable[[Report], NoReturn], spent: Callable[[Cost], object]) -> NoReturn:
-    """`deliver` ends the process, and may be called from any thread. `spent` is told the cost as it grows."""
+def execute(folder: Path, guard: Guard) -> NoReturn:
+    """Run the job in this folder, leave its report there, and end the process."""
+    try:
+        _execute(load_job(folder), folder, guard)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
 
-    files_read = FilesRead()
 
-    def end() -> NoReturn:
-        deliver(replace(report_with_crash(rerunning, guard), sources=without_state(files_read.digests(), guard)))
+def _execute(job: Job | TaskJob, folder: Path, guard: Guard) -> NoReturn:
+    def end(report: Report | None = None) -> NoReturn:
+        report = replace(report or rerunning.report(), sources=without_state(files_read.digests(), guard))
+        _deliver(report, folder, guard)
 
     def give_up_soon() -> None:
         if guard.playback is not None:
-            after_unwinding(end)
+            with entered(None):
+                threading.Timer(_UNWIND_SECONDS, end).start()
 
+    def on_spend(cost: Cost) -> None:
+        (folder / COST_FILE).write_text(dump(cost))
+
+    if isinstance(job, TaskJob):
+        from symrepl._runner.worker import task  # A replay need not wait for what it imports.
+    _enter(job, folder, guard)
+    files_read = _FilesRead()
     try:
-        sys.path += [folder for folder in job.import_path if folder not in sys.path]
-        if job.plan.checkout is not None:
-            move_into(job.plan.checkout)
-        bundle, plan = read_bundle(job.bundle), job.plan
-        guard.network_allowed, guard.effects = ALLOWANCE in plan.allow, job.effects
-        restore(bundle, goes_live(plan))
-        if not (goes_live(plan) or plan.judged or plan.rereads):
-            skip_public_roots()
-        os.environ["SYMREPL_DISABLE"] = "0"
-        copies = copies_of(bundle.first_state, guard, job.state, keeps=plan.forks)
-        program = recorded_program(bundle, plan)
-        rerunning = Rerunning(
-            with_todays_classes(bundle), program, plan, guard, job.folder, give_up_soon, spent, copies
-        )
-        if not rerunning.playback.live.allows(HUMAN):
-            close_input()
-        end_imports()
+        if isinstance(job, Job):
+            rerunning = _replay_or_fork(job, guard, give_up_soon, on_spend)
+        elif job.survey:
+            end(task.survey(job, guard))
+        else:
+            rerunning = task.new_run(job, guard, give_up_soon, on_spend)
+        gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
+        gc.enable()
+        atexit._clear()  # What imports registered flushes telemetry, and belongs to no one run.
         drive(rerunning.run(), ended=give_up_soon)
     except SymreplError as error:
-        deliver(Report(refusal=str(error)))
+        _deliver(Report(refusal=str(error)), folder, guard)
     end()
 
 
-def after_unwinding(end: Callable[[], NoReturn]) -> None:
-    with entered(None):
-        threading.Timer(_UNWIND_SECONDS, end).start()
+def _enter(job: Job | TaskJob, folder: Path, guard: Guard) -> None:
+    """Give this process the job's output, import path and guard."""
+    if job.quiet:
+        output = os.open(folder / OUTPUT_FILE, os.O_WRONLY | os.O_CREAT, 0o600)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+    if isinstance(job, TaskJob) and HUMAN not in job.plan.allow:
+        _close_input()
+    places = job.import_path if job.instead_of is None else shadow(job.instead_of, job.import_path)
+    sys.path += [place for place in places if place not in sys.path]
+    os.environ["SYMREPL_DISABLE"] = "0"
+    # A survey imports the program before it knows what is state, so it writes nothing for real.
+    freely = () if isinstance(job, Job) or job.strict else (SUBPROCESS,) if job.survey else (SUBPROCESS, FILES)
+    guard.contain(job.plan.allow, unless_state=freely)
+    guard.network_allowed, guard.effects = bool(freely) or ALLOWANCE in job.plan.allow, job.effects
 
 
-def close_input() -> None:
+def _replay_or_fork(job: Job, guard: Guard, on_halt: Callable[[], None], on_spend: Callable[[Cost], None]) -> Rerunning:
+    if job.plan.checkout is not None:
+        move_into(job.plan.checkout)
+    bundle, plan = read_bundle(job.bundle), job.plan
+    restore(bundle, goes_live(plan))
+    if not (goes_live(plan) or plan.judged or plan.rereads):
+        _skip_public_roots()
+    rerunning = Rerunning.of(bundle, plan, guard, job.folder, job.state, on_halt, on_spend)
+    if not rerunning.playback.live.allows(HUMAN):
+        _close_input()
+    return rerunning
+
+
+def _deliver(report: Report, folder: Path, guard: Guard) -> NoReturn:
+    """From any thread. The first to come ends the process."""
+    _reporting.acquire()
+    try:
+        (folder / REPORT_FILE).write_text(dump(report))
+        if report.bundle is not None:
+            # A fork that went live may have started what only an exit handler stops, such as a container.
+            with muted():
+                handlers = threading.Thread(target=atexit._run_exitfuncs, daemon=True)
+                handlers.start()
+            handlers.join(_CLEAN_UP_SECONDS)
+        guard.clear()
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(0)
+
+
+def _close_input() -> None:
     """Or a program that reads its input would wait for nobody."""
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
 
-def end_imports() -> None:
-    gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
-    gc.enable()
-    atexit._clear()  # What imports registered flushes telemetry, and belongs to no one run.
-
-
-def skip_public_roots() -> None:
+def _skip_public_roots() -> None:
     """For good, so only in a worker. A connection made after this trusts fewer servers, and never more."""
     load = ssl.SSLContext.load_verify_locations
 
@@ -96,3 +144,27 @@ def skip_public_roots() -> None:
             load(self, cafile, capath, cadata)
 
     ssl.SSLContext.load_verify_locations = load_unless_many  # type: ignore[method-assign]
+
+
+class _FilesRead:
+    """The project's files that a run depends on: its modules, and the prompts and data that it opens from now on."""
+
+    def __init__(self) -> None:
+        self._project = Path.cwd()
+        self._read: set[str] = set()
+        self._written: set[str] = set()
+        audit.listen(["open"], self._audit)
+
+    def digests(self) -> dict[str, str]:
+        """What the run also wrote is its state, and no source."""
+        modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        names = {name for name in (*modules, *self._read - self._written) if isinstance(name, str)}
+        files = (Path(name) for name in names if name.startswith(str(self._project)) and not is_library(name))
+        inside = (file.relative_to(self._project) for file in files if file.is_relative_to(self._project))
+        kept = (file for file in inside if file.suffix != ".pyc" and ".symrepl" not in file.parts)
+        return {file.as_posix(): found for file in kept if (found := digest(self._project / file))}
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if isinstance(arguments[0], str | os.PathLike):
+            name = os.path.normpath(self._project / os.fsdecode(arguments[0]))
+            (self._written if arguments[2] & _WRITING else self._read).add(name)

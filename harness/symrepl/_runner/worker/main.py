@@ -9,7 +9,6 @@ import gc
 if __name__ == "__main__":
     gc.disable()  # Until the program is imported: collecting meanwhile finds nothing, and is slow.
 
-import atexit
 import contextlib
 import importlib
 import os
@@ -19,27 +18,17 @@ import signal
 import socket
 import sys
 import threading
-import traceback
-from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
 from symrepl._bundle.reader import validator
 from symrepl._bundle.records import RECORD_TYPES
-from symrepl._engine.containment.containment import FILES
 from symrepl._engine.hooks import adapters, installer
-from symrepl._engine.plan import Cost
 from symrepl._engine.playback import sleeps
-from symrepl._engine.playback.guard import SUBPROCESS, Guard
+from symrepl._engine.playback.guard import Guard
 from symrepl._engine.playback.halts import Halt
-from symrepl._engine.scope import muted
 from symrepl._providers import PROVIDERS
-from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, TaskJob, dump, load_job
-from symrepl._runner.program.import_redirect import shadow
+from symrepl._runner.jobs import Job, TaskJob
 from symrepl._runner.worker.execution import execute
-from symrepl._runner.worker.task_execution import execute_task
-
-_CLEAN_UP_SECONDS = 15
 
 
 def main(arguments: list[str]) -> None:
@@ -57,9 +46,9 @@ def main(arguments: list[str]) -> None:
         _build_validators()
         folder = os.read(int(arguments[1]), 4096)
         _end_with_caller(int(arguments[1]))
-        _run(Path(os.fsdecode(folder)), guard)
+        execute(Path(os.fsdecode(folder)), guard)
     else:
-        _run(Path(arguments[0]), guard)
+        execute(Path(arguments[0]), guard)
 
 
 def _end_with_caller(descriptor: int) -> None:
@@ -87,7 +76,7 @@ def _preload(names: list[str]) -> None:
         _import((due[0],))
         if adapter := adapters.active.get(due[0]):
             _import(adapter.preload)
-    _import(("genai_prices.data",))
+    _import(("genai_prices.data", "symrepl._runner.worker.task"))
     # Each of these keeps its result, which every fork would otherwise work out for itself.
     installer.install()
     adapters.in_use()
@@ -125,54 +114,9 @@ def _serve(control: socket.socket, guard: Guard) -> None:
             os.write(descriptors[0], b"%d\n" % os.getpid())
             if numpy_random := sys.modules.get("numpy.random"):  # Python's own generator reseeds itself.
                 numpy_random.seed()
-            _run(Path(os.fsdecode(folder)), guard)
+            execute(Path(os.fsdecode(folder)), guard)
         running.add(pid)
         os.close(descriptors[0])
-
-
-def _clean_up() -> None:
-    """A fork that went live may have started what only an exit handler stops, such as a container."""
-    with muted():
-        handlers = threading.Thread(target=atexit._run_exitfuncs, daemon=True)
-        handlers.start()
-    handlers.join(_CLEAN_UP_SECONDS)
-
-
-def _run(folder: Path, guard: Guard) -> NoReturn:
-    once = threading.Lock()
-
-    def deliver(report: Report) -> NoReturn:
-        once.acquire()
-        try:
-            (folder / REPORT_FILE).write_text(dump(report))
-            if report.bundle is not None:
-                _clean_up()
-            guard.clear()
-            sys.stdout.flush()
-            sys.stderr.flush()
-        finally:
-            os._exit(0)
-
-    def spent(cost: Cost) -> None:
-        (folder / COST_FILE).write_text(dump(cost))
-
-    try:
-        job = load_job(folder)
-        if job.quiet:
-            output = os.open(folder / OUTPUT_FILE, os.O_WRONLY | os.O_CREAT, 0o600)
-            os.dup2(output, 1)
-            os.dup2(output, 2)
-        if job.instead_of is not None:
-            job = replace(job, import_path=shadow(job.instead_of, job.import_path))
-        # A survey imports the program before it knows what is state, so it writes nothing for real.
-        freely = () if isinstance(job, Job) or job.strict else (SUBPROCESS,) if job.survey else (SUBPROCESS, FILES)
-        guard.contain(job.plan.allow, unless_state=freely)
-        if isinstance(job, Job):
-            execute(job, guard, deliver, spent)
-        execute_task(job, guard, deliver, spent)
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
 
 
 if __name__ == "__main__":
