@@ -71,3 +71,8 @@ def decode(data: bytes) -> Decoded | None:
 def in_dollars(amount: float) -> str:
     """With cents, and with two figures of an amount below ten cents."""
     return f"${amount:,.{max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2}f}"
+
+
+def escaped(text: str, keep: str = "") -> str:
+    """With control characters spelt out, but for those in `keep`: they could move a cursor, and hide the rest."""
+    return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)

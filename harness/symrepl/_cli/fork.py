@@ -34,7 +34,7 @@ from symrepl._cli.reruns import (
 )
 from symrepl._engine.interventions import Body, Intervention
 from symrepl._fork.code import Code
-from symrepl._fork.fork import Fork
+from symrepl._fork.fork import Fork, ForkOptions
 from symrepl._fork.what_if import WhatIf
 from symrepl._formats.records import read_text
 from symrepl._trace import Json
@@ -92,7 +92,7 @@ def fork(
         say_estimate((each + cost_from(what_if.bundles[1:], 0, changes.model)) * trials, counted(trials, "trial"))
     with tidy_when_terminated(), trial_progress() as report:
         on_trial = functools.partial(report, f"from step {at}")
-        result = what_if.run(what_if.intervention, trials, limits, jobs, on_trial, code)
+        result = what_if.run(what_if.intervention, ForkOptions(trials, limits, jobs, code, on_trial))
     for note in getattr(result, "notes", ()):
         say(note, style="yellow", to=err)
     if as_json:

@@ -7,7 +7,7 @@ reaches the program as it did when recorded: in an argument, or from the tool th
 import contextlib
 import json
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -19,8 +19,8 @@ from symrepl._bundle.tracing import to_trace
 from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost, Plan
 from symrepl._fork.arms import Budget, Trial, run_trials, trial_of
-from symrepl._fork.code import Code, Workers
-from symrepl._fork.fork import Fork, forks_folder
+from symrepl._fork.code import Workers
+from symrepl._fork.fork import Fork, ForkOptions, forks_folder
 from symrepl._fork.history import answer_of, answers_of, has_any, memories_in, new_answers, with_changes
 from symrepl._fork.limits import Limits
 from symrepl._fork.users import Exchange, User, Voice
@@ -95,25 +95,17 @@ class Talk:
         self.step = at - turns[self._start].first_step
         """The anchor's number in its own bundle."""
 
-    def fork(
-        self,
-        intervention: Intervention,
-        trials: int,
-        limits: Limits,
-        workers: int,
-        on_trial: Callable[[Trial], None],
-        code: Code,
-    ) -> ConversationFork:
-        budget, before = Budget(limits.budget), self._turns[self._start].first_step
+    def fork(self, intervention: Intervention, options: ForkOptions) -> ConversationFork:
+        budget, before = Budget(options.limits.budget), self._turns[self._start].first_step
         forks_folder()
-        with code.ready(self.bundles[0], warm=True) as (pool, base):
+        with options.code.ready(self.bundles[0], warm=True) as (pool, base):
 
             def trial(left: Cost) -> ConversationTrial:
                 own = Budget(left)
-                turns = tuple(self._go_on(intervention, pool, base, limits, own))
+                turns = tuple(self._go_on(intervention, pool, base, options.limits, own))
                 return _as_one(turns, before, own.spent)
 
-            done = run_trials([trial] * trials, budget, on_trial)
+            done = run_trials([trial] * options.trials, budget, options.on_trial)
         return ConversationFork(
             id=self._conversation.id,
             source=self.bundles[0].path,

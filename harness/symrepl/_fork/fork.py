@@ -30,18 +30,21 @@ class Fork:
     cost: Cost
 
 
-def run_fork(
-    bundle: Bundle,
-    intervention: Intervention,
-    trials: int,
-    limits: Limits,
-    workers: int,
-    on_trial: Callable[[Trial], None] = lambda trial: None,
-    code: Code | None = None,
-) -> Fork:
-    with (code or Code()).ready(bundle, workers, warm=trials > 1) as (pool, plan):
-        forks = Forks(bundle, pool, limits, base=plan)
-        done = forks.run([intervention] * trials, on_trial)
+@dataclass(frozen=True)
+class ForkOptions:
+    """How the trials of a user's fork are run."""
+
+    trials: int
+    limits: Limits
+    jobs: int
+    code: Code
+    on_trial: Callable[[Trial], None] = lambda trial: None
+
+
+def run_fork(bundle: Bundle, intervention: Intervention, options: ForkOptions) -> Fork:
+    with options.code.ready(bundle, options.jobs, warm=options.trials > 1) as (pool, plan):
+        forks = Forks(bundle, pool, options.limits, base=plan)
+        done = forks.run([intervention] * options.trials, options.on_trial)
     return Fork(id=forks.name, source=bundle.path, at=intervention.step, trials=done, cost=forks.budget.spent)
 
 

@@ -1,7 +1,8 @@
 """Asking again one model call of an imported trace, which has no program to run on."""
 
+import functools
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +17,7 @@ from symrepl._engine.prices import Purse, cost_of
 from symrepl._engine.record.run import Execution, Program
 from symrepl._fork.arms import Budget, Trial, run_trials
 from symrepl._fork.code import Code
-from symrepl._fork.fork import Fork, forks_folder
-from symrepl._fork.limits import Limits
+from symrepl._fork.fork import Fork, ForkOptions, forks_folder
 from symrepl._providers import PROVIDERS, ModelRequest, Question
 from symrepl._runner.program.entry import own_entry
 from symrepl._store.runs import load
@@ -53,16 +53,9 @@ class SingleCall:
         prompt = _prompt(trace, self._step)
         self.request = _APIS[self._model.provider].write_request(Question(self._model.name, prompt, self._step.tools))
 
-    def fork(
-        self,
-        intervention: Intervention,
-        trials: int,
-        limits: Limits,
-        workers: int,
-        on_trial: Callable[[Trial], None],
-        code: Code,
-    ) -> Resampled:
-        if code != Code() or limits.check or any(change.answer() is not None for change in intervention.changes):
+    def fork(self, intervention: Intervention, options: ForkOptions) -> Resampled:
+        limits, has_output = options.limits, any(change.answer() is not None for change in intervention.changes)
+        if options.code != Code() or limits.check or has_output:
             raise SymreplError(
                 "An imported trace has no program, so --output, --check and a choice of code have nothing to act on."
             )
@@ -70,14 +63,13 @@ class SingleCall:
         for change in intervention.changes:
             request = request if change.name == "model" else change.rewrite(request, _APIS[provider])
         budget = Budget(limits.budget)
-        due = (
-            lambda left: self._trial(request.body, limits.timeout, left) for _ in range(trials) if not budget.is_spent
-        )
+        trial = functools.partial(self._trial, request.body, limits.timeout)
+        due = (trial for _ in range(options.trials) if not budget.is_spent)
         return Resampled(
             id=trace.id,
             source=Path(trace.source),
             at=self._step.index,
-            trials=run_trials(due, budget, on_trial),
+            trials=run_trials(due, budget, options.on_trial),
             cost=budget.spent,
             model=f"{provider}:{request.body.get('model')}",
             recorded=self._step.text,

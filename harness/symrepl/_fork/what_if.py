@@ -11,9 +11,8 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.frames import is_bundle
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._engine.interventions import Arguments, Body, Edit, Edits, Intervention, Model, RequireTool
-from symrepl._fork.arms import Trial
 from symrepl._fork.code import Code, Fn
-from symrepl._fork.fork import Fork, check_anchor, require_step, run_fork
+from symrepl._fork.fork import Fork, ForkOptions, check_anchor, require_step, run_fork
 from symrepl._fork.limits import Limits
 from symrepl._providers import PROVIDERS
 from symrepl._store.runs import RunName, load, one_conversation, path_of
@@ -65,7 +64,7 @@ def fork(
     what_if = WhatIf.of(bundle, intervention, conversation, user).edited(edit)
     bundles = what_if.bundles
     code = Code.of(bundles[0], fn, recorded_code) if bundles else Code(recorded=recorded_code or bool(fn))
-    return what_if.run(what_if.intervention, trials, limits, jobs, lambda trial: None, code)
+    return what_if.run(what_if.intervention, ForkOptions(trials, limits, jobs, code))
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class WhatIf:
     """Those that run again, the anchor's first."""
     request: Body
     """The anchor's."""
-    run: Callable[[Intervention, int, Limits, int, Callable[[Trial], None], Code], Fork]
+    run: Callable[[Intervention, ForkOptions], Fork]
 
     @classmethod
     def of(

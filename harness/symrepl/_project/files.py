@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
-from symrepl._project.git import git_files as git_files
-
 _STDLIB = sysconfig.get_path("stdlib")
 OWN_PACKAGES = ("symrepl", "symrepl_adapters")
 TEST_BUNDLES_FOLDER = "__symrepl__"

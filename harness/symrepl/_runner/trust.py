@@ -9,6 +9,7 @@ from pathlib import Path
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import load_settings
 from symrepl._base.terminal import Terminal
+from symrepl._base.text import escaped
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.records import Entry
 from symrepl._bundle.values import plain
@@ -44,7 +45,7 @@ def refusal_of(bundle: Bundle, plan: Plan) -> str | None:
     for command in commands_of(bundle, plan):
         if Trust.holds(command):
             continue
-        said = f"You did not record {bundle.path}, and git does not track it. It would run:\n  {_printable(command)}\n"
+        said = f"You did not record {bundle.path}, and git does not track it. It would run:\n  {escaped(command)}\n"
         is_vouched = ALLOWANCE in plan.allow or _was_written_here(bundle) or _is_tracked(bundle.path)
         if not (is_vouched or (Terminal.confirm and Terminal.confirm(said, "Run it?"))):
             allowing = shlex.join(["symrepl", "replay", str(bundle.path), "--allow", ALLOWANCE])
@@ -101,8 +102,3 @@ def _was_written_here(bundle: Bundle) -> bool:
 def _is_tracked(file: Path) -> bool:
     """By the project's own repository."""
     return bool(git_files(Path.cwd(), "--", f":(literal){file.absolute()}"))
-
-
-def _printable(command: str) -> str:
-    """Or an argument could move the cursor, and hide the rest."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in command)

@@ -17,7 +17,8 @@ from symrepl._base.settings import ANALYSES_FOLDER, STATE_FOLDER
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.writer import lock
-from symrepl._project.files import TEST_BUNDLES_FOLDER, git_files, is_installed, project_files
+from symrepl._project.files import TEST_BUNDLES_FOLDER, is_installed, project_files
+from symrepl._project.git import git_files
 from symrepl._store.reports import PATCHES_FOLDER
 from symrepl._store.state import StateFolder
 

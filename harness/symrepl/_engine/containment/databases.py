@@ -1,4 +1,4 @@
-"""SQLite in a contained run: each database that the program opens is a copy."""
+"""Databases and tables that native code opens, such as SQLite's, dbm's and Parquet: each is led to a copy."""
 
 import contextlib
 import functools
@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
+import wrapt
+
 from symrepl._engine.containment.containment import Containment, containment_here, hook_everywhere
-from symrepl._engine.containment.files import is_real, name_of
+from symrepl._engine.containment.files import Real, errors_naming, is_real, name_of
 from symrepl._engine.containment.overlay import Overlay
 from symrepl._state.tracker import SIDE_FILES
 
@@ -22,6 +24,34 @@ _LOCKED_SECONDS = 10
 _POSITIONAL = ("timeout", "detect_types", "isolation_level", "check_same_thread", "factory", "cached_statements", "uri")
 # Every change of a schema also writes to SQLite's own table.
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+# Libraries that open a path in native code: their functions, and the position and name of that argument.
+_NATIVE_WRITERS = {
+    "duckdb": ("connect", 0, "database"),
+    "lancedb": ("connect connect_async", 0, "uri"),
+    "chromadb": ("PersistentClient", 0, "path"),
+    "polars.dataframe.frame": (
+        " ".join(f"DataFrame.write_{kind}" for kind in ("csv", "parquet", "ipc", "json", "ndjson")),
+        0,
+        "file",
+    ),
+    "polars.lazyframe.frame": (
+        " ".join(f"LazyFrame.sink_{kind}" for kind in ("csv", "parquet", "ipc", "ndjson")),
+        0,
+        "path",
+    ),
+    "pyarrow.parquet": ("ParquetWriter.__init__", 0, "where"),
+}
+_NATIVE_READERS = {
+    "polars": (
+        " ".join(f"{how}_{kind}" for how in ("read", "scan") for kind in ("csv", "parquet", "ipc", "ndjson"))
+        + " read_json",
+        0,
+        "source",
+    ),
+    "pyarrow.parquet": ("read_table ParquetFile.__init__", 0, "source"),
+}
+# What each adds to the name that it is given. That of ndbm depends on the library under it.
+_DBM_SUFFIXES = {"dbm.gnu": ("",), "dbm.ndbm": (".db", ".dir", ".pag")}
 _led: weakref.WeakKeyDictionary[sqlite3.Connection, tuple[str, str | None, dict[str, Any]]] = (
     weakref.WeakKeyDictionary()
 )
@@ -37,9 +67,14 @@ class Connection(sqlite3.Connection):
 @functools.cache
 def install() -> None:
     hook_everywhere([(sqlite3.connect, _connect)])
+    for writes, libraries in ((True, _NATIVE_WRITERS), (False, _NATIVE_READERS)):
+        for module, where in libraries.items():
+            wrapt.register_post_import_hook(functools.partial(_wrap_native, writes, *where), module)
+    for module, suffixes in _DBM_SUFFIXES.items():
+        wrapt.register_post_import_hook(functools.partial(_hook_dbm, suffixes), module)
 
 
-def _connect(containment: Containment, real: Callable[..., Any], database: Any, *args: Any, **kwargs: Any) -> Any:
+def _connect(containment: Containment, real: Real, database: Any, *args: Any, **kwargs: Any) -> Any:
     options = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
     name = name_of(database)
     address = urlsplit(name) if options.get("uri") and name.startswith("file:") else None
@@ -197,3 +232,47 @@ def _refuse_writes(file: Path, action: int, table: object, column: object, schem
 def _stop_watching(connection: sqlite3.Connection) -> None:
     with contextlib.suppress(sqlite3.Error):
         connection.set_authorizer(None)
+
+
+def _wrap_native(writes: bool, functions: str, position: int, keyword: str, module: object) -> None:
+    def wrapper(real: Real, _: object, args: Any, kwargs: Any) -> Any:
+        name = name_of(args[position] if len(args) > position else kwargs.get(keyword))
+        containment = containment_here()
+        if containment is None or not name or "://" in name or name.startswith(":"):
+            return real(*args, **kwargs)
+        reach = containment.writes() if writes else None
+        with errors_naming(name), containment.working() as overlay:
+            path = overlay.resolve(os.path.expanduser(name))
+            if reach is None:
+                place = overlay.visible(path)
+            else:
+                place = path if is_real(overlay, reach, path, creates=True, opens=True) else overlay.whole(path)
+        if place == path:
+            return real(*args, **kwargs)
+        if len(args) > position:
+            return real(*args[:position], place, *args[position + 1 :], **kwargs)
+        return real(*args, **kwargs | {keyword: place})
+
+    for function in functions.split():
+        with contextlib.suppress(AttributeError):  # Not every version has it.
+            wrapt.wrap_function_wrapper(module, function, wrapper)
+
+
+def _hook_dbm(suffixes: tuple[str, ...], module: Any) -> None:
+    def handler(containment: Containment, real: Real, filename: Any, flags: str = "r", *args: Any) -> Any:
+        name, reach = os.fsdecode(filename), None if flags.startswith("r") else containment.writes()
+        with containment.working() as overlay:
+            paths = [overlay.resolve(name + suffix) for suffix in suffixes]
+            if reach in (None, "either") and any(overlay.visible(path) != path for path in paths):
+                reach = "scratch"  # Its files are all copies, or all real.
+            if reach and not all(is_real(overlay, reach, path, creates=True, opens=True) for path in paths):
+                paths = [overlay.writable(path) for path in paths]
+            else:
+                paths = [name + suffix for suffix in suffixes]
+        stems = {path.removesuffix(suffix) for path, suffix in zip(paths, suffixes, strict=True)}
+        if len(stems) > 1:
+            containment.refuse(f"a write to {name}, one of whose files is a link", "Open it where it lies")
+        with errors_naming(filename):
+            return real(stems.pop(), flags, *args)
+
+    hook_everywhere([(module.open, handler)])

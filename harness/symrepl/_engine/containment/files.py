@@ -36,34 +36,6 @@ _ROUND_THE_HOOKS = frozenset(
         "sqlite3.connect",
     }
 )
-# Libraries that open a path in native code: their functions, and the position and name of that argument.
-_NATIVE_WRITERS = {
-    "duckdb": ("connect", 0, "database"),
-    "lancedb": ("connect connect_async", 0, "uri"),
-    "chromadb": ("PersistentClient", 0, "path"),
-    "polars.dataframe.frame": (
-        " ".join(f"DataFrame.write_{kind}" for kind in ("csv", "parquet", "ipc", "json", "ndjson")),
-        0,
-        "file",
-    ),
-    "polars.lazyframe.frame": (
-        " ".join(f"LazyFrame.sink_{kind}" for kind in ("csv", "parquet", "ipc", "ndjson")),
-        0,
-        "path",
-    ),
-    "pyarrow.parquet": ("ParquetWriter.__init__", 0, "where"),
-}
-_NATIVE_READERS = {
-    "polars": (
-        " ".join(f"{how}_{kind}" for how in ("read", "scan") for kind in ("csv", "parquet", "ipc", "ndjson"))
-        + " read_json",
-        0,
-        "source",
-    ),
-    "pyarrow.parquet": ("read_table ParquetFile.__init__", 0, "source"),
-}
-# What each adds to the name that it is given. That of ndbm depends on the library under it.
-_DBM_SUFFIXES = {"dbm.gnu": ("",), "dbm.ndbm": (".db", ".dir", ".pag")}
 _kept_logs: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 """The files that a run opened to append, and left open on these real paths."""
 
@@ -93,11 +65,6 @@ def install() -> None:
     of_os = ((getattr(os, name), handler) for name, handler in handlers.items() if hasattr(os, name))
     hook_everywhere([(io.open, _open), (tempfile.gettempdir, _temporary_folder), *of_os])
     wrapt.wrap_function_wrapper(logging.FileHandler, "handle", _log)
-    for writes, libraries in ((True, _NATIVE_WRITERS), (False, _NATIVE_READERS)):
-        for module, where in libraries.items():
-            wrapt.register_post_import_hook(partial(_wrap_native, writes, *where), module)
-    for module, suffixes in _DBM_SUFFIXES.items():
-        wrapt.register_post_import_hook(partial(_hook_dbm, suffixes), module)
     audit.listen(_ROUND_THE_HOOKS, _refuse_the_rest)
 
 
@@ -124,7 +91,7 @@ def is_real(overlay: Overlay, reach: Reach, path: str, creates: bool = False, op
 
 
 @contextlib.contextmanager
-def _errors_naming(path: Any) -> Iterator[None]:
+def errors_naming(path: Any) -> Iterator[None]:
     """An error's text may reach a prompt, so it names the file as the program did."""
     try:
         yield
@@ -191,7 +158,7 @@ def _os_open(
     if not (name := name_of(path)) or not (flags & _WRITING or containment.overlay.root):
         return real(path, flags, mode, dir_fd=dir_fd)
     reach = containment.writes() if flags & _WRITING else None
-    with _errors_naming(path):
+    with errors_naming(path):
         with containment.working() as overlay:
             place = meant = overlay.resolve(name, dir_fd, follow=not flags & (os.O_EXCL | getattr(os, "O_NOFOLLOW", 0)))
             if reach is None:
@@ -206,7 +173,7 @@ def _os_open(
 def _read(follows: bool, containment: Containment, real: Real, path: Any, *args: Any, **kwargs: Any) -> Any:
     if not containment.overlay.root or not (name := name_of(path)):
         return real(path, *args, **kwargs)
-    with _errors_naming(path), containment.working() as overlay:
+    with errors_naming(path), containment.working() as overlay:
         follow = follows and kwargs.get("follow_symlinks", True)
         place = overlay.visible(overlay.resolve(name, kwargs.pop("dir_fd", None), follow))
         return real(os.fsencode(place) if isinstance(path, bytes) else place, *args, **kwargs)
@@ -219,14 +186,14 @@ def _change(follows: bool, containment: Containment, real: Real, path: Any, *arg
     if isinstance(path, int):
         with containment.working() as overlay:
             return real(path if is_real(overlay, reach, name) else overlay.writable(name), *args, **kwargs)
-    with _errors_naming(path), containment.working() as overlay:
+    with errors_naming(path), containment.working() as overlay:
         place = overlay.resolve(name, kwargs.pop("dir_fd", None), follows and kwargs.get("follow_symlinks", True))
         return real(place if is_real(overlay, reach, place) else overlay.writable(place), *args, **kwargs)
 
 
 def _create(containment: Containment, real: Real, path: Any, *args: Any, dir_fd: Any = None, **kwargs: Any) -> Any:
     reach = containment.writes()
-    with _errors_naming(path), containment.working() as overlay:
+    with errors_naming(path), containment.working() as overlay:
         place = overlay.resolve(os.fsdecode(path), dir_fd, follow=False)
         return real(place if is_real(overlay, reach, place, creates=True) else overlay.new(place), *args, **kwargs)
 
@@ -245,7 +212,7 @@ def _link(
     **kwargs: Any,
 ) -> None:
     reach = containment.writes()
-    with _errors_naming(src), containment.working() as overlay:
+    with errors_naming(src), containment.working() as overlay:
         source = overlay.resolve(os.fsdecode(src), src_dir_fd, follow=kwargs.get("follow_symlinks", True))
         target = overlay.resolve(os.fsdecode(dst), dst_dir_fd, follow=False)
         # A link to the real file would let a later write through.
@@ -256,7 +223,7 @@ def _link(
 
 def _remove(containment: Containment, real: Real, path: Any, *, dir_fd: Any = None) -> None:
     reach = containment.writes()
-    with _errors_naming(path), containment.working() as overlay:
+    with errors_naming(path), containment.working() as overlay:
         place = overlay.resolve(os.fsdecode(path), dir_fd, follow=False)
         if is_real(overlay, reach, place):
             real(place)
@@ -344,7 +311,7 @@ def _scandir(containment: Containment, real: Real, path: Any = None) -> Any:
     if not containment.overlay.root or path == "":
         return real(path)
     given = "." if path is None else path if isinstance(path, int) else os.fspath(path)
-    with _errors_naming(name_of(given)), containment.working() as overlay:
+    with errors_naming(name_of(given)), containment.working() as overlay:
         folder = overlay.resolve(".", given) if isinstance(given, int) else overlay.resolve(os.fsdecode(given))
         return _Entries([_Entry(given, name, os.path.join(folder, name)) for name in overlay.names_in(folder)])
 
@@ -375,50 +342,6 @@ def _log(handle: Real, handler: Any, args: Any, kwargs: Any) -> Any:
             if handler.stream is not None:
                 handler.stream.close()
             handler.stream, handler.mode, handler._builtin_open = stream, mode, opener
-
-
-def _wrap_native(writes: bool, functions: str, position: int, keyword: str, module: object) -> None:
-    def wrapper(real: Real, _: object, args: Any, kwargs: Any) -> Any:
-        name = name_of(args[position] if len(args) > position else kwargs.get(keyword))
-        containment = containment_here()
-        if containment is None or not name or "://" in name or name.startswith(":"):
-            return real(*args, **kwargs)
-        reach = containment.writes() if writes else None
-        with _errors_naming(name), containment.working() as overlay:
-            path = overlay.resolve(os.path.expanduser(name))
-            if reach is None:
-                place = overlay.visible(path)
-            else:
-                place = path if is_real(overlay, reach, path, creates=True, opens=True) else overlay.whole(path)
-        if place == path:
-            return real(*args, **kwargs)
-        if len(args) > position:
-            return real(*args[:position], place, *args[position + 1 :], **kwargs)
-        return real(*args, **kwargs | {keyword: place})
-
-    for function in functions.split():
-        with contextlib.suppress(AttributeError):  # Not every version has it.
-            wrapt.wrap_function_wrapper(module, function, wrapper)
-
-
-def _hook_dbm(suffixes: tuple[str, ...], module: Any) -> None:
-    def handler(containment: Containment, real: Real, filename: Any, flags: str = "r", *args: Any) -> Any:
-        name, reach = os.fsdecode(filename), None if flags.startswith("r") else containment.writes()
-        with containment.working() as overlay:
-            paths = [overlay.resolve(name + suffix) for suffix in suffixes]
-            if reach in (None, "either") and any(overlay.visible(path) != path for path in paths):
-                reach = "scratch"  # Its files are all copies, or all real.
-            if reach and not all(is_real(overlay, reach, path, creates=True, opens=True) for path in paths):
-                paths = [overlay.writable(path) for path in paths]
-            else:
-                paths = [name + suffix for suffix in suffixes]
-        stems = {path.removesuffix(suffix) for path, suffix in zip(paths, suffixes, strict=True)}
-        if len(stems) > 1:
-            containment.refuse(f"a write to {name}, one of whose files is a link", "Open it where it lies")
-        with _errors_naming(filename):
-            return real(stems.pop(), flags, *args)
-
-    hook_everywhere([(module.open, handler)])
 
 
 def _refuse_the_rest(event: str, arguments: tuple[Any, ...]) -> None:

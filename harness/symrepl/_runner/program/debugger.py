@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from types import FrameType, TracebackType
 from typing import Any
 
+from symrepl._base.text import escaped
 from symrepl._engine.hooks.stack import frames
 from symrepl._engine.plan import Stops
 from symrepl._engine.playback.divergences import called
@@ -74,8 +75,7 @@ class Debugger:
 
 
 def _announce(message: str) -> None:
-    printable = "".join(letter if letter.isprintable() or letter == "\n" else ascii(letter)[1:-1] for letter in message)
-    sys.stderr.write(printable + "\n")
+    sys.stderr.write(escaped(message, keep="\n") + "\n")
 
 
 def _is_stock() -> bool:

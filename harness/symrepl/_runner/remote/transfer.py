@@ -13,7 +13,8 @@ from dotenv import dotenv_values
 from symrepl._base.errors import SymreplError
 from symrepl._base.settings import STATE_FOLDER
 from symrepl._bundle.frames import SUFFIX
-from symrepl._project.files import git_files, project_files
+from symrepl._project.files import project_files
+from symrepl._project.git import git_files
 from symrepl._project.scratch import clear_abandoned, scratch_folder
 from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, SNAPSHOTS_FOLDER, WRITTEN_FOLDER
 from symrepl._runner.worker.launchers import Processes, Recipe
