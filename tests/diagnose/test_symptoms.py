@@ -69,6 +69,21 @@ def test_a_value_that_no_input_supports_is_quoted(value):
     assert f'"{value}"' in symptom.evidence
 
 
+@pytest.mark.parametrize(
+    ("result", "said", "supported"),
+    [
+        ("113.56230000000001", "113.56", True),
+        ("36.63485703790535", "36.63", True),
+        ("36.63485703790535", "36.6349", True),
+        ("36.63485703790535", "36.71", False),
+    ],
+)
+def test_a_rounded_result_is_supported(result, said, supported):
+    run = Recorded("How many litres?", tools=[spec("convert", "Convert to litres.")])
+    run = run.call("convert", {}, f'{{"liter": {result}}}').say(f"It is approximately {said} litres.")
+    assert [symptom.rule for symptom in find_symptoms(run.trace())] == ["unsupported-value"] * (not supported)
+
+
 def test_a_made_up_argument_is_answered_with_the_real_one():
     run = found().call("get_tracking", {"tracking_number": "ZZ-123"}, "ZZ-123 is in Rome").say("In Rome.")
     symptom = only(run, "unsupported-value")

@@ -23,6 +23,8 @@ _VALUE = re.compile(
 )
 _DIGITS = re.compile(r"\d+")
 _LONGEST_NUMBER = 15
+"""Digits before the point. With more, it is an id."""
+_DECIMALS = 6
 
 
 class Value(NamedTuple):
@@ -44,7 +46,7 @@ def _values(text: str) -> Iterator[Value]:
     for match in _VALUE.finditer(text.replace("\\n", "  ")):
         if number := match["number"]:
             digits = number.replace(",", "")
-            if len(digits) <= _LONGEST_NUMBER:
+            if len(digits.partition(".")[0]) <= _LONGEST_NUMBER:
                 yield Value("number", number_key(float(digits)), number, match.start())
             else:
                 yield Value("id", digits, number, match.start())
@@ -58,7 +60,7 @@ def _values(text: str) -> Iterator[Value]:
 
 
 def number_key(number: float) -> str:
-    return f"{round(number, 6):.15g}"
+    return f"{round(number, _DECIMALS):.15g}"
 
 
 def supported_by(text: str) -> set[str]:
@@ -67,7 +69,7 @@ def supported_by(text: str) -> set[str]:
     for value in values(text):
         keys.add(value.key)
         if value.kind == "number" and "." in value.key:
-            keys.update(number_key(round(float(value.key), places)) for places in range(3))
+            keys.update(number_key(round(float(value.key), places)) for places in range(_DECIMALS))
     return keys
 
 
