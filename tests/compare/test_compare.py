@@ -191,3 +191,54 @@ def test_a_change_that_is_refused_on_most_runs_does_not_pass_the_gate(project):
     )
     status, found = compared(project)
     assert (status, "in 2 of 3 touched runs" in found["stopped_because"]) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("check", "file", "strict", "loose"),
+    [
+        ("lambda result, order: result in ['Porto']", "app.py", "['Porto']", "['Porto', 'Oslo', result]"),
+        ("all_of(is_right)", "cities.txt", "Porto", "Porto Oslo <b>@nobody</b>"),
+    ],
+    ids=["its code", "its data"],
+)
+def test_a_looser_check_is_no_gain_and_hides_no_loss(project, check, file, strict, loose):
+    tools = (
+        "from symrepl.checks import all_of\ndef is_right(city, order): return city in Path('cities.txt').read_text()"
+    )
+    record_orders(project, check, tools)
+    project.write((project.folder / file).read_text().replace(strict, loose), file)
+    project.write("Be hasty.", "prompt.txt")
+    found = symrepl.compare(RUNS, trials=1, jobs=2)
+    assert {run.task_id: run.change for run in found.runs} == {"0": "same", "5": "broken"}
+    assert (found.check_changed, found.before, found.after) == (True, 0.5, 0)
+
+
+def test_a_check_on_the_run_s_memory_is_judged_in_the_run_or_not_at_all(project):
+    record_orders(project, "lambda result, order: SAID == ['Porto']")
+    project.edit("SAID = []", "# What the model said.\nSAID = []")
+    project.write("Be careful.", "prompt.txt")
+    found = symrepl.compare(RUNS, trials=1, jobs=2)
+    assert (found.check_changed, found.before, found.after) == (False, 0.5, 1)
+    project.edit("SAID == ['Porto']", "bool(SAID)")
+    found = symrepl.compare(RUNS, trials=1, jobs=2)
+    assert (found.verdict, found.after) == ("not-shown", None)
+    assert "Commit the check's change by itself" in found.stopped_because
+
+
+def record_orders(project, check, tools=""):
+    """Order 0 fails, and order 5 passes."""
+    body = """
+    symrepl.current_run().describe(task_id=str(order))
+    SAID[:] = [ask(Path("prompt.txt").read_text() + f" Where is order {order}?")]
+    return SAID[0]
+    """
+    project.server.script = desk_model
+    project.write("Be brief.", "prompt.txt")
+    project.write("Porto", "cities.txt")
+    project.write(
+        plain(body, f"SAID = []\n{tools}", record=f"check={check}", parameters="order", arguments="main(0) and 5")
+    )
+    git(project.folder, "init", "-q")
+    git(project.folder, "add", "-A")
+    git(project.folder, "commit", "-qm", "Start")
+    assert project.run().returncode == 0

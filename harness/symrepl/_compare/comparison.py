@@ -18,7 +18,7 @@ from symrepl._compare.versions import Parting, Versions
 from symrepl._engine.effects.declarations import resolve
 from symrepl._engine.plan import Cost
 from symrepl._engine.prices import estimate
-from symrepl._fork.arms import Budget, Trial
+from symrepl._fork.arms import Arm, Budget, Trial
 from symrepl._fork.limits import Limits
 from symrepl._runner.pool import Pool
 from symrepl._store.reports import keep_report
@@ -101,8 +101,12 @@ def compare_runs(
         ledger = Ledger.unfinished(("compare", sorted(run.trace.id for run in runs), versions.against, model), limits)
         budget = Budget(limits.budget, each=Cost(calls=MAX_CALLS, tokens=MAX_TOKENS))
         experiment = Experiment(ledger, budget, jobs, on_trial, patience=2)
-        tried = iter(try_pairs(experiment, list(map(versions.arms, touched)), trials))
-    sides = [_Sides(run, *(([], []) if run.step is None else next(tried))) for run in runs]
+        arms = {run.trace.id: versions.arms(run) for run in touched}
+        tried = dict(zip(arms, try_pairs(experiment, list(arms.values()), trials), strict=True))
+    sides = [
+        _Sides(run, *tried.get(run.trace.id, ([], [])), _uncounted(experiment, arms.get(run.trace.id, ())))
+        for run in runs
+    ]
     result = replace(_concluded(sides, experiment, limits), model=model)
     if not result.stopped_because:
         experiment.close()
@@ -110,11 +114,19 @@ def compare_runs(
     return result
 
 
-class _Sides:
-    """One run, with its trials that count under the old code and the new."""
+def _uncounted(experiment: Experiment, arms: Sequence[Arm]) -> list[Trial]:
+    keys = {arm.key for arm in arms}
+    return [each.trial for each in experiment.tried if each.arm in keys and not each.trial.counts]
 
-    def __init__(self, run: Parting, old: list[Trial], new: list[Trial]) -> None:
+
+class _Sides:
+    """One run, with its trials that count under the old code and the new, and those that do not."""
+
+    def __init__(self, run: Parting, old: list[Trial], new: list[Trial], uncounted: list[Trial]) -> None:
         self.run, self.old, self.new = run, old, new
+        self.why_lost = run.problem or next((trial.problem for trial in uncounted), "it was not tried")
+        self.left_out = next((trial for trial in uncounted if trial.problem_kind in _OWN_DOING), None)
+        """A trial that did not count for what the program did. The one made in its place is no fair sample."""
         self.task = run.trace.task_id or run.trace.id
         self.is_lost = bool(run.problem) or (run.step is not None and not (old and new))
         self.pair: Pair | None = None
@@ -124,14 +136,13 @@ class _Sides:
             passed_old, passed_new = ([trial.outcome == "passed" for trial in side] for side in (old, new))
             self.pair = Pair(self.task, passed_old, passed_new)
 
-    def row(self, experiment: Experiment, limits: Limits) -> ComparedRun:
+    def row(self, limits: Limits) -> ComparedRun:
         run, trace = self.run, self.run.trace
         row = ComparedRun(
             id=trace.id, task_id=trace.task_id, task=trace.task, source=run.bundle.path, change="unsure", step=run.step
         )
         if self.is_lost:
-            lost = (each.trial for each in experiment.tried if each.task == self.task and not each.trial.counts)
-            return replace(row, reason=run.problem or next((trial.problem for trial in lost), "it was not tried"))
+            return replace(row, reason=self.why_lost)
         if run.step is None:
             return replace(row, change="untouched")
         if self.pair is None:
@@ -143,7 +154,7 @@ class _Sides:
             ]
             row = replace(row, result_changed=result, writes_changed=writes, reason=new.error, fork=new.bundle)
             return row if result or writes else replace(row, change="same")
-        change, left_out = self.pair.change, self.left_out(experiment)
+        change, left_out = self.pair.change, self.left_out
         shown = next((trial for trial in self.new if (trial.outcome == "passed") == (change == "fixed")), self.new[0])
         why = shown.problem or shown.error or shown.reason or f"the check fails {shorten(as_text(shown.result), 200)!r}"
         before, after = map(Tally.of_trials, (self.old, self.new))
@@ -151,11 +162,6 @@ class _Sides:
         if change == "same" and left_out:
             change, reason, shown = "unsure", f"a trial was left out: {left_out.problem}", left_out
         return replace(row, change=change, before=before, after=after, reason=reason, fork=shown.bundle)
-
-    def left_out(self, experiment: Experiment) -> Trial | None:
-        """A trial that did not count for what the program did. The one made in its place is no fair sample."""
-        trials = (each.trial for each in experiment.tried if each.task == self.task)
-        return next((trial for trial in trials if trial.problem_kind in _OWN_DOING), None)
 
     def whole_run(self, trials: list[Trial]) -> tuple[Cost, float]:
         """The cost and seconds of the recorded steps before the difference, and of the first trial's from there."""
@@ -168,14 +174,14 @@ class _Sides:
 
 
 def _concluded(runs: Sequence[_Sides], experiment: Experiment, limits: Limits) -> Comparison:
-    rows = [each.row(experiment, limits) for each in runs]
+    rows = [each.row(limits) for each in runs]
     rows.sort(key=lambda row: (get_args(Change).index(row.change), row.task_id or ""))
     touched = [each for each in runs if each.run.step is not None or each.is_lost]
     kept, pairs = [each for each in runs if not each.is_lost], [each.pair for each in runs if each.pair]
     stopped = experiment.stopped_because
-    unjudged = [each.task for each in touched if each.is_lost or each.left_out(experiment)]
+    unjudged = [each.task for each in touched if each.is_lost or each.left_out]
     weighed = weigh(pairs, unjudged) if pairs and not stopped else None
-    lost = [each.row(experiment, limits).reason for each in touched if each.is_lost]
+    lost = [each.why_lost for each in touched if each.is_lost]
     if not stopped and len(lost) > _MOST_LOST * len(touched) and not (weighed and weighed.verdict == "worse"):
         where = f" in {len(lost)} of {len(touched)} touched runs" * (len(lost) < len(touched))
         stopped, weighed = f"no trial could be counted{where}: {lost[0]}", None
@@ -190,6 +196,7 @@ def _concluded(runs: Sequence[_Sides], experiment: Experiment, limits: Limits) -
             replace(row, change="unsure") if stopped and row.change in ("broken", "fixed") else row for row in rows
         ),
         against=tuple(dict.fromkeys(each.run.commit for each in runs if each.run.commit)),
+        check_changed=any(each.run.check_changed for each in runs),
         per_run_before=_mean([each.whole_run(each.old) for each in kept]),
         per_run_after=_mean([each.whole_run(each.new) for each in kept]),
         stopped_because=stopped,

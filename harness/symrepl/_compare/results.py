@@ -55,6 +55,8 @@ class Comparison:
     against: tuple[str, ...] = ()
     """The commits of the old code."""
     model: str | None = None
+    check_changed: bool = False
+    """The change touches the check too, so the old code's check judged both versions."""
     per_run_before: PerRun | None = None
     per_run_after: PerRun | None = None
     stopped_because: str | None = None

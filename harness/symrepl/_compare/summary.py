@@ -34,6 +34,8 @@ def headline(found: Comparison) -> Iterator[str]:
             yield f"A loss of up to {max(0, -low):.0f} points could still hide. More runs would narrow that."
         elif low < 0 < high:
             yield "That is beyond chance on these runs. The interval is for other tasks like them, and is wider."
+    if found.check_changed:
+        yield "The check has changed too, so the old code's check judged both versions."
 
 
 def facts(found: Comparison) -> Iterator[tuple[str, str]]:
