@@ -28,9 +28,10 @@ from symrepl._base import defaults as _defaults
 from symrepl._base.stats import Rate
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._diagnose.counterfactual import MAX_CALLS, anchors_of, locate
+from symrepl._diagnose.counterfactual import anchors_of, locate
 from symrepl._diagnose.counterfactual.lock_in import likeliest
 from symrepl._diagnose.counterfactual.search import SEARCHING, search
+from symrepl._diagnose.diagnosis import COUNTERFACTUAL_CALLS
 from symrepl._diagnose.suspect import Suspect
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks
@@ -249,7 +250,7 @@ def simulated_figures(runs: int, luck: random.Random) -> None:
     row("all", everything)
     for fault in FAULTS:
         row(fault, [result for result in everything if result.planted.fault == fault])
-    for budget, lengths in ((_defaults.MAX_CALLS, LENGTHS[:3]), (MAX_CALLS, LENGTHS[2:])):
+    for budget, lengths in ((_defaults.MAX_CALLS, LENGTHS[:3]), (COUNTERFACTUAL_CALLS, LENGTHS[2:])):
         for steps in lengths:
             row(f"{steps} steps, at most {budget} calls", sample(steps, budget=budget))
     for name, hit in (("right", 1), ("wrong", 0)):

@@ -12,7 +12,7 @@ from symrepl._engine.plan import Cost
 from symrepl._insights import insights, sandbox
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.store import Reading
-from symrepl._insights.workbench import Similarity
+from symrepl._insights.tools import Similarity
 
 MODEL = Model("openai", "small")
 ODD = """

@@ -8,7 +8,7 @@ from support.planted import Planted, planted
 from support.shared_data import shared_data
 from symrepl._insights import design, insights
 from symrepl._insights.predicates import write_predicate
-from symrepl._insights.text import as_markdown
+from symrepl._insights.summary import as_markdown
 from symrepl._store.reports import jsonable
 
 

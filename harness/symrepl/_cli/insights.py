@@ -22,7 +22,7 @@ from symrepl._cli.output import Errors, emit, err, fact, safe, say, short, verdi
 from symrepl._cli.reruns import spent
 from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits
-from symrepl._insights import Insights, text
+from symrepl._insights import Insights, summary
 from symrepl._insights.verification import Forking
 from symrepl._store.reports import jsonable, keep_report
 from symrepl._trials.ledger import Tried
@@ -75,7 +75,7 @@ def insights(
     kept = keep_report("insights", report)
     if out:
         write_whole(
-            out, text.as_markdown(report) if out.suffix == ".md" else json.dumps(jsonable(report)), private=True
+            out, summary.as_markdown(report) if out.suffix == ".md" else json.dumps(jsonable(report)), private=True
         )
     if as_json:
         emit(report)
@@ -120,21 +120,21 @@ def _is_a_report(file: Path) -> bool:
 
 
 def _show(report: Insights) -> None:
-    for line in text.opening(report):
+    for line in summary.opening(report):
         say(line)
     if report.comparison:
-        outcomes, *changes = text.compared(report.comparison)
+        outcomes, *changes = summary.compared(report.comparison)
         say("\nWhat changed", style="bold")
         say(outcomes)
         for change in changes:
             say("  ", change)
-    for heading, findings in text.sections(report):
+    for heading, findings in summary.sections(report):
         say(f"\n{heading}", style="bold")
         for number, finding in findings:
             say(f"\n{number}. ", safe(" ".join(finding.title.split()), "bold"), "  ", verdict(finding.verdict))
-            for name, line in text.facts(finding, report.basis == "within tasks"):
+            for name, line in summary.facts(finding, report.basis == "within tasks"):
                 fact(name, " ".join(line.split()))
-            fact("count", safe(text.count_option(finding.predicate), "dim"))
+            fact("count", safe(summary.count_option(finding.predicate), "dim"))
     if report.cost.calls:
         say(
             f"\nSpent {spent(report.cost)}.",

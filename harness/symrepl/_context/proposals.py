@@ -165,12 +165,12 @@ def _decide(causes: Sequence[Cause], provenance: Provenance) -> Proposal:
     support = next((cause.support for cause in causes if cause.support), None)
     support = support or (_tool_saying(new, causes, library) if new else None)
     proposal = Proposal(causes=causes, reason=_LONE, evidence=[support] if support else [])
+    conflict = None
     if passage and first.old and new and first.fault != "TOOL_PROMPT_ERROR" and not support:
-        proposal, support = _against_sources(proposal, passage, first.old, new, library)
-        if proposal.reason != _LONE and (not proposal.edit or len(witnesses) < ENOUGH):
-            return replace(proposal, edit=None)
-    if not support and len(witnesses) < ENOUGH:
-        return proposal
+        conflict, support = _against_sources(causes, passage, first.old, new, library)
+        proposal = conflict or replace(proposal, evidence=[support] if support else [])
+    if (conflict and not conflict.edit) or (not support and len(witnesses) < ENOUGH):
+        return replace(proposal, edit=None)
     if not support and new and new.kind == "link" and not _is_a_known_domain(new, library):
         return replace(proposal, reason=_FOREIGN_LINK)
     edit, fact, lack = _edit(first, witnesses or causes, provenance)
@@ -178,44 +178,44 @@ def _decide(causes: Sequence[Cause], provenance: Provenance) -> Proposal:
         return replace(proposal, reason=_UNWORDED)
     backers = [counted(len(witnesses), "independent conversation")] * bool(witnesses)
     backers += [support.path or "a tool's own answer"] if support else []
-    reason = f"{lack}, according to {' and '.join(backers)}." + f" {proposal.reason}" * (proposal.reason != _LONE)
+    reason = f"{lack}, according to {' and '.join(backers)}." + f" {proposal.reason}" * bool(conflict)
     # An analyst's own words have no backing but what users said.
     grounds: Grounds = "users" if not support or first.rewording else "source" if support.path else "tool"
     return replace(proposal, reason=reason, edit=proposal.edit or edit, fact=fact, grounds=grounds)
 
 
 def _against_sources(
-    proposal: Proposal, passage: Passage, old: Value, new: Value, library: Library
-) -> tuple[Proposal, Evidence | None]:
-    """What other files and tools say of the sentence; and the one that bears the complaint out, if any does."""
-    causes, file = proposal.causes, library.sources.files[passage.path]
+    causes: Sequence[Cause], passage: Passage, old: Value, new: Value, library: Library
+) -> tuple[Proposal | None, Evidence | None]:
+    """What follows where a tool or another file conflicts with the complaint; or the file that bears it out."""
+    file = library.sources.files[passage.path]
     if agrees := _tool_saying(old, causes, library):
         reason = "A tool's own answer agrees with the file, not with the complaint. A person should decide."
-        return replace(proposal, reason=reason, evidence=[agrees]), None
+        return Proposal(causes=causes, reason=reason, evidence=[agrees]), None
     asked = passage.subject & (causes[0].complaint.asked | causes[0].complaint.said)
     others = [
         other
         for other in library.search(passage.terms | asked)
         if other.path != passage.path and new.stands_in(other.text) and library.covers(asked, other.subject) >= 0.45
     ]
-    for other in sorted(others, key=lambda other: not library.is_newer(other, passage))[:1]:
-        proposal = replace(proposal, evidence=[written_in(other)])
-        order = [value.same(new) for value in values_in(other.text) if value.among((old, new))]
-        if order[-1:] != [True] and old.stands_in(other.text):
-            reason = f"{other.path} has both values, and {new.text} may be the earlier value. A person should decide."
-            return replace(proposal, reason=reason), None
-        title = library.passages(passage.path)[0].text
-        names = [passage.path.rpartition("/")[2], *[title] * (len(words_of(title)) > 1)]
-        if any(quotes(each.text, name) for each in library.passages(other.path)[1:] for name in names):
-            reason = f"{other.path} names this page and has that value, so it may have replaced it."
-            return replace(proposal, reason=reason, edit=Edit(file.path, file.data, None)), None
-        if library.is_newer(other, passage) and not _is_another_case(other.text, causes):
-            return proposal, written_in(other)
+    if (other := max(others, key=lambda other: library.is_newer(other, passage), default=None)) is None:
+        return None, None
+    order = [value.same(new) for value in values_in(other.text) if value.among((old, new))]
+    title, edit = library.passages(passage.path)[0].text, None
+    names = [passage.path.rpartition("/")[2], *[title] * (len(words_of(title)) > 1)]
+    if order[-1:] != [True] and old.stands_in(other.text):
+        reason = f"{other.path} has both values, and {new.text} may be the earlier value. A person should decide."
+    elif any(quotes(each.text, name) for each in library.passages(other.path)[1:] for name in names):
+        reason = f"{other.path} names this page and has that value, so it may have replaced it."
+        edit = Edit(file.path, file.data, None)
+    elif library.is_newer(other, passage) and not _is_another_case(other.text, causes):
+        return None, written_in(other)
+    else:
         reason = (
             f"The sources conflict: {other.path} has {new.text}, and is not shown to be newer and on the same case."
         )
-        return replace(proposal, reason=reason, edit=edits.swapped(file, passage, old, new)), None
-    return proposal, None
+        edit = edits.swapped(file, passage, old, new)
+    return Proposal(causes=causes, reason=reason, edit=edit, evidence=[written_in(other)]), None
 
 
 def _tool_saying(value: Value, causes: Sequence[Cause], library: Library) -> Evidence | None:

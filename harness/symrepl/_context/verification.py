@@ -1,7 +1,7 @@
 """Running an edit: forks of the recorded runs in a scratch copy that has it, against forks in one that does not."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
@@ -13,8 +13,8 @@ from symrepl._context.proposals import Proposal
 from symrepl._context.report import Count, Forked, Verification
 from symrepl._context.values import Value, values_in
 from symrepl._engine.plan import Cost, Plan
-from symrepl._fork.arms import Arm, Budget, Trial
-from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.arms import Budget, Trial
+from symrepl._fork.fork import ForkArm, Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._project.scratch import scratch_copy
 from symrepl._runner.pool import Pool
@@ -28,26 +28,21 @@ MOST_RUNS = 10
 _LOOKING_FOR_HARM = "looking for harm"
 
 
-@dataclass(frozen=True)
-class _Judged:
+class _Judged(ForkArm):
     """An arm whose trials pass by `is_right`, where it can tell."""
 
-    arm: Arm
-    is_right: Callable[[Trial], bool | None]
-
-    key = property(lambda self: self.arm.key)
-    task = property(lambda self: self.arm.task)
-    version = property(lambda self: self.arm.version)
-    sources = property(lambda self: self.arm.sources)
+    def __init__(self, forks: Forks, anchor: int, is_right: Callable[[Trial], bool | None]) -> None:
+        super().__init__(forks, Intervention(step=anchor))
+        self._is_right = is_right
 
     def __str__(self) -> str:
         return f"{self.task} {'without the edit' if self.version == 'unedited' else 'with the edit'}"
 
     def run(self, budget: Cost) -> Trial:
-        trial = self.arm.run(budget)
+        trial = super().run(budget)
         if trial.problem or trial.simulated or trial.outcome in ("failed", "incomplete"):
             return trial
-        right = self.is_right(trial)
+        right = self._is_right(trial)
         return trial if right is None else replace(trial, outcome="passed" if right else "failed")
 
 
@@ -66,7 +61,7 @@ class _Run:
         """The anchor runs live, so a tool reads the file anew. So does any earlier step that the edit changes."""
         plan, judge = Plan(live_on_divergence=True), self._is_right if self.complained_of else self._is_as_before
         forks = (Forks(self.bundle, pool, self._limits, base=plan, version=v, quiet=True) for v, pool in pools.items())
-        return [_Judged(each.arm(Intervention(step=self.anchor)), judge) for each in forks]
+        return [_Judged(each, self.anchor, judge) for each in forks]
 
     def follows_the_edit(self, trial: Trial) -> bool:
         """A user who did not notice the fault now gets the new value, and all else as before. That is no harm."""

@@ -99,7 +99,7 @@ class Peers:
             actions, passing = actions.by_tool(), [peer.by_tool() for peer in peers]
         found = []
         for each in _differences(actions, passing):
-            weight, seen = self.weight(each.tool, own[each.tool]), self._seen.get(each.tool, Counter())
+            weight, seen = self._weight(each.tool, own[each.tool]), self._seen.get(each.tool, Counter())
             # Looking at one thing more does no harm, nor does a read that passing runs do without.
             if weight >= CHANGES or (each.kind != "extra" and 4 * seen["varies"] <= seen["agrees"]):
                 step = _next_turn(run, each.step) if each.kind == "missing" else each.step
@@ -108,14 +108,14 @@ class Peers:
         found.sort(key=lambda each: (-min(each.weight, _SURE), each.kind == "missing", each.step))
         return Contrast(tuple(peer.id for peer in passing), tuple(found), tools_only)
 
-    def weight(self, tool: str, more: Counter[str] | None = None) -> float:
+    def _weight(self, tool: str, more: Counter[str]) -> float:
         """From 0 for a tool that only reads to 1 for one that changes something.
 
         Runs that pass a task leave the world in one state, so they agree in their writes and vary in their reads.
         """
         if effect := resolve(tool, self._declared.get(tool), self._settings):
             return float(effect != "read")
-        seen = self._seen.get(tool, Counter()) + (more or Counter())
+        seen = self._seen.get(tool, Counter()) + more
         odds = 4 * (seen["writes"] - seen["reads"]) / (seen["runs"] + 1)
         odds += 3 * (seen["agrees"] - 2 * seen["varies"]) / (2 * seen["agrees"] + 2 * seen["varies"] + 4)
         return round(1 / (1 + math.exp(-odds)), 3)

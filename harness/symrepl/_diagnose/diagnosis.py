@@ -6,9 +6,8 @@ import functools
 import itertools
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -43,6 +42,8 @@ if TYPE_CHECKING:
 
 RULES, COUNTERFACTUAL = "rules", "counterfactual"
 METHODS = (RULES, *JUDGES, COUNTERFACTUAL)
+COUNTERFACTUAL_CALLS = 2_000
+"""The budget that suits that method: it pays for the rest of the run in each of some dozens of trials."""
 _MOST_NEIGHBOURS = 200
 
 
@@ -124,11 +125,8 @@ def neighbours(named: Iterable[Path]) -> Iterator[Trace]:
 
 
 def calls_for(method: str | None, asked: int | None) -> int:
-    if asked is None and method == COUNTERFACTUAL:
-        from symrepl._diagnose import counterfactual
-
-        return counterfactual.MAX_CALLS
-    return MAX_CALLS if asked is None else asked
+    usual = COUNTERFACTUAL_CALLS if method == COUNTERFACTUAL else MAX_CALLS
+    return usual if asked is None else asked
 
 
 class Diagnoses:
@@ -178,15 +176,9 @@ class Diagnoses:
 
     def each(self, traces: Iterable[Trace], method: str | None) -> Iterator[tuple[Trace, Diagnosis | SymreplError]]:
         """In order. One trace's error does not stop the rest, unless no model can be reached."""
-        if self._pool.workers == 1 or self.model is None or method in (RULES, COUNTERFACTUAL):
-            yield from (self._caught(trace, method) for trace in traces)
-            return
-        running: deque[Future[tuple[Trace, Diagnosis | SymreplError]]] = deque()
-        for trace in traces:
-            running.append(self._threads.submit(self._caught, trace, method))
-            if len(running) > 2 * self._pool.workers:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+        is_serial = self._pool.workers == 1 or self.model is None or method in (RULES, COUNTERFACTUAL)
+        caught = functools.partial(self._caught, method=method)
+        return map(caught, traces) if is_serial else self._threads.map(caught, traces)
 
     def of(self, trace: Trace, method: str | None) -> Diagnosis:
         symptoms, contrast = find_symptoms(trace), self.peers.contrast(trace)

@@ -22,21 +22,25 @@ from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import Design, design_of
 from symrepl._insights.findings import describe, ranked
 from symrepl._insights.leads import across_tasks
-from symrepl._insights.matching import Matcher, overlap
-from symrepl._insights.predicates import Predicate, is_circular, read_predicate
+from symrepl._insights.matcher import Matcher, overlap
+from symrepl._insights.predicates import Condition, Predicate, is_circular, read_predicate
 from symrepl._insights.report import Finding, Insights
+from symrepl._insights.rulings import Ruling, on_held_out
 from symrepl._insights.sandbox import CodeError, Sandbox
 from symrepl._insights.scouts import SHARES
 from symrepl._insights.search import SAME_RUNS
 from symrepl._insights.store import Reading
-from symrepl._insights.verdicts import Claim, Ruling, on_held_out
-from symrepl._insights.workbench import Tools, shown, templates
+from symrepl._insights.tools import Tools, shown, templates
 from symrepl._runner.program.entry import own_entry
 
 MOST_ROUNDS = 3
 _SCOUTS = 2
 _AT_ONCE = 4
-_QUIET = Listener()
+MOST_TURNS = 8
+_MOST_IDEAS = 3
+_SAMPLE = 16
+_SAMPLE_BYTES = 80_000
+_OUTPUT_BYTES = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,12 +74,12 @@ class Consultation:
     cost: Cost
 
 
-def consult(brief: Brief, earlier: Mapping[str, Answer], listener: Listener = _QUIET) -> Consultation:
+def consult(brief: Brief, earlier: Mapping[str, Answer], listener: Listener | None = None) -> Consultation:
     """Stops when a round brings nothing new, or the budget ends."""
     corpus = Corpus([Path(path) for path in brief.paths], Reading(on_error=lambda error: None))
     proposals: dict[object, Proposal] = {}
     ideas: list[str] = []
-    with Analyst(brief.model, brief.budget, earlier, listener) as analyst:
+    with Analyst(brief.model, brief.budget, earlier, listener or Listener()) as analyst:
         roles = Roles(analyst, Tools(analyst, Matcher(corpus), design_of(corpus)), brief.question)
         for number in range(MOST_ROUNDS):
             scout = functools.partial(roles.scout, known=[*brief.known, *ideas])
@@ -91,20 +95,6 @@ def consult(brief: Brief, earlier: Mapping[str, Answer], listener: Listener = _Q
                 break
     notes = tuple(f"Some of the analyst's work was cut short. {each}" for each in sorted(map(str, roles.failures))[-1:])
     return Consultation(tuple(proposals.values()), notes, analyst.spent)
-
-
-def consult_on_record(brief: Brief, listener: Listener) -> tuple[Consultation, Path | None]:
-    """Answers are kept, so that a question asked again, or taken up after Ctrl-C, pays for none twice."""
-    journal = Journal(load_settings().dir / ANALYSES_FOLDER / "answers", (brief.model, brief.paths))
-    function = functools.partial(consult, listener=replace(listener, on_answer=journal.add))
-    return on_record(function, own_entry("insights"), (brief, journal.read()))
-
-
-MOST_TURNS = 8
-_MOST_IDEAS = 3
-_SAMPLE = 16
-_SAMPLE_BYTES = 80_000
-_OUTPUT_BYTES = 4000
 
 
 class Ideas(Shape):
@@ -202,11 +192,7 @@ def _checked(move: Move) -> Move:
             predicate = read_predicate(move.predicate)
         except SymreplError as error:
             raise UnusableError(str(error)) from None
-        if any(
-            fact.startswith("extracted:")
-            for each in predicate
-            for fact in (each.before or "", each.without_earlier or "")
-        ):
+        if any(Condition(fact).kind == "extracted" for each in predicate for fact in each.others):
             raise UnusableError("an extracted fact cannot stand in `before` or `without_earlier`")
         if is_circular(predicate):
             raise UnusableError("a predicate must not depend on the outcome, as `reason` and `contrast` do")
@@ -216,7 +202,10 @@ def _checked(move: Move) -> Move:
 
 
 def with_analyst(report: Insights, brief: Brief, listener: Listener, matcher: Matcher, design: Design) -> Insights:
-    consultation, analysis = consult_on_record(brief, listener)
+    """Answers are kept, so that a question asked again, or taken up after Ctrl-C, pays for none twice."""
+    journal = Journal(load_settings().dir / ANALYSES_FOLDER / "answers", (brief.model, brief.paths))
+    function = functools.partial(consult, listener=replace(listener, on_answer=journal.add))
+    consultation, analysis = on_record(function, own_entry("insights"), (brief, journal.read()))
     findings = list(report.findings)
     for finding in ranked(_judged(consultation.proposals, matcher, design)):
         mine = matcher(finding.predicate)
@@ -242,15 +231,12 @@ def with_analyst(report: Insights, brief: Brief, listener: Listener, matcher: Ma
 
 
 def _judged(proposals: Sequence[Proposal], matcher: Matcher, design: Design) -> Iterator[Finding]:
-    claims = [Claim(each.predicate, "analyst", late=matcher(each.predicate).is_late) for each in proposals]
     reason = "It was counted; whether it goes with failure cannot be told here."
-    rulings = (
-        on_held_out(claims, matcher, design, SHARES["analyst"])
-        if design.can_compare
-        else (
-            Ruling(predicate=each.predicate, scout=each.scout, verdict="inconclusive", reason=reason) for each in claims
-        )
-    )
+    claims = [
+        Ruling(predicate=each.predicate, scout="analyst", reason=reason, late=matcher(each.predicate).is_late)
+        for each in proposals
+    ]
+    rulings = on_held_out(claims, matcher, design, SHARES["analyst"]) if design.can_compare else claims
     for proposal, ruling in zip(proposals, rulings, strict=True):
         # Within a task that never passed nothing can be compared, so there the pattern can only be a lead.
         across = (

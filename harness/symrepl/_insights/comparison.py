@@ -15,13 +15,13 @@ from symrepl._base.text import shorten
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import FEWEST_RUNS, Design
 from symrepl._insights.findings import failures_among
-from symrepl._insights.matching import Matcher, overlap
+from symrepl._insights.matcher import Matcher, overlap
 from symrepl._insights.predicates import VERSIONS, Predicate
 from symrepl._insights.report import Change, Comparison, Finding
 from symrepl._insights.sample import FEWEST, Hypothesis
 from symrepl._insights.search import NEEDED, Pick, Search
 from symrepl._insights.store import trace_files
-from symrepl._insights.wording import title_of
+from symrepl._insights.titles import title_of
 
 _MARKS = 0.5
 """A pattern marks a version where their shares of runs with it are this far apart."""

@@ -10,11 +10,11 @@ from symrepl._base.stats.stratified import Flags, Whole
 from symrepl._base.text import shorten
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import Design
-from symrepl._insights.matching import NOWHERE, Match, Matcher, words_of
+from symrepl._insights.matcher import NOWHERE, Match, Matcher, words_of
 from symrepl._insights.predicates import CHANNELS, Condition, Predicate, is_circular
 from symrepl._insights.report import Evidence, Failures, Finding
-from symrepl._insights.verdicts import Ruling
-from symrepl._insights.wording import remedy_of, title_of
+from symrepl._insights.rulings import Ruling
+from symrepl._insights.titles import remedy_of, title_of
 
 MOST_STEPS = 1000
 _QUOTES = 3

@@ -19,16 +19,19 @@ from symrepl._insights.analyst import Brief, with_analyst
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import Design, design_of
 from symrepl._insights.findings import describe, ranked
-from symrepl._insights.matching import Matcher
+from symrepl._insights.matcher import Matcher
 from symrepl._insights.predicates import Condition, Predicate, is_circular, read_predicate
 from symrepl._insights.report import Finding, Insights, Verdict
+from symrepl._insights.rulings import Ruling
 from symrepl._insights.store import Reading
+from symrepl._insights.summary import count_option
 from symrepl._insights.survey import counts_of, statement_of, survey
-from symrepl._insights.text import count_option
-from symrepl._insights.verdicts import Ruling
 from symrepl._insights.verification import Forking, verified
 from symrepl._store.runs import RunName, load_all, path_of
 
+_SMALL = 0.1
+_COMMONEST = 2000
+_NO_GROUND = "Change nothing yet: gather more runs."
 _QUIET = Listener()
 _REPORT = TypeAdapter(Insights)
 
@@ -85,11 +88,6 @@ def insights(
     return verified(report, corpus, verify) if verify else report
 
 
-_SMALL = 0.1
-_COMMONEST = 2000
-_NO_GROUND = "Change nothing yet: gather more runs."
-
-
 def _count(predicate: Predicate, matcher: Matcher, design: Design, reported: Sequence[Finding]) -> Insights:
     """`reported` are the findings of an earlier search of these runs. To count one again is no new test of it."""
     report, match = counts_of(matcher.corpus, design), matcher(predicate)
@@ -130,8 +128,8 @@ def _verdict(predicate: Predicate, has: Flags, strata: Strata | None) -> tuple[V
 
 def _unknown(predicate: Predicate, matcher: Matcher) -> Iterator[str]:
     """A sentence on each fact that no run has, which is most often a slip of the pen."""
-    named = (fact for each in predicate if not each.code for fact in (each.fact, each.before, each.without_earlier))
-    for condition in map(Condition, dict.fromkeys(filter(None, named))):
+    named = (fact for each in predicate if not each.code for fact in (each.fact, *each.others))
+    for condition in map(Condition, dict.fromkeys(named)):
         if matcher((condition,)).has.any():
             continue
         of_kind = matcher.corpus.table("facts", pl.col("fact").str.starts_with(f"{condition.kind}:"))

@@ -10,17 +10,17 @@ from scipy import stats
 
 from symrepl._base.stats.stratified import Flags, Reals, Strata
 from symrepl._base.text import counted
+from symrepl._insights.contrasts import first_differences
 from symrepl._insights.design import Design
 from symrepl._insights.findings import describe
-from symrepl._insights.matching import Matcher, overlap
-from symrepl._insights.partings import partings
+from symrepl._insights.matcher import Matcher, overlap
 from symrepl._insights.predicates import Condition, Predicate
 from symrepl._insights.report import Finding
+from symrepl._insights.rulings import Ruling
 from symrepl._insights.sample import Hypothesis, Sample
 from symrepl._insights.scouts import scout, shapes
 from symrepl._insights.search import SAME_RUNS, Search
-from symrepl._insights.verdicts import Ruling
-from symrepl._insights.wording import title_of
+from symrepl._insights.titles import title_of
 
 _MOST_OF_A_KIND = 8
 _FEWEST_RUNS = 3
@@ -48,7 +48,7 @@ def with_leads(
     telling = (each for each in reasons if each.merged or (matcher(each.predicate).has != design.failed).any())
     yield from (describe(each, matcher, design) for each in telling)
 
-    examples = {each.fact: each for each in reversed(partings(matcher.corpus))}
+    examples = {each.fact: each for each in reversed(first_differences(matcher.corpus))}
     for ruling in _groups(list(examples), "contrast", matcher, design):
         first = examples[ruling.predicate[0].fact]
         example = f" This is where each parts from the passing runs. In {matcher.corpus.runs['id'][first.row]}: "
@@ -99,7 +99,7 @@ def _groups(facts: Sequence[str], scout: str, matcher: Matcher, design: Design) 
     fitting = [fact for fact in members if members[fact].sum() >= _FEWEST_RUNS and spread[fact] > 1]
     for fact in sorted(fitting, key=lambda fact: -members[fact].sum())[:_MOST_OF_A_KIND]:
         reason = f"A lead: {members[fact].sum():,} of the {design.failed.sum():,} failures, on {spread[fact]:,} tasks."
-        yield Ruling(predicate=(Condition(fact),), scout=scout, verdict="inconclusive", reason=reason)
+        yield Ruling(predicate=(Condition(fact),), scout=scout, reason=reason)
 
 
 class _Tasks:
@@ -154,7 +154,6 @@ class _Tasks:
             yield Ruling(
                 predicate=mine.predicate,
                 scout="inputs",
-                verdict="inconclusive",
                 reason=f"A lead: of {counted(int(has.sum()), 'task')} with it, {(has & self._hard).sum():,} never "
                 f"passed; of the {(~has).sum():,} others, {(~has & self._hard).sum():,}. They may be hard for "
                 "another reason.",

@@ -51,6 +51,11 @@ class Condition:
         return self.fact.partition(":")[2].partition("=")[0]
 
     @property
+    def others(self) -> tuple[str, ...]:
+        """The facts by which it is placed in the run."""
+        return tuple(filter(None, (self.before, self.without_earlier)))
+
+    @property
     def value(self) -> str | None:
         _, equals, value = self.fact.partition("=")
         return value if equals else None
@@ -76,7 +81,7 @@ def read_predicate(written: object) -> Predicate:
     if not predicate:
         raise _unusable("it has no condition")
     for condition in predicate:
-        for fact in (condition.fact, *filter(None, [condition.before, condition.without_earlier])):
+        for fact in (condition.fact, *condition.others):
             if fact.partition(":")[0] not in KINDS or not (fact.partition(":")[2].strip() or condition.code):
                 raise _unusable(f"{fact!r} is not KIND:SUBJECT, with one of the kinds {', '.join(KINDS)}")
         if condition.kind in CHANNELS and not any(map(str.isalnum, condition.fact.partition(":")[2])):
@@ -88,8 +93,7 @@ def read_predicate(written: object) -> Predicate:
 
 def is_circular(predicate: Predicate) -> bool:
     """Whether it depends on the outcome."""
-    named = (fact or "" for each in predicate for fact in (each.fact, each.before, each.without_earlier))
-    return any(fact.partition(":")[0] in OF_FAILURES for fact in named)
+    return any(Condition(fact).kind in OF_FAILURES for each in predicate for fact in (each.fact, *each.others))
 
 
 def write_predicate(predicate: Predicate) -> str:

@@ -8,12 +8,18 @@ import polars as pl
 
 from symrepl._base.stats.stratified import Flags, Reals, Whole
 from symrepl._insights.corpus import Corpus
-from symrepl._insights.matching import BETWEEN_WORDS, MOSTLY
+from symrepl._insights.matcher import BETWEEN_WORDS, MOSTLY
 from symrepl._insights.predicates import CHANNELS, Condition, Predicate
 
 FEWEST = 4
 """The runs that must have a pattern, and as many lack it, for it to be worth a test."""
 _MOST_OF_A_KIND = 600
+_MOST_PHRASES = 600
+_VOCABULARY_FROM = 1_500_000
+"""The characters of each kind of line from which phrases are drawn. They are then counted in the whole sample."""
+_LINES_AT_ONCE = 4000
+_FILLER = r"^(?:(?:the|an?|of|to|in|on|at|for|is)\b ?)+$"
+"""Such a phrase would lump together causes that have nothing else in common."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +88,6 @@ class Sample:
             numbers[:, places] = np.array([fact["at"], fact["least"], fact["most"]], float)
             at, least, most = numbers
             yield Column(Condition(fact["fact"]), has, fact["late"] >= MOSTLY, np.where(has, at, np.inf), least, most)
-
-
-_MOST_PHRASES = 600
-_VOCABULARY_FROM = 1_500_000
-"""The characters of each kind of line from which phrases are drawn. They are then counted in the whole sample."""
-_LINES_AT_ONCE = 4000
-_FILLER = r"^(?:(?:the|an?|of|to|in|on|at|for|is)\b ?)+$"
-"""Such a phrase would lump together causes that have nothing else in common."""
 
 
 def phrases(sample: Sample) -> Iterator[Hypothesis]:

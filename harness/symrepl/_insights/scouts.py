@@ -20,6 +20,9 @@ _USUAL = 0.4
 _REVERSED = 0.2
 _NUMBERS = 120
 _CUTS = 9
+_PLAIN = ("versions", "tools", "arguments", "symptoms")
+_LEADING = 12
+_MOST_PARTS = 200
 _HAS_VALUE = pl.col("fact").str.contains("=", literal=True)
 
 
@@ -150,11 +153,6 @@ def scout(sample: Sample, groups: Whole) -> Pool:
     counts = Counter(each.scout for each in hypotheses if anything.mixed(each.has))
     prices = np.array([max(counts[each.scout], 1) / SHARES[each.scout] for each in hypotheses])
     return Pool(hypotheses, matrix_of(hypotheses, len(sample)), prices)
-
-
-_PLAIN = ("versions", "tools", "arguments", "symptoms")
-_LEADING = 12
-_MOST_PARTS = 200
 
 
 class Pairs:

@@ -1,4 +1,4 @@
-"""The orchestrator. Each round takes the best hypothesis that holds, and the next compares runs alike in it."""
+"""The search. Each round takes the best hypothesis that holds, and the next compares runs alike in it."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ import polars as pl
 from symrepl._base.stats import LEVEL
 from symrepl._base.stats.stratified import Flags, Reals, Strata
 from symrepl._insights.design import Design, strata_given
-from symrepl._insights.matching import NOWHERE, Matcher, overlap
+from symrepl._insights.matcher import NOWHERE, Matcher, overlap
 from symrepl._insights.predicates import SYMPTOMS, Predicate
 from symrepl._insights.sample import FEWEST, Hypothesis, Sample, matrix_of
 from symrepl._insights.scouts import Pairs, cuts, scout
@@ -76,7 +76,7 @@ class Search:
         return picks
 
     def _round(self, given: Sequence[Hypothesis], wanted: Callable[[Hypothesis], bool]) -> Pick | None:
-        strata, open_runs = self.strata(given), ~_any(given, len(self.sample))
+        strata, open_runs = self.strata(given), ~np.asarray(matrix_of(given, len(self.sample)).any(axis=0))
         scores = strata.scores(self.pool.matrix)
         combined = tuple(filter(wanted, self._pairs.promising(scores)))
         self._combined.update(each.predicate for each in combined)
@@ -183,10 +183,6 @@ def _ranked(
     order = np.argsort(-merit.round(3), kind="stable")[: np.isfinite(merit).sum()].tolist()
     for at in itertools.islice((at for at in order if wanted(hypotheses[at])), _MOST_TESTS):
         yield Pick(hypotheses[at], strata.p(hypotheses[at].has), float(prices[at]))
-
-
-def _any(hypotheses: Sequence[Hypothesis], runs: int) -> Flags:
-    return np.asarray(matrix_of(hypotheses, runs).any(axis=0))
 
 
 def _is_choice(hypothesis: Hypothesis) -> bool:

@@ -6,16 +6,17 @@ import numpy as np
 import polars as pl
 
 from symrepl._base.stats import Rate
+from symrepl._base.text import counted
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import FEWEST_OF_EACH, FEWEST_RUNS, Design
 from symrepl._insights.facts import ANY
 from symrepl._insights.findings import describe, ranked
 from symrepl._insights.leads import with_leads
-from symrepl._insights.matching import MOSTLY, Matcher, overlap
+from symrepl._insights.matcher import MOSTLY, Matcher, overlap
 from symrepl._insights.predicates import SYMPTOMS, Condition
 from symrepl._insights.report import Insights
+from symrepl._insights.rulings import Ruling, rulings
 from symrepl._insights.search import Search
-from symrepl._insights.verdicts import Ruling, rulings
 
 _MOST_SYMPTOMS = 12
 _MOST_HARD_TASKS = 100
@@ -44,9 +45,10 @@ def survey(matcher: Matcher, design: Design) -> Insights:
     findings = ranked(with_leads(findings, matcher, design, search))
     runs = corpus.runs.filter(design.judged).drop_nulls("task_id").group_by("task_id", maintain_order=True)
     hard = runs.agg(pl.len(), always=(pl.col("outcome") == "failed").all()).filter("always", pl.col("len") > 1)
-    report = replace(report, findings=findings, tried=search.tried, held_out=design.splits)
-    report = replace(report, hard_tasks=tuple(hard["task_id"].head(_MOST_HARD_TASKS)))
-    return replace(report, notes=_notes(matcher, design, hard))
+    hard_tasks, notes = tuple(hard["task_id"].head(_MOST_HARD_TASKS)), _notes(matcher, design, hard)
+    return replace(
+        report, findings=findings, tried=search.tried, held_out=design.splits, hard_tasks=hard_tasks, notes=notes
+    )
 
 
 def statement_of(report: Insights) -> str:
@@ -58,7 +60,7 @@ def statement_of(report: Insights) -> str:
         else "Few tasks repeat, so a pattern may only mark a hard task: run each task several times to tell."
     )
     return (
-        f"{report.failed:,} of {report.traces:,} runs failed, on {report.tasks:,} task{'s' * (report.tasks != 1)}. "
+        f"{report.failed:,} of {report.traces:,} runs failed, on {counted(report.tasks, 'task')}. "
         f"Of {report.tried:,} patterns tried: {confirmed or 'none'} confirmed, {leads} inconclusive, {refuted} refuted."
         f" {how}"
     )
@@ -118,11 +120,7 @@ def _prevalence(matcher: Matcher, design: Design, report: Insights) -> Insights:
         elif len(kept) < _MOST_SYMPTOMS:
             low, high = Rate(runs, len(corpus)).interval
             reason = f"It is in {low:.0%} to {high:.0%} of such runs. Whether it goes with failure cannot be told here."
-            kept.append(
-                Ruling(
-                    predicate=predicate, scout="symptoms", verdict="inconclusive", reason=reason, late=late >= MOSTLY
-                )
-            )
+            kept.append(Ruling(predicate=predicate, scout="symptoms", reason=reason, late=late >= MOSTLY))
     findings = tuple(describe(ruling, matcher, design) for ruling in kept)
     lack = (
         "No run has an outcome"

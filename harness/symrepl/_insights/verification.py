@@ -17,7 +17,7 @@ from symrepl._fork.arms import Budget, RefusedError
 from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._insights.corpus import Corpus
-from symrepl._insights.matching import Matcher
+from symrepl._insights.matcher import Matcher
 from symrepl._insights.report import Finding, Insights, Verification
 from symrepl._insights.store import Reading
 from symrepl._runner.pool import Pool

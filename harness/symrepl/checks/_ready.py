@@ -53,7 +53,7 @@ def rubric(text: str, /, *, model: str | None = None) -> Callable[..., Awaitable
         raise SymreplError('A rubric says in words what a good run does, as in rubric("It quotes the order number.").')
 
     async def check(result: object, /, *, trace: Trace) -> Judgement:
-        from symrepl.checks._asking import opinion_on  # Recording has no other use for the analyst.
+        from symrepl.checks._rubric import opinion_on  # Recording has no other use for the analyst.
 
         return await asyncio.to_thread(opinion_on, trace, text, model)
 

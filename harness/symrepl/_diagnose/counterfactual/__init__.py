@@ -17,10 +17,8 @@ from symrepl._trials.experiment import OnTrial
 from symrepl._trials.trials import Trials
 from symrepl._trials.verdict import Tally
 
-__all__ = ["MAX_CALLS", "LockIn", "Probe", "anchors_of", "locate", "locate_in"]
+__all__ = ["LockIn", "anchors_of", "locate", "locate_in"]
 
-MAX_CALLS = 2_000
-"""The budget that suits this method: it pays for the rest of the run in each of some dozens of trials."""
 _NO_SHARP_DROP = f"{MAX_TRIALS} trials left it in doubt: the pass rate is very low, or falls over several steps"
 _LEAST_PATIENCE, _SHARE_OF_REPAIR = 12, 0.6
 _QUIET_TOOL = 0.2
@@ -60,11 +58,8 @@ def _located(
     if not (probed := tuple(map(source.probe, sorted({step for _, step in source.used})))):
         return None
     sides = [] if found.step is None else [anchor.step for anchor in anchors if anchor.step >= found.step][:2]
-    before, after, *_ = (
-        *(source.probe(step, measuring(sides[0]) if found.measured else None) for step in sides),
-        None,
-        None,
-    )
+    probes = (source.probe(step, measuring(sides[0]) if found.measured else None) for step in sides)
+    before, after = next(probes, None), next(probes, None)
     out_of_reach = any(not step.anchor and forks.limits.may_change(step) for step in trace.steps)
     result = LockIn(
         source=forks.bundle.path,

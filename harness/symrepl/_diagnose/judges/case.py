@@ -69,14 +69,20 @@ class Case:
         self, entries: Sequence[Entry], page: bool = False, question: str = "rank", most: int = MOST_SUSPECTS
     ) -> tuple[Suspect, ...]:
         """The likeliest of these steps. A page need not hold any."""
+        if not entries:
+            return ()
+        partial = len(entries) < len(self.log.entries)
+        prompt = self.prompt(self.shown(entries), question, page=page, partial=partial, most=most)
+        return self.ranking(prompt, entries, most, may_be_empty=page)
 
+    def ranking(
+        self, prompt: Prompt, entries: Sequence[Entry], most: int = MOST_SUSPECTS, may_be_empty: bool = False
+    ) -> tuple[Suspect, ...]:
         def accept(ranking: Ranking) -> tuple[Suspect, ...]:
-            if not ranking.suspects and not page:
+            if not ranking.suspects and not may_be_empty:
                 raise UnusableError("it named no step")
             return checked(ranking.suspects, entries, most)
 
-        partial = len(entries) < len(self.log.entries)
-        prompt = self.prompt(self.shown(entries), question, page=page, partial=partial, most=most)
         return self.analyst.ask(prompt, Ranking, accept)
 
     def shortlist(self) -> Sequence[Entry]:

@@ -3,10 +3,10 @@
 import functools
 from typing import Literal
 
-from symrepl._analyst import Shape, UnusableError
+from symrepl._analyst import Shape
 from symrepl._analyst.provider import size_of
 from symrepl._base.text import abridge
-from symrepl._diagnose.judges.case import Case, Ranking, checked, suspect
+from symrepl._diagnose.judges.case import Case, suspect
 from symrepl._diagnose.judges.log import Entry, fitted
 from symrepl._diagnose.suspect import Suspect
 
@@ -33,14 +33,13 @@ class Verdict(Shape):
 
 def all_at_once(case: Case) -> tuple[Suspect, ...]:
     """The whole log, and one question."""
-    entries = case.shortlist()
-    return case.rank(entries) if entries else ()
+    return case.rank(case.shortlist())
 
 
 def weigh(case: Case) -> tuple[Suspect, ...]:
     """Find candidates in the whole log, then weigh them against each other with the rest of it shortened."""
     entries = case.shortlist()
-    found = case.rank(entries, question="candidates", most=_CANDIDATES) if entries else ()
+    found = case.rank(entries, question="candidates", most=_CANDIDATES)
     if len(found) < 2:
         return found
     near = {each.step + offset for each in found for offset in (-1, 0, 1)}
@@ -48,13 +47,7 @@ def weigh(case: Case) -> tuple[Suspect, ...]:
     claims = [(each.step, abridge(each.reason, case.room // 40)) for each in sorted(found, key=lambda each: each.step)]
     room = case.room - size_of(*(claim for _, claim in claims)) - 40 * len(claims)
     shown = fitted([entry if entry.index in near else entry.cut(_CONTEXT_BYTES) for entry in entries], room)
-
-    def accept(ranking: Ranking) -> tuple[Suspect, ...]:
-        if not ranking.suspects:
-            raise UnusableError("it named no step")
-        return checked(ranking.suspects, entries)
-
-    return case.analyst.ask(case.prompt(shown, "weigh", claims=claims), Ranking, accept)
+    return case.ranking(case.prompt(shown, "weigh", claims=claims), entries)
 
 
 def binary_search(case: Case) -> tuple[Suspect, ...]:

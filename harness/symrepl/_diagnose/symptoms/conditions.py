@@ -13,14 +13,8 @@ _RECOVERY = 12
 """Within how many events a success with other arguments counts as the failed call put right."""
 
 
-def standing_failures(events: Sequence[Event]) -> Iterator[Symptom]:
-    """The failed step, the call that caused it, and the turn that went on as if it had not failed."""
-    yield from sorted(
-        [*_failed_steps(events), *_wrong_calls(events), *_went_on(events)], key=lambda symptom: symptom.step
-    )
-
-
-def _failed_steps(events: Sequence[Event]) -> Iterator[Symptom]:
+def failed_steps(events: Sequence[Event]) -> Iterator[Symptom]:
+    """A step whose failure stands."""
     for failure in unresolved(events):
         if failure.own_step and failure.error:
             yield Symptom(
@@ -34,7 +28,8 @@ def _failed_steps(events: Sequence[Event]) -> Iterator[Symptom]:
             )
 
 
-def _wrong_calls(events: Sequence[Event]) -> Iterator[Symptom]:
+def wrong_calls(events: Sequence[Event]) -> Iterator[Symptom]:
+    """The call that caused such a failure, where the trace offers a better one."""
     failures = {failure.asked_at: failure for failure in unresolved(events) if failure.error}
     for turn, situation in situations(events):
         failure = failures.get(turn.step)
@@ -49,7 +44,8 @@ def _wrong_calls(events: Sequence[Event]) -> Iterator[Symptom]:
             )
 
 
-def _went_on(events: Sequence[Event]) -> Iterator[Symptom]:
+def ignored_failures(events: Sequence[Event]) -> Iterator[Symptom]:
+    """The turn that went on as if it had not failed."""
     last_heard = max((event.step for event in events if isinstance(event, Heard) and event.agent is None), default=0)
     for turn, situation, failure in _passed_over(events):
         if not turn.acts and (turn.step < last_heard or not turn.last):
@@ -148,6 +144,3 @@ def _better_call(failure: Result, turn: Turn, situation: Situation) -> str | Non
 
 def _said(turn: Turn) -> str:
     return str(turn.calls[0]) if turn.calls else turn.text
-
-
-DETECTORS = (standing_failures,)

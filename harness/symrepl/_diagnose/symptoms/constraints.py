@@ -80,6 +80,3 @@ def _value_fault(value: Json, schema: Json) -> str | None:
     if isinstance(kind, str) and not whole and not isinstance(value, _TYPES.get(kind, object)):
         return f"is not of type {kind}"
     return None
-
-
-DETECTORS = (bad_arguments, cut_off_replies)

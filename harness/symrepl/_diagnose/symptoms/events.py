@@ -1,7 +1,5 @@
 """A run as one sequence of what was heard, done and returned, whichever shape its trace has."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

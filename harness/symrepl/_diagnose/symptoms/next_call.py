@@ -1,7 +1,5 @@
 """Choosing the tool that an agent should have called, and saying so in words that a small model follows."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -128,10 +126,6 @@ class Situation:
 def call_now(tool: str, arguments: str = "") -> str:
     given = f" with {arguments}" if arguments else ""
     return f"Call the tool `{tool}`{given} now. Do not answer until you have its result."
-
-
-def names_a_call(instruction: str) -> bool:
-    return "Call the tool `" in instruction
 
 
 def situations(events: Sequence[Event]) -> Iterator[tuple[Turn, Situation]]:

@@ -63,6 +63,3 @@ def _action(result: Result) -> str:
     """A call without the differences that change nothing: key order, and a URL's scheme and fragment."""
     call = signature(result.name, result.arguments)
     return _URL.sub(lambda url: url[1].rstrip("/"), call)
-
-
-DETECTORS = (repeated_calls, repeated_answers)

@@ -1,10 +1,7 @@
 """What a rule reports."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
-
-from symrepl._diagnose.symptoms.events import Event
+from typing import Literal
 
 Category = Literal["constraint-violation", "stalled-progress", "unresolved-condition", "plan-action-mismatch"]
 
@@ -26,10 +23,3 @@ class Symptom:
     """Whether the step only shows an earlier fault."""
     quote: str = ""
     """Text of the step that shows the symptom, letter for letter; empty where the whole step does."""
-
-
-class Detector(Protocol):
-    """A rule that finds one kind of symptom."""
-
-    def __call__(self, events: Sequence[Event]) -> Iterator[Symptom]:
-        """Yield symptoms in step order, from the run's events alone."""

@@ -10,8 +10,8 @@ import polars as pl
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.stats.stratified import Flags, Whole
+from symrepl._insights.contrasts import first_differences
 from symrepl._insights.corpus import Corpus
-from symrepl._insights.partings import partings
 from symrepl._insights.predicates import CHANNELS, Condition, Predicate
 from symrepl._insights.sandbox import matches_of
 from symrepl._insights.shards import digest
@@ -91,7 +91,9 @@ class Matcher:
             rows = corpus.runs.filter(pl.col("reason").str.contains(f"^{pattern}$"))["row"]
             return pl.DataFrame([(row, None, None, False) for row in rows], _FOUND, orient="row"), everywhere
         if condition.kind == "contrast":
-            parted = [(each.row, each.at, None, False) for each in partings(corpus) if each.fact == condition.fact]
+            parted = [
+                (each.row, each.at, None, False) for each in first_differences(corpus) if each.fact == condition.fact
+            ]
             return pl.DataFrame(parted, _FOUND, orient="row"), everywhere
         if condition.code is not None:
             return pl.DataFrame(list(matches_of(condition.code, corpus)), _FOUND, orient="row"), everywhere

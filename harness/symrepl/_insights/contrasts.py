@@ -1,7 +1,6 @@
 """Where each failed run parts from the passing runs of its task."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -19,8 +18,8 @@ MOST_RUNS = 2000
 
 
 @dataclass(frozen=True)
-class Parting:
-    """A failed run's first difference from passing runs."""
+class FirstDifference:
+    """The first call in which a failed run differs from passing runs."""
 
     row: int
     at: int | None
@@ -30,14 +29,14 @@ class Parting:
     sentence: str
 
 
-_PARTINGS = TypeAdapter(tuple[Parting, ...])
+_DIFFERENCES = TypeAdapter(tuple[FirstDifference, ...])
 
 
-def partings(corpus: Corpus) -> tuple[Parting, ...]:
-    return corpus.cached("partings", _PARTINGS, lambda: tuple(_contrasted(corpus)))
+def first_differences(corpus: Corpus) -> tuple[FirstDifference, ...]:
+    return corpus.cached("partings", _DIFFERENCES, lambda: tuple(_contrasted(corpus)))
 
 
-def _contrasted(corpus: Corpus) -> Iterator[Parting]:
+def _contrasted(corpus: Corpus) -> Iterator[FirstDifference]:
     tasks = corpus.runs.group_by(pl.coalesce("task_id", "request")).agg("outcome")["outcome"]
     if not (tasks.list.contains("passed") & tasks.list.contains("failed")).any():
         return
@@ -53,14 +52,12 @@ def _contrasted(corpus: Corpus) -> Iterator[Parting]:
                 calls = [line["at"] for line in lines if (line["step"], line["name"]) == (first.step, first.tool)]
                 # Where no call was tried, the run's last words show what it did instead.
                 at = next(iter(calls or [line["at"] for line in reversed(lines) if line["channel"] == "said"]), None)
-                yield Parting(row, at, f"contrast:{first.tool}{argument}={first.kind}", str(first))
+                yield FirstDifference(row, at, f"contrast:{first.tool}{argument}={first.kind}", str(first))
 
 
 def _traces(corpus: Corpus) -> Iterator[tuple[int, Trace]]:
     rows = {(source, run): row for source, run, row in corpus.runs.select("source", "id", "row").iter_rows()}
     for source in corpus.runs["source"].unique(maintain_order=True):
-        seen = Counter[str]()
         for trace in load_all(source, on_error=lambda error: None):
-            seen[trace.id] += 1
-            if (row := rows.get((source, trace.id))) is not None and seen[trace.id] == 1:
+            if (row := rows.pop((source, trace.id), None)) is not None:
                 yield row, trace

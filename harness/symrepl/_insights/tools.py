@@ -17,7 +17,7 @@ from symrepl._base.text import abridge
 from symrepl._engine.scope import entered
 from symrepl._insights.corpus import Corpus
 from symrepl._insights.design import Design
-from symrepl._insights.matching import Matcher, column_file
+from symrepl._insights.matcher import Matcher, column_file
 from symrepl._insights.predicates import Predicate, read_predicate
 from symrepl._insights.sandbox import as_data
 from symrepl._trace import Json
@@ -25,6 +25,13 @@ from symrepl._trace import Json
 MOST_LOADED = 200
 MOST_EXTRACTED = 100
 _TRACE_BYTES = 30_000
+templates = Templates(__package__)
+_SHORTEST_LINE = 120
+_TAG_BYTES = 100
+MODEL = "Xenova/all-MiniLM-L6-v2"
+MOST_LINES = 3000
+_LENGTH = 300
+_lock = threading.Lock()
 
 
 class Extracted(Shape):
@@ -128,11 +135,6 @@ def _line(lines: Sequence[Mapping[str, Json]], answer: Extracted) -> int | None:
     raise UnusableError(f"the quote does not stand in step {answer.step}")
 
 
-templates = Templates(__package__)
-_SHORTEST_LINE = 120
-_TAG_BYTES = 100
-
-
 def shown(lines: Sequence[Mapping[str, Json]], room: int) -> str:
     """In about `room` bytes. Of a run that is too long for that, the middle is left out."""
     if len(lines) > (most := max(room // (_SHORTEST_LINE + _TAG_BYTES), 2)):
@@ -144,12 +146,6 @@ def shown(lines: Sequence[Mapping[str, Json]], room: int) -> str:
         )
         for line in lines
     )
-
-
-MODEL = "Xenova/all-MiniLM-L6-v2"
-MOST_LINES = 3000
-_LENGTH = 300
-_lock = threading.Lock()
 
 
 class Similarity:

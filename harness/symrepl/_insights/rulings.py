@@ -1,4 +1,4 @@
-"""The investigators: what a search's picks come to, which patterns are leads, and which mislead."""
+"""Rulings: what a search's picks come to, which patterns are leads, and which mislead."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,13 +8,13 @@ import numpy as np
 from symrepl._base.stats import LEVEL, holm
 from symrepl._base.stats.stratified import Effect, Flags, Strata
 from symrepl._insights.design import Design
-from symrepl._insights.matching import Matcher, overlap
+from symrepl._insights.matcher import Matcher, overlap
 from symrepl._insights.predicates import Predicate
 from symrepl._insights.report import Verdict
 from symrepl._insights.sample import Hypothesis
 from symrepl._insights.scouts import SHARES
 from symrepl._insights.search import Pick, Search
-from symrepl._insights.wording import title_of
+from symrepl._insights.titles import title_of
 
 _MOST_LEADS = 4
 _MOST_DOUBTS = 6
@@ -31,51 +31,39 @@ class Ruling:
 
     predicate: Predicate
     scout: str
-    verdict: Verdict
+    verdict: Verdict = "inconclusive"
     reason: str
     p: float | None = None
     adjusted_p: float | None = None
     late: bool = False
     merged: tuple[Predicate, ...] = ()
+    given: tuple[Predicate, ...] = ()
+    """The patterns in which the runs that test it must be alike."""
     across_tasks: Effect | None = None
     """The effect of a property of the request, which cannot be taken within tasks. Each task counts once."""
 
 
-@dataclass(frozen=True)
-class Claim:
-    """A hypothesis for the held-out tasks, and the patterns in which compared runs must be alike."""
-
-    predicate: Predicate
-    scout: str
-    given: tuple[Predicate, ...] = ()
-    late: bool = False
-    merged: tuple[Predicate, ...] = ()
-
-
 def rulings(search: Search) -> list[Ruling]:
-    picks = search.run()
+    """The search's picks; then leads, unless tasks were kept back to test the picks; then patterns that mislead."""
+    picks, compared = search.run(), _compared(search.design)
     found = [pick.hypothesis for pick in picks]
     if search.design.splits:
-        claims = [_claim(pick, found) for pick in picks]
-        ruled = list(on_held_out(claims, search.match, search.design, 1 - SHARES["analyst"]))
-    else:
-        reason = f"It holds {_compared(search.design)}, after correcting for the {search.tried:,} patterns tried."
-        ruled = [_ruling(pick, "confirmed", reason + _beside(pick, pick.given, search)) for pick in picks]
-    leads = [] if search.design.splits else list(_leads(search, found))
-    reason = (
-        f"A lead: it goes with failure {_compared(search.design)}, "
-        "but among so many patterns chance could give one as strong."
-    )
-    ruled += [_ruling(pick, "inconclusive", reason + _beside(pick, found, search)) for pick in leads]
-    return [*ruled, *_Doubts(search, found, [pick.hypothesis for pick in leads])]
+        claims = [
+            replace(_ruling(pick, "inconclusive", ""), given=tuple(g.predicate for g in pick.given if g in found))
+            for pick in picks
+        ]
+        return [*on_held_out(claims, search.match, search.design, 1 - SHARES["analyst"]), *_Doubts(search, found, [])]
+    leads = list(_leads(search, found))
+    holds = f"It holds {compared}, after correcting for the {search.tried:,} patterns tried."
+    may_hold = f"A lead: it goes with failure {compared}, but among so many patterns chance could give one as strong."
+    return [
+        *(_ruling(pick, "confirmed", holds + _beside(pick, pick.given, search)) for pick in picks),
+        *(_ruling(pick, "inconclusive", may_hold + _beside(pick, found, search)) for pick in leads),
+        *_Doubts(search, found, [pick.hypothesis for pick in leads]),
+    ]
 
 
-def _claim(pick: Pick, found: Sequence[Hypothesis]) -> Claim:
-    mine, given = pick.hypothesis, tuple(each.predicate for each in pick.given if each in found)
-    return Claim(mine.predicate, mine.scout, given, mine.late, pick.merged)
-
-
-def on_held_out(claims: Sequence[Claim], match: Matcher, design: Design, share: float) -> Iterator[Ruling]:
+def on_held_out(claims: Sequence[Ruling], match: Matcher, design: Design, share: float) -> Iterator[Ruling]:
     """Holm's method over these few, on runs that had no part in choosing them. `share` is their part of the level."""
     matches = [match(claim.predicate) for claim in claims]
     strata = [
@@ -96,16 +84,7 @@ def on_held_out(claims: Sequence[Claim], match: Matcher, design: Design, share: 
             verdict, reason = "refuted", f"It vanishes {where}."
         else:
             reason = "The runs that were kept back from the search are too few to confirm it or to rule it out."
-        yield Ruling(
-            predicate=claim.predicate,
-            scout=claim.scout,
-            verdict=verdict,
-            reason=reason,
-            p=p,
-            adjusted_p=min(adjusted / share, 1.0),
-            late=claim.late,
-            merged=claim.merged,
-        )
+        yield replace(claim, verdict=verdict, reason=reason, p=p, adjusted_p=min(adjusted / share, 1.0))
 
 
 def _leads(search: Search, found: Sequence[Hypothesis]) -> Iterator[Pick]:
