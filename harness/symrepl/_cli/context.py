@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,12 +12,13 @@ from typer import Option
 from symrepl._analyst import Model
 from symrepl._base.errors import SymreplError
 from symrepl._cli.analyst import AnalystOptions
-from symrepl._cli.limits import limit_options
+from symrepl._cli.limits import ask_about_tools, limit_options
 from symrepl._cli.options import AsJson, Runs
-from symrepl._cli.output import Errors, counted, emit, err, fact, one_line, safe, say, verdict
+from symrepl._cli.output import Errors, counted, emit, err, fact, one_line, say, verdict
 from symrepl._cli.reruns import show_held_back, spent, trial_progress
+from symrepl._cli.spending import Spending
 from symrepl._context import Analysis, ContextReport, Recommendation, analyse
-from symrepl._context.edits import apply_all
+from symrepl._context.analysis import applied
 from symrepl._context.report import Verification
 from symrepl._engine.plan import Cost
 from symrepl._fork.limits import Limits
@@ -54,20 +54,11 @@ def context(
         _require_verifiable(traces, sources)
     with reviewing(model, limits.budget) as review:
         analysis = analyse(traces, sources, review)
-    report, found = analysis.report, list(analysis.report.recommendations)
-    if review:
-        report = replace(
-            report,
-            model=str(review.model),
-            cost=review.spent,
-            analyses=tuple(review.bundles),
-            notes=tuple(review.notes),
-        )
     if verify:
-        found = _verified(analysis, limits, trials, errors)
+        analysis = _verified(analysis, limits, trials, errors)
     if apply:
-        found = _applied(analysis, found, yes, errors)
-    report = replace(report, recommendations=tuple(found))
+        analysis = applied(analysis, lambda found: yes or _is_approved(found), errors.report)
+    report = review.added_to(analysis.report) if review else analysis.report
     try:
         keep_report("context", report)
     except OSError as error:
@@ -76,7 +67,7 @@ def context(
         emit(report)
     else:
         _show(report, apply)
-    verdicts = [each.verification.verdict for each in found if each.verification]
+    verdicts = [each.verification.verdict for each in report.recommendations if each.verification]
     return errors.status(worked=not verify or "verified" in verdicts)
 
 
@@ -87,12 +78,8 @@ def reviewing(model: Model | None, budget: Cost) -> Iterator["Review | None"]:
         return
     from symrepl._context.review import Review
 
-    def report(total: Cost) -> None:
-        line = f"Asking {model} ({spent(total)} so far)"
-        status.update(safe(line)) if err.is_terminal else say(line, to=err)
-
-    with err.status("Reading") as status:
-        yield Review(model, budget, report)
+    with Spending("Reading") as spending:
+        yield Review(model, budget, lambda cost: spending.add(cost, f"Asking {model}"))
 
 
 def _require_verifiable(traces: Sequence[Trace], sources: Path) -> None:
@@ -106,41 +93,12 @@ def _require_verifiable(traces: Sequence[Trace], sources: Path) -> None:
     place_in_project(sources)
 
 
-def _verified(analysis: Analysis, limits: Limits, trials: int, errors: Errors) -> list[Recommendation]:
-    from symrepl._cli.limits import ask_about_tools
-    from symrepl._context.verification import Verifier, bundles_of
+def _verified(analysis: Analysis, limits: Limits, trials: int, errors: Errors) -> Analysis:
+    from symrepl._context.verification import bundles_of, verified
 
-    found = list(analysis.report.recommendations)
     limits = ask_about_tools(bundles_of(analysis.proposals), limits)
-    with trial_progress() as on_trial:
-        verifier = Verifier(analysis.report.sources, limits, trials, lambda tried: on_trial(tried.label, tried.trial))
-        for at, proposal in enumerate(analysis.proposals):
-            if proposal.edit is None:
-                continue
-            try:
-                verification = verifier.verify(proposal, analysis.satisfied)
-            except SymreplError as error:
-                errors.report(error)
-                verification = Verification(verdict="untested", notes=(str(error),))
-            is_checked = found[at].grounds == "users" and verification.verdict == "verified" and verification.by_check
-            found[at] = replace(
-                found[at], verification=verification, grounds="check" if is_checked else found[at].grounds
-            )
-    verifier.close()
-    return found
-
-
-def _applied(analysis: Analysis, found: Sequence[Recommendation], yes: bool, errors: Errors) -> list[Recommendation]:
-    edits = {
-        at: proposal.edit
-        for at, (proposal, each) in enumerate(zip(analysis.proposals, found, strict=True))
-        if proposal.edit and (each.verification is None or each.verification.verdict == "verified")
-        if each.grounds != "users" or yes or _is_approved(each)
-    }
-    problems = dict(zip(edits, apply_all(list(edits.values()), analysis.report.sources), strict=True))
-    for problem in filter(None, problems.values()):
-        errors.report(problem)
-    return [replace(each, applied=at in problems and problems[at] is None) for at, each in enumerate(found)]
+    with trial_progress() as report:
+        return verified(analysis, limits, trials, lambda tried: report(tried.label, tried.trial), errors.report)
 
 
 def _is_approved(found: Recommendation) -> bool:

@@ -3,16 +3,13 @@
 import contextlib
 import itertools
 import sys
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from rich.live import Live
 from rich.prompt import Confirm
-from rich.spinner import Spinner
 from rich.table import Column
 from typer import Option
 
@@ -23,14 +20,10 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.text import shorten
 from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.limits import ask_about_tools, limit_options
-from symrepl._cli.options import (
-    AsJson,
-    Jobs,
-    Runs,
-    WholeConversation,
-)
+from symrepl._cli.options import AsJson, Jobs, Runs, WholeConversation
 from symrepl._cli.output import Errors, Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
 from symrepl._cli.reruns import priced, spent, trial_progress
+from symrepl._cli.spending import Spending
 from symrepl._diagnose.contrast import Difference, Peers
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis, calls_for, neighbours
 from symrepl._diagnose.judges.log import log_of
@@ -42,7 +35,6 @@ from symrepl._fork.limits import Limits
 from symrepl._store.runs import bundles_in, conversations_in, path_of, traces_in
 from symrepl._trace import Trace, Usage, as_text
 from symrepl._trace.conversations import FORMAT as CONVERSATION
-from symrepl._trials.ledger import Tried
 
 _TEST_TRIALS = 10
 _QUESTION_TOKENS = 1500
@@ -152,10 +144,7 @@ def _diagnose_by_forks(
     def on_call(trace: Trace, cost: Cost) -> None:
         say(f"Asked {model} for suspects ({spent(cost)})", to=err)
 
-    def on_trial(tried: Tried) -> None:
-        report(tried.label, tried.trial)
-
-    with Diagnoses(model, limits, jobs, on_call, on_trial) as diagnoses:
+    with Diagnoses(model, limits, jobs, on_call, lambda tried: report(tried.label, tried.trial)) as diagnoses:
         diagnoses.require(COUNTERFACTUAL)
         diagnoses.peers = peers
         for trace in traces:
@@ -172,28 +161,9 @@ def _diagnose_by_forks(
 
 @contextlib.contextmanager
 def call_progress() -> Iterator[Callable[[Trace, Cost], None]]:
-    """Yields a function to call with each model call's cost. A terminal gets one line, a log a line each."""
-    total, lock = Cost(), threading.Lock()
-    spinner = Spinner("dots", "Diagnosing")
-
-    def report(trace: Trace, cost: Cost) -> None:
-        nonlocal total
-        with lock:
-            total += cost
-            line = f"Judging {one_line(trace.id, 60)} ({spent(total)} so far)"
-            if err.is_terminal:
-                spinner.update(text=safe(line))
-            else:
-                say(line, to=err)
-
-    try:
-        # Not `err.status`, which would send the JSON that is printed meanwhile to stderr.
-        with Live(spinner, console=err, transient=True, redirect_stdout=False):
-            yield report
-    except KeyboardInterrupt:
-        if total.calls:
-            say(f"Stopped after {spent(total)}. Run the command again to go on; no answer is paid for twice.", to=err)
-        raise
+    """Yields a function to call with each model call's cost."""
+    with Spending("Diagnosing") as spending:
+        yield lambda trace, cost: spending.add(cost, f"Judging {one_line(trace.id, 60)}")
 
 
 def _tell(trace: Trace, diagnosis: Diagnosis) -> None:
@@ -295,21 +265,14 @@ def _tell_tests(trace: Trace, suspects: Sequence[Suspect]) -> None:
 
 
 def _row(trace: Trace, diagnosis: Diagnosis) -> list[Piece]:
+    if diagnosis.suspects:
+        best = diagnosis.suspects[0]
+        agent, step, why = best.agent or "", str(best.step), best.reason
+    else:
+        agent, step, why = "", "", "; the check says: ".join(filter(None, ["no suspect", diagnosis.reason]))
     # A run is named by the end of its id, and a sub-agent's id begins as its session's does.
-    cells: list[Piece] = [
-        shorten(trace.id, 25, around=len(trace.id)),
-        one_line(Path(trace.source).name),
-        verdict(trace.outcome),
-    ]
-    if not diagnosis.suspects:
-        return [
-            *cells,
-            "",
-            "",
-            one_line("; the check says: ".join(filter(None, ["no suspect", diagnosis.reason])), 120),
-        ]
-    best = diagnosis.suspects[0]
-    return [*cells, one_line(best.agent or "", 24), str(best.step), one_line(best.reason, 120)]
+    run, file = shorten(trace.id, 25, around=len(trace.id)), one_line(Path(trace.source).name)
+    return [run, file, verdict(trace.outcome), one_line(agent, 24), step, one_line(why, 120)]
 
 
 def _list(pairs: Sequence[tuple[Trace, Diagnosis]]) -> None:

@@ -3,11 +3,9 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
-from rich.status import Status
 from typer import Argument, Option
 
 from symrepl import _insights
@@ -18,9 +16,9 @@ from symrepl._bundle.reader import Bundle
 from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.limits import ask_about_tools, limit_options
 from symrepl._cli.options import AsJson, Ray
-from symrepl._cli.output import Errors, emit, err, fact, safe, say, short, verdict
+from symrepl._cli.output import Errors, emit, fact, safe, say, short, verdict
 from symrepl._cli.reruns import spent
-from symrepl._engine.plan import Cost
+from symrepl._cli.spending import Spending
 from symrepl._fork.limits import Limits
 from symrepl._insights import Insights, summary
 from symrepl._insights.verification import Forking
@@ -54,8 +52,13 @@ def insights(
     if out and out.is_file() and not _is_a_report(out):
         raise SymreplError(f"{out} exists, and is not a report of insights. Name another file, or delete it.")
     errors = Errors()
-    with err.status("Looking for patterns") as status:
-        progress = _Progress(status, limits)
+    with Spending("Looking for patterns") as spending:
+        read: list[int] = []
+
+        def on_read(runs: int) -> None:
+            read.append(runs)
+            spending.show(f"Looking for patterns ({sum(read):,} new runs read)")
+
         report = _insights.insights(
             paths or [],
             model=model,
@@ -63,12 +66,12 @@ def insights(
             budget=limits.budget,
             count=count,
             compare=compare,
-            verify=Forking(limits=progress.ask, jobs=jobs, ray=ray, on_trial=progress.on_trial) if verify else None,
+            verify=_forking(limits, jobs, ray, spending) if verify else None,
             jobs=jobs,
             ray=ray,
             on_error=errors.report,
-            on_read=progress.on_read,
-            listener=Listener(on_call=progress.on_call),
+            on_read=on_read,
+            listener=Listener(on_call=lambda cost: spending.add(cost, "The analyst is at work")),
         )
     if errors.status() and not report.traces:
         return errors.status()
@@ -86,32 +89,17 @@ def insights(
     return errors.status()
 
 
-@dataclass
-class _Progress:
-    """The status line, and what has been read and spent so far."""
-
-    status: Status
-    limits: Limits
-    runs: int = 0
-    cost: Cost = field(default_factory=Cost)
-
-    def on_read(self, runs: int) -> None:
-        self.runs += runs
-        self.status.update(f"Looking for patterns ({self.runs:,} new runs read)")
-
-    def on_call(self, cost: Cost, what: str = "The analyst is at work") -> None:
-        self.cost += cost
-        line = f"{what} ({spent(self.cost)} so far)"
-        self.status.update(safe(line)) if err.is_terminal else say(line, to=err)
-
-    def on_trial(self, tried: Tried) -> None:
-        self.on_call(tried.trial.cost, f"A fork, {tried.label}: {tried.trial.problem or tried.trial.outcome}")
-
-    def ask(self, bundles: Sequence[Bundle]) -> Limits:
-        self.status.stop()  # The questions need the terminal.
-        answered = ask_about_tools(bundles, self.limits)
-        self.status.start()
+def _forking(limits: Limits, jobs: int, ray: str | None, spending: Spending) -> Forking:
+    def ask(bundles: Sequence[Bundle]) -> Limits:
+        spending.live.stop()  # The questions need the terminal.
+        answered = ask_about_tools(bundles, limits)
+        spending.live.start()
         return answered
+
+    def on_trial(tried: Tried) -> None:
+        spending.add(tried.trial.cost, f"A fork, {tried.label}: {tried.trial.problem or tried.trial.outcome}")
+
+    return Forking(limits=ask, jobs=jobs, ray=ray, on_trial=on_trial)
 
 
 def _is_a_report(file: Path) -> bool:

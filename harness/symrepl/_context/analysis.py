@@ -1,11 +1,13 @@
 """Find the complaints, trace each to its source, and propose an edit for each cause."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._context.causes import Cause
 from symrepl._context.conversations import Conversation, conversations_of
+from symrepl._context.edits import apply_all
 from symrepl._context.library import Library
 from symrepl._context.proposals import Proposal, proposals
 from symrepl._context.provenance import Provenance
@@ -30,6 +32,9 @@ class Analysis:
     """In the order of the report's recommendations."""
     satisfied: Sequence[Conversation]
     """Those in which no complaint was found."""
+
+    def with_recommendations(self, recommendations: Iterable[Recommendation]) -> "Analysis":
+        return replace(self, report=replace(self.report, recommendations=tuple(recommendations)))
 
 
 def recommend(traces: Iterable[Trace], sources: Path) -> tuple[Recommendation, ...]:
@@ -57,3 +62,22 @@ def analyse(traces: Iterable[Trace], folder: Path, review: Reviewer | None = Non
         notes=() if review else (_UNREAD,),
     )
     return Analysis(report, decided, [each for each, causes in zip(conversations, found, strict=True) if not causes])
+
+
+def applied(
+    analysis: Analysis, is_approved: Callable[[Recommendation], bool], on_error: Callable[[SymreplError], None]
+) -> Analysis:
+    """Write the edits, but none that failed its verification. One on users' words alone must be approved."""
+    found = analysis.report.recommendations
+    edits = {
+        at: proposal.edit
+        for at, (proposal, each) in enumerate(zip(analysis.proposals, found, strict=True))
+        if proposal.edit and (each.verification is None or each.verification.verdict == "verified")
+        if each.grounds != "users" or is_approved(each)
+    }
+    problems = dict(zip(edits, apply_all(list(edits.values()), analysis.report.sources), strict=True))
+    for problem in filter(None, problems.values()):
+        on_error(problem)
+    return analysis.with_recommendations(
+        replace(each, applied=at in problems and problems[at] is None) for at, each in enumerate(found)
+    )

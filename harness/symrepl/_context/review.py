@@ -16,6 +16,7 @@ from symrepl._context.conversations import Conversation
 from symrepl._context.descriptions import description_of
 from symrepl._context.library import Library, closest
 from symrepl._context.provenance import Provenance
+from symrepl._context.report import ContextReport
 from symrepl._context.values import words_value
 from symrepl._context.words import terms_of
 from symrepl._engine.plan import Cost
@@ -55,6 +56,10 @@ class Review:
             journal.clear()
         return reviewed
 
+    def added_to(self, report: ContextReport) -> ContextReport:
+        analyses, notes = tuple(self.bundles), tuple(self.notes)
+        return replace(report, model=str(self.model), cost=self.spent, analyses=analyses, notes=notes)
+
     def _consult(self, conversation: Conversation, causes: Sequence[Cause], library: Library) -> Sequence[Opinion]:
         transcript = _transcript(conversation, causes)
         journal = Journal(load_settings().dir / ANALYSES_FOLDER / "unfinished", (self.model, transcript))
@@ -71,7 +76,7 @@ class Review:
 
     def _count(self, cost: Cost) -> None:
         self.spent += cost
-        self._on_call(self.spent)
+        self._on_call(cost)
 
 
 def _transcript(conversation: Conversation, causes: Sequence[Cause]) -> Transcript:

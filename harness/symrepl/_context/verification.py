@@ -7,6 +7,7 @@ from pathlib import Path
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.tracing import last_anchor_of, to_trace
+from symrepl._context.analysis import Analysis
 from symrepl._context.causes import Cause
 from symrepl._context.conversations import Conversation, conversations_of
 from symrepl._context.proposals import Proposal
@@ -17,6 +18,7 @@ from symrepl._fork.arms import Budget, Trial
 from symrepl._fork.fork import ForkArm, Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._project.scratch import scratch_copy
+from symrepl._project.sources import Edit
 from symrepl._runner.pool import Pool
 from symrepl._trace import Step, Trace, as_text
 from symrepl._trials.experiment import Experiment, OnTrial
@@ -85,68 +87,81 @@ class _Run:
         return trial.outcome == "passed" or same or self.follows_the_edit(trial)
 
 
-class Verifier:
-    """Tests edits of the sources, each as one experiment. Those that came to their end are forgotten by `close`."""
+def verified(
+    analysis: Analysis, limits: Limits, trials: int, on_trial: OnTrial, on_error: Callable[[SymreplError], None]
+) -> Analysis:
+    """Test each edit as one experiment. Unless one was cut short, all start afresh next time."""
+    sources, experiments = place_in_project(analysis.report.sources), list[Experiment]()
 
-    def __init__(self, sources: Path, limits: Limits, trials: int, on_trial: OnTrial) -> None:
-        self._sources, self._limits, self._trials, self._on_trial = place_in_project(sources), limits, trials, on_trial
-        self._experiments: list[Experiment] = []
-
-    def verify(self, proposal: Proposal, satisfied: Sequence[Conversation]) -> Verification:
-        edit, limits = proposal.edit, self._limits
-        readers = list(
-            {trace.id: (trace, step) for trace, step in filter(None, map(_reader, proposal.causes))}.values()
-        )
-        if not readers or edit is None:
+    def verify(proposal: Proposal, edit: Edit) -> Verification:
+        if not (runs := _runs_for(proposal, analysis.satisfied, limits)):
             return Verification(verdict="untested", notes=("Only bundles can be forked, and these runs are logs.",))
-        faulty = [_Run(trace, step, proposal, limits, True) for trace, step in readers[:MOST_RUNS]]
-        runs = faulty + [_Run(*each, proposal, limits, False) for each in _alike(satisfied, readers[0][1])]
-        ledger = Ledger.unfinished(("context", edit.diff, [run.trace.id for run in runs], self._trials), limits)
-        experiment = Experiment(ledger, Budget(sum((limits.budget for _ in runs), Cost())), on_trial=self._on_trial)
-        self._experiments.append(experiment)
-        with scratch_copy(Path.cwd()) as edited, scratch_copy(Path.cwd()) as plain:
-            edit.apply(edited / self._sources)
-            with Pool(folder=edited) as treated, Pool(folder=plain) as control:
-                arms = {run: run.arms({"edited": treated, "unedited": control}) for run in runs}
-                comparison = confirm(experiment, [(arms[run][0], arms[run][1]) for run in faulty], self._trials)
-                others = [arm for run in runs[len(faulty) :] for arm in arms[run]]
-                is_complete = experiment.fill(_LOOKING_FOR_HARM, others, self._trials)
-        trials = {
-            run: [experiment.counted(CONFIRMING if run.complained_of else _LOOKING_FOR_HARM, arm) for arm in arms[run]]
-            for run in runs
-        }
-        forked = [_forked(run, *trials[run]) for run in runs if trials[run][0]]
-        changed = sum(not each.good for each in forked if not each.complained_of)
-        verdict = "inconclusive" if comparison.verdict == "verified" and not is_complete else comparison.verdict
-        notes = [
-            f"{run.trace.id} had the fault unnoticed, and now gives the new value."
-            for run in runs[len(faulty) :]
-            if any(map(run.follows_the_edit, trials[run][0]))
-        ]
-        if unjudged := any(trial.outcome == "unknown" for run in faulty for trial in trials[run][0]):
-            notes.append("Nothing can tell whether these runs are right now. Name a --check.")
-        with_edit, without = comparison.treated, comparison.control
-        return Verification(
-            verdict="harmful" if changed else verdict if with_edit.trials and not unjudged else "untested",
-            complained_of=sum(each.complained_of for each in forked),
-            now_right=sum(each.good for each in forked if each.complained_of),
-            satisfied=sum(not each.complained_of for each in forked),
-            changed=changed,
-            treated=Count(passed=with_edit.passed, trials=with_edit.trials, interval=with_edit.interval),
-            control=Count(passed=without.passed, trials=without.trials, interval=without.interval),
-            p=comparison.difference.p if with_edit.trials and not (unjudged or experiment.why_short()) else None,
-            by_check=all(run.by_check for run in faulty),
-            simulated=comparison.simulated,
-            runs=tuple(forked),
-            held_back=experiment.held_back,
-            notes=(*notes, *experiment.problems, *filter(None, [experiment.why_short()])),
-            cost=experiment.cost,
-        )
+        ledger = Ledger.unfinished(("context", edit.diff, [run.trace.id for run in runs], trials), limits)
+        experiments.append(Experiment(ledger, Budget(sum((limits.budget for _ in runs), Cost())), on_trial=on_trial))
+        return _tested(edit, sources, runs, experiments[-1], trials)
 
-    def close(self) -> None:
-        if not any(experiment.stopped_because for experiment in self._experiments):
-            for experiment in self._experiments:
-                experiment.close()
+    found = []
+    for proposal, each in zip(analysis.proposals, analysis.report.recommendations, strict=True):
+        try:
+            tested = verify(proposal, proposal.edit) if proposal.edit else None
+        except SymreplError as error:
+            on_error(error)
+            tested = Verification(verdict="untested", notes=(str(error),))
+        is_checked = each.grounds == "users" and tested and tested.verdict == "verified" and tested.by_check
+        found.append(replace(each, verification=tested, grounds="check" if is_checked else each.grounds))
+    if not any(experiment.stopped_because for experiment in experiments):
+        for experiment in experiments:
+            experiment.close()
+    return analysis.with_recommendations(found)
+
+
+def _runs_for(proposal: Proposal, satisfied: Sequence[Conversation], limits: Limits) -> list[_Run]:
+    """The complained-of bundles, then satisfied ones that read the like."""
+    readers = list({trace.id: (trace, step) for trace, step in filter(None, map(_reader, proposal.causes))}.values())
+    faulty = [_Run(*each, proposal, limits, True) for each in readers[:MOST_RUNS]]
+    return faulty and faulty + [_Run(*each, proposal, limits, False) for each in _alike(satisfied, readers[0][1])]
+
+
+def _tested(edit: Edit, sources: Path, runs: Sequence[_Run], experiment: Experiment, each_arm: int) -> Verification:
+    faulty = [run for run in runs if run.complained_of]
+    with scratch_copy(Path.cwd()) as edited, scratch_copy(Path.cwd()) as plain:
+        edit.apply(edited / sources)
+        with Pool(folder=edited) as treated, Pool(folder=plain) as control:
+            arms = {run: run.arms({"edited": treated, "unedited": control}) for run in runs}
+            comparison = confirm(experiment, [(arms[run][0], arms[run][1]) for run in faulty], each_arm)
+            others = [arm for run in runs[len(faulty) :] for arm in arms[run]]
+            is_complete = experiment.fill(_LOOKING_FOR_HARM, others, each_arm)
+    trials = {
+        run: [experiment.counted(CONFIRMING if run.complained_of else _LOOKING_FOR_HARM, arm) for arm in arms[run]]
+        for run in runs
+    }
+    forked = [_forked(run, *trials[run]) for run in runs if trials[run][0]]
+    changed = sum(not each.good for each in forked if not each.complained_of)
+    verdict = "inconclusive" if comparison.verdict == "verified" and not is_complete else comparison.verdict
+    notes = [
+        f"{run.trace.id} had the fault unnoticed, and now gives the new value."
+        for run in runs[len(faulty) :]
+        if any(map(run.follows_the_edit, trials[run][0]))
+    ]
+    if unjudged := any(trial.outcome == "unknown" for run in faulty for trial in trials[run][0]):
+        notes.append("Nothing can tell whether these runs are right now. Name a --check.")
+    with_edit, without = comparison.treated, comparison.control
+    return Verification(
+        verdict="harmful" if changed else verdict if with_edit.trials and not unjudged else "untested",
+        complained_of=sum(each.complained_of for each in forked),
+        now_right=sum(each.good for each in forked if each.complained_of),
+        satisfied=sum(not each.complained_of for each in forked),
+        changed=changed,
+        treated=Count(passed=with_edit.passed, trials=with_edit.trials, interval=with_edit.interval),
+        control=Count(passed=without.passed, trials=without.trials, interval=without.interval),
+        p=comparison.difference.p if with_edit.trials and not (unjudged or experiment.why_short()) else None,
+        by_check=all(run.by_check for run in faulty),
+        simulated=comparison.simulated,
+        runs=tuple(forked),
+        held_back=experiment.held_back,
+        notes=(*notes, *experiment.problems, *filter(None, [experiment.why_short()])),
+        cost=experiment.cost,
+    )
 
 
 def place_in_project(sources: Path) -> Path:
