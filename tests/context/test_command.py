@@ -168,3 +168,18 @@ def test_a_command_as_analyst_can_rule_out_what_code_took_for_a_complaint(projec
     model = """command:echo '{"signs": []}'"""
     (report,) = project.cli("context", "logs.jsonl", "--sources", "sources", "--model", model, "--json").objects
     assert (report["recommendations"], report["notes"], report["cost"]["calls"]) == ([], [], 2)
+
+
+@pytest.mark.parametrize("action", ["read", "search"])
+def test_a_secret_in_a_source_file_does_not_reach_the_analyst(project, action):
+    secret = "sk-proj-" + "Zq7xK2mV9w" * 4
+    write_sources(project.folder / "sources", {"gateway.yaml": f"gateway: payments\napi_key: {secret}\n"})
+    write_logs(project.folder / "logs.jsonl", [chat("Eso es falso, son quince.")])
+    look = {"action": action, "path": "gateway.yaml", "text": "gateway api key", "fault": "NONE", "wording": ""}
+    project.server.script = lambda request: (
+        json.dumps(look) if "That is a hypothesis" in request.last else analyst(request)
+    )
+    options = {"model": Model("openai", "small"), "limits": Limits()}
+    context([project.folder / "logs.jsonl"], sources=project.folder / "sources", **options)
+    sent = "".join(request.text for request in project.server.requests)
+    assert ("api_key" in sent, secret in sent) == (True, False)

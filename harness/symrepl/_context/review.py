@@ -10,6 +10,7 @@ from symrepl._analyst.journal import Journal
 from symrepl._analyst.recording import on_record
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._base.text import counted
+from symrepl._bundle.secrets import Secrets
 from symrepl._context.analyst import Opinion, Shelf, Transcript, consult
 from symrepl._context.causes import MENDED, NOT_BROUGHT, Cause, Complaint, written_in
 from symrepl._context.conversations import Conversation
@@ -91,14 +92,19 @@ def _transcript(conversation: Conversation, causes: Sequence[Cause]) -> Transcri
 
 
 def _shelf(library: Library) -> Shelf:
-    """Both answer from the index, never from the disk, so no path can lead out of the folder."""
-    files = library.sources.files
-    return Shelf(
-        read=lambda path: files[path].text if path in files else None,
-        search=lambda text: "\n".join(
-            f"{hit.path}:{hit.line}: {hit.text}" for hit in library.search(terms_of(text))[:_HITS]
-        ),
-    )
+    """Both answer from the index, never from the disk, so no path can lead out of the folder. Secrets stay behind."""
+    files, secrets = library.sources.files, Secrets()
+
+    @functools.cache
+    def read(path: str) -> str | None:
+        return str(secrets.redact(files[path].text)) if path in files else None
+
+    def search(text: str) -> str:
+        # A sentence alone may not show that its value is a secret, so its file is read first.
+        hits = [hit for hit in library.search(terms_of(text))[:_HITS] if read(hit.path)]
+        return "\n".join(f"{hit.path}:{hit.line}: {secrets.redact(hit.text)}" for hit in hits)
+
+    return Shelf(read, search)
 
 
 def _merged(by_code: Sequence[Cause], by_analyst: Sequence[Cause]) -> list[Cause]:
