@@ -33,7 +33,7 @@ _SHORTEST_COMMIT = 7
 _PROMPTS_FROM = 20
 
 
-def compare(versions: tuple[str, str], matcher: Matcher, design: Design) -> Comparison:
+def compare_versions(versions: tuple[str, str], matcher: Matcher, design: Design) -> Comparison:
     corpus = matcher.corpus
     first, second = (_runs_of(version, corpus) for version in versions)
     if (first & second).any():

@@ -10,10 +10,9 @@ from scipy import stats
 
 from symrepl._base.stats.stratified import Flags, Reals, Strata
 from symrepl._base.text import counted
-from symrepl._insights.contrasts import first_differences
 from symrepl._insights.design import Design
 from symrepl._insights.findings import describe
-from symrepl._insights.matcher import Matcher, overlap
+from symrepl._insights.matcher import Matcher, first_differences, overlap
 from symrepl._insights.predicates import Condition, Predicate
 from symrepl._insights.report import Finding
 from symrepl._insights.rulings import Ruling
