@@ -187,3 +187,16 @@ def test_settings_that_cannot_be_read_for_a_moment_cost_that_run_and_not_the_pat
     symrepl.record(str.lower)("kim@shop.test")
     assert len(project.bundles) == 1
     assert "shop.test" not in everything_stored(project.folder / ".symrepl")
+
+
+def test_a_fork_says_where_each_secret_that_it_lacks_stood(project):
+    setup = '@symrepl.tool\ndef look_up(): return {"cards": ["Her PIN is 90210"]}'
+    bundle = project.record(
+        plain("return ask(f'{who} {look_up()}')", setup, parameters="who", arguments='"k@shop.test"')
+    )
+    with pytest.raises(symrepl.SymreplError) as refusal:
+        project.fork(bundle, at=1)
+    email, number, port = (line.strip().split(": ") for line in str(refusal.value).splitlines()[1:])
+    assert (email[0].partition("_SECRET_")[0], email[1]) == ("EMAIL", "the run's args[0]")
+    assert number[1] == 'step 0 (look_up), output.cards[0], after "Her PIN is"'
+    assert port[1] == 'step 1 (openai-chat), url, after "http://127.0.0.1:"'

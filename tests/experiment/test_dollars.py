@@ -6,10 +6,14 @@ import socket
 import pytest
 
 import symrepl
+from support.model_server import Reply
 from support.programs import plain
+from symrepl._bundle.reader import read_bundle
 from symrepl._engine.plan import Cost
 from symrepl._engine.playback.ceiling import Ceiling
 from symrepl._engine.prices import price_of
+from symrepl._fork.fork import Forks, Intervention
+from symrepl._fork.limits import Limits
 from symrepl._providers import ModelRequest, provider_named
 from symrepl._trace import Usage
 
@@ -100,3 +104,16 @@ def test_the_limit_holds_for_a_whole_command_with_parallel_trials(project):
         assert ran.objects[0]["cost"]["dollars"] == pytest.approx(len(project.server.requests) * each / 3, rel=0.05)
         assert 2 * each <= ran.objects[0]["cost"]["dollars"] <= 4.5 * each
         assert "Estimate for " in ran.stderr
+
+
+def test_a_call_that_is_open_when_its_run_is_killed_counts_at_its_worst_case(project):
+    project.write(PRICES, "pyproject.toml")
+    bundle = project.record(plain('return ask("Where is it?")'))
+    project.fork(bundle, at=0)  # The warm process must not start within the time limit.
+    project.server.requests.clear()
+    project.server.script = lambda request: Reply("Late.", delay=60)
+    forks = Forks(read_bundle(bundle), project._workers.pool, Limits.of((), None, 500, 10**6, 4, max_dollars=1))
+    trials = forks.run([Intervention(step=0)] * 3)
+    assert [trial.problem_kind for trial in trials] == ["no-answer", "over-budget"]
+    assert len(project.server.requests) == 1
+    assert 0.99 < forks.budget.spent.dollars <= 1

@@ -25,6 +25,7 @@ from symrepl._runner.program.arguments import Arguments
 from symrepl._runner.program.changes import with_changes_since
 from symrepl._runner.program.driver import Work, to_end
 from symrepl._runner.program.entry import own_function
+from symrepl._runner.program.environment import with_places
 from symrepl._runner.program.loader import recorded_program, supplied
 from symrepl._runner.state import attach, copies_of
 from symrepl._trace import Outcome, as_text
@@ -125,10 +126,10 @@ def _report_of(execution: Execution, playback: Playback) -> Report:
     gate, finish, halted = execution.gate, execution.finish, playback.halted
     if isinstance(halted, CannotGoLive):
         gate.recorder.discard()
-        return Report(refusal=str(halted), rerun=Rerun(cost=playback.live.cost))
+        return Report(refusal=with_places(str(halted), playback.bundle), rerun=Rerun(cost=playback.live.charged))
     if playback.is_live and (path := gate.recorder.path) and not gate.recorder.whole:
         refusal = f"The run's bundle could not be written whole in {path.parent}. Check that folder and its disk."
-        return Report(refusal=refusal, rerun=Rerun(cost=playback.live.cost))
+        return Report(refusal=refusal, rerun=Rerun(cost=playback.live.charged))
     repeated = not playback.is_live and playback.divergence is None
     if not playback.is_live:
         gate.recorder.discard()
@@ -151,7 +152,7 @@ def _report_of(execution: Execution, playback: Playback) -> Report:
         excused=playback.excused,
         held_back=tuple(playback.live.held_back),
         simulated=playback.simulated,
-        cost=playback.live.cost,
+        cost=playback.live.charged,
         problem=redact(problem.text) if problem else None,
         problem_kind=problem.kind if problem else None,
         opinion=redact(opinion),

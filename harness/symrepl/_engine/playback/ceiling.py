@@ -75,6 +75,9 @@ class Ceiling:
         self._note(usage)
         return cap is None or usage.output_tokens < cap
 
+    def held_for(self, calls: Iterable[object]) -> float:
+        return sum(self._open.get(call, (0.0,))[0] for call in calls)
+
     def _note(self, usage: Usage) -> None:
         most = self._most
         self._most = Usage(max(most.input_tokens, usage.input_tokens), max(most.output_tokens, usage.output_tokens))

@@ -81,6 +81,12 @@ class Live:
     def outage(self) -> str | None:
         return self.problem.text if self.problem else None
 
+    @property
+    def charged(self) -> Cost:
+        """Under a limit in dollars, with the worst case of each call that is not back: it may be billed anyway."""
+        held = self._ceiling.held_for(list(self._asked)) if self._ceiling else 0
+        return self.cost + Cost(dollars=held) if held else self.cost
+
     def allows(self, *names: str) -> bool:
         return any(name == allowed or fnmatchcase(name, allowed) for name in names for allowed in self._plan.allow)
 
@@ -185,7 +191,7 @@ class Live:
     def _spend(self, cost: Cost) -> None:
         self.cost += cost
         overdue = min(self._sent.values()) + 2 * self._longest_wait if self._sent else None
-        self._on_spend(Progress(**vars(self.cost), problem=self.problem, overdue=overdue))
+        self._on_spend(Progress(**vars(self.charged), problem=self.problem, overdue=overdue))
 
     def model_ended(self, passage: Passage, result: Result) -> None:
         route = passage.route

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import sys
 import threading
 import time
@@ -10,11 +11,16 @@ from collections.abc import Iterator
 
 from dotenv import dotenv_values, find_dotenv
 
+from symrepl._base.terms import Json
+from symrepl._base.text import one_line
 from symrepl._bundle.environment import MADE_UP_NAME, looks_secret
 from symrepl._bundle.reader import Bundle
-from symrepl._bundle.secrets import placeholder
+from symrepl._bundle.secrets import placeholder, unnamed
+from symrepl._bundle.values import plain
 from symrepl._engine.playback import sleeps
 from symrepl._engine.record.setting import BASE_URL_VARIABLES
+
+_WORDS_BEFORE = 4
 
 
 def restore(bundle: Bundle, goes_live: bool) -> None:
@@ -77,3 +83,34 @@ def _put_back(name: str, value: str | None) -> None:
 
 def _is_secret_name(name: str) -> bool:
     return name.replace("-", "_").isidentifier() and looks_secret(name)
+
+
+def with_places(message: str, bundle: Bundle) -> str:
+    """With a line for each made-up variable that it names, which says where that secret first stood."""
+    words = set(re.findall(r"\w+", message))
+    wanted = [name for name in bundle.about.redacted if name in words and MADE_UP_NAME.fullmatch(name)]
+    lines: dict[str, str] = {}
+    for place, text in _texts_of(bundle) if wanted else ():
+        for name in (name for name in wanted if name not in lines and placeholder(name) in text):
+            before = " ".join(unnamed(text.partition(placeholder(name))[0]).split()[-_WORDS_BEFORE:])
+            lines[name] = f"  {name}: {one_line(place)}" + (f', after "{one_line(before, 80)}"' if before else "")
+    return "\n".join([message, *lines.values()])
+
+
+def _texts_of(bundle: Bundle) -> Iterator[tuple[str, str]]:
+    """Each with its place, in the order of the run."""
+    yield from _fields("the run's args", plain(list(bundle.header.args)))
+    yield from _fields("the run's kwargs", plain(dict(bundle.header.kwargs)))
+    for call in bundle.calls:
+        request, target = call.request, call.begin.request.target
+        where = request.name if call.step is None else f"step {call.step} ({request.name})"
+        yield from _fields(f"{where}, url", target and target.url)
+        yield from _fields(f"{where}, input", plain(request.body))
+        yield from _fields(f"{where}, output", call.end and plain(call.end.result.output))
+
+
+def _fields(place: str, value: Json) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield place, value
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield from _fields(f"{place}[{key}]" if isinstance(key, int) else f"{place}.{key}", item)
