@@ -111,6 +111,8 @@ class Plan:
     """Which `read` tools run again and are checked against the record: all, or those whose code or files changed."""
     run_tools: tuple[str, ...] = ()
     """Tools that run for real in a replay, and are checked against the record."""
+    only_check: Literal["fingerprint", "judge"] | None = None
+    """The program does not run, and its check looks at the bundle as it is. Only a judge may ask a model."""
 
     @property
     def forks(self) -> bool:

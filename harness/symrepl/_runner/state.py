@@ -1,8 +1,11 @@
 """Where a job's state comes from and goes to, for every way of running a program again."""
 
 import contextlib
+import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import make_private
@@ -10,19 +13,22 @@ from symrepl._base.settings import STATE_FOLDER, load_settings
 from symrepl._bundle.reader import Bundle
 from symrepl._engine.containment import databases
 from symrepl._engine.gate import no_run
-from symrepl._engine.hooks import installer
+from symrepl._engine.hooks import audit, installer
 from symrepl._engine.plan import Plan
 from symrepl._engine.playback.guard import ALLOWANCE, SUBPROCESS, Guard
 from symrepl._engine.record.run import Execution, Program
+from symrepl._engine.record.sources import digest
 from symrepl._engine.scope import entered
 from symrepl._engine.state.copies import Copies
 from symrepl._engine.state.declared import by_name
 from symrepl._engine.state.keeper import Saves, real_sources, remember
 from symrepl._engine.state.rewinder import Rewinder
+from symrepl._project.files import is_library
 from symrepl._state.objects import Objects, found_for, home_of
 from symrepl._state.store import Store
 
 MAX_SENT_BYTES = 256 << 20
+_WRITING = os.O_WRONLY | os.O_RDWR
 
 
 def folder_for(bundle: Bundle, plan: Plan, forks: Path) -> Path | None:
@@ -109,12 +115,37 @@ def attach(execution: Execution, guard: Guard, copies: Copies | None) -> None:
         execution.gate.state = Rewinder(execution.gate, playback, copies)
 
 
-def without_state(sources: Mapping[str, str], guard: Guard) -> dict[str, str]:
-    """Of the files that a run read, those that are the project's, and neither its state nor a snapshot of that."""
-    containment = guard.containment
-    kept = (name for name in sources if STATE_FOLDER not in Path(name).parts)
-    is_state = containment.overlay.is_pinned if containment else lambda path: False
-    return {name: sources[name] for name in kept if name.endswith(".py") or not is_state(str(Path(name).absolute()))}
+class FilesRead:
+    """The project's files that a run depends on: its modules, and the prompts and data that it opens from now on.
+
+    An audit hook cannot be removed, so this is only for a worker's process.
+    """
+
+    def __init__(self, guard: Guard) -> None:
+        self._project, self._guard = Path.cwd(), guard
+        self._read: set[str] = set()
+        self._written: set[str] = set()
+        audit.listen(["open"], self._audit)
+
+    def digests(self) -> dict[str, str]:
+        """What the run also wrote is its state, and no source."""
+        modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        names = {name for name in (*modules, *self._read - self._written) if isinstance(name, str)}
+        files = (Path(name) for name in names if name.startswith(str(self._project)) and not is_library(name))
+        inside = (file.relative_to(self._project) for file in files if file.is_relative_to(self._project))
+        kept = (file for file in inside if self._is_source(file))
+        return {file.as_posix(): found for file in kept if (found := digest(self._project / file))}
+
+    def _is_source(self, file: Path) -> bool:
+        if file.suffix == ".pyc" or ".symrepl" in file.parts or STATE_FOLDER in file.parts:
+            return False
+        containment = self._guard.containment
+        return file.suffix == ".py" or not (containment and containment.overlay.is_pinned(str(file.absolute())))
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if isinstance(arguments[0], str | os.PathLike):
+            name = os.path.normpath(self._project / os.fsdecode(arguments[0]))
+            (self._written if arguments[2] & _WRITING else self._read).add(name)
 
 
 @contextlib.contextmanager

@@ -16,25 +16,21 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._engine.containment.containment import FILES
 from symrepl._engine.effects.actions import HUMAN
-from symrepl._engine.hooks import audit
 from symrepl._engine.plan import Cost
 from symrepl._engine.playback.guard import ALLOWANCE, SUBPROCESS, Guard
-from symrepl._engine.record.sources import digest
 from symrepl._engine.scope import entered, muted
-from symrepl._project.files import is_library
 from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, TaskJob, dump, load_job
 from symrepl._runner.program.checkouts import move_into
 from symrepl._runner.program.driver import drive
 from symrepl._runner.program.environment import restore
 from symrepl._runner.program.import_redirect import shadow
 from symrepl._runner.rerun import Rerunning, goes_live
-from symrepl._runner.state import without_state
+from symrepl._runner.state import FilesRead
 
 # How long a halted program has to unwind, before it is taken to be retrying or stuck.
 _UNWIND_SECONDS = 2.0
 _CLEAN_UP_SECONDS = 15
 _MANY_ROOTS_BYTES = 64 * 1024
-_WRITING = os.O_WRONLY | os.O_RDWR
 _reporting = threading.Lock()
 
 
@@ -48,36 +44,51 @@ def execute(folder: Path, guard: Guard) -> NoReturn:
 
 
 def _execute(job: Job | TaskJob, folder: Path, guard: Guard) -> NoReturn:
-    def end(report: Report | None = None) -> NoReturn:
-        report = replace(report or rerunning.report(), sources=without_state(files_read.digests(), guard))
-        _deliver(report, folder, guard)
+    def end() -> NoReturn:
+        report = work if isinstance(work, Report) else work.report()
+        _deliver(replace(report, sources=files_read.digests()), folder, guard)
 
     def give_up_soon() -> None:
         if guard.playback is not None:
             with entered(None):
                 threading.Timer(_UNWIND_SECONDS, end).start()
 
-    def on_spend(cost: Cost) -> None:
-        (folder / COST_FILE).write_text(dump(cost))
-
-    if isinstance(job, TaskJob):
-        from symrepl._runner.worker import task  # A replay need not wait for what it imports.
     _enter(job, folder, guard)
-    files_read = _FilesRead()
+    files_read = FilesRead(guard)
     try:
-        if isinstance(job, Job):
-            rerunning = _replay_or_fork(job, guard, give_up_soon, on_spend)
-        elif job.survey:
-            end(task.survey(job, guard))
-        else:
-            rerunning = task.new_run(job, guard, give_up_soon, on_spend)
-        gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
-        gc.enable()
-        atexit._clear()  # What imports registered flushes telemetry, and belongs to no one run.
-        drive(rerunning.run(), ended=give_up_soon)
+        work = _prepared(job, guard, give_up_soon, lambda cost: (folder / COST_FILE).write_text(dump(cost)))
+        if isinstance(work, Rerunning):
+            gc.freeze()  # Or a collection would go through, and in a forked process copy, all that was imported.
+            gc.enable()
+            atexit._clear()  # What imports registered flushes telemetry, and belongs to no one run.
+            drive(work.run(), ended=give_up_soon)
     except SymreplError as error:
         _deliver(Report(refusal=str(error)), folder, guard)
     end()
+
+
+def _prepared(
+    job: Job | TaskJob, guard: Guard, on_halt: Callable[[], None], on_spend: Callable[[Cost], object]
+) -> Rerunning | Report:
+    """The program, imported and ready to run; or the report of a job that only looks at it."""
+    if isinstance(job, TaskJob):
+        from symrepl._runner.worker import task  # A replay need not wait for what it imports.
+
+        return task.survey(job, guard) if job.survey else task.new_run(job, guard, on_halt, on_spend)
+    if job.plan.checkout is not None:
+        move_into(job.plan.checkout)
+    bundle, plan = read_bundle(job.bundle), job.plan
+    restore(bundle, goes_live(plan))
+    if plan.only_check:
+        from symrepl._runner.worker import check
+
+        return check.judge(job, bundle, guard)
+    if not (goes_live(plan) or plan.judged or plan.rereads):
+        _skip_public_roots()
+    rerunning = Rerunning.of(bundle, plan, guard, job.folder, job.state, on_halt, on_spend)
+    if not rerunning.playback.live.allows(HUMAN):
+        _close_input()
+    return rerunning
 
 
 def _enter(job: Job | TaskJob, folder: Path, guard: Guard) -> None:
@@ -95,19 +106,6 @@ def _enter(job: Job | TaskJob, folder: Path, guard: Guard) -> None:
     freely = () if isinstance(job, Job) or job.strict else (SUBPROCESS,) if job.survey else (SUBPROCESS, FILES)
     guard.contain(job.plan.allow, unless_state=freely)
     guard.network_allowed, guard.effects = bool(freely) or ALLOWANCE in job.plan.allow, job.effects
-
-
-def _replay_or_fork(job: Job, guard: Guard, on_halt: Callable[[], None], on_spend: Callable[[Cost], None]) -> Rerunning:
-    if job.plan.checkout is not None:
-        move_into(job.plan.checkout)
-    bundle, plan = read_bundle(job.bundle), job.plan
-    restore(bundle, goes_live(plan))
-    if not (goes_live(plan) or plan.judged or plan.rereads):
-        _skip_public_roots()
-    rerunning = Rerunning.of(bundle, plan, guard, job.folder, job.state, on_halt, on_spend)
-    if not rerunning.playback.live.allows(HUMAN):
-        _close_input()
-    return rerunning
 
 
 def _deliver(report: Report, folder: Path, guard: Guard) -> NoReturn:
@@ -144,27 +142,3 @@ def _skip_public_roots() -> None:
             load(self, cafile, capath, cadata)
 
     ssl.SSLContext.load_verify_locations = load_unless_many  # type: ignore[method-assign]
-
-
-class _FilesRead:
-    """The project's files that a run depends on: its modules, and the prompts and data that it opens from now on."""
-
-    def __init__(self) -> None:
-        self._project = Path.cwd()
-        self._read: set[str] = set()
-        self._written: set[str] = set()
-        audit.listen(["open"], self._audit)
-
-    def digests(self) -> dict[str, str]:
-        """What the run also wrote is its state, and no source."""
-        modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        names = {name for name in (*modules, *self._read - self._written) if isinstance(name, str)}
-        files = (Path(name) for name in names if name.startswith(str(self._project)) and not is_library(name))
-        inside = (file.relative_to(self._project) for file in files if file.is_relative_to(self._project))
-        kept = (file for file in inside if file.suffix != ".pyc" and ".symrepl" not in file.parts)
-        return {file.as_posix(): found for file in kept if (found := digest(self._project / file))}
-
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if isinstance(arguments[0], str | os.PathLike):
-            name = os.path.normpath(self._project / os.fsdecode(arguments[0]))
-            (self._written if arguments[2] & _WRITING else self._read).add(name)

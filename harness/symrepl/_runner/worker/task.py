@@ -38,7 +38,7 @@ def survey(job: TaskJob, guard: Guard) -> Report:
     return Report(mistakes=tuple(_mistakes(job, program)), imports=_imports(), state=state)
 
 
-def new_run(job: TaskJob, guard: Guard, on_halt: Callable[[], None], on_spend: Callable[[Cost], None]) -> Rerunning:
+def new_run(job: TaskJob, guard: Guard, on_halt: Callable[[], None], on_spend: Callable[[Cost], object]) -> Rerunning:
     copies = copies_of(job.start, guard, job.state, keeps=True)
     program = replace(_load(job), expected=job.tasks[0].expected, match=job.match)
     arguments = TaskArguments(program, job.tasks[0])

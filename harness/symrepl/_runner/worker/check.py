@@ -7,6 +7,8 @@ import inspect
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from datetime import date, time, timedelta
+from numbers import Number
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 
@@ -24,14 +26,13 @@ from symrepl._project.files import OWN_PACKAGES, is_library
 from symrepl._runner.jobs import Job, Report, Rerun
 from symrepl._runner.program.arguments import Arguments
 from symrepl._runner.program.driver import Work, drive
-from symrepl._runner.program.files_read import FilesRead
 from symrepl._runner.program.loader import recorded_program
-from symrepl._runner.state import copies_of, declared_by, without_state
+from symrepl._runner.state import FilesRead, copies_of, declared_by
 
-_PLAIN = (str, bytes, int, float, Path, re.Pattern, type(None))
+_PLAIN = (str, bytes, Number, range, date, time, timedelta, Path, re.Pattern, type(None))
 
 
-def execute_check(job: Job, bundle: Bundle, guard: Guard) -> Report:
+def judge(job: Job, bundle: Bundle, guard: Guard) -> Report:
     """The check's judgement of the bundle. The report's `result` is a fingerprint, which changes with the check.
 
     That covers its code, the project's functions and values that it names, and the files that it reads on this run.
@@ -40,11 +41,11 @@ def execute_check(job: Job, bundle: Bundle, guard: Guard) -> Report:
     program = recorded_program(bundle, job.plan)
     if copies is not None:
         copies.declare(declared_by(program))
-    code, files_read = list(_contents(program.check, {})), FilesRead()
+    code, files_read = list(_contents(program.check, {})), FilesRead(guard)
     guard.network_allowed |= job.plan.only_check == "judge"  # A fingerprint pays no model.
     with entered(no_run(guard)):
         said = drive(_judged(program, bundle))
-    data = sorted(each for each in without_state(files_read.digests(), guard).items() if not each[0].endswith(".py"))
+    data = sorted(each for each in files_read.digests().items() if not each[0].endswith(".py"))
     fingerprint = hashlib.sha256(ascii((code, data, said.outcome)).encode()).hexdigest()
     reason = Secrets().redact(said.reason)
     return Report(rerun=Rerun(outcome=said.outcome, reason=reason, by_trace=said.by_trace, result=fingerprint))
