@@ -9,7 +9,7 @@ from support.model_server import Reply
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
-from symrepl._cli.lock_in import show_lock_in
+from symrepl._cli.diagnose import show_lock_in
 from symrepl._cli.output import emit
 from symrepl._diagnose.counterfactual import locate
 from symrepl._diagnose.suspect import Suspect

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from symrepl._cli import show_json
+from symrepl._cli import show
 from symrepl._cli.app import app
 from symrepl._diagnose.counterfactual.lock_in import LockIn
 
@@ -79,8 +79,8 @@ def fields_of(kind, place, within=()):
 
 def surface():
     lines = {*python_names(), *flags(get_command(app))}
-    lines |= {f"json show .{name}" for name in show_json._TRACE_FIELDS}
-    lines |= {f"json show .steps.{name}" for name in show_json._STEP_FIELDS}
+    lines |= {f"json show .{name}" for name in show._TRACE_FIELDS}
+    lines |= {f"json show .steps.{name}" for name in show._STEP_FIELDS}
     for command, result in RESULTS.items():
         lines.update(fields_of(pkgutil.resolve_name(result), f"json {command} "))
     return lines

@@ -1,4 +1,4 @@
-"""`symrepl context`."""
+"""`symrepl context`, and `symrepl eval context`, which scores it."""
 
 import contextlib
 import sys
@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from rich.prompt import Confirm
-from typer import Option
+from typer import Argument, Option
 
 from symrepl._analyst import Model
 from symrepl._base.errors import SymreplError
 from symrepl._cli.analyst import AnalystOptions
-from symrepl._cli.limits import ask_about_tools, limit_options
+from symrepl._cli.limits import OF_PROGRAMS, ask_about_tools, limit_options
 from symrepl._cli.options import AsJson, Runs
-from symrepl._cli.output import Errors, counted, emit, err, fact, one_line, say, verdict
-from symrepl._cli.reruns import show_held_back, spent, trial_progress
-from symrepl._cli.spending import Spending
+from symrepl._cli.output import Errors, counted, emit, err, fact, one_line, percent, say, table, verdict
+from symrepl._cli.reruns import Spending, show_held_back, spent, trial_progress
 from symrepl._context import Analysis, ContextReport, Recommendation, analyse
 from symrepl._context.analysis import applied
-from symrepl._context.report import Verification
+from symrepl._context.report import Count, Verification
 from symrepl._engine.plan import Cost
+from symrepl._evals.context import evaluate
 from symrepl._fork.limits import Limits
 from symrepl._store.reports import keep_report
 from symrepl._store.runs import path_of, traces_in
@@ -190,3 +190,31 @@ def _show_verification(tested: Verification) -> None:
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_FEW]) + (f" and {len(names) - _FEW:,} more" if len(names) > _FEW else "")
+
+
+def scores(
+    folders: Annotated[list[Path], Argument(metavar="DIR", help="Labelled projects, as in datasets/context.")],
+    model: AnalystOptions,
+    limits: Annotated[Limits, limit_options("in all", without=OF_PROGRAMS)],
+    as_json: AsJson = False,
+) -> int:
+    """Score `context` against labelled complaints, beside a trivial baseline."""
+    with reviewing(model, limits.budget) as review:
+        scored = evaluate(folders, str(model or "rules"), review)
+    for note in review.notes if review else ():
+        say(note, style="yellow", to=err)
+    if as_json:
+        for each in scored:
+            emit(each)
+        return 0
+    names = ("fault", "root_cause", "operation", "operation_and_path", "left_alone")
+    rows = [[name.replace("_", " "), *(_share(getattr(each, name)) for each in scored)] for name in names]
+    edits = ["edits to sound sources", *(str(len(each.sound_sources_edited)) for each in scored)]
+    table(["", *(each.method for each in scored)], [*rows, edits])
+    faulty, sound = counted(scored[0].fault.trials, "faulty log"), counted(scored[0].left_alone.trials, "sound one")
+    say(f"\n{faulty} and {sound}, with 95% Wilson intervals. A root cause is the fault and its step.")
+    return 0
+
+
+def _share(count: Count) -> str:
+    return percent(count.passed / count.trials, count.interval) if count.trials else "no logs"

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from rich.prompt import Confirm
 from rich.table import Column
@@ -22,8 +22,7 @@ from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.limits import ask_about_tools, limit_options
 from symrepl._cli.options import AsJson, Jobs, Runs, WholeConversation
 from symrepl._cli.output import Errors, Piece, command, counted, emit, err, fact, one_line, safe, say, table, verdict
-from symrepl._cli.reruns import priced, spent, trial_progress
-from symrepl._cli.spending import Spending
+from symrepl._cli.reruns import Spending, priced, show_held_back, spent, trial_progress
 from symrepl._diagnose.contrast import Difference, Peers
 from symrepl._diagnose.diagnosis import COUNTERFACTUAL, RULES, Diagnoses, Diagnosis, calls_for, neighbours
 from symrepl._diagnose.judges.log import log_of
@@ -35,6 +34,9 @@ from symrepl._fork.limits import Limits
 from symrepl._store.runs import bundles_in, conversations_in, path_of, traces_in
 from symrepl._trace import Trace, Usage, as_text
 from symrepl._trace.conversations import FORMAT as CONVERSATION
+
+if TYPE_CHECKING:  # It loads SciPy, which no other method needs.
+    from symrepl._diagnose.counterfactual import LockIn
 
 _TEST_TRIALS = 10
 _QUESTION_TOKENS = 1500
@@ -184,8 +186,6 @@ def _tell(trace: Trace, diagnosis: Diagnosis) -> None:
     _tell_method(diagnosis)
     say()
     if diagnosis.lock_in is not None:
-        from symrepl._cli.lock_in import show_lock_in
-
         show_lock_in(diagnosis.lock_in)
         say()
     elif trace.outcome != "passed":
@@ -292,3 +292,40 @@ def _list(pairs: Sequence[tuple[Trace, Diagnosis]]) -> None:
 def _cost(found: Sequence[Diagnosis]) -> str:
     cost, reused = sum((each.cost for each in found), Cost()), sum(each.reused.calls for each in found)
     return spent(cost) + (f", with {counted(reused, 'call')} taken from an unfinished command" if reused else "")
+
+
+def show_lock_in(lock_in: "LockIn") -> None:
+    say(lock_in.summary, " (simulated)" if lock_in.simulated else "", style="bold")
+    if lock_in.probed:
+        table(
+            ["fork at", "passed", "95% interval", ""],
+            (
+                [
+                    f"step {probe.step}",
+                    f"{probe.passed} of {probe.trials}",
+                    f"{probe.interval[0]:.0%} to {probe.interval[1]:.0%}",
+                    "the last that passes" if probe.step == lock_in.step else "",
+                ]
+                for probe in lock_in.probed
+            ),
+        )
+    if lock_in.fresh:
+        fact("rates", "the sentence counts only fresh trials, run once the step was chosen; the table counts all")
+    elif lock_in.before:
+        fact("rates", "from the trials that chose the step, which flatter it")
+    if drop := lock_in.difference:
+        low, high = drop.interval
+        points = f"{100 * drop.value:.0f} points ({100 * low:.0f} to {100 * high:.0f})"
+        fact("drop", f"{points}, exact one-sided p = {drop.p:.2g}")
+    if lock_in.stopped_because:
+        fact("stopped", lock_in.stopped_because)
+    trials = counted(sum(probe.trials for probe in lock_in.probed), "trial")
+    lost = f"; {lock_in.lost} more could not be counted" if lock_in.lost else ""
+    fact("spent", f"{spent(lock_in.cost)}, in {trials} at {counted(len(lock_in.probed), 'anchor')}{lost}")
+    for problem in lock_in.problems:
+        say(f"Note: {problem}.", style="yellow")
+    show_held_back(lock_in.held_back)
+    if lock_in.before and lock_in.before.passing:
+        say("To see a fork that passed: ", command("diff", lock_in.source, lock_in.before.passing[0]))
+    elif not lock_in.stopped_because and not any(probe.passed for probe in lock_in.probed):
+        say("To try hints, which can help where resampling does not: ", command("repair", lock_in.source))

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._cli.analyst import AnalystOptions
-from symrepl._cli.context_scores import scores
+from symrepl._cli.context import scores
 from symrepl._cli.diagnose import Method, call_progress
 from symrepl._cli.limits import OF_PROGRAMS, limit_options
 from symrepl._cli.options import AsJson, Jobs

@@ -17,8 +17,7 @@ from symrepl._cli.analyst import AnalystOptions
 from symrepl._cli.limits import ask_about_tools, limit_options
 from symrepl._cli.options import AsJson, Ray
 from symrepl._cli.output import Errors, emit, fact, safe, say, short, verdict
-from symrepl._cli.reruns import spent
-from symrepl._cli.spending import Spending
+from symrepl._cli.reruns import Spending, spent
 from symrepl._fork.limits import Limits
 from symrepl._insights import Insights, summary
 from symrepl._insights.verification import Forking

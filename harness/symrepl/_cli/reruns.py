@@ -1,10 +1,14 @@
-"""What replays, forks and repairs print alike."""
+"""What the commands that run a program or call a model print alike: divergences, progress and cost."""
 
 import contextlib
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+from rich.live import Live
+from rich.spinner import Spinner
 
 from symrepl._base.text import in_dollars
 from symrepl._bundle.reader import Bundle
@@ -114,3 +118,31 @@ def trial_progress() -> Iterator[Callable[[str, Rerun], None]]:
                 say(line, to=err)
 
         yield report
+
+
+class Spending:
+    """A status line with the total so far. A log gets a line for each cost, which any thread may add."""
+
+    def __init__(self, doing: str) -> None:
+        self._total, self._lock, self._spinner = Cost(), threading.Lock(), Spinner("dots", doing)
+        # Not `err.status`, which would send the JSON that is printed meanwhile to stderr.
+        self.live = Live(self._spinner, console=err, transient=True, redirect_stdout=False)
+
+    def __enter__(self) -> Self:
+        self.live.start(refresh=True)
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        self.live.stop()
+        if error is KeyboardInterrupt and self._total.calls:
+            way_on = "Run the command again to go on; no answer is paid for twice."
+            say(f"Stopped after {spent(self._total)}. {way_on}", to=err)
+
+    def show(self, doing: str) -> None:
+        self._spinner.update(text=safe(doing))
+
+    def add(self, cost: Cost, doing: str) -> None:
+        with self._lock:
+            self._total += cost
+            line = f"{doing} ({spent(self._total)} so far)"
+            self.show(line) if err.is_terminal else say(line, to=err)

@@ -23,8 +23,8 @@ from symrepl._formats.tasks import Task
 from symrepl._patcher.results import Options
 from symrepl._patcher.workspace import Workspace
 from symrepl._runner.jobs import dump, load
+from symrepl._runner.program.checkouts import shadow
 from symrepl._runner.program.driver import Work, drive
-from symrepl._runner.program.import_redirect import shadow
 from symrepl._runner.program.loader import load_program
 from symrepl._runner.program.parameters import TaskArguments
 from symrepl._runner.state import as_it_ended, declared_by

@@ -22,10 +22,9 @@ from symrepl._engine.state.rewinder import Rewinder
 from symrepl._project.files import is_users
 from symrepl._runner.jobs import Report, Rerun
 from symrepl._runner.program.arguments import Arguments
-from symrepl._runner.program.changes import with_changes_since
 from symrepl._runner.program.driver import Work, to_end
 from symrepl._runner.program.entry import own_function
-from symrepl._runner.program.environment import with_places
+from symrepl._runner.program.environment import with_changes_since, with_places
 from symrepl._runner.program.loader import recorded_program, supplied
 from symrepl._runner.state import attach, copies_of
 from symrepl._trace import Outcome, as_text

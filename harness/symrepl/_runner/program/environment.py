@@ -1,13 +1,15 @@
-"""Making a process like the recorded one: a worker's for good, the user's own for a while."""
+"""The environment of a recorded run: putting it back, and saying how this one differs or what it lacks."""
 
 import asyncio
 import contextlib
 import os
+import platform
 import re
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from dotenv import dotenv_values, find_dotenv
 
@@ -17,10 +19,19 @@ from symrepl._bundle.environment import MADE_UP_NAME, looks_secret
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.secrets import placeholder, unnamed
 from symrepl._bundle.values import plain
+from symrepl._engine.hooks.adapters import version_of
+from symrepl._engine.plan import Divergence
 from symrepl._engine.playback import sleeps
-from symrepl._engine.record.setting import BASE_URL_VARIABLES
+from symrepl._engine.record.setting import BASE_URL_VARIABLES, commit_here
+from symrepl._runner.program.checkouts import changed_files, full_commit
 
 _WORDS_BEFORE = 4
+_MOST_NAMES = 8
+# These differ between any two shells or machines, and say nothing of the program.
+_INCIDENTAL = re.compile(
+    r"_.*|(SYMREPL|SSH|XDG|TERM|TMUX|LC|LS|LESS|DBUS|VSCODE|CONDA|VIRTUAL_ENV|PYTEST|KUBERNETES|SUDO)(_.*)?"
+    r"|PYTHON.*|TZ|(OLD)?PWD|SHLVL|SHELL|HOME|HOSTNAME|USER|LOGNAME|MAIL|DISPLAY|COLORTERM|EDITOR|PAGER|COLUMNS|LINES"
+)
 
 
 def restore(bundle: Bundle, goes_live: bool) -> None:
@@ -114,3 +125,37 @@ def _fields(place: str, value: Json) -> Iterator[tuple[str, str]]:
         yield place, value
     for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         yield from _fields(f"{place}[{key}]" if isinstance(key, int) else f"{place}.{key}", item)
+
+
+def with_changes_since(bundle: Bundle, divergence: Divergence, more: Iterable[str]) -> Divergence:
+    recorded, changes = bundle.header.setting.commit, []
+    now, known = recorded and commit_here(), recorded and full_commit(recorded)
+    if recorded and now not in (recorded, known or recorded):
+        absent = "" if known else " (not in this repository)"
+        changes.append(f"the commit was {recorded[:12]}{absent}, and is {now[:12] if now else 'unknown'}")
+    if files := changed_files(known) if known else []:
+        changes.append(f"files that differ from the recorded commit: {_listed(files)}")
+    return replace(divergence, changes=(*changes, *_beside_the_code(bundle), *more), code_changed=bool(files))
+
+
+def _beside_the_code(bundle: Bundle) -> Iterator[str]:
+    setting = bundle.header.setting
+    if setting.python and setting.python != platform.python_version():
+        yield f"Python was {setting.python}, and is {platform.python_version()}"
+    for package, recorded in bundle.about.packages.items():
+        if re.fullmatch(r"\w[\w.-]*", package) and (now := version_of(package)) != recorded:
+            yield f"{package} was {recorded}, and is {now or 'not installed'}"
+    if setting.variables:
+        then, here = (
+            {name for name in names if not _INCIDENTAL.fullmatch(name)} for names in (setting.variables, os.environ)
+        )
+        if then - here:
+            yield f"variables that were set, and are not now: {_listed(then - here)}"
+        if here - then:
+            yield f"variables that are set now, and were not: {_listed(here - then)}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    more = len(ordered) - _MOST_NAMES
+    return ", ".join(ordered[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -20,10 +20,9 @@ from symrepl._engine.plan import Cost
 from symrepl._engine.playback.guard import ALLOWANCE, SUBPROCESS, Guard
 from symrepl._engine.scope import entered, muted
 from symrepl._runner.jobs import COST_FILE, OUTPUT_FILE, REPORT_FILE, Job, Report, TaskJob, dump, load_job
-from symrepl._runner.program.checkouts import move_into
+from symrepl._runner.program.checkouts import move_into, shadow
 from symrepl._runner.program.driver import drive
 from symrepl._runner.program.environment import restore
-from symrepl._runner.program.import_redirect import shadow
 from symrepl._runner.rerun import Rerunning, goes_live
 from symrepl._runner.state import FilesRead
 
