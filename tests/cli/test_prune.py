@@ -89,6 +89,33 @@ def test_a_patchs_runs_are_spared_while_reports_and_saved_answers_and_trials_age
     assert [file.exists() for file in files] == [True, True, False, False, False]
 
 
+KILLED_WHILE_PACKING = """
+import os, signal, symrepl
+
+@symrepl.tool
+def count(number):
+    return number
+
+@symrepl.record
+def main():
+    os.replace = lambda *names: os.kill(os.getpid(), signal.SIGKILL)
+    return sum(map(count, range(200)))
+
+main()
+"""
+
+
+def test_the_draft_that_a_kill_leaves_ages_and_one_that_may_be_in_use_stays(project, folder):
+    bundle = project.record(KILLED_WHILE_PACKING)
+    (draft,) = folder.glob(".symrepl-*.tmp")
+    mine = aged(project.write("mine", ".symrepl/bundles/.symrepl-notes.tmp"), 99)
+    planned = prune(folder, 0, None, dry_run=True)
+    assert (planned.removed, planned.protected) == ((bundle,), (draft,))
+    aged(draft, 40)
+    assert prune(folder, None, time.time() - 30 * DAY, dry_run=False).removed == (draft,)
+    assert [path.exists() for path in (draft, bundle, mine)] == [False, True, True]
+
+
 @pytest.mark.parametrize(
     ("size", "age"), [(None, None), ("500", None), ("1,5GB", None), (None, "30"), (None, "-1d"), (None, "6m")]
 )

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,6 +56,11 @@ def replacing(file: Path, *, private: bool = False) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def is_draft(name: str) -> bool:
+    """Whether `replacing` made the file of this name. A process that is killed meanwhile leaves it behind."""
+    return re.fullmatch(r"\.symrepl-[0-9a-f]{12}\.tmp", name) is not None
 
 
 def make_private(folder: Path) -> None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.files import is_draft
 from symrepl._base.settings import ANALYSES_FOLDER, STATE_FOLDER
 from symrepl._bundle.frames import SUFFIX
 from symrepl._bundle.reader import read_bundle
@@ -30,7 +31,8 @@ _STATE = {"reports": (".json",), "answers": (".answers",), "unfinished": (".answ
 _ABOUT_THE_RUN = re.compile(rb'^\{"type":"(?:header|about)".*', re.MULTILINE)
 _ITS_STATE = re.compile(rb'^\{"type":"(?:header|state)".*', re.MULTILINE)
 _BUSY_SECONDS = 3600
-"""While a run is being recorded, state that is younger than this stays, since no bundle may name it yet."""
+"""While a run is being recorded, state that is younger than this stays, since no bundle may name it yet.
+So does a draft at any time, since it may still be being written."""
 _CLOCK_TICK_SECONDS = 0.02
 _OPENING_FRAMES = 50
 """A run names its conversation early, and to read every bundle whole would make this slow on a large folder."""
@@ -54,7 +56,7 @@ class Pruned:
 
 @dataclass(frozen=True)
 class _File:
-    """A bundle or a report, with what ties it to others."""
+    """A bundle, a report or a draft of one, with what ties it to others."""
 
     path: Path
     size: int
@@ -136,7 +138,7 @@ def _files(folder: Path) -> Iterator[_File]:
         ]
         is_own = here.parent.name == ANALYSES_FOLDER or here == folder / "unfinished"
         suffixes = (SUFFIX, *_STATE.get(here.name, ())) if is_own else SUFFIX
-        for path in (Path(parent, name) for name in names if name.endswith(suffixes)):
+        for path in (Path(parent, name) for name in names if name.endswith(suffixes) or is_draft(name)):
             try:
                 yield _file(path)
             except FileNotFoundError:  # Its run passed and is not kept, or another prune took it.
@@ -145,10 +147,13 @@ def _files(folder: Path) -> Iterator[_File]:
 
 def _file(path: Path) -> _File:
     status = path.lstat()
+    alone = _File(path, status.st_size, status.st_mtime, str(path))
+    if is_draft(path.name):  # It may read as the run that it was to replace.
+        return alone
     try:
         bundle = read_bundle(path, lambda frames: _lines_like(_ABOUT_THE_RUN, frames, _OPENING_FRAMES))
     except SymreplError:  # A report, or a damaged bundle, ages like any other.
-        return _File(path, status.st_size, status.st_mtime, str(path))
+        return alone
     parent = bundle.header.parent.id if bundle.header.parent else None
     return _File(path, status.st_size, status.st_mtime, bundle.header.id, parent, bundle.about.conversation_id)
 
@@ -184,6 +189,8 @@ class _Needs:
 
     def cover(self, file: _File) -> bool:
         path = file.path.resolve()
+        if is_draft(file.path.name):
+            return path in self._tracked or file.changed > time.time() - _BUSY_SECONDS
         is_test = not self._collected.isdisjoint(path.parents) and ANALYSES_FOLDER not in file.path.parts
         return is_test or bool({path.name, file.id[-8:]} & self._names) or path in self._tracked or _is_open(path)
 
