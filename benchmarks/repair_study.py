@@ -54,7 +54,7 @@ def record(options):
             lines = [line for line in every.open(encoding="utf-8") if part_of(json.loads(line)["id"]) == options.part]
             chosen.write_text("".join(lines[: options.tasks]), "utf-8")
             words = ["run", entry, "--tasks", chosen, "--check", f"converters.{name}_check:passes"]
-            words += ["--out", Path("runs", options.part, name), "--timeout", str(TIMEOUT)]
+            words += ["--out", Path("runs", options.part, name), "--timeout", str(TIMEOUT), "--jobs", str(options.jobs)]
             subprocess.run([sys.executable, "-m", "symrepl", *words], check=True)
 
 
@@ -141,6 +141,7 @@ def main():
     for name in ENTRIES:
         parser.add_argument(f"--{name}", type=lambda text: Path(text).resolve(), help="the benchmark's own file")
     parser.add_argument("--tasks", type=int, help="record only so many of each benchmark")
+    parser.add_argument("--jobs", type=int, default=1, help="so many tasks or failures at once")
     parser.add_argument("--analyst", help="the strongest analyst in reach, as for --model")
     parser.add_argument("--arm", action="append", choices=[*guides("same"), REPRODUCTION], help="only these")
     options = parser.parse_args()
