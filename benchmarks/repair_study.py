@@ -9,12 +9,15 @@ FOLDER gets a copy of the scaffold, so that work on this repository does not cha
 """
 
 import argparse
+import functools
 import hashlib
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from symrepl._analyst import Model, UnreachableError
@@ -34,7 +37,7 @@ from symrepl._store.reports import jsonable
 
 DATASETS = Path(__file__).resolve().parents[1] / "datasets"
 ENTRIES = {"bfcl": "agent:assist", "gsm8k": "agent:solve"}
-ATTEMPTS, WINDOW, TIMEOUT = 3, 8192, 1800.0
+ATTEMPTS, WINDOW, TIMEOUT = 3, 5120, 1800.0
 REPRODUCTION = "reproduction"
 
 
@@ -85,29 +88,33 @@ def guides(analyst):
 
 
 def arms(options):
-    """All arms of one failure before the next, so that whatever is finished is paired."""
-    chosen = {name: guide for name, guide in guides(options.analyst).items() if name in (options.arm or [name])}
-    names = [*chosen, *([REPRODUCTION] if REPRODUCTION in (options.arm or [REPRODUCTION]) else [])]
+    """All arms of one failure before the next, so that whatever is finished is paired and its prompts stay cached."""
     failed = failures(options.part)
-    with Pool(env=credentials(failed.values())) as pool:
-        for task, bundle in failed.items():
-            for name in names:
-                if (file := Path("results", options.part, name, f"{task}.json")).exists():
-                    continue
-                print(f"{task}, {name}", flush=True)
-                forks = Forks(bundle, pool, Limits(timeout=TIMEOUT), for_verdict=True)
-                try:
-                    if name == REPRODUCTION:
-                        made = jsonable(repeat(forks, [], ATTEMPTS, lambda tried: None))
-                    else:
-                        made = jsonable(attempt(forks, chosen[name], ATTEMPTS, lambda tried: None)) | {"strategy": name}
-                except UnreachableError:
-                    raise
-                except SymreplError as error:
-                    print(f"  Left for the next command: {error}", flush=True)
-                    continue
-                file.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(file, json.dumps(made))
+    work = functools.partial(try_arms, options, credentials(failed.values()))
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as workers:
+        list(workers.map(work, failed, [bundle.path for bundle in failed.values()]))
+
+
+def try_arms(options, env, task, path):
+    chosen = guides(options.analyst)
+    with Pool(env=env) as pool:
+        for name in options.arm or [*chosen, REPRODUCTION]:
+            if (file := Path("results", options.part, name, f"{task}.json")).exists():
+                continue
+            print(f"{task}, {name}", flush=True)
+            forks = Forks(read_bundle(path), pool, Limits(timeout=TIMEOUT), for_verdict=True)
+            try:
+                if name == REPRODUCTION:
+                    made = jsonable(repeat(forks, [], ATTEMPTS, lambda tried: None))
+                else:
+                    made = jsonable(attempt(forks, chosen[name], ATTEMPTS, lambda tried: None)) | {"strategy": name}
+            except UnreachableError:
+                raise
+            except SymreplError as error:
+                print(f"  {task} is left for the next command: {error}", flush=True)
+                continue
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(file, json.dumps(made))
 
 
 def report(options):

@@ -52,7 +52,7 @@ class Changes:
     hint: Annotated[str | None, Option(metavar="TEXT", help="Add guidance to this model step.")] = None
     output: Annotated[str | None, Option(metavar="TEXT", help="Replace this step's answer.")] = None
     arguments: Annotated[str | None, Option(metavar="JSON", help="Edit the tool call that this step asked for.")] = None
-    require_tool: Annotated[str | None, Option(metavar="NAME", help="Make this model step call that tool.")] = None
+    require_tool: Annotated[str | None, Option(metavar="A,B", help="Make the next replies call these tools.")] = None
     model: Annotated[str | None, Option("--use-model", metavar="NAME", help="Ask this model from the anchor on.")] = (
         None
     )

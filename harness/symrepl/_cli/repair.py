@@ -198,7 +198,7 @@ def _show_reasons(result: Repair) -> None:
     elif result.intervention.hint:
         fact("hint", result.intervention.hint, " (by the analyst)" if result.origin == "analyst" else "")
     if tool := result.intervention.texts.get(RequireTool.name):
-        fact("required", f"a call of {tool}")
+        fact("required", f"a call of {tool.replace(',', ', then of ')}")
     if result.marked:
         fact("marked", f"neither the run nor its tools show {', '.join(result.marked)}: its author may know the answer")
 

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import ClassVar, Self
 
@@ -111,19 +111,25 @@ class Hint(Change):
 
 
 class RequireTool(Change):
-    """The name of a tool that the model must call, through the API and not as text."""
+    """A tool that the model must call, through the API and not as text. With commas, one for each reply in turn."""
 
     name, noun = "require_tool", "a required tool call"
 
+    @property
+    def tools(self) -> list[str]:
+        return [name.strip() for name in self.text.split(",")]
+
     def check(self, step: Call) -> None:
         super().check(step)
-        offered = [tool.name for tool in provider_named(step.request.name).read_tools(step.request.body)]
-        if self.text not in offered:
+        provider = provider_named(step.request.name)
+        offered = [tool.name for tool in provider.read_tools(step.request.body)]
+        if unknown := [name for name in self.tools if name not in offered]:
             tools = f"Choose from {', '.join(offered)}." if offered else "It was offered none."
-            raise SymreplError(f"Step {step.step} has no tool {self.text!r}. {tools}")
+            raise SymreplError(f"Step {step.step} has no tool {unknown[0]!r}. {tools}")
+        provider.require_tool(step.request.body, self.tools[0])  # Not every API can.
 
     def rewrite(self, request: ModelRequest, provider: Provider) -> ModelRequest:
-        return request._replace(body=provider.require_tool(request.body, self.text))
+        return request._replace(body=provider.require_tool(request.body, self.tools[0]))
 
 
 class CallingAnswer(str):
@@ -199,6 +205,14 @@ def changes_of(texts: Mapping[str, str]) -> list[Change]:
     if unknown := texts.keys() - kinds.keys():
         raise SymreplError(f"This symrepl knows no intervention {min(unknown)!r}. Run the same version everywhere.")
     return [kind(texts[name]) for name, kind in kinds.items() if name in texts]
+
+
+def after_reply(changes: Sequence[Change]) -> list[Change]:
+    """What is left once the anchor is answered: all that lasts, and any further required calls with their hint."""
+    due = [
+        RequireTool(",".join(each.tools[1:])) for each in changes if isinstance(each, RequireTool) and each.tools[1:]
+    ]
+    return [each for each in changes if each.lasts or (due and isinstance(each, Hint))] + due
 
 
 def parent_of(run: str, anchor: int | None, texts: Mapping[str, str]) -> Parent:

@@ -152,8 +152,10 @@ def _attempts(trials: Trials, guide: Guide, asked: list[Shortlist], run: bool) -
             if done[0].outcome == "passed":
                 return
             failed.append((first, done[0]))
-            may_follow = not (guide.is_baseline or guide.asks) and first.hint and len(chain) + 1 < MOST_FORKS
+            may_follow = not guide.is_baseline and first.hint and len(chain) + 1 < MOST_FORKS
             if not may_follow or not (following := follow_up(done[0], change.step, chain[-1] if chain else None)):
+                break
+            if guide.asks and (following.symptom or following in chain):  # An analyst does better than a template.
                 break
             chain.append(following)
             change = following.intervention

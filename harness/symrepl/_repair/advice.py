@@ -9,9 +9,12 @@ from pydantic import Field
 from symrepl._analyst import Analyst, Listener, Model, NoAnswerError, Prompt, Shape, UnusableError
 from symrepl._analyst.prompts import fenced
 from symrepl._base.text import abridge
+from symrepl._bundle.secrets import Secrets
 from symrepl._diagnose.judges.log import Log, fitted
+from symrepl._diagnose.symptoms.next_call import properties
 from symrepl._engine.plan import Cost
 from symrepl._repair.candidates import templates
+from symrepl._trace import Trace, as_text
 
 Role = Literal["analyst", "self-reflection", "critic"]
 _MOST_HINTS = 2
@@ -20,11 +23,12 @@ _Sentences = Annotated[str, Field(json_schema_extra={"maxLength": 300})]
 
 
 class Hint(Shape):
-    """What one step should do instead."""
+    """What the agent should do instead, from one step on."""
 
+    mistake: _Sentences
+    calls: list[str]
     step: int
     instruction: _Sentences
-    tool: str
     arguments: _Sentences
 
 
@@ -41,13 +45,22 @@ class Feedback(Shape):
     advice: _Sentences
 
 
+@dataclass(frozen=True)
+class Advised:
+    """A `Hint` that has been checked, or a reflection."""
+
+    step: int
+    instruction: str
+    calls: tuple[str, ...] = ()
+    arguments: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Advice:
     """What the model made of the log."""
 
     rejected: tuple[int, ...] = ()
-    hints: tuple[tuple[int, str, str, str], ...] = ()
-    """The fields of each `Hint`."""
+    hints: tuple[Advised, ...] = ()
     cost: Cost = Cost()
     problem: str | None = None
     """Why the model gave none."""
@@ -65,16 +78,29 @@ def advise(role: Role, log: Log, steps: Sequence[int], model: Model, budget: Cos
             if role == "analyst":
                 advice = analyst.ask(prompt, Review, lambda review: _checked(review, log, steps))
             else:
-                advice = analyst.ask(prompt, Feedback, lambda said: Advice(hints=((steps[0], said.advice, "", ""),)))
+                advice = analyst.ask(prompt, Feedback, lambda said: Advice(hints=(Advised(steps[0], said.advice),)))
         except NoAnswerError as error:
             advice = Advice(problem=str(error).partition(". ")[0])
     return replace(advice, cost=analyst.spent)
 
 
+def signatures(trace: Trace) -> str:
+    """The run's tools, in a third of the tokens of their schemas."""
+    lines = []
+    for tool in {tool.name: tool for step in trace.steps for tool in step.tools}.values():
+        lines.append(f"{tool.name}({', '.join(properties(tool.parameters))}): {tool.description}")
+        for name, schema in properties(tool.parameters).items():
+            if isinstance(schema, dict) and (said := [as_text(schema[key]) for key in schema if key != "type"]):
+                lines.append(f"  {name}: {' '.join(said)}")
+    return str(Secrets().redact("\n".join(lines)))
+
+
 def _checked(review: Review, log: Log, steps: Sequence[int]) -> Advice:
-    hints = tuple((hint.step, hint.instruction, hint.tool, hint.arguments) for hint in review.hints[:_MOST_HINTS])
-    for step, *_ in hints:
-        if step not in steps:
-            raise UnusableError(f"step {step} cannot take a hint")
+    hints = []
+    for hint in review.hints[:_MOST_HINTS]:
+        if not steps[0] <= hint.step < len(log.entries):
+            raise UnusableError(f"step {hint.step} cannot take a hint")
+        step = max(step for step in steps if step <= hint.step)  # A tool's step stands for the model's that called it.
+        hints.append(Advised(step, hint.instruction, tuple(hint.calls), hint.arguments))
     # A number that is no symptom's does no harm, and is not worth the hints that came with it.
-    return Advice(rejected=tuple(sorted(set(review.rejected) & set(range(len(log.symptoms))))), hints=hints)
+    return Advice(rejected=tuple(sorted(set(review.rejected) & set(range(len(log.symptoms))))), hints=tuple(hints))

@@ -42,6 +42,8 @@ class Guard:
         self._given = "\n".join([trace.task, *told, *(step.agent or "" for step in trace.steps), *described])
         named = [f"{tool.name} {' '.join(properties(tool.parameters))}" for tool in self._tools.values()]
         self._plain = set(map(stem, _words(" ".join([_PLAIN, *named]))))
+        self._plain |= {stem(word) for word in _words(trace.reason or "") if _is_part(word, self._tools)}
+        self._plain |= set(words(" ".join(named)))
         self._answer = expected
         hidden = [word for word in _words(trace.reason or "") if stem(word) not in self._plain]
         hidden = [word for word in hidden if words(word) or word.isdigit() or len(word) == 2]
@@ -103,6 +105,11 @@ def check_literals(header: Header, check: str | None) -> Iterator[Json]:
                 parts.append(defined.pop(node.id))
             elif isinstance(node, ast.Constant) and type(node.value) in (str, int, float):
                 yield node.value
+
+
+def _is_part(word: str, names: Iterable[str]) -> bool:
+    """As "watch" is of `add_to_watchlist`."""
+    return len(word) > 3 and any(part.startswith(word) for name in names for part in words(name))
 
 
 def _holds(text: str, answer: Json) -> bool:

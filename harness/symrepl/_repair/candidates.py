@@ -1,6 +1,5 @@
 """Candidates from the evidence alone, with no model: hints from templates, required calls and retries."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -13,6 +12,7 @@ from symrepl._diagnose.symptoms.conditions import describe, unresolved
 from symrepl._diagnose.symptoms.events import read_events
 from symrepl._engine.interventions import Intervention
 from symrepl._repair.anchors import Anchor, rank_anchors, takes_hint
+from symrepl._repair.omissions import Omission, omissions
 from symrepl._repair.reports import Command, Lead
 from symrepl._trace import Step, Trace
 from symrepl._trace.graph import dependencies
@@ -56,7 +56,10 @@ def candidates(
     anchors = rank_anchors(trace, symptoms, leads)
     retries = [each for each in _retries(trace, symptoms, leads) if may_rerun(trace.steps[each.intervention.step])]
     contrasted = [_contrasted(each) for each in differences[:2] if takes_hint(trace.steps[each.step])]
-    hints = [*_reported(trace, anchors, leads), *_required_calls(trace), *contrasted, *_at_anchors(trace, anchors)]
+    left_out = omissions(trace)
+    sure, unsure = ([required(each) for each in left_out if each.is_sure == wanted][:2] for wanted in (True, False))
+    hints = list(_at_anchors(trace, anchors))
+    hints = [*_reported(trace, anchors, leads), *sure, *contrasted, *hints[:2], *unsure, *hints[2:]]
     return distinct([*retries[:1], *hints, *retries[1:]])
 
 
@@ -67,12 +70,18 @@ def distinct(found: Iterable[Candidate]) -> list[Candidate]:
     return list(kept.values())
 
 
-def hinted(step: int, guidance: str, origin: Origin, before: str = "", tool: str | None = None) -> Candidate:
+def hinted(step: int, guidance: str, origin: Origin, before: str = "", calls: Sequence[str] = ()) -> Candidate:
     """A hint names only the next action: by now, the run may be past the task's first question."""
     # The agent has the secret itself, and would only copy its placeholder.
     before, guidance = (PLACEHOLDER.sub("(as given above)", text) for text in (before, guidance))
-    change = Intervention.of(step, hint=f"{before} {guidance}".strip(), require_tool=tool)
-    return Candidate(intervention=change, kind="call" if tool else "hint", origin=origin, guidance=guidance)
+    change = Intervention.of(step, hint=f"{before} {guidance}".strip(), require_tool=",".join(calls) or None)
+    return Candidate(intervention=change, kind="call" if calls else "hint", origin=origin, guidance=guidance)
+
+
+def required(omission: Omission) -> Candidate:
+    return replace(
+        hinted(omission.step, omission.instruction, "rules", calls=omission.tools), evidence=omission.evidence
+    )
 
 
 def general(trace: Trace, step: int, origin: Origin = "general") -> Candidate:
@@ -99,17 +108,6 @@ def _at_anchors(trace: Trace, anchors: Sequence[Anchor]) -> Iterator[Candidate]:
                 yield replace(candidate, symptom=symptom, evidence=symptom.evidence)
         if anchor.lead and not anchor.symptoms:
             yield replace(general(trace, anchor.step, anchor.lead.origin), evidence=anchor.lead.evidence)
-
-
-def _required_calls(trace: Trace) -> Iterator[Candidate]:
-    """Where a model wrote a call as text, as `name(…)` or as JSON, so that nothing ran."""
-    for step in filter(takes_hint, trace.steps):
-        for name in (tool.name for tool in step.tools if step.reply and not step.reply.tool_calls):
-            if re.search(rf"""\b{re.escape(name)}\(|name["']?\s*[:=]\s*["']{re.escape(name)}["']""", step.text):
-                candidate = hinted(
-                    step.index, f"Call the tool `{name}`. Do not write a call as text.", "rules", tool=name
-                )
-                yield replace(candidate, evidence=f"It wrote a call of `{name}` as text, so the tool did not run.")
 
 
 def _reported(trace: Trace, anchors: Sequence[Anchor], leads: Sequence[Lead]) -> Iterator[Candidate]:

@@ -19,7 +19,7 @@ from symrepl._engine.interventions import Arguments, Intervention
 from symrepl._engine.plan import Cost
 from symrepl._fork.arms import Trial
 from symrepl._fork.fork import Forks
-from symrepl._repair.advice import Advice, Role, advise
+from symrepl._repair.advice import Advice, Advised, Role, advise, signatures
 from symrepl._repair.anchors import takes_hint
 from symrepl._repair.answers import Guard, check_literals
 from symrepl._repair.candidates import (
@@ -30,13 +30,18 @@ from symrepl._repair.candidates import (
     general,
     hinted,
     outline,
+    required,
     templates,
 )
+from symrepl._repair.omissions import MOST_CALLS, Omission, omissions
 from symrepl._repair.reports import Lead
 from symrepl._runner.program.entry import own_entry
 from symrepl._store.runs import load, load_all
+from symrepl._trace import as_text
 
-_MOST_SYMPTOMS, _MOST_FAILED = 12, 4
+_MOST_SYMPTOMS, _MOST_FAILED, _MOST_ACTS = 12, 4, 8
+_SHORT_RUN = 10
+"""Up to so many model steps, the analyst finds the step as it writes the hint, and no judge is paid first."""
 Failed = Sequence[tuple[Intervention, Trial]]
 """Interventions that did not help, each with one of its trials."""
 
@@ -74,14 +79,24 @@ class Case:
         """Those that can take a hint, up to the one at which failure is locked in."""
 
     def by_evidence(self, failed: Failed = ()) -> Shortlist:
-        """The analyst's candidates, if there is one, and the templates'. `failed` informs the analyst."""
-        made = self._reviewed(failed) if self._model and self.steps else Shortlist()
+        """The analyst's candidates, if there is one, and the templates'. `failed` informs the analyst.
+
+        It is not paid while the run itself shows what was left out, and that has not been tried.
+        """
+        asks = self._model is not None and bool(self.steps)
+        if asks and not (failed or self._leads) and (first := self.next_calls()):
+            return Shortlist(candidates=(first,))
+        made = self._reviewed(failed) if asks else Shortlist()
         kept = [symptom for symptom in self._symptoms if symptom not in made.rejected]
         found = candidates(self._trace, kept, self._leads, self._differences, self._forks.limits.may_change)
         found = [each for each in found if each.intervention.step <= self._last]
         found.sort(key=lambda each: each.intervention.step != self._last)
         safe = distinct(filter(None, map(self.guarded, found)))[:MAX_CANDIDATES]
         return replace(made, candidates=tuple(distinct([*made.candidates, *safe])))
+
+    def next_calls(self) -> Candidate | None:
+        sure = (each for each in omissions(self._trace) if each.is_sure and each.step <= self._last)
+        return next(filter(None, (self.guarded(required(each)) for each in sure)), None)
 
     def at(self, steps: Sequence[int]) -> Shortlist:
         return Shortlist(candidates=tuple(general(self._trace, step) for step in steps[:MAX_CANDIDATES]))
@@ -91,7 +106,9 @@ class Case:
 
     def by_feedback(self, role: Role) -> Shortlist:
         advice = self._ask(role, (), ())
-        if said := self._guard.without_answers(" ".join(hint[1] for hint in advice.hints), len(self._trace.steps)):
+        if said := self._guard.without_answers(
+            " ".join(hint.instruction for hint in advice.hints), len(self._trace.steps)
+        ):
             written = hinted(self.steps[0], said, "analyst", templates.render("feedback"))
             marked = self._guard.unshown(said, len(self._trace.steps) - 1)
             return Shortlist(candidates=(replace(written, marked=marked),), cost=advice.cost)
@@ -107,6 +124,10 @@ class Case:
             if not (guidance := self._guard.without_answers(guidance, change.step, template)):
                 return None
             change = replace(change, hint=f"{evidence} {guidance}".strip())
+        try:
+            change.check(self._forks.bundle.steps[change.step])
+        except SymreplError:  # Its API cannot require a call, so the hint has to do.
+            change, candidate = Intervention(step=change.step, hint=change.hint), replace(candidate, kind="hint")
         marked = self._guard.unshown(guidance, change.step) if guidance and not template else ()
         return replace(candidate, intervention=change, guidance=guidance, marked=marked)
 
@@ -115,7 +136,9 @@ class Case:
         # Left only when the review is in, so that an interrupted one does not pay the judge again.
         with Diagnoses(self._model, replace(self._forks.limits, budget=self._forks.budget.left)) as judge:
             try:
-                for each in () if self._leads or failed else judge.of(self._trace, None).suspects:
+                for each in (
+                    () if self._leads or len(self.steps) <= _SHORT_RUN else judge.of(self._trace, None).suspects
+                ):
                     self._leads.append(Lead(origin="diagnose", step=each.step, score=each.score, evidence=each.reason))
             except NoAnswerError as error:
                 notes.append(f"the rules alone diagnosed the run, because {str(error).partition('. ')[0]}")
@@ -123,26 +146,33 @@ class Case:
             own = sorted((each for each in self._symptoms if not each.inherited), key=lambda each: -each.confidence)
             advice = self._ask("analyst", own[:_MOST_SYMPTOMS], tuple(self._facts(failed)))
         notes += [f"the analyst had no say, because {advice.problem}"] if advice.problem else []
-        for step, said, *_ in advice.hints:
-            if self._guard.without_answers(said, step) != " ".join(said.split()):
-                notes.append(
-                    f"a sentence that might give an answer was taken out of the analyst's hint for step {step}"
-                )
-        written = tuple(each for hint in advice.hints for each in self._written(*hint))
+        notes += (
+            f"a sentence that might give an answer was taken out of the analyst's hint for step {hint.step}"
+            for hint in advice.hints
+            if self._guard.without_answers(hint.instruction, hint.step) != " ".join(hint.instruction.split())
+        )
+        written = tuple(each for hint in advice.hints for each in self._written(hint))
         rejected = tuple(own[number] for number in advice.rejected)
         return Shortlist(candidates=written, rejected=rejected, cost=spent + advice.cost, notes=tuple(notes))
 
-    def _written(self, step: int, said: str, tool: str, arguments: str) -> Iterator[Candidate]:
-        required = next((each.name for each in self._trace.steps[step].tools if each.name == tool), None)
-        if candidate := self.guarded(hinted(step, said, "analyst", tool=required)):
-            yield candidate
-        if required and arguments and self._guard.without_answers(call := f"{tool} {arguments}", step) == call:
+    def _written(self, hint: Advised) -> Iterator[Candidate]:
+        """With its calls required, and also without: a provider may refuse that, and a prompt cannot do it."""
+        step, offered = hint.step, {tool.name for tool in self._trace.steps[hint.step].tools}
+        calls = [name for name in hint.calls if name in offered][:MOST_CALLS]
+        if calls and (arguments := hint.arguments):
+            call = f"{calls[0]} {arguments}"
             with contextlib.suppress(SymreplError):  # The step made no such call, or these are no arguments.
-                change = Intervention(step=step).with_change(
-                    Arguments.of(self._forks.bundle.steps[step], arguments, tool)
-                )
-                marked = self._guard.unshown(call, step)
-                yield Candidate(intervention=change, kind="arguments", origin="analyst", evidence=call, marked=marked)
+                edit = Arguments.of(self._forks.bundle.steps[step], arguments, calls[0])
+                if not calls[1:] and self._guard.without_answers(call, step) == call:
+                    change, marked = Intervention(step=step).with_change(edit), self._guard.unshown(call, step)
+                    yield Candidate(
+                        intervention=change, kind="arguments", origin="analyst", evidence=call, marked=marked
+                    )
+        written = self.guarded(hinted(step, hint.instruction, "analyst", calls=calls))
+        if calls and (written is None or written.marked):  # The calls alone give nothing away.
+            plain = hinted(step, Omission(step, tuple(calls), "").instruction, "analyst", calls=calls)
+            yield from filter(None, [self.guarded(plain)])
+        yield from filter(None, [written, self.guarded(hinted(step, hint.instruction, "analyst"))])
 
     def _facts(self, failed: Failed) -> Iterator[tuple[int, str]]:
         """A lead gives only its step: its words may quote the check's reason."""
@@ -153,11 +183,15 @@ class Case:
             yield each.step, f"Passing runs did as this says: {outline(each)}"
         for change, trial in failed[-_MOST_FAILED:]:
             steps = load(trial.bundle).steps[change.step :] if trial.bundle and trial.bundle.exists() else ()
-            went = " / ".join(one_line(step.text, 200) for step in steps[:5])
+            # Where there are calls, they say more than the words around them.
+            acts = [step for step in steps if step.kind != "model"]
+            said = [f"{step.name}({as_text(step.arguments)}) gave {step.text}" for step in acts[:_MOST_ACTS]]
+            went = " / ".join(one_line(text, 300) for text in said or [step.text for step in steps[:2]])
             yield change.step, f"This failed: {change.hint or 'another try'} The run went on: {went}"
 
     def _ask(self, role: Role, symptoms: Sequence[Symptom], facts: tuple[tuple[int, str], ...]) -> Advice:
         log = replace(log_of(self._trace, symptoms), reason=self._guard.reason, facts=facts)
+        log = replace(log, tools=signatures(self._trace))
         arguments = (role, log, self.steps, self._model, self._forks.budget.left)
         advice, _ = on_record(advise, own_entry("advise"), arguments, (f"role={role}", f"trace={self._trace.id}"))
         self._forks.budget.spend(advice.cost)

@@ -1,10 +1,12 @@
 """Going on from a fork that failed but got further. A hint changes one model call, and a run may need several."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
@@ -13,6 +15,8 @@ from symrepl._fork.arms import Trial
 from symrepl._fork.fork import ForkArm
 from symrepl._repair.anchors import SURE, takes_hint
 from symrepl._repair.answers import Guard
+from symrepl._repair.candidates import required
+from symrepl._repair.omissions import omissions
 from symrepl._repair.screen import Screened
 from symrepl._trials.trials import Trials
 
@@ -27,22 +31,29 @@ class FollowUp:
     fork: Path
     """The failed fork that it goes on from."""
     intervention: Intervention
-    symptom: Symptom
+    symptom: Symptom | None = None
 
 
 def follow_up(failed: Trial, at: int, last: FollowUp | None = None) -> FollowUp | None:
-    """What comes after a fork made at step `at`: its next symptom, or else the follow-up that made it, once more.
+    """What comes after a fork made at step `at`: its next omission or symptom, or else the follow-up that made it, once more.
 
     It goes by what the run did, and never by whether it had a hint, so the control is treated alike.
     """
     if failed.bundle is None or not failed.bundle.exists():
         return last
     trace = to_trace(bundle := read_bundle(failed.bundle))
+    guard = Guard(trace, bundle.header.expected)
+    for omission in omissions(replace(trace, reason=guard.reason)):
+        change = required(omission).intervention
+        if omission.is_sure and omission.step > at and guard.without_answers(omission.instruction, omission.step, True):
+            with contextlib.suppress(SymreplError):  # Its API cannot require a call.
+                change.check(bundle.steps[change.step])
+                return FollowUp(fork=failed.bundle, intervention=change)
     own = (each for each in find_symptoms(trace) if each.step >= at and not each.inherited)
     symptom = next((each for each in own if each.confidence >= SURE and takes_hint(trace.steps[each.step])), None)
     if symptom is None or symptom.step == at:  # The fork got no further.
         return last
-    hint = Guard(trace, bundle.header.expected).without_answers(symptom.instruction, symptom.step, True)
+    hint = guard.without_answers(symptom.instruction, symptom.step, True)
     change = Intervention(step=symptom.step, hint=hint)
     return FollowUp(fork=failed.bundle, intervention=change, symptom=symptom) if hint else last
 

@@ -16,7 +16,7 @@ from symrepl._bundle.values import plain
 from symrepl._engine.effects.requests import HttpRequest
 from symrepl._engine.gate import Passage
 from symrepl._engine.hooks.entropy import real_time
-from symrepl._engine.interventions import Hint, changes_of
+from symrepl._engine.interventions import Hint, RequireTool, after_reply, changes_of
 from symrepl._engine.plan import Cost, HeldBack, Plan, Problem, Progress
 from symrepl._engine.playback.ceiling import Ceiling
 from symrepl._engine.playback.halts import CannotGoLive, Halt, OverBudget
@@ -57,6 +57,8 @@ class Live:
         self._pending: dict[str, tuple[Passage, bytes]] = {}
         self._changes = changes_of(plan.changes)
         self._anchor: bytes | None = None
+        self._answered: Request | None = None
+        """The last request that was changed."""
         self.answer = next((text for change in self._changes if (text := change.answer()) is not None), None)
         """What the intervention says in the anchor's place."""
         self._problems: dict[object, Problem] = {}
@@ -101,7 +103,9 @@ class Live:
         self.held_back[HeldBack(name=request.name, effect=request.effect, simulated=simulated, allow=allow)] = None
 
     def call_began(self, request: Request) -> None:
-        """A made-up answer to a browser stays on its page, until the program goes to another."""
+        if self._anchor is None and self._owes_call(request):
+            self.anchor_began(request)
+        # A made-up answer to a browser stays on its page, until the program goes to another.
         if request.kind == "browser" and request.name.endswith(".goto"):
             self._page_has_dry_run = False
         self.last_was_dry_run &= request.kind == "browser" and self._page_has_dry_run
@@ -115,6 +119,13 @@ class Live:
     def anchor_began(self, request: Request) -> None:
         if request.kind == "model" and not all(change.lasts for change in self._changes):
             self._anchor = fingerprint(request.body)
+
+    def _owes_call(self, request: Request) -> bool:
+        """Whether this is the same agent's next request, and offers the tool that is required next."""
+        due = [change.tools[0] for change in self._changes if isinstance(change, RequireTool)]
+        if not (due and self._answered and request.kind == "model" and request.agent == self._answered.agent):
+            return False
+        return any(tool.name in due for tool in provider_named(request.name).read_tools(request.body))
 
     def _is_anchor(self, request: Request) -> bool:
         """The SDK's retries of the anchor's request are changed as it was, until one is answered."""
@@ -218,6 +229,7 @@ class Live:
                 self._problems.pop(mended, None)
             if changed:
                 self._anchor = self.refused_intervention = None
+                self._changes, self._answered = after_reply(self._changes), passage.request
         elif problem.kind == "refused" and changed:
             self.refused_intervention = problem
         else:

@@ -1,0 +1,155 @@
+"""Omissions: the tool calls that a failed run left out. A symptom shows where it hurt; these say what was due."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from symrepl._diagnose.symptoms.conditions import describe, unresolved
+from symrepl._diagnose.symptoms.events import Event, Heard, Result, Turn, read_events
+from symrepl._diagnose.symptoms.next_call import READ, properties, required
+from symrepl._diagnose.symptoms.text import words
+from symrepl._diagnose.symptoms.values import supported_by, values
+from symrepl._repair.anchors import takes_hint
+from symrepl._trace import ToolSpec, Trace, as_text
+from symrepl._trace.graph import dependencies
+
+MOST_CALLS = 5
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Calls that were due from `step` on, in their order."""
+
+    step: int
+    tools: tuple[str, ...]
+    evidence: str
+    is_sure: bool = True
+    """The run itself shows the need, or the check's reason speaks of one of the tools."""
+
+    @property
+    def instruction(self) -> str:
+        names = ", then ".join(f"`{name}`" for name in self.tools)
+        return f"Call the tool {names}. Take each argument from the request or a tool's result, exactly as it stands."
+
+
+@dataclass
+class _Episode:
+    """What one agent did between a request and the next."""
+
+    request: str
+    turns: list[Turn] = field(default_factory=list)
+    done: list[Result] = field(default_factory=list)
+    """Its calls that gave a good result."""
+
+
+def omissions(trace: Trace) -> list[Omission]:
+    """The sure ones first. Of those that the run itself shows, the earliest: a later one may be its consequence."""
+    events = read_events(trace, dependencies(trace))
+    episodes, blamed = _episodes(events), _blamed(trace)
+    shown = sorted([*_remedies(events), *_lookups(events), *_written_as_text(episodes)], key=lambda each: each.step)
+    if blamed:
+        shown = [replace(each, is_sure=not blamed.isdisjoint(each.tools)) for each in shown]
+    found = (each for each in (*shown, *_never_called(episodes, blamed)) if takes_hint(trace.steps[each.step]))
+    return sorted(found, key=lambda each: not each.is_sure)
+
+
+def _episodes(events: Sequence[Event]) -> list[_Episode]:
+    found: list[_Episode] = []
+    current: dict[str | None, _Episode] = {}
+    task = ""
+    for event in events:
+        if isinstance(event, Heard) and not event.system:
+            if event.agent is None:
+                current, task = {}, event.text
+            else:
+                found.append(episode := _Episode(event.text))
+                current[event.agent] = episode
+        elif isinstance(event, Turn):
+            if event.agent not in current:
+                found.append(current.setdefault(event.agent, _Episode(task)))
+            current[event.agent].turns.append(event)
+        elif isinstance(event, Result) and event.good and event.agent in current:
+            current[event.agent].done.append(event)
+    return [each for each in found if each.turns]
+
+
+def _blamed(trace: Trace) -> set[str]:
+    """The tools whose names share a word with the check's reason. "watch_list" speaks of `add_to_watchlist`."""
+    said, names = words(trace.reason or ""), {tool.name for step in trace.steps for tool in step.tools}
+    return {name for name in names if any(part.startswith(word) for part in words(name) for word in said)}
+
+
+def _remedies(events: Sequence[Event]) -> Iterator[Omission]:
+    """An error that speaks of another tool, as "the door is locked" does of `unlock_door`: that, then the call again."""
+    for failure in unresolved(events):
+        later = events[events.index(failure) :]
+        reader = next((each for each in later if isinstance(each, Turn) and each.agent == failure.agent), None)
+        if failure.error and reader and any(tool.name == failure.name for tool in reader.tools):
+            said = _terms(failure.text[:READ] or failure.error) - _terms(failure.name)
+            others = [tool.name for tool in reader.tools if said & _terms(tool.name)]
+            if best := max(others, key=lambda name: len(said & _terms(name)) / len(_terms(name)), default=None):
+                yield Omission(reader.step, (best, failure.name), f"{describe(failure)}.")
+
+
+def _terms(text: str) -> set[str]:
+    """With "id", which is too short for a word and often all that an error and its remedy share."""
+    return words(text) | {"id" for _ in re.findall(r"(?<![A-Za-z])(?:id|ID)\b|[a-z]Id\b", text)}
+
+
+def _lookups(events: Sequence[Event]) -> Iterator[Omission]:
+    """A call with a value from nowhere, where a tool not yet used takes some of its other arguments."""
+    known, used = set[str](), set[str]()
+    for event in events:
+        if not isinstance(event, Turn):
+            known |= supported_by(event.text[:READ])
+            used |= {event.name} if isinstance(event, Result) and event.good else set()
+            continue
+        calls = {call.name: as_text(call.arguments) for call in event.calls} or dict.fromkeys(_named(event), event.text)
+        for tool in (tool for tool in event.tools if tool.name in calls):
+            guesses = [value.text for value in values(calls[tool.name]) if value.key not in known and value.text[1:]]
+            lookups = [each for each in event.tools if each.name not in used and _leads_to(each, tool)]
+            if guesses and lookups:
+                evidence = f'The call of `{tool.name}` has "{guesses[0]}", which nothing before it shows.'
+                yield Omission(event.step, (lookups[0].name, tool.name), evidence)
+
+
+def _leads_to(lookup: ToolSpec, tool: ToolSpec) -> bool:
+    return set() < set(required(lookup)) < set(properties(tool.parameters))
+
+
+def _written_as_text(episodes: Sequence[_Episode]) -> Iterator[Omission]:
+    for episode in episodes:
+        made = {result.name for result in episode.done}
+        for turn in episode.turns:
+            if names := [name for name in _named(turn) if name not in made][:MOST_CALLS]:
+                yield Omission(
+                    turn.step, tuple(names), f"It wrote a call of `{names[0]}` as text, so that did not run."
+                )
+
+
+def _named(turn: Turn) -> list[str]:
+    """The calls that a reply without any has in its text, as `name(…)` or as JSON."""
+    if turn.calls or not turn.tools:
+        return []
+    names = "|".join(re.escape(tool.name) for tool in turn.tools)
+    found = re.findall(rf"""\b({names})\(|name["']?\s*[:=]\s*["']({names})["']""", turn.text)
+    return list(dict.fromkeys(map("".join, found)))
+
+
+def _never_called(episodes: Sequence[_Episode], blamed: set[str]) -> Iterator[Omission]:
+    """A tool that the request has words of. Only the check's reason makes that sure.
+
+    One that the request names was due in the end. One of which it only gives an argument was a step on the way.
+    """
+    used = {result.name for episode in episodes for result in episode.done}
+    for episode in episodes:
+        asked, first, last = words(episode.request[:READ]), episode.turns[0], episode.turns[-1]
+        unused = [tool for tool in last.tools if tool.name not in used]
+        fits = {tool.name: len(asked & words(tool.name)) for tool in unused}
+        for name in sorted(filter(fits.get, fits), key=lambda name: (name not in blamed, -fits[name]))[:1]:
+            yield Omission(last.step, (name,), f"The request speaks of `{name}`, which never ran.", name in blamed)
+        made = [result.name for result in episode.done][: MOST_CALLS - 1]
+        for tool in unused if made else ():
+            if not fits[tool.name] and required(tool) and all(asked & words(name) for name in required(tool)):
+                evidence = f"The request gives what `{tool.name}` takes, and that never ran."
+                yield Omission(first.step, (tool.name, *made), evidence, False)
