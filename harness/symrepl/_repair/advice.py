@@ -68,7 +68,7 @@ class Advice:
 
 def advise(role: Role, log: Log, steps: Sequence[int], model: Model, budget: Cost) -> Advice:
     """The entry of an analysis bundle. `steps` can take a hint; a reflection or critique is for the first."""
-    instructions = templates.render("adviser", role=role)
+    instructions = templates.render("adviser")
     question = templates.render("advise", role=role, log=log, steps=steps)
     opening = fenced("task", abridge(log.task, model.room // 8)), fenced("given", abridge(log.tools, model.room // 4))
     room = model.room - Prompt(instructions, opening, (question,)).size
