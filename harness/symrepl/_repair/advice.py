@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from symrepl._analyst import Analyst, Listener, Model, NoAnswerError, Prompt, Shape, UnusableError
 from symrepl._analyst.prompts import fenced
@@ -14,6 +14,7 @@ from symrepl._diagnose.judges.log import Log, fitted
 from symrepl._diagnose.symptoms.next_call import properties
 from symrepl._engine.plan import Cost
 from symrepl._repair.candidates import templates
+from symrepl._repair.omissions import MOST_CALLS
 from symrepl._trace import Trace, as_text
 
 Role = Literal["analyst", "self-reflection", "critic"]
@@ -66,7 +67,7 @@ class Advice:
     """Why the model gave none."""
 
 
-def advise(role: Role, log: Log, steps: Sequence[int], model: Model, budget: Cost) -> Advice:
+def advise(role: Role, log: Log, steps: Sequence[int], tools: Sequence[str], model: Model, budget: Cost) -> Advice:
     """The entry of an analysis bundle. `steps` can take a hint; a reflection or critique is for the first."""
     instructions = templates.render("adviser")
     question = templates.render("advise", role=role, log=log, steps=steps)
@@ -76,7 +77,7 @@ def advise(role: Role, log: Log, steps: Sequence[int], model: Model, budget: Cos
     with Analyst(model, budget, {}, Listener()) as analyst:
         try:
             if role == "analyst":
-                advice = analyst.ask(prompt, Review, lambda review: _checked(review, log, steps))
+                advice = analyst.ask(prompt, _review_with(tools), lambda review: _checked(review, log, steps))
             else:
                 advice = analyst.ask(prompt, Feedback, lambda said: Advice(hints=(Advised(steps[0], said.advice),)))
         except NoAnswerError as error:
@@ -93,6 +94,14 @@ def signatures(trace: Trace) -> str:
             if isinstance(schema, dict) and (said := [as_text(schema[key]) for key in schema if key != "type"]):
                 lines.append(f"  {name}: {' '.join(said)}")
     return str(Secrets().redact("\n".join(lines)))
+
+
+def _review_with(tools: Sequence[str]) -> type[Review]:
+    """With the tools' names in its schema, or a small model writes arguments and code among them."""
+    name = Annotated[str, Field(json_schema_extra={"enum": list(tools)} if tools else None)]
+    calls = Annotated[list[name], Field(json_schema_extra={"maxItems": MOST_CALLS})]
+    hint = create_model("Hint", __base__=Hint, calls=(calls, ...))
+    return create_model("Review", __base__=Review, hints=(list[hint], ...))  # type: ignore[valid-type]
 
 
 def _checked(review: Review, log: Log, steps: Sequence[int]) -> Advice:

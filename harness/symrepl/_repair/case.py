@@ -192,7 +192,8 @@ class Case:
     def _ask(self, role: Role, symptoms: Sequence[Symptom], facts: tuple[tuple[int, str], ...]) -> Advice:
         log = replace(log_of(self._trace, symptoms), reason=self._guard.reason, facts=facts)
         log = replace(log, tools=signatures(self._trace))
-        arguments = (role, log, self.steps, self._model, self._forks.budget.left)
+        tools = list({tool.name: None for step in self._trace.steps for tool in step.tools})
+        arguments = (role, log, self.steps, tools, self._model, self._forks.budget.left)
         advice, _ = on_record(advise, own_entry("advise"), arguments, (f"role={role}", f"trace={self._trace.id}"))
         self._forks.budget.spend(advice.cost)
         return advice

@@ -29,7 +29,7 @@ class Omission:
     @property
     def instruction(self) -> str:
         names = ", then ".join(f"`{name}`" for name in self.tools)
-        return f"Call the tool {names}. Take each argument from the request or a tool's result, exactly as it stands."
+        return f"Call the tool {names}. Copy its arguments from the request and the tools' results. Do not explain."
 
 
 @dataclass

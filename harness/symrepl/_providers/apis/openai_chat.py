@@ -101,7 +101,9 @@ class OpenAIChat(Provider):
         tools = [tool for tool in mappings(body.get("tools")) if mapping(tool.get(kind(tool))).get("name") == name]
         if not tools:
             return body | {"function_call": {"name": name}}
-        return body | {"tools": tools, "tool_choice": "required"}
+        # A small model that must call one tool calls it again and again. OpenAI's o models refuse the field.
+        once = {} if re.match(r"o\d", string(body.get("model"))) else {"parallel_tool_calls": False}
+        return body | {"tools": tools, "tool_choice": "required"} | once
 
     def write_answer(self, request: ModelRequest, reply: Message) -> Answer:
         body, text, calls = request.body, reply.text, write_message(reply).get("tool_calls", [])
