@@ -6,7 +6,7 @@ from pathlib import Path
 from converters import gsm8k, gsm8k_check
 
 from support.model_server import Call
-from support.scripted_judge import ranking, shape_of
+from support.scripted_judge import shape_of
 from support.shared_data import shared_data
 
 STUDY = Path(__file__).parents[2] / "benchmarks/repair_study.py"
@@ -38,9 +38,10 @@ def test_the_study_records_runs_its_arms_once_and_reports_them_paired(project):
 
     def script(request):
         if "response_format" in request.body:
-            hints = [{"step": 0, "instruction": "Close it.", "tool": "close_ticket", "arguments": ""}]
-            replies = {"Ranking": ranking(0, "Fine."), "Review": json.dumps({"rejected": [], "hints": hints})}
-            return replies.get(shape_of(request), json.dumps({"advice": "Take care."}))
+            hints = [{"mistake": "", "calls": ["close_ticket"], "step": 0, "instruction": "Close it.", "arguments": ""}]
+            return json.dumps(
+                {"rejected": [], "hints": hints} if shape_of(request) == "Review" else {"advice": "Mind."}
+            )
         return Call("close_ticket", ticket_id=3, access_token=TOKEN) if request.body.get("tool_choice") else "Fine."
 
     def study(*words):

@@ -7,7 +7,7 @@ import pytest
 import symrepl
 from support.clerk import CLERK, clerk
 from support.model_server import Call
-from support.scripted_judge import ranking, shape_of
+from support.scripted_judge import shape_of
 from symrepl._analyst import Model
 from symrepl._repair.batch import Batch
 from symrepl._repair.edits import Place
@@ -25,7 +25,7 @@ def line_of(text, source):
 
 
 def hint(instruction, tool="", arguments=""):
-    return {"step": 0, "instruction": instruction, "tool": tool, "arguments": arguments}
+    return {"mistake": "", "calls": tool.split(), "step": 0, "instruction": instruction, "arguments": arguments}
 
 
 def with_analyst(script, review, seen):
@@ -33,11 +33,7 @@ def with_analyst(script, review, seen):
         if "response_format" not in request.body:
             return script(request)
         seen.append(request)
-        return (
-            ranking(0, "In Leeds.")
-            if shape_of(request) == "Ranking"
-            else json.dumps(review(request) if callable(review) else review)
-        )
+        return json.dumps(review(request) if callable(review) else review)
 
     return answer
 
@@ -88,13 +84,13 @@ def test_the_analyst_rejects_a_symptom_and_writes_a_hint_that_holds_no_answer(pr
     assert (repair.verdict, repair.origin, repair.guidance) == ("verified", "analyst", "Look it up.")
     assert [each.rule for each in repair.rejected] == ["skipped-tool"]
     assert not any(text in each.intervention.hint for each in repair.screened for text in ("Porto", "In Leeds."))
-    assert [shape_of(request) for request in seen] == ["Ranking", "Review"]
+    assert [shape_of(request) for request in seen] == ["Review"]
     assert not any("Porto" in request.text for request in seen)
     assert repair.cost.calls == len(project.server.requests)
     project.server.requests.clear()
     kept = Guide(model=Model.chosen("openai:judge")).shortlist(project.forks(bundle))
     assert Guide(model=Model.chosen("openai:judge")).shortlist(project.forks(bundle)) == kept
-    assert len(project.server.requests) == 2
+    assert len(project.server.requests) == 1
     analyses = project.folder.glob(".symrepl/bundles/analyses/*.symrepl")
     review = next(each for each in analyses if "role=analyst" in symrepl.load(each).tags)
     assert project.replay(review).status == "reproduced"

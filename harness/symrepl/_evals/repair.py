@@ -135,12 +135,7 @@ def _attempts(trials: Trials, guide: Guide, asked: list[Shortlist], run: bool) -
                 return
             asked.append(revised)
             forks.budget.spent = spent + revised.cost  # Also where it was paid for by an earlier command.
-        # A repair by a marked hint would not count.
-        options = [each.intervention for each in asked[-1].candidates if not each.marked]
-        if not options:
-            case = guide.case(forks)
-            options = [each.intervention for each in case.at(case.steps[::-1]).candidates]
-        first = min(options, key=[change for change, _ in failed].count)
+        first = min(_options(forks, guide, asked[-1]), key=[change for change, _ in failed].count)
         change, chain = first, list[FollowUp]()
         while True:
             phase = f"attempt {next(numbers)}" + (", following up" if chain else "")
@@ -159,6 +154,14 @@ def _attempts(trials: Trials, guide: Guide, asked: list[Shortlist], run: bool) -
                 break
             chain.append(following)
             change = following.intervention
+
+
+def _options(forks: Forks, guide: Guide, shortlist: Shortlist) -> list[Intervention]:
+    """A repair by a marked hint would not count. Where nothing is left, general hints are tried, from the end."""
+    if options := [each.intervention for each in shortlist.candidates if not each.marked]:
+        return options
+    case = guide.case(forks)
+    return [each.intervention for each in case.at(case.steps[::-1]).candidates]
 
 
 def scores(done: Sequence[Attempts], strategies: Sequence[str], most: int) -> list[Score]:

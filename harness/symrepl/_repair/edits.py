@@ -39,7 +39,12 @@ class Place:
 def lasting(guidance: str, step: Step) -> str:
     """Without the values that it quotes from this one run, as a prompt serves them all."""
     heard = "\n".join(str(message) for message in step.prompt or () if message.role != "system")
-    plain = re.sub(r'"([^"]+)"', lambda quoted: "from the conversation" if quoted[1] in heard else quoted[0], guidance)
+
+    def general(quoted: re.Match[str]) -> str:
+        subject = quoted[1] and f"{quoted[1]}the value "
+        return f"{subject or ''}from the conversation" if quoted[2] in heard else quoted[0]
+
+    plain = re.sub(r'(\b(?:with|for|of|to|use|pass) )?"([^"]+)"', general, guidance)
     return plain.replace(" now.", ".")
 
 

@@ -35,7 +35,7 @@ class FollowUp:
 
 
 def follow_up(failed: Trial, at: int, last: FollowUp | None = None) -> FollowUp | None:
-    """What comes after a fork made at step `at`: its next omission or symptom, or else the follow-up that made it, once more.
+    """After a fork made at step `at`: its next omission or symptom, or else the follow-up that made it, once more.
 
     It goes by what the run did, and never by whether it had a hint, so the control is treated alike.
     """

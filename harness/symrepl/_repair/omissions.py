@@ -25,11 +25,13 @@ class Omission:
     evidence: str
     is_sure: bool = True
     """The run itself shows the need, or the check's reason speaks of one of the tools."""
+    when: str = "When a request needs it"
+    """The instruction holds for any run, as it may go into the prompt."""
 
     @property
     def instruction(self) -> str:
         names = ", then ".join(f"`{name}`" for name in self.tools)
-        return f"Call the tool {names}. Copy its arguments from the request and the tools' results. Do not explain."
+        return f"{self.when}, call the tool {names}, with values from the request and the tools' results."
 
 
 @dataclass
@@ -80,7 +82,7 @@ def _blamed(trace: Trace) -> set[str]:
 
 
 def _remedies(events: Sequence[Event]) -> Iterator[Omission]:
-    """An error that speaks of another tool, as "the door is locked" does of `unlock_door`: that, then the call again."""
+    """An error that speaks of another tool, as "the door is locked" does of `unlock_door`: that, then a retry."""
     for failure in unresolved(events):
         later = events[events.index(failure) :]
         reader = next((each for each in later if isinstance(each, Turn) and each.agent == failure.agent), None)
@@ -88,7 +90,8 @@ def _remedies(events: Sequence[Event]) -> Iterator[Omission]:
             said = _terms(failure.text[:READ] or failure.error) - _terms(failure.name)
             others = [tool.name for tool in reader.tools if said & _terms(tool.name)]
             if best := max(others, key=lambda name: len(said & _terms(name)) / len(_terms(name)), default=None):
-                yield Omission(reader.step, (best, failure.name), f"{describe(failure)}.")
+                when = f"If `{failure.name}` gives an error"
+                yield Omission(reader.step, (best, failure.name), f"{describe(failure)}.", when=when)
 
 
 def _terms(text: str) -> set[str]:
@@ -110,7 +113,7 @@ def _lookups(events: Sequence[Event]) -> Iterator[Omission]:
             lookups = [each for each in event.tools if each.name not in used and _leads_to(each, tool)]
             if guesses and lookups:
                 evidence = f'The call of `{tool.name}` has "{guesses[0]}", which nothing before it shows.'
-                yield Omission(event.step, (lookups[0].name, tool.name), evidence)
+                yield Omission(event.step, (lookups[0].name, tool.name), evidence, when="Rather than guess a value")
 
 
 def _leads_to(lookup: ToolSpec, tool: ToolSpec) -> bool:
@@ -122,9 +125,8 @@ def _written_as_text(episodes: Sequence[_Episode]) -> Iterator[Omission]:
         made = {result.name for result in episode.done}
         for turn in episode.turns:
             if names := [name for name in _named(turn) if name not in made][:MOST_CALLS]:
-                yield Omission(
-                    turn.step, tuple(names), f"It wrote a call of `{names[0]}` as text, so that did not run."
-                )
+                evidence = f"It wrote a call of `{names[0]}` as text, so that did not run."
+                yield Omission(turn.step, tuple(names), evidence, when="Rather than write a call as text")
 
 
 def _named(turn: Turn) -> list[str]:
