@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from symrepl._diagnose.symptoms.conditions import describe, unresolved
 from symrepl._diagnose.symptoms.events import Event, Heard, Result, Turn, read_events
@@ -10,7 +10,7 @@ from symrepl._diagnose.symptoms.next_call import READ, properties, required
 from symrepl._diagnose.symptoms.text import words
 from symrepl._diagnose.symptoms.values import supported_by, values
 from symrepl._repair.anchors import takes_hint
-from symrepl._trace import ToolSpec, Trace, as_text
+from symrepl._trace import Json, ToolSpec, Trace, as_text
 from symrepl._trace.graph import dependencies
 
 MOST_CALLS = 5
@@ -24,7 +24,7 @@ class Omission:
     tools: tuple[str, ...]
     evidence: str
     is_sure: bool = True
-    """The run itself shows the need, or the check's reason speaks of one of the tools."""
+    """An error or a guess shows the need, or the check's reason speaks of one of the tools."""
     when: str = "When a request needs it"
     """The instruction holds for any run, as it may go into the prompt."""
 
@@ -48,9 +48,7 @@ def omissions(trace: Trace) -> list[Omission]:
     """The sure ones first. Of those that the run itself shows, the earliest: a later one may be its consequence."""
     events = read_events(trace, dependencies(trace))
     episodes, blamed = _episodes(events), _blamed(trace)
-    shown = sorted([*_remedies(events), *_lookups(events), *_written_as_text(episodes)], key=lambda each: each.step)
-    if blamed:
-        shown = [replace(each, is_sure=not blamed.isdisjoint(each.tools)) for each in shown]
+    shown = sorted([*_remedies(events), *_lookups(events), *_as_text(episodes, blamed)], key=lambda each: each.step)
     found = (each for each in (*shown, *_never_called(episodes, blamed)) if takes_hint(trace.steps[each.step]))
     return sorted(found, key=lambda each: not each.is_sure)
 
@@ -84,14 +82,16 @@ def _blamed(trace: Trace) -> set[str]:
 def _remedies(events: Sequence[Event]) -> Iterator[Omission]:
     """An error that speaks of another tool, as "the door is locked" does of `unlock_door`: that, then a retry."""
     for failure in unresolved(events):
-        later = events[events.index(failure) :]
+        later = events[(at := events.index(failure)) :]
         reader = next((each for each in later if isinstance(each, Turn) and each.agent == failure.agent), None)
         if failure.error and reader and any(tool.name == failure.name for tool in reader.tools):
             said = _terms(failure.text[:READ] or failure.error) - _terms(failure.name)
             others = [tool.name for tool in reader.tools if said & _terms(tool.name)]
             if best := max(others, key=lambda name: len(said & _terms(name)) / len(_terms(name)), default=None):
                 when = f"If `{failure.name}` gives an error"
-                yield Omission(reader.step, (best, failure.name), f"{describe(failure)}.", when=when)
+                done = {each.name for each in events[:at] if isinstance(each, Result) and each.good}
+                tools = (failure.name,) if best in done else (best, failure.name)
+                yield Omission(reader.step, tools, f"{describe(failure)}.", when=when)
 
 
 def _terms(text: str) -> set[str]:
@@ -100,33 +100,68 @@ def _terms(text: str) -> set[str]:
 
 
 def _lookups(events: Sequence[Event]) -> Iterator[Omission]:
-    """A call with a value from nowhere, where a tool not yet used takes some of its other arguments."""
+    """A call with a value from nowhere, which a tool not yet used could have given: that, then the reply's calls."""
     known, used = set[str](), set[str]()
     for event in events:
         if not isinstance(event, Turn):
-            known |= supported_by(event.text[:READ])
+            known |= supported_by(event.text[:READ]) | _tokens(event.text[:READ])
             used |= {event.name} if isinstance(event, Result) and event.good else set()
             continue
-        calls = {call.name: as_text(call.arguments) for call in event.calls} or dict.fromkeys(_named(event), event.text)
-        for tool in (tool for tool in event.tools if tool.name in calls):
-            guesses = [value.text for value in values(calls[tool.name]) if value.key not in known and value.text[1:]]
-            lookups = [each for each in event.tools if each.name not in used and _leads_to(each, tool)]
-            if guesses and lookups:
-                evidence = f'The call of `{tool.name}` has "{guesses[0]}", which nothing before it shows.'
-                yield Omission(event.step, (lookups[0].name, tool.name), evidence, when="Rather than guess a value")
+        calls = [(call.name, call.arguments) for call in event.calls] or [(name, event.text) for name in _named(event)]
+        offered, lookups, evidence = {tool.name: tool for tool in event.tools}, list[str](), ""
+        for name, arguments in (call for call in calls if call[0] in offered):
+            unused = [tool for tool in event.tools if tool.name not in {name, *used}]
+            for parameter, guess in _guesses(offered[name], arguments, known):
+                if lookup := _lookup_for(parameter, offered[name], unused):
+                    lookups.append(lookup)
+                    evidence = evidence or f'The call of `{name}` has "{guess}", which nothing before it shows.'
+        if lookups:
+            tools = tuple(dict.fromkeys([*lookups, *(name for name, _ in calls if name in offered)]))
+            yield Omission(event.step, tools[:MOST_CALLS], evidence, when="Rather than guess a value")
+
+
+def _tokens(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def _guesses(tool: ToolSpec, arguments: Json, known: set[str]) -> Iterator[tuple[str, str]]:
+    """Each parameter with a number, id or single word that neither the run nor the tool's definition has."""
+    for parameter, given in arguments.items() if isinstance(arguments, dict) else [("", arguments)]:
+        found = [value.text for value in values(as_text(given)) if value.key not in known and value.text[1:]]
+        if isinstance(given, str) and given.isalpha():
+            found += [given] if given.casefold() not in known | _tokens(as_text(tool.parameters)) else []
+        yield from ((parameter, guess) for guess in found[:1])
+
+
+def _lookup_for(parameter: str, tool: ToolSpec, unused: Sequence[ToolSpec]) -> str | None:
+    """One that is named for the parameter and does not need it, or else one that takes the call's other arguments."""
+    wanted = _terms(f"{parameter} {_about(tool).get(parameter, '')}") - _terms(tool.name)
+    fits = {
+        each.name: len(wanted & _terms(each.name) - _terms(" ".join([*_about(each), *_about(each).values()])))
+        for each in unused
+        if parameter not in properties(each.parameters)
+    }
+    leading = (each.name for each in unused if each.name in fits and _leads_to(each, tool))
+    return max(filter(fits.get, fits), key=fits.__getitem__, default=None) or next(leading, None)
+
+
+def _about(tool: ToolSpec) -> dict[str, str]:
+    schemas = properties(tool.parameters).items()
+    return {name: as_text(schema.get("description", "")) for name, schema in schemas if isinstance(schema, dict)}
 
 
 def _leads_to(lookup: ToolSpec, tool: ToolSpec) -> bool:
     return set() < set(required(lookup)) < set(properties(tool.parameters))
 
 
-def _written_as_text(episodes: Sequence[_Episode]) -> Iterator[Omission]:
+def _as_text(episodes: Sequence[_Episode], blamed: set[str]) -> Iterator[Omission]:
     for episode in episodes:
         made = {result.name for result in episode.done}
         for turn in episode.turns:
             if names := [name for name in _named(turn) if name not in made][:MOST_CALLS]:
                 evidence = f"It wrote a call of `{names[0]}` as text, so that did not run."
-                yield Omission(turn.step, tuple(names), evidence, when="Rather than write a call as text")
+                is_sure = not blamed or not blamed.isdisjoint(names)
+                yield Omission(turn.step, tuple(names), evidence, is_sure, "Rather than write a call as text")
 
 
 def _named(turn: Turn) -> list[str]:

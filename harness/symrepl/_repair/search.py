@@ -63,8 +63,10 @@ class Search:
         yield self._untried(first)
         if guide.is_baseline:
             return
-        if guide.asks and self._failed:
-            yield self._untried(guide.revised(forks, "revised", self._failed))
+        # The analyst has two turns, and is not asked for the first round where the run shows what was left out.
+        for name in ("revised",) if first.cost.calls else ("first thoughts", "revised"):
+            if guide.asks and self._failed:
+                yield self._untried(guide.revised(forks, name, self._failed))
         if not any(lead.locked_in for lead in guide.leads(forks)):
             self.lock_in = locate_in(self.trials, self._most)
         if self.lock_in and (probe := self.lock_in.before):
