@@ -1,6 +1,7 @@
 """The converters, the plain scaffold and the study, on a scripted model and a toy copy of BFCL's layout."""
 
 import json
+import re
 from pathlib import Path
 
 from converters import gsm8k, gsm8k_check
@@ -9,9 +10,10 @@ from support.model_server import Call
 from support.scripted_judge import shape_of
 from support.shared_data import shared_data
 
-STUDY = Path(__file__).parents[2] / "benchmarks/repair_study.py"
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 TOKEN = "abc123xyz456"
 """Recording hides it, and forks need it back: in their arguments, and in the expected calls."""
+CLOSE = Call("close_ticket", ticket_id=3, access_token=TOKEN)
 SERVICE = """
 class TicketAPI:
     def _load_scenario(self, scenario):
@@ -32,38 +34,49 @@ def test_each_worked_answer_of_gsm8k_passes_its_own_task_and_not_with_another_nu
         assert verdicts == [True, False]
 
 
-def test_the_study_records_runs_its_arms_once_and_reports_them_paired(project):
+def benchmark(project, requests):
+    """A copy of BFCL's layout. In each task ticket 3 must be closed, and one more task changes nothing in time."""
+
     def lines(name, *records):
         return project.write("\n".join(map(json.dumps, records)), f"lib/data/{name}")
 
-    def script(request):
-        if "response_format" in request.body:
-            hints = [{"mistake": "", "calls": ["close_ticket"], "step": 0, "instruction": "Close it.", "arguments": ""}]
-            return json.dumps(
-                {"rejected": [], "hints": hints} if shape_of(request) == "Review" else {"advice": "Mind."}
-            )
-        return Call("close_ticket", ticket_id=3, access_token=TOKEN) if request.body.get("tool_choice") else "Fine."
+    def task(name, request):
+        return {
+            "id": name,
+            "question": [[{"role": "user", "content": text}] for text in (request, "Thanks.", "Never said.")],
+            "initial_config": {"TicketAPI": {"closed": [], "access_token": TOKEN}},
+            "involved_classes": ["TicketAPI"],
+        }
 
-    def study(*words):
-        ran = project.python(STUDY, words[0], "study", "--part", "scored", *words[1:], env={"PYTHONPATH": str(lib)})
-        assert ran.returncode == 0, ran.stderr
-        return " ".join(ran.stdout.split())
-
-    lib = project.folder / "lib"
     project.write(SERVICE, "lib/bfcl_eval/eval_checker/multi_turn_eval/func_source_code/ticket_api.py")
-    turns = [[{"role": "user", "content": text}] for text in ("I am done with number 3.", "Thanks.", "Never said.")]
-    task = {
-        "question": turns,
-        "initial_config": {"TicketAPI": {"closed": [], "access_token": TOKEN}},
-        "involved_classes": ["TicketAPI"],
-    }
-    source = lines("tasks.json", task | {"id": "a"}, task | {"id": "idle"})
-    answers = {"a": [[f"close_ticket(3, {TOKEN!r})"], []], "idle": [[], [], ["close_ticket(3)"]]}
+    answers = {name: [[f"close_ticket(3, {TOKEN!r})"], []] for name in requests}
+    answers["idle"] = [[], [], ["close_ticket(3)"]]
     lines("possible_answer/tasks.json", *({"id": name, "ground_truth": calls} for name, calls in answers.items()))
     schema = {"type": "dict", "properties": {"ticket_id": {"type": "integer"}}}
     lines(
         "multi_turn_func_doc/ticket_api.json", {"name": "close_ticket", "description": "Close.", "parameters": schema}
     )
+    return lines("tasks.json", *(task(*each) for each in (requests | {"idle": "Hello."}).items()))
+
+
+def output(project, script, *words):
+    ran = project.python(BENCHMARKS / script, *words, env={"PYTHONPATH": str(project.folder / "lib")})
+    assert ran.returncode == 0, ran.stderr
+    return " ".join(ran.stdout.split())
+
+
+def test_the_study_records_runs_its_arms_once_and_reports_them_paired(project):
+    def script(request):
+        if "response_format" in request.body:
+            hints = [{"mistake": "", "calls": ["close_ticket"], "step": 0, "instruction": "Close it.", "arguments": ""}]
+            is_review = shape_of(request) == "Review"
+            return json.dumps({"rejected": [], "hints": hints} if is_review else {"advice": "Mind."})
+        return CLOSE if request.body.get("tool_choice") else "Fine."
+
+    def study(command, *words):
+        return output(project, "repair_study.py", command, "study", "--part", "scored", *words)
+
+    source = benchmark(project, {"a": "I am done with number 3."})
     project.server.script = script
 
     assert "Left out 1: its first two turns change no state" in study("record", "--bfcl", source)
@@ -74,3 +87,27 @@ def test_the_study_records_runs_its_arms_once_and_reports_them_paired(project):
     assert "1 failures, 1 with every arm finished" in report
     assert all(report.count(row) == 2 for row in ("rerun 0 of 1", "same 1 of 1", "self-reflection 0 of 1"))
     assert "80.78%" in report
+
+
+def test_the_patcher_and_gepa_get_one_proposer_and_are_scored_on_the_held_out_tasks(project):
+    def script(request):
+        if "response_format" not in request.body:
+            return CLOSE if "Be bold." in request.text and not request.tool_results else "Fine."
+        if shape_of(request) == "Reflection":
+            return json.dumps({"reply": "```\nBe kind.\n```"})
+        edit = {"tool": "edit", "path": "assistant.txt", "text": "Do what", "new_text": "Be bold. Do what"}
+        return json.dumps({"thought": "", "line": 0} | edit | ({"tool": "done"} if "Edited." in request.text else {}))
+
+    source = benchmark(
+        project, {f"t{number}": f"I am done with number 3, after {number} days." for number in range(40)}
+    )
+    project.server.script = script
+    for part, tasks in {"development": 10, "scored": 3}.items():
+        output(project, "repair_study.py", "record", "study", "--part", part, "--bfcl", source, "--tasks", tasks)
+    words = "study", "--analyst", "same", "--", "--repairs", 0, "--trials", 1, "--test", ""
+    report = output(project, "patch_study.py", *words)
+    assert all(row in report for row in ("plain: 0 of 3", "patcher: 3 of 3", "gepa: 0 of 3"))
+    patcher, gepa = map(int, re.findall(r"after (\d+) calls", report)[1:])
+    assert patcher <= gepa <= patcher + 13  # GEPA ends the round that it is in.
+    paid = len(project.server.requests)
+    assert (output(project, "patch_study.py", *words), len(project.server.requests)) == (report, paid)

@@ -54,4 +54,4 @@ def test_the_literals_of_the_check_are_found_through_its_names(tmp_path, monkeyp
 
 def test_a_lasting_hint_loses_the_values_of_its_run():
     said = lasting(f'{CALL} Use unit "box" now.', TRACE.steps[2])
-    assert said == 'Call track_parcel with from the conversation. Use unit "box".'
+    assert said == 'Call track_parcel with the value from the conversation. Use unit "box".'

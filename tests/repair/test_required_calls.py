@@ -5,6 +5,7 @@ import pytest
 import symrepl
 from support.clerk import CLERK
 from support.model_server import Call
+from symrepl._repair.omissions import omissions
 
 GATE = (
     CLERK.replace(
@@ -51,3 +52,38 @@ def test_an_error_that_speaks_of_another_tool_is_repaired_by_that_tool_and_no_an
         "sign_in,track_order",
     )
     assert not any("response_format" in request.body for request in project.server.requests)
+
+
+def tool(name, **parameters):
+    properties = {key: {"description": about} for key, about in parameters.items()}
+    return {"name": name, "parameters": {"properties": properties, "required": list(properties)}}
+
+
+SHOP = [
+    tool("buy", item="Its catalogue number, or sku.", price="In euros."),
+    tool("quote", item="Its sku."),
+    tool("find_sku", title="As the customer says it."),
+    tool("empty_basket"),
+]
+
+
+@pytest.mark.parametrize(
+    ("reply", "due"),
+    [
+        (Call("buy", item="KTL", price=19), ("find_sku", "quote", "buy")),
+        (Call("buy", item="kettle", price=19), ("quote", "buy")),
+        (Call("buy", item="kettle", price=25), None),
+        ('{"name": "empty_basket", "arguments": {}}', ("empty_basket",)),
+    ],
+)
+def test_the_lookups_that_a_guess_calls_for_come_before_its_call(project, reply, due):
+    project.server.script = lambda request: "Done." if request.tool_results else reply
+    source = (
+        CLERK.replace(
+            '[{"type": "function", "function": TRACK}]', repr([{"type": "function", "function": t} for t in SHOP])
+        )
+        .replace('track_order(**json.loads(call["function"]["arguments"]))', '"Thank you"')
+        .replace("Where is order 1187?", "A kettle, please. I have 25 euros.")
+    )
+    found = [each.tools for each in omissions(symrepl.load(project.record(source))) if each.is_sure]
+    assert found == ([due] if due else [])

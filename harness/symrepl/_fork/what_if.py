@@ -47,7 +47,8 @@ def fork(
 
     `hint` adds guidance to that model step, `output` replaces that step's answer, and with neither it is resampled.
     `edit` changes its request: fields to set, or a function from request to request. `use_model` answers from there on.
-    `arguments` edits the tool call that the step asked for, and `require_tool` makes it call that tool.
+    `arguments` edits the tool call that the step asked for, and `require_tool` makes it call that tool;
+    with commas, each of the next replies calls one.
     With `conversation`, `at` counts through all turns, and `user` is "record", "simulated" or the later messages.
     Of an imported trace only that one model call is asked again, which is weaker evidence.
     `allow` names tools that may run although they would be held back, and `check` is `module:function`.
