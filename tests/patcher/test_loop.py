@@ -22,6 +22,7 @@ from symrepl._patcher.proposers import CommandProposer, VerifiedProposer
 from symrepl._patcher.results import RejectedError
 from symrepl._patcher.split import split
 from symrepl._runner.remote.containers import Sandbox
+from symrepl._store.runs import load
 
 # Each loop starts a dozen processes, which takes minutes on a busy machine.
 pytestmark = pytest.mark.timeout(900)
@@ -198,6 +199,18 @@ def test_a_missing_daemon_is_named(project, tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     with pytest.raises(SymreplError, match="No Docker daemon answers"):
         patch(options_for(scaffold(project.folder), sandbox=Sandbox()), VerifiedProposer(), Progress())
+
+
+@pytest.mark.parametrize("check", ["", "check=lambda result, access_token: result == access_token"])
+def test_a_result_that_holds_its_tasks_secret_is_judged_as_it_was_returned(project, tmp_path, check):
+    agent = f"import symrepl\n\n@symrepl.record({check})\ndef main(access_token):\n    return access_token[:3]\n"
+    tokens = [f"k{number}x9q7w5z3r1" for number in range(10)]
+    tasks = [{"input": {"access_token": each}} | ({} if check else {"expected": each}) for each in tokens]
+    repo = scaffold(project.folder, {"app.py": agent}, tasks=tasks)
+    command = proposer(tmp_path, [("app.py", "[:3]", "")])
+    result = patch(options_for(repo, rounds=1), CommandProposer(command, 60), Progress())
+    assert (result.rejected, result.held_out.before, result.held_out.after) == ((), 0, 1)
+    assert "__redacted_" in load(result.regressions[0]).result
 
 
 PAYING = """

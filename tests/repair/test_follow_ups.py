@@ -57,7 +57,7 @@ def test_a_hint_that_only_gets_further_is_followed_up_and_the_control_is_resampl
             return batch.repair(project.forks(failure, **limits))
 
     # The budget ends among the follow-ups, which the second search takes up.
-    cut, whole = repair(max_calls=20), repair()
+    cut, whole = repair(max_calls=26), repair()
     assert (cut.verdict, bool(cut.follow_ups), whole.verdict) == ("inconclusive", True, "verified")
     assert whole.cost.calls == len(project.server.requests)
     show_repair(whole)

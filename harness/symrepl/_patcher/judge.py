@@ -13,6 +13,7 @@ from pathlib import Path
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle, read_bundle
 from symrepl._bundle.records import Match
+from symrepl._bundle.secrets import Secrets, map_text
 from symrepl._bundle.tracing import to_trace
 from symrepl._bundle.values import NotRebuildableError, decode, plain
 from symrepl._engine.gate import no_run
@@ -28,6 +29,7 @@ from symrepl._runner.program.driver import Work, drive
 from symrepl._runner.program.loader import load_program
 from symrepl._runner.program.parameters import TaskArguments
 from symrepl._runner.state import as_it_ended, declared_by
+from symrepl._trace import Json
 from symrepl._trials.tasks import entry_of
 
 
@@ -52,7 +54,7 @@ class Judge(contextlib.ExitStack):
     def judge(self, task: Task, bundle: Bundle) -> Judgement:
         limits = self._options.limits
         if not self._workspace.code.may_have_check and task.expected is not None and bundle.finish:
-            return Grader(check=None, expected=task.expected, match=limits.match).compare(plain(bundle.finish.result))
+            return Grader(check=None, expected=task.expected, match=limits.match).compare(plain(_result(task, bundle)))
         process = self._process = self._process or self._start()
         assert process.stdout is not None
         alarm = threading.Timer(max(limits.timeout, 120), process.kill)
@@ -95,14 +97,20 @@ def _end(process: subprocess.Popen[str]) -> None:
         process.kill()
 
 
+def _result(task: Task, bundle: Bundle) -> Json:
+    """As the run returned it: with the secrets of the task and the environment, which the bundle hides."""
+    assert bundle.finish is not None
+    (secrets := Secrets()).redact([task.input, task.expected])
+    return map_text(bundle.finish.result, lambda text: secrets.fill(text, bundle.about.redacted))
+
+
 def _judged(program: Program, question: _Question) -> Work[Judgement]:
     bundle, task = read_bundle(question.bundle), question.task
-    assert bundle.finish is not None
     grader = Grader(check=program.check, function=program.function, expected=task.expected, match=question.match)
     arguments = TaskArguments(program, task)
     try:
         args, kwargs = yield from arguments.make()
-        said = grader.judge(decode(bundle.finish.result), args, kwargs, lambda: to_trace(bundle))
+        said = grader.judge(decode(_result(task, bundle)), args, kwargs, lambda: to_trace(bundle))
         return (yield said) if inspect.isawaitable(said) else said
     finally:
         yield from arguments.close()
