@@ -7,6 +7,7 @@ ones are held out, and their recordings are the plain scaffold's score. A stoppe
 """
 
 import argparse
+import contextlib
 import hashlib
 import json
 import shutil
@@ -118,14 +119,15 @@ def optimised(study, options, calls):
     """A third of the tasks is for reflection, and the others choose the best prompt, much as in the patcher."""
     tasks = [json.loads(line) for line in (study / "bfcl-development.jsonl").read_text("utf-8").splitlines()]
     adapter, shown = Scaffold(study, options), len(tasks) // 3
-    result = gepa.optimize(
-        {PROMPT: (study / PROMPT).read_text("utf-8")},
-        tasks[:shown],
-        tasks[shown:],
-        adapter=adapter,
-        reflection_lm=adapter.reflect,
-        stop_callbacks=lambda state: adapter.calls >= calls,
-    )
+    with contextlib.redirect_stdout(sys.stderr):  # GEPA prints its progress.
+        result = gepa.optimize(
+            {PROMPT: (study / PROMPT).read_text("utf-8")},
+            tasks[:shown],
+            tasks[shown:],
+            adapter=adapter,
+            reflection_lm=adapter.reflect,
+            stop_callbacks=lambda state: adapter.calls >= calls,
+        )
     return {"prompt": result.best_candidate[PROMPT], "calls": adapter.calls}
 
 
