@@ -1,12 +1,13 @@
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
 
 from support.complaints import RETURNS, TWO_CORRECTIONS, chat, write_logs, write_sources
 from support.shared_data import shared_data
-from symrepl import load_all
+from symrepl import SymreplError, load_all
 from symrepl._context import analyse
 from symrepl._context.edits import apply_all
 from symrepl._evals.context import evaluate
@@ -195,3 +196,14 @@ def test_the_development_part_is_what_its_cases_give_and_meets_the_targets(tmp_p
     assert min(rules.root_cause.passed, rules.operation_and_path.passed) >= 0.8 * rules.fault.trials
     assert rules.fault.trials >= 60
     assert baseline.sound_sources_edited
+
+
+def test_labels_may_be_a_json_list_and_a_file_with_none_is_refused(project):
+    labels = shutil.copytree(ROOT / "datasets/context/unseen/ferry", project.folder / "ferry") / "labels.jsonl"
+    as_lines = evaluate([labels.parent])
+    labels.write_text(json.dumps([json.loads(line) for line in labels.read_text().splitlines()], indent=2))
+    assert evaluate([labels.parent]) == as_lines
+    assert f"{as_lines[0].fault.trials} faulty logs" in project.cli("eval", "context", "ferry").stdout
+    labels.write_text("")
+    with pytest.raises(SymreplError, match="holds no label"):
+        evaluate([labels.parent])

@@ -264,3 +264,11 @@ def test_an_image_that_an_atif_tool_returned_is_in_the_next_prompt(read_one):
     run = atif_run()
     run["steps"][2]["observation"]["results"][0]["content"] = [{"type": "image", "source": {"path": "shot.png"}}]
     assert read_one(run).steps[2].new_messages[-1].images == ("shot.png",)
+
+
+@pytest.mark.parametrize("count", [0, "0"])
+def test_an_atif_turn_that_called_no_model_is_no_model_step(read_one, count):
+    run = atif_run()
+    before = [step.kind for step in read_one(run).steps]
+    run["steps"][2]["llm_call_count"] = count
+    assert [step.kind for step in read_one(run).steps].count("model") == before.count("model") - 1

@@ -11,7 +11,7 @@ from symrepl._base.stats import Rate
 from symrepl._context import Recommendation, analyse
 from symrepl._context.analysis import Reviewer
 from symrepl._context.report import Count, Fault, Operation
-from symrepl._formats.records import read_text
+from symrepl._formats.records import Damage, read_records, read_text
 from symrepl._project.sources import Sources
 from symrepl._store.runs import load_all
 from symrepl._trace import Trace
@@ -81,12 +81,17 @@ def _projects(folders: Sequence[Path]) -> Iterator[Path]:
 
 def _labels(file: Path) -> list[Answer]:
     labels = []
-    for number, line in enumerate(read_text(file).split("\n"), 1):
+    for record in read_records(read_text(file)):
+        if isinstance(record, Damage):
+            raise SymreplError(f"{file}, line {record.line}: {record.problem}")
         try:
-            labels += [Answer.model_validate_json(line)] if line.strip() else []
+            labels.append(Answer.model_validate(record.value))
         except ValidationError as error:
             first = error.errors()[0]
-            raise SymreplError(f"{file}, line {number}: {' '.join(map(str, first['loc']))} {first['msg']}.") from None
+            problem = " ".join(map(str, (*first["loc"], first["msg"])))
+            raise SymreplError(f"{file}, line {record.line}: {problem}.") from None
+    if not labels:
+        raise SymreplError(f'{file} holds no label. Write one a line, such as {{"id": "log-1", "fault": null}}.')
     return labels
 
 

@@ -11,6 +11,7 @@ from symrepl._formats.values import (
     digest,
     first,
     first_moment,
+    number,
     objects,
     required_objects,
     since,
@@ -97,7 +98,7 @@ class _Run:
         started, metrics = since(self.began, entry.get("timestamp")), mapping(entry.get("metrics"))
         # Copied context was done in an earlier trajectory: here it is only part of the prompt.
         is_new = entry.get("is_copied_context") is not True
-        if is_new and entry.get("llm_call_count") != 0:
+        if is_new and number(entry.get("llm_call_count")) != 0:
             counts = usage(metrics.get("prompt_tokens"), metrics.get("completion_tokens"), metrics.get("cached_tokens"))
             name = word(entry.get("model_name")) or model.name
             conversation.add(replace(model, name=name, reply=reply, usage=counts, started=started))

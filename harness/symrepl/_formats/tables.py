@@ -29,7 +29,8 @@ def read_table(path: Path) -> Iterator[Trace | SymreplError]:
                 polars.read_csv(file, separator=separator, infer_schema=False) if is_csv else polars.read_parquet(file)
             )
     except (OSError, polars.exceptions.PolarsError) as error:
-        yield SymreplError(f"{path}: cannot be read as a table ({str(error).splitlines()[0]}).")
+        cause = str(error).splitlines()[0]
+        yield SymreplError(f"{path}: cannot be read as a table ({cause}). Give it as `symrepl export` wrote it.")
         return
     if is_csv:
         frame = frame.with_columns(polars.all().str.strip_prefix(GUARD))
