@@ -12,7 +12,7 @@ from agents.result import RunResultStreaming
 from agents.run import AgentRunner, Runner
 from agents.run_internal import run_loop
 from agents.run_internal.tool_actions import ComputerAction
-from agents.tracing.processors import BackendSpanExporter
+from agents.tracing.processors import BackendSpanExporter, BatchTraceProcessor
 
 from symrepl.adapter import (
     Action,
@@ -131,6 +131,9 @@ def _install() -> None:
     take_result(AgentRunner, "run", lambda result: result.final_output)
     within(RunResultStreaming, "stream_events", _streaming)
     wrap(BackendSpanExporter, "_export_with_deadline", _export)
+    # Its queue and its thread outlive a replay in the user's own process.
+    for name in ("on_trace_start", "on_span_end", "force_flush"):
+        wrap(BatchTraceProcessor, name, _export)
 
 
 ADAPTER = Adapter(name="OpenAI Agents", distribution="openai-agents", tested=("0.30",), install=_install)

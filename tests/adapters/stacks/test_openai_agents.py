@@ -183,3 +183,22 @@ def test_a_sessions_class_is_changed_once_however_many_runs_use_it(project):
     return hooks[0] is hooks[1]
     """
     assert symrepl.load(project.record(program(body))).result is True
+
+
+def test_traces_are_uploaded_while_recording_and_never_by_a_replay_or_fork(project):
+    project.server.script = first_tool_then_done
+    setup = f"""
+    import agents.tracing.processors
+    agents.tracing.processors.default_exporter().endpoint = "{project.server.url}/traces"
+    agents.set_tracing_disabled(False)
+    """
+    source = program('result = await Runner.run(clerk, "Go")\nagents.flush_traces()\nreturn result.final_output', setup)
+    bundle = project.record(source)
+    uploads = list(project.server.other)
+    assert (steps_of(bundle), b"save_note" in b"".join(body for *_, body in uploads)) == (list(speakers("clerk")), True)
+    reproduces(project, bundle)
+    assert project.fork(bundle, at=0, allow=["files"])[0].result == "Done."
+    project.edit("agents.flush_traces()", "pass")
+    project.edit("asyncio.run(main())", f'print(symrepl.replay("{bundle}", fn=main).status); agents.flush_traces()')
+    ran = project.run()
+    assert (ran.stdout, project.server.other) == ("reproduced\n", uploads), ran.stderr
