@@ -30,8 +30,8 @@ from symrepl_adapters.stores import pydantic_ai as stores
 
 _MODULE = "pydantic_ai"
 _DELEGATIONS = Delegations(agents=(AbstractAgent,), runs=("run", "run_sync"), harmless=("pydantic_ai.usage.",))
-# The library's other tools steer the run itself, as by loading a capability.
-_REACH_OUT = ("pydantic_ai.common_tools.", "pydantic_ai.ext.", "pydantic_ai.workspaces.", "pydantic_ai.tools")
+# The library's other tools steer the run itself, as by loading a capability, and its other toolsets pass calls on.
+_REACH_OUT = ("pydantic_ai.common_tools.", "pydantic_ai.ext.", "pydantic_ai.workspaces.")
 
 
 def _speaking(node: object, /, ctx: Any, *_: Any, **__: Any) -> Block:

@@ -133,3 +133,21 @@ def test_an_mcp_tool_is_one_step_and_a_replay_starts_no_server(project):
 
 def test_a_scripts_result_is_the_agents_output(project):
     stacks.check_script(project, stacks.script(HEAD, 'clerk.run_sync("Go")'))
+
+
+def test_a_dynamic_toolset_leaves_approvals_and_delegations_to_the_toolsets_inside_it(project):
+    project.server.script = first_tool_then_done
+    setup = """
+    async def ask(text: str) -> str:
+        return (await clerk.run(text)).output
+
+    def needs_approval(*_):
+        asked.append(True)
+        return False
+
+    asked = []
+    lead = Agent(MODEL, name="lead", toolsets=[lambda _: FunctionToolset([ask]).approval_required(needs_approval)])
+    """
+    bundle = project.record(program('await lead.run("Go")\nreturn asked', setup))
+    assert steps_of(bundle) == [("model", "lead"), *speakers("clerk"), ("model", "lead")]
+    assert (reproduces(project, bundle).result, project.effects) == ([True], ["hello"])
