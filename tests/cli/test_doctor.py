@@ -62,7 +62,9 @@ def test_an_adapter_whose_seam_has_moved_warns_once_by_name_and_doctor_gives_the
     ran = project.cli("doctor", "--json", env=env)
     checks = {check["name"]: check for check in ran.objects[0]["checks"]}
     assert (ran.returncode, checks["minibots"]["fix"]) == (1, 'pip install "minibots==1.4.*"')
-    statuses = {"minibots": "broken", "ag2": "ok", "httpx2": "ok", "openai": "ok", "crewai": "absent", "Chromium": "ok"}
+    statuses = {"minibots": "broken", "AG2": "ok", "httpx2": "ok", "openai": "ok", "CrewAI": "absent", "Chromium": "ok"}
+    statuses |= dict.fromkeys(["LangGraph", "OpenAI Agents", "Google ADK"], "absent")
+    assert [name for name in checks if "." in name or "_" in name] == []
     assert {name: checks[name]["status"] for name in statuses} == statuses
     assert checks["Docker"]["status"] != "ok"
     assert checks["Docker"]["fix"]

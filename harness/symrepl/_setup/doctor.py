@@ -11,7 +11,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -29,6 +29,24 @@ _TESTED_SDKS = {
     "litellm": ("1",),
     "requests": ("2",),
 }
+_FRAMEWORKS = {
+    "ag2": "AG2",
+    "agents.repl": "OpenAI Agents",
+    "autogen": "AG2 classic",
+    "autogen_agentchat": "AgentChat",
+    "autogen_ext.agents.web_surfer": "WebSurfer",
+    "botocore.session": "botocore",
+    "crewai": "CrewAI",
+    "google.adk.runners": "Google ADK",
+    "google.auth": "google-auth",
+    "langchain_core.tools.base": "LangChain",
+    "langgraph.pregel": "LangGraph",
+    "mcp": "MCP",
+    "playwright": "Playwright",
+    "pydantic_ai": "Pydantic AI",
+    "strands": "Strands",
+}
+"""By the module that its adapter waits for. An adapter cannot be asked its name where its framework is absent."""
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _PROBE_SECONDS = 30
 _SEE_DOCS = "pip install the version that symrepl's docs/frameworks.md lists"
@@ -56,7 +74,8 @@ def checkups() -> Iterator[Checkup]:
         )
     installer.install()
     for module in adapters.entry_points():
-        yield _adapter(module)
+        checkup, adapter = _adapter(module), adapters.loaded.get(module)
+        yield replace(checkup, name=adapter.name if adapter else _FRAMEWORKS.get(module, module))
     for part in sorted(adapters.broken.keys() - adapters.entry_points().keys()):
         yield Checkup(
             name=part, status="broken", detail=f"its adapter does not fit: {adapters.broken[part]}", fix=_SEE_DOCS
@@ -101,7 +120,8 @@ def _adapter(module: str) -> Checkup:
                     importlib.import_module(part)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and module not in adapters.active and "." in module:
-            return Checkup(name=module, status="absent", detail=f"it needs {error.name}")
+            is_itself = f"{module}.".startswith(f"{error.name}.")
+            return Checkup(name=module, status="absent", detail="" if is_itself else f"it needs {error.name}")
         if module not in sys.modules:
             return Checkup(name=module, status="broken", detail=f"it does not import: {error}", fix="pip check")
     return _versioned_adapter(module)
@@ -110,7 +130,7 @@ def _adapter(module: str) -> Checkup:
 def _versioned_adapter(module: str) -> Checkup:
     adapter = adapters.loaded.get(module)
     if module not in adapters.broken and adapter is not None:
-        return _versioned(module, adapter.distribution, adapter.tested, f"the {adapter.name} adapter is active")
+        return _versioned(module, adapter.distribution, adapter.tested, "its adapter is active")
     detail = f"its adapter does not fit: {adapters.broken.get(module)}"
     if adapter is None:
         return Checkup(name=module, status="broken", detail=detail, fix=_SEE_DOCS)
