@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ag2 import Agent, AgentReply
+from ag2.agent import AgentRun
 from ag2.context import ConversationContext
 from ag2.events import (
     BinaryInput,
@@ -186,8 +187,8 @@ def _install() -> None:
     require_parameter(Agent._turn_scope, "additional_middleware")
     wrap(Agent, "_turn_scope", _turn_scope)
     wrap(sys.modules["ag2.agent"], "_drain_pending", _drain_inbox)
-    for asker in (Agent, AgentReply):
-        take_result(asker, "ask", lambda reply: reply.body)
+    for owner, names in ((Agent, ("ask", "resume")), (AgentReply, "ask"), (AgentRun, "result")):
+        take_result(owner, names, lambda reply: reply.body)
 
 
 ADAPTER = Adapter(

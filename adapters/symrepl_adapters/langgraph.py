@@ -7,9 +7,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+import langchain_core.tools.base  # noqa: F401  # Its adapter must be loaded by its own hook, not by the import below.
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph import types
 from langgraph.config import get_config
-from langgraph.pregel import Pregel, _retry
+from langgraph.pregel import Pregel, _loop, _retry
 
 from symrepl.adapter import (
     HUMAN,
@@ -22,7 +24,6 @@ from symrepl.adapter import (
     perform,
     predates,
     storable,
-    take_result,
     within,
     wrap,
 )
@@ -56,17 +57,14 @@ def _speaking(speaker: _Speaker) -> Iterator[None]:
             _speaker.reset(token)
 
 
-@contextlib.contextmanager
-def _graph(graph: Any, /, *_: Any, **__: Any) -> Iterator[None]:
+def _graph(graph: Any, /, *_: Any, **__: Any) -> contextlib.AbstractContextManager[None]:
     """An agent with no name has that of the node that runs it."""
     made_by = (graph.config or {}).get("metadata", {}).get("ls_integration")
     asking = getattr(getattr(graph.nodes.get("agent"), "bound", None), "func", None)
     is_prebuilt = made_by == "langchain_create_agent" or getattr(asking, "__module__", "").startswith(
         "langgraph.prebuilt"
     )
-    with _speaking(_Speaker(_speaker.get().name if graph.name == _UNNAMED else graph.name, is_prebuilt)):
-        yield
-    describe_result(None)  # A stream has no result, and that of a graph inside it is not its own.
+    return _speaking(_Speaker(_speaker.get().name if graph.name == _UNNAMED else graph.name, is_prebuilt))
 
 
 def _node(_: object, /, task: Any, *__: Any, **___: Any) -> contextlib.AbstractContextManager[None]:
@@ -91,14 +89,20 @@ def _interrupt(original: Original, _: object, args: Any, kwargs: Any) -> Any:
     return answers[key]
 
 
-def _result(output: Any) -> object:
-    state = output.value if isinstance(output, types.GraphOutput) else output
-    if not isinstance(state, dict):
-        return state
-    if state.get("structured_response") is not None:
+@contextlib.contextmanager
+def _ending(loop: Any, /, *_: Any) -> Iterator[None]:
+    """The loop has the final state, however the graph was run and whatever it streamed."""
+    yield
+    describe_result(_result(getattr(loop, "output", None)))
+
+
+def _result(state: Any) -> object:
+    if isinstance(state, dict) and state.get("structured_response") is not None:
         return state["structured_response"]
-    last = state["messages"][-1] if isinstance(state.get("messages"), list) and state["messages"] else None
-    return str(getattr(last, "text", "")) or {key: value for key, value in state.items() if key != "__interrupt__"}
+    messages = state.get("messages") if isinstance(state, dict) else state
+    last = messages[-1] if isinstance(messages, list) and messages else None
+    is_reply = isinstance(last, AIMessage | ToolMessage)
+    return (str(getattr(last, "text", "")) if is_reply else None) or state
 
 
 def _install() -> None:
@@ -107,7 +111,8 @@ def _install() -> None:
     within(Pregel, ("stream", "astream"), _graph)
     within(_retry, ("run_with_retry", "arun_with_retry"), _node)
     wrap(types, "interrupt", _interrupt)
-    take_result(Pregel, ("invoke", "ainvoke"), _result)
+    within(_loop.SyncPregelLoop, "__exit__", _ending)
+    within(_loop.AsyncPregelLoop, "__aexit__", _ending)
 
 
 ADAPTER = Adapter(name="LangGraph", distribution="langgraph", tested=("1.3",), install=_install)

@@ -3,6 +3,7 @@ import pytest
 import symrepl
 from support.conformance import Conformance
 from support.model_server import Call, Reply
+from support.stacks import check_script
 
 HEAD = """
 import asyncio
@@ -176,3 +177,8 @@ def note_down(text: str, context: Context) -> str:
     return {name: reply.context.variables.get(name) for name in ("notes", "draft")}"""  # noqa: E501
     replay = project.replay(project.record(program(body, setup)))
     assert (replay.divergence, replay.replayed, replay.result) == (None, 3, {"notes": ["hello"], "draft": None})
+
+
+def test_a_scripts_result_is_the_last_reply(project):
+    run = 'async with clerk.run("Go") as run:\n        await run.result()'
+    check_script(project, f'{HEAD}\nasync def main():\n    {run}\n    print("+---+")\n{TAIL}')

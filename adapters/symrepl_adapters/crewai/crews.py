@@ -42,7 +42,8 @@ def install() -> None:
     freeze(RPMController, "check_or_wait", _rate_check)
     take_result(Crew, ("kickoff", "akickoff"), _text)
     take_result(Agent, ("kickoff", "kickoff_async"), _text)
-    wrap(Flow, "kickoff_async", _run_flow)
+    for name in ("kickoff_async", "resume_async"):
+        wrap(Flow, name, _run_flow)
     # Telemetry, trace uploads and the version check go on while recording, but are no part of a run.
     within(ConsoleFormatter, "_show_version_update_message_if_needed", _mute)
     within(execution, "_start_tracing", _mute)

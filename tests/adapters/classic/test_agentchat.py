@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import symrepl
 from support.agentchat import assert_forks_at, assert_replays, first_tool_then_done, program, steps_of
 from support.conformance import Conformance
 from support.model_server import Call, Reply
+from support.stacks import check_script
 
 ORCHESTRATOR = "MagenticOneOrchestrator"
 MAGENTIC_ONE = program("""
@@ -279,3 +281,9 @@ def test_the_user_proxy_is_asked_once_and_a_fork_can_change_its_answer(project, 
     assert symrepl.load(bundle).result == "You said: yes"
     assert_replays(project, bundle)
     assert assert_forks_at(project, bundle, 0, output="no").result == "You said: no"
+
+
+def test_a_scripts_result_is_its_teams_last_message(project):
+    run = 'Console(RoundRobinGroupChat([clerk(tools=[])], max_turns=1).run_stream(task="Go"))'
+    source = program(f'    await {run}\n    print("+---+")\n', "from autogen_agentchat.ui import Console\n")
+    check_script(project, re.sub(r"@symrepl.record.*\n", "", source))

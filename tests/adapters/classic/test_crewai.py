@@ -584,3 +584,24 @@ def test_a_verbose_crews_script_has_the_crews_result(project):
     project.cli("record", "app.py")
     (bundle,) = project.bundles
     assert (symrepl.load(bundle).result, project.replay(bundle).status) == ("Shelf B4.", "reproduced")
+
+
+def test_a_scripts_result_is_its_flows_and_not_that_of_a_crew_inside(project):
+    project.server.script = lambda request: "Shelf B4."
+    flow = """
+class Desk(Flow):
+    @start()
+    def look(self):
+        return crew_of(task(hire("Clerk"))).kickoff().raw
+
+    @listen(look)
+    def answer(self, shelf):
+        return {"where": shelf}
+
+Desk().kickoff()
+print("+---+")
+"""
+    project.write(HEAD + flow)
+    project.cli("record", "app.py")
+    (bundle,) = project.bundles
+    assert (symrepl.load(bundle).result, project.replay(bundle).status) == ({"where": "Shelf B4."}, "reproduced")

@@ -226,8 +226,60 @@ def test_an_mcp_tool_is_one_step_and_a_replay_starts_no_server(project):
     stacks.check_mcp(project, program(body, "from langchain.mcp import MCPAdapter"))
 
 
-def test_a_scripts_result_is_the_graphs(project):
-    stacks.check_script(project, stacks.script(HEAD, "clerk.invoke(GO)"))
+def test_a_scripts_result_is_the_last_reply_of_a_graph_that_it_only_streams(project):
+    run = """
+    from langgraph.func import entrypoint
+
+    @entrypoint()
+    async def desk(go):
+        return (await clerk.ainvoke(go))["messages"]
+
+    async def main():
+        async for each in desk.astream(GO, stream_mode="messages"):
+            print(each)
+
+    asyncio.run(main())
+    """
+    stacks.check_script(project, stacks.script(HEAD, run))
+
+
+def test_a_graph_that_imports_no_tools_replays_and_its_question_is_not_its_result(project):
+    project.write("""
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    class State(MessagesState):
+        answer: int
+
+    graph = StateGraph(State).add_node("desk", lambda _: {"answer": 42}).add_edge(START, "desk")
+    graph.compile().invoke({"messages": [("user", "Ping")]})
+    """)
+    ran = project.cli("record", "app.py")
+    assert "Warning" not in ran.stderr
+    assert reproduces(project, project.bundles[0]).result["answer"] == 42
+
+
+def test_a_tool_that_acts_once_it_is_approved_does_so_once_also_inside_another_agents_tool(project):
+    project.server.script = first_tool_then_done
+    setup = """
+    def send(text: str) -> str:
+        "Send it."
+        return save_note(text) if interrupt({"send": text}).get("approved") else "Refused."
+
+    mailer = create_agent(model, [send], name="mailer")
+
+    def ask(text: str) -> str:
+        "Have it sent."
+        return mailer.invoke({"messages": [("user", text)]})["messages"][-1].text.strip()
+    """
+    body = """
+    lead = create_agent(model, [ask], name="lead", checkpointer=InMemorySaver())
+    (question,) = lead.invoke(GO, THREAD)["__interrupt__"]
+    return question.value, lead.invoke(Command(resume={question.id: {"approved": True}}), THREAD)["messages"][-1].text
+    """
+    bundle = project.record(program(body, setup))
+    assert list(reproduces(project, bundle).result) == [{"send": "hello"}, "Done."]
+    (trial,) = project.fork(bundle, at=0, allow=["files"])
+    assert (trial.divergence, list(trial.result), project.effects) == (None, [{"send": "hello"}, "Done."], ["hello"])
 
 
 def test_the_example_passes_where_the_model_looks_both_up(project):
