@@ -120,6 +120,7 @@ def _install() -> None:
     within(Agent, "__init__", _making)
     within(Agent, ("stream_async", "structured_output_async"), _speaking)
     take_result(Agent, "stream_async", _result)
+    take_result(Agent, "structured_output_async", lambda output: output)
 
 
 ADAPTER = Adapter(

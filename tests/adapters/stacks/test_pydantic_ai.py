@@ -1,6 +1,8 @@
 import functools
 from pathlib import Path
 
+import pytest
+
 import symrepl
 from support import stacks
 from support.conformance import Conformance
@@ -131,8 +133,13 @@ def test_an_mcp_tool_is_one_step_and_a_replay_starts_no_server(project):
     stacks.check_mcp(project, program(body, "from pathlib import Path\nfrom pydantic_ai.mcp import MCPToolset"))
 
 
-def test_a_scripts_result_is_the_agents_output(project):
-    stacks.check_script(project, stacks.script(HEAD, 'clerk.run_sync("Go")'))
+@pytest.mark.parametrize(
+    "run",
+    ['clerk.run_sync("Go")', 'with clerk.run_stream_sync("Go") as reply:\n    print(*reply.stream_text(delta=True))'],
+    ids=["whole", "streamed"],
+)
+def test_a_scripts_result_is_the_agents_output(project, run):
+    stacks.check_script(project, stacks.script(HEAD, run))
 
 
 def test_a_dynamic_toolset_leaves_approvals_and_delegations_to_the_toolsets_inside_it(project):

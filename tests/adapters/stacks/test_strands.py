@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import symrepl
 from support import stacks
 from support.conformance import Conformance
 from support.model_server import Call
@@ -142,3 +143,20 @@ def test_an_mcp_tool_is_one_step_and_a_replay_starts_no_server(project):
 
 def test_a_scripts_result_is_the_agents(project):
     stacks.check_script(project, stacks.script(HEAD, 'clerk("Go")'))
+
+
+def test_a_scripts_result_is_its_structured_output_and_not_an_earlier_reply(project):
+    project.server.script = lambda request: '{"shelf": 4}' if "Where" in request.last else "Hello."
+    run = """
+    import pydantic
+
+    class Place(pydantic.BaseModel):
+        shelf: int
+
+    clerk("Hi")
+    clerk.structured_output(Place, "Where?")
+    """
+    project.write(stacks.script(HEAD, run))
+    project.cli("record", "app.py")
+    (bundle,) = project.bundles
+    assert symrepl.load(bundle).result == reproduces(project, bundle).result == {"shelf": 4}
