@@ -285,5 +285,5 @@ def test_the_user_proxy_is_asked_once_and_a_fork_can_change_its_answer(project, 
 
 def test_a_scripts_result_is_its_teams_last_message(project):
     run = 'Console(RoundRobinGroupChat([clerk(tools=[])], max_turns=1).run_stream(task="Go"))'
-    source = program(f'    await {run}\n    print("+---+")\n', "from autogen_agentchat.ui import Console\n")
+    source = program(f'\n    await {run}\n    print("+---+")\n', "from autogen_agentchat.ui import Console\n")
     check_script(project, re.sub(r"@symrepl.record.*\n", "", source))
