@@ -9,13 +9,16 @@ from typing import Any
 from uuid import UUID
 
 import langsmith
-from langchain_core.messages import ToolMessage
 from langchain_core.runnables import Runnable
 from langchain_core.tools.base import BaseTool, _get_runnable_config_param
 from langchain_core.utils import uuid
 
 from symrepl.adapter import Action, Adapter, Answer, delegation, freeze, muted, predates, reading, within, wrap
 from symrepl_adapters.delegations import Delegations
+from symrepl_adapters.langchain_replies import conversation_in, quotes, refit
+
+# Their tools only hand over, with more code than `Delegations` can vouch for.
+_HANDOFFS = ("langgraph_supervisor.handoff", "langgraph_swarm.handoff")
 
 
 @dataclass(frozen=True)
@@ -54,20 +57,24 @@ def _tool_call(tool: Any, /, *args: Any, **kwargs: Any) -> Action[Any] | None:
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
     if predates("langchain_core.tools.base"):
         return None
-    if function in _delegations():
+    is_handoff = getattr(function, "__module__", None) in _HANDOFFS and not hasattr(function, "__wrapped__")
+    if is_handoff or function in _delegations():
         delegation(tool.name)
         return None
     run, arguments = tool_run.get() or ToolRun(None), tool._filter_injected_args(kwargs)
     arguments.pop(_get_runnable_config_param(tool._run), None)
     contexts = [value.context for value in kwargs.values() if type(value).__name__ == "ToolRuntime"]
     has_artifact = tool.response_format == "content_and_artifact"
+    conversation = conversation_in(value for name, value in kwargs.items() if name not in arguments)
 
     def save(value: Any) -> Answer:
-        return Answer(value[0], detail=value[1]) if has_artifact and isinstance(value, tuple) else Answer(value)
+        if has_artifact:
+            return Answer(value[0], detail=value[1]) if isinstance(value, tuple) else Answer(value)
+        return Answer(value, detail=quotes(value, conversation) or None)
 
     def restore(answer: Answer) -> Any:
         _repeat(run.store_writes)
-        _address(answer.output, run.call_id)
+        refit(answer.output, run.call_id, [] if has_artifact else answer.detail or [], conversation)
         return (answer.output, answer.detail) if has_artifact else answer.output
 
     given = [*args, *([arguments] if arguments else [])] if args else arguments
@@ -80,17 +87,6 @@ def _repeat(store_writes: list[Any]) -> None:
     with contextlib.suppress(RuntimeError, KeyError):  # The tool runs outside a graph.
         if store_writes and (store := sys.modules["langgraph.config"].get_store()) is not None:
             store.batch(list(store_writes))
-
-
-def _address(output: Any, call_id: str | None) -> None:
-    """A tool may write its own message, and in a fork the recorded answer serves a call with another id."""
-    update = getattr(output, "update", None)
-    messages = update.get("messages") if isinstance(update, dict) else [output]
-    last = messages[-1] if isinstance(messages, list) and messages else None
-    if call_id and isinstance(last, ToolMessage):
-        last.tool_call_id = call_id
-    elif call_id and isinstance(last, dict) and "tool_call_id" in last:
-        last["tool_call_id"] = call_id
 
 
 def _install() -> None:

@@ -8,7 +8,7 @@ import pytest
 import symrepl
 from support import stacks
 from support.conformance import Conformance
-from support.model_server import Call
+from support.model_server import Call, Reply
 from support.stacks import first_tool_then_done, reproduces, speakers, steps_of
 
 HEAD = """
@@ -111,6 +111,64 @@ def test_a_handoff_is_no_tool_and_a_tool_that_returns_a_command_answers_a_forks_
     assert steps_of(bundle) == [("model", "a"), ("model", "b"), ("tool", "b")]
     (trial,) = project.fork(bundle, at=1, hint="Now.", allow=["files"])
     assert (trial.result, project.effects) == ("Paid.", ["paid"])
+
+
+def test_a_held_back_handoff_passes_on_the_forks_own_conversation(project):
+    def asking(words):
+        return lambda request: Reply(words, calls=(Call("hand"),)) if request.tools else f"Heard {request.text.split()}"
+
+    setup = """
+    UP = Command.PARENT
+
+    def team(handoff):
+        def hand(runtime: ToolRuntime):
+            "Hand over."
+            log("handed")
+            return handoff(runtime.state["messages"], ToolMessage("Handed.", tool_call_id=runtime.tool_call_id))
+
+        graph = StateGraph(MessagesState).add_node("a", create_agent(model, [hand])).add_edge(START, "a")
+        return graph.add_node("b", create_agent(model)).compile()
+
+    handoffs = [
+        lambda said, note: Command(goto="b", update={"messages": [*said, note]}, graph=UP),
+        lambda said, note: Command(goto="b", update={"messages": [said[-1], note, ("user", "Go on.")]}, graph=UP),
+        lambda said, note: Command(goto=[Send("b", {"messages": [*said, note]})], graph=UP),
+    ]
+    """
+    project.server.script = asking("Old.")
+    bundle = project.record(program('return [team(each).invoke(GO)["messages"][-1].text for each in handoffs]', setup))
+    reproduces(project, bundle)
+    project.server.script = asking("New.")
+    (trial,) = project.fork(bundle, at=0, allow=["files"])
+    expected = [each.replace("Old.", "New.") for each in symrepl.load(bundle).result]
+    assert (list(trial.result), project.server.rejected, project.effects) == (expected, [], ["handed"] * 3)
+    assert all("New." in each for each in expected)
+    assert list(project.replay(trial.bundle, allow=["files"]).result) == expected
+
+
+def test_a_fork_of_a_supervisor_or_a_swarm_hands_over_to_an_agent_that_the_recording_did_not(project):
+    def choosing(name):
+        def script(request):
+            is_new = f"transfer_to_{name}" in request.tools and not request.tool_results
+            return Call(f"transfer_to_{name}") if is_new else "Done."
+
+        return script
+
+    setup = """
+    from langgraph_supervisor import create_supervisor
+    from langgraph_swarm import create_handoff_tool, create_swarm
+
+    staff = [create_agent(model, name=name) for name in "ab"]
+    desk = create_agent(model, [create_handoff_tool(agent_name=name) for name in "ab"], name="desk")
+    teams = create_supervisor(staff, model=model), create_swarm([desk, *staff], default_active_agent="desk")
+    """
+    project.server.script = choosing("a")
+    bundle = project.record(program('return [team.compile().invoke(GO)["messages"][-1].text for team in teams]', setup))
+    assert [agent for _, agent in steps_of(bundle)] == ["supervisor", "a", "supervisor", "desk", "a"]
+    reproduces(project, bundle)
+    project.server.script = choosing("b")
+    (trial,) = project.fork(bundle, at=0)
+    assert [agent for _, agent in steps_of(trial.bundle)] == ["supervisor", "b", "supervisor", "desk", "b"]
 
 
 def test_each_answer_to_an_interrupt_is_one_human_step_that_a_fork_can_change(project):
