@@ -236,6 +236,13 @@ def test_input_is_a_human_step(project):
     assert project.replay(bundle).result == "Kim"
 
 
+def test_a_fork_does_not_take_a_person_for_a_tool_with_no_effect_declared(project):
+    bundle = project.record(plain('return ask("Hello") + input("Name? ")'), stdin="Kim\n")
+    shown = project.cli("fork", bundle, "--at", 0).stdout
+    assert "human (a question to a person) got its recorded answer" in shown
+    assert "tool.symrepl.effects" not in shown
+
+
 SET_ORDER = plain('return ask(" ".join({f"word{n}" for n in range(30)}))')
 
 

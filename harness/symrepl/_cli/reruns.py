@@ -14,6 +14,7 @@ from symrepl._base.text import in_dollars
 from symrepl._bundle.reader import Bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._cli.output import command, counted, ending_of, err, one_line, safe, say, say_diff
+from symrepl._engine.effects.actions import HUMAN
 from symrepl._engine.plan import Cost, Divergence, HeldBack
 from symrepl._engine.prices import estimate
 from symrepl._runner.jobs import Rerun
@@ -63,9 +64,9 @@ def show_held_back(held_back: Iterable[HeldBack]) -> None:
     named = {held.name: held for held in sorted(held_back, key=lambda held: held.simulated)}.values()
     for held in named:
         answer = "a made-up answer, which makes a run simulated" if held.simulated else "its recorded answer"
-        effect = held.effect or "no effect declared"
+        effect = "a question to a person" if held.name == HUMAN else held.effect or "no effect declared"
         say(f"Held back: {held.name} ({effect}) got {answer}. To run it for real: {held.allow}", style="yellow")
-    if any(held.effect is None for held in named):
+    if any(held.effect is None and held.name != HUMAN for held in named):
         say('For a tool that changes nothing, put "NAME" = "read" under [tool.symrepl.effects] in pyproject.toml.')
 
 
