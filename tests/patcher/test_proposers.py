@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 
+import symrepl
+from support.programs import plain
 from support.scaffolds import FIX, scaffold
 from symrepl._analyst import Model
 from symrepl._base.errors import SymreplError
 from symrepl._engine.plan import Cost
 from symrepl._fork.arms import Budget
-from symrepl._patcher.brief import Brief, ContextChange, Evidence, Hint
+from symrepl._patcher.brief import Brief, ContextChange, Evidence, Hint, _failure
 from symrepl._patcher.proposers import AnalystProposer, CommandProposer, NothingLeftError, VerifiedProposer, title_of
 from symrepl._patcher.results import RejectedError, Round
 
@@ -89,3 +91,9 @@ def test_with_no_model_a_context_edit_is_offered_once(brief, budget, tmp_path):
         VerifiedProposer().propose(
             replace(brief, rejected=(Round(round=1, brief=brief.file, title=title_of(title)),)), checkout, budget
         )
+
+
+def test_a_failure_in_the_brief_has_the_later_requests_of_the_user(project):
+    project.server.script = lambda request: "Fine."
+    failure = _failure(symrepl.load(project.record(plain('ask("Open the door"); return ask("Now shut it")'))))
+    assert failure.steps == ("0. model: Fine.", "user: Now shut it", "1. model: Fine.")

@@ -5,6 +5,7 @@ import pytest
 import symrepl
 from support.clerk import CLERK
 from support.model_server import Call
+from symrepl._patcher.brief import _failure
 from symrepl._repair.omissions import omissions
 
 GATE = (
@@ -52,6 +53,12 @@ def test_an_error_that_speaks_of_another_tool_is_repaired_by_that_tool_and_no_an
         "sign_in,track_order",
     )
     assert not any("response_format" in request.body for request in project.server.requests)
+
+
+def test_the_patchers_brief_names_the_call_that_was_left_out(failure):
+    assert any(
+        "call the tool `sign_in`, then `track_order`" in line for line in _failure(symrepl.load(failure)).diagnosis
+    )
 
 
 def tool(name, **parameters):

@@ -21,6 +21,7 @@ from symrepl._patcher.gate import Standing
 from symrepl._patcher.results import Options, Round
 from symrepl._repair.batch import search
 from symrepl._repair.edits import lasting
+from symrepl._repair.omissions import omissions
 from symrepl._store.runs import load
 from symrepl._trace import Step, Trace, as_text
 
@@ -179,18 +180,24 @@ def _failure(trace: Trace) -> Failure:
     wanted = {*range(half), *range(len(trace.steps) - half, len(trace.steps)), *(each.step for each in found)}
     reasons = [f"Step {each.step} is a suspect: {each.reason}" for each in found]
     others = [each for each in symptoms if not any(each.evidence in reason for reason in reasons)]
+    reasons += [
+        f"Step {each.step}: {each.evidence} {each.instruction}" for each in omissions(trace)[:1] if each.is_sure
+    ]
     ending = one_line(f"raised {trace.error}" if trace.error else f"returned {as_text(trace.result)}", 300)
     return Failure(
         task=one_line(trace.task, 600),
-        steps=tuple(_step(step) for step in trace.steps if step.index in wanted),
+        steps=tuple(line for step in trace.steps if step.index in wanted for line in _lines(step, trace.task)),
         ending="did not end: it crashed, or ran out of time or calls" if trace.outcome == "incomplete" else ending,
         diagnosis=tuple(reasons + [f"Step {each.step}, {each.category}: {each.evidence}" for each in others[:3]]),
     )
 
 
-def _step(step: Step) -> str:
+def _lines(step: Step, task: str) -> Iterator[str]:
+    """A later request is no step, but the answer makes no sense without it."""
+    requests = [message.text for message in step.new_messages if message.role == "user" and message.text != task]
+    yield from (f"user: {one_line(text, 300)}" for text in requests[-1:] if step.index and text)
     what = "model" if step.kind == "model" else f"{step.kind} {step.name}({one_line(as_text(step.arguments), 300)})"
-    return f"{step.index}. {f'{step.agent}, ' if step.agent else ''}{what}: {one_line(step.text, 300)}"
+    yield f"{step.index}. {f'{step.agent}, ' if step.agent else ''}{what}: {one_line(step.text, 300)}"
 
 
 def _hint(trace: Trace, tree: str, bench: Bench, options: Options, model: Model | None) -> Hint | None:
