@@ -196,8 +196,12 @@ class Bench:
             self._versions.pop(other).resources.close()
 
     def fresh(self, phase: str, tree: str, tasks: Sequence[Task], repeats: Iterable[int]) -> list[Run]:
-        """New runs, from the start."""
-        slots = {f"run/{phase}/{repeat}/{task.id}": (task, repeat) for repeat in repeats for task in tasks}
+        """New runs of each task, from the start."""
+        return self.from_start(phase, tree, [(task, repeat) for repeat in repeats for task in tasks])
+
+    def from_start(self, phase: str, tree: str, wanted: Iterable[tuple[Task, int]]) -> list[Run]:
+        """One new run for each task and repeat, side by side."""
+        slots = {f"run/{phase}/{repeat}/{task.id}": (task, repeat) for task, repeat in wanted}
         arms = {
             key: _JudgedApart(self.open(tree).tasks.arm(self._as_given(task), self._folder(phase), repeat))
             for key, (task, repeat) in slots.items()

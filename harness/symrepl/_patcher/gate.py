@@ -64,14 +64,13 @@ def screen(bench: Bench, phase: str, old: Standing, tree: str) -> tuple[Screenin
         bench.open(tree)
     except CannotRunError as error:
         raise RejectedError(f"it does not import: {error}") from None
-    phase, pairs = f"{phase}-screening", list[tuple[Run, Run | None]]()
-    for number, (run, replayed) in enumerate(
-        zip(old.shown, bench.replay(phase, tree, old.shown, live=True), strict=True)
-    ):
-        from_start = replayed.touched and replayed.run is None  # No replay can tell how it ends.
-        pairs.append(
-            (run, bench.fresh(phase, tree, [bench.shown[run.task]], [number])[0] if from_start else replayed.run)
-        )
+    phase = f"{phase}-screening"
+    replays = bench.replay(phase, tree, old.shown, live=True)
+    # Where no replay can tell how a run ends, it is made anew.
+    unknown = [number for number, each in enumerate(replays) if each.touched and each.run is None]
+    wanted = [(bench.shown[old.shown[number].task], number) for number in unknown]
+    anew = dict(zip(unknown, bench.from_start(phase, tree, wanted), strict=True))
+    pairs = [(run, anew.get(number, replays[number].run)) for number, run in enumerate(old.shown)]
     screening = Screening(
         runs=len(pairs),
         touched=sum(new is not None for _, new in pairs),
