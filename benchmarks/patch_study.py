@@ -116,7 +116,7 @@ class Scaffold:
 
 
 def optimised(study, options, calls):
-    """A third of the tasks is for reflection, and the others choose the best prompt, much as in the patcher."""
+    """Each reflection sees a third of the tasks, and the others choose the best prompt, much as in the patcher."""
     tasks = [json.loads(line) for line in (study / "bfcl-development.jsonl").read_text("utf-8").splitlines()]
     adapter, shown = Scaffold(study, options), len(tasks) // 3
     with contextlib.redirect_stdout(sys.stderr):  # GEPA prints its progress.
@@ -125,6 +125,7 @@ def optimised(study, options, calls):
             tasks[:shown],
             tasks[shown:],
             adapter=adapter,
+            reflection_minibatch_size=shown,
             reflection_lm=adapter.reflect,
             stop_callbacks=lambda state: adapter.calls >= calls,
         )
