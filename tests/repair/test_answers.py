@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import symrepl
+from support.trace_builder import Recorded, spec
 from symrepl._bundle.reader import read_bundle
 from symrepl._repair.answers import Guard, check_literals
 from symrepl._repair.edits import lasting
@@ -36,6 +37,18 @@ def test_a_reason_keeps_only_plain_words_and_the_tools_and_what_it_hides_reaches
     assert guard.reason == "assert '…' in result: track_parcel was never called, expected … or …"
     assert guard.without_answers("Write Lisbon. Say forty-two. Look again.", 2) == "Look again."
     assert "track" not in Guard(replace(TRACE, reason="expected track_parcel"), expected="track_parcel").reason
+
+
+def test_a_reason_hides_a_tool_that_is_part_of_the_expected_answer():
+    trace = replace(TRACE, reason="expected ['track_parcel']")
+    assert "track" not in Guard(trace, expected=[{"name": "track_parcel"}]).reason
+
+
+def test_a_reason_keeps_a_tools_word_written_as_two_but_no_answer_that_only_begins_like_one():
+    run = Recorded("Who owns it?", tools=[spec("market_price", ""), spec("add_to_watchlist", "")]).say("Ann")
+    guard = Guard(replace(run.trace(), reason="expected Mark in watch_list"))
+    assert guard.reason == "expected … in watch_…"
+    assert guard.without_answers("Say mark. Look again.", 0) == "Look again."
 
 
 def test_a_value_that_the_run_had_not_shown_is_marked():

@@ -1,12 +1,13 @@
 """Reports, retries and the analyst, through real forks."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 import symrepl
 from support.clerk import CLERK, clerk
-from support.model_server import Call
+from support.model_server import Call, Reply
 from support.scripted_judge import shape_of
 from symrepl._analyst import Model
 from symrepl._repair.batch import Batch
@@ -103,6 +104,32 @@ def test_an_analyst_that_names_no_step_of_the_run_has_no_say(project):
     assert "step 9 cannot take a hint" in shortlist.notes[0]
 
 
+def test_an_analysts_calls_without_an_instruction_are_still_required(project):
+    project.server.script = with_analyst(clerk([0], [0]), {"rejected": [], "hints": [hint(" ", "track_order")]}, [])
+    found = Guide(model=Model.chosen("openai:judge")).shortlist(project.forks(project.record(CLERK))).candidates
+    assert (found[0].origin, found[0].kind) == ("analyst", "call")
+    assert all(each.intervention.hint for each in found)
+
+
+def test_no_call_is_required_of_the_tool_that_is_the_expected_answer(project):
+    project.server.script = with_analyst(clerk([0], [0]), {"rejected": [], "hints": [hint("Go.", "track_order")]}, [])
+    forks = project.forks(project.record(CLERK))
+    forks.bundle = replace(forks.bundle, header=replace(forks.bundle.header, expected="track_order"))
+    found = Guide(model=Model.chosen("openai:judge")).shortlist(forks).candidates
+    assert [each.intervention.texts for each in found if each.origin == "analyst"] == [{"hint": "Go."}]
+
+
+def test_the_analyst_is_asked_where_the_provider_refuses_the_required_call(project):
+    def script(request):
+        if "tool_choice" in request.body:
+            return Reply("tool_choice is not supported", status=400)
+        return "Porto" if "Ask the depot." in request.text else "track_order(1187)"
+
+    project.server.script = with_analyst(script, {"rejected": [], "hints": [hint("Ask the depot.")]}, [])
+    repair = symrepl.repair(project.record(CLERK), model="same", trials=4)
+    assert (repair.verdict, repair.guidance) == ("verified", "Ask the depot.")
+
+
 def test_the_same_model_learns_from_a_failed_trial_and_never_sees_the_answer_in_the_reason(project):
     def script(request):
         if request.tool_results:
@@ -139,6 +166,7 @@ def test_the_analyst_edits_arguments_and_a_user_can_too(project):
         (0, {"arguments": {"order": "7"}}, "already"),
         (0, {"arguments": [1]}, "JSON object"),
         (0, {"require_tool": "track"}, "Choose from track_order"),
+        (0, {"require_tool": ["track_order"]}, "commas between"),
     ]:
         with pytest.raises(symrepl.SymreplError, match=message):
             symrepl.fork(bundle, at, **options)

@@ -1,12 +1,19 @@
 """Calls that a run left out, and forks that require them."""
 
+import time
+from dataclasses import replace
+
 import pytest
 
 import symrepl
 from support.clerk import CLERK
 from support.model_server import Call
+from support.trace_builder import REFUND, Recorded, spec
+from symrepl._cli.repair import _show_follow_ups
+from symrepl._engine.interventions import Intervention
 from symrepl._patcher.brief import _failure
 from symrepl._repair.omissions import omissions
+from symrepl._repair.screen import Screened
 
 GATE = (
     CLERK.replace(
@@ -55,6 +62,20 @@ def test_an_error_that_speaks_of_another_tool_is_repaired_by_that_tool_and_no_an
     assert not any("response_format" in request.body for request in project.server.requests)
 
 
+def test_a_required_call_is_not_reported_as_the_work_of_its_hint(project, failure):
+    prompted = GATE.replace("messages = [{", 'messages = [{"role": "system", "content": "You track our orders."}, {')
+    shown = " ".join(project.cli("repair", project.record(prompted), "--trials", 4).stdout.split())
+    assert "verified: the required call passes more often" in shown
+    assert "results. The trials required these calls through the API, which a prompt cannot do." in shown
+    assert "with hint" not in shown
+
+
+def test_a_follow_up_shows_the_calls_that_it_required(capsys):
+    change = Intervention.of(2, hint="Go on.", require_tool="sign_in,track_order")
+    _show_follow_ups([Screened(intervention=change, passed=3, trials=3)])
+    assert "a call of sign_in, then of track_order" in capsys.readouterr().out
+
+
 def test_the_patchers_brief_names_the_call_that_was_left_out(failure):
     assert any(
         "call the tool `sign_in`, then `track_order`" in line for line in _failure(symrepl.load(failure)).diagnosis
@@ -94,3 +115,27 @@ def test_the_lookups_that_a_guess_calls_for_come_before_its_call(project, reply,
     )
     found = [each.tools for each in omissions(symrepl.load(project.record(source))) if each.is_sure]
     assert found == ([due] if due else [])
+
+
+def forkable(run):
+    trace = run.say("Done.").trace()
+    return replace(trace, steps=tuple(replace(step, anchor=True) for step in trace.steps))
+
+
+@pytest.mark.parametrize(("city", "due"), [("北京", []), ("Peking", [("find_city", "weather")])])
+def test_a_word_of_a_request_without_spaces_is_no_guess(city, due):
+    run = Recorded("北京的天气怎么样", tools=[spec("weather", "", city="string"), spec("find_city", "", text="string")])
+    assert [each.tools for each in omissions(forkable(run.call("weather", {"city": city}, "晴")))] == due
+
+
+@pytest.mark.parametrize("error", [None, "Error: nobody is signed in"])
+def test_omissions_take_time_in_proportion_to_the_run(error):
+    def seconds(calls):
+        run = Recorded("Refund all.", tools=[REFUND, spec("sign_in", "")])
+        for call in range(calls):
+            run.call("refund", {"order_id": "all"}, " ".join(f"w{call}x{at}" for at in range(40)), error=error)
+        trace, began = forkable(run), time.process_time()
+        omissions(trace)
+        return time.process_time() - began
+
+    assert seconds(2400) < 16 * seconds(300)

@@ -17,7 +17,7 @@ from symrepl._cli.limits import LimitOptions, ask_about_tools
 from symrepl._cli.options import AsJson, Bundles, Jobs, Ray
 from symrepl._cli.output import Errors, command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated, trial_progress
-from symrepl._engine.interventions import RequireTool
+from symrepl._engine.interventions import Intervention, RequireTool
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks
 from symrepl._repair.batch import Batch, Repair
@@ -38,7 +38,7 @@ _MEANINGS = {
     "inconclusive": "there are too few passes to be sure",
     "unrepaired": "nothing passed",
 }
-_NOUNS = {"call": "hint", "arguments": "new call"}
+_NOUNS = {"call": "required call", "arguments": "new call"}
 _NO_SYMPTOM = "no symptom"
 
 
@@ -167,7 +167,14 @@ def show_repair(result: Repair) -> None:
 def _edit(result: Repair, place: Place) -> str:
     change = "try the call again when it fails" if result.kind == "retry" else result.guidance or ""
     more = " Add what the follow-ups say." if result.follow_ups else ""
+    if result.kind == "call" or any(_required(each.intervention) for each in result.follow_ups):
+        more += " The trials required these calls through the API, which a prompt cannot do."
     return f"{place.path}:{place.line}, the {place.what}: {change}{more}"
+
+
+def _required(intervention: Intervention) -> str:
+    tools = intervention.texts.get(RequireTool.name)
+    return f"a call of {tools.replace(',', ', then of ')}" if tools else ""
 
 
 def _show_follow_ups(follow_ups: Sequence[Screened]) -> None:
@@ -177,6 +184,8 @@ def _show_follow_ups(follow_ups: Sequence[Screened]) -> None:
     for each in hinted:
         tally = f"{each.passed} of {counted(each.trials, 'fork')} passed"
         fact("follow-up", f"at step {each.intervention.step}, {tally}: {each.intervention.hint}")
+        if calls := _required(each.intervention):
+            fact("required", calls)
     resampled = counted(sum(each.trials for each in follow_ups if each not in hinted), "time")
     fact("a trial", f"is up to {MOST_FORKS} forks; by the same rule, the control was resampled again {resampled}")
 
@@ -197,8 +206,8 @@ def _show_reasons(result: Repair) -> None:
         fact("retry", "the same call again; the control goes on from its recorded result")
     elif result.intervention.hint:
         fact("hint", result.intervention.hint, " (by the analyst)" if result.origin == "analyst" else "")
-    if tool := result.intervention.texts.get(RequireTool.name):
-        fact("required", f"a call of {tool.replace(',', ', then of ')}")
+    if calls := _required(result.intervention):
+        fact("required", calls)
     if result.marked:
         fact("marked", f"neither the run nor its tools show {', '.join(result.marked)}: its author may know the answer")
 
@@ -207,7 +216,8 @@ def show_comparison(
     result: Comparison, stopped_because: str | None = None, kind: Kind | Literal["edit"] = "hint"
 ) -> None:
     noun, control = _NOUNS.get(kind, kind), "no retry" if kind == "retry" else "resampled"
-    arms = {"rerun": result.treated} if kind == "rerun" else {f"with {noun}": result.treated, control: result.control}
+    treated = "with calls" if kind == "call" else f"with {noun}"
+    arms = {"rerun": result.treated} if kind == "rerun" else {treated: result.treated, control: result.control}
     if kind == "resample":
         arms = {"resampled": result.treated} | ({"kept": result.control} if result.control.trials else {})
     if all(arm.trials for arm in arms.values()):

@@ -58,6 +58,8 @@ def fork(
     limits = Limits.of(allow, check, max_calls, max_tokens, timeout, max_dollars)
     if not (isinstance(at, int) and isinstance(hint, str | None) and isinstance(use_model, str | None)):
         raise SymreplError("`at` must be a step's number, and `hint` and `use_model` text.")
+    if not isinstance(require_tool, str | None):
+        raise SymreplError('`require_tool` must be text, with commas between several names: "sign_in,track_order".')
     said, fields = (None if each is None else as_text(each) for each in (output, arguments))
     intervention = Intervention.of(
         at, hint=hint, output=said, model=use_model, arguments=fields, require_tool=require_tool

@@ -42,7 +42,7 @@ class Guard:
         self._given = "\n".join([trace.task, *told, *(step.agent or "" for step in trace.steps), *described])
         named = [f"{tool.name} {' '.join(properties(tool.parameters))}" for tool in self._tools.values()]
         self._plain = set(map(stem, _words(" ".join([_PLAIN, *named]))))
-        self._plain |= {stem(word) for word in _words(trace.reason or "") if _is_part(word, self._tools)}
+        self._plain |= _split_names(trace.reason or "", self._tools)
         self._plain |= set(words(" ".join(named)))
         self._answer = expected
         hidden = [word for word in _words(trace.reason or "") if stem(word) not in self._plain]
@@ -59,7 +59,8 @@ class Guard:
             is_plain = all(stem(each) in self._plain for each in _words(word[0]))
             return word[0] if is_plain and not _holds(word[0], self._answer) else "…"
 
-        reason = "…" if _holds(kept := _WORD.sub(shown, self._trace.reason or ""), self._answer) else kept
+        kept = _WORD.sub(shown, self._trace.reason or "")
+        reason = "…" if any(_holds(kept, part) for part in leaves(self._answer)) else kept
         return re.sub(r"…[\W_]*…", "…", reason)
 
     def without_answers(self, text: str, step: int, template: bool = False) -> str:
@@ -107,9 +108,10 @@ def check_literals(header: Header, check: str | None) -> Iterator[Json]:
                 yield node.value
 
 
-def _is_part(word: str, names: Iterable[str]) -> bool:
-    """As "watch" is of `add_to_watchlist`."""
-    return len(word) > 3 and any(part.startswith(word) for name in names for part in words(name))
+def _split_names(reason: str, names: Iterable[str]) -> set[str]:
+    """The stems that begin a tool's word which the reason writes as two: "watch_list" for `add_to_watchlist`."""
+    known, pairs = words(" ".join(names)), itertools.pairwise(_words(reason))
+    return {stem(first) for first, second in pairs if len(first) > 3 and stem(first + second) in known}
 
 
 def _holds(text: str, answer: Json) -> bool:

@@ -107,7 +107,7 @@ def repair(
 
 
 def search(forks: Forks, most: int, on_trial: OnTrial | None = None, model: Model | None = None) -> Repair:
-    """One run, with no follow-ups: what is verified holds for the one hint."""
+    """One run, with no follow-ups: what is verified holds for the one intervention, with any calls that it requires."""
     with Batch(Guide(model=model), most, follows_up=False) as batch:
         return batch.repair(forks, on_trial)
 

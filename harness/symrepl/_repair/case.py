@@ -15,7 +15,7 @@ from symrepl._diagnose.contrast import Peers
 from symrepl._diagnose.diagnosis import Diagnoses, neighbours
 from symrepl._diagnose.judges.log import log_of
 from symrepl._diagnose.symptoms import Symptom, find_symptoms
-from symrepl._engine.interventions import Arguments, Intervention
+from symrepl._engine.interventions import Arguments, Intervention, RequireTool
 from symrepl._engine.plan import Cost
 from symrepl._fork.arms import Trial
 from symrepl._fork.fork import Forks
@@ -78,15 +78,15 @@ class Case:
         self.steps = [step.index for step in trace.steps[: self._last + 1] if takes_hint(step)]
         """Those that can take a hint, up to the one at which failure is locked in."""
 
-    def by_evidence(self, failed: Failed = ()) -> Shortlist:
-        """The analyst's candidates, if there is one, and the templates'. `failed` informs the analyst.
+    def first(self) -> Shortlist:
+        """Where the run itself shows what was left out, that is tried before an analyst is paid."""
+        if self._model is not None and not self._leads and (calls := self._next_calls()):
+            return Shortlist(candidates=(calls,))
+        return self.by_evidence()
 
-        It is not paid while the run itself shows what was left out, and that has not been tried.
-        """
-        asks = self._model is not None and bool(self.steps)
-        if asks and not (failed or self._leads) and (first := self.next_calls()):
-            return Shortlist(candidates=(first,))
-        made = self._reviewed(failed) if asks else Shortlist()
+    def by_evidence(self, failed: Failed = ()) -> Shortlist:
+        """The analyst's candidates, if there is one, and the templates'. `failed` informs the analyst."""
+        made = self._reviewed(failed) if self._model and self.steps else Shortlist()
         kept = [symptom for symptom in self._symptoms if symptom not in made.rejected]
         found = candidates(self._trace, kept, self._leads, self._differences, self._forks.limits.may_change)
         found = [each for each in found if each.intervention.step <= self._last]
@@ -94,7 +94,7 @@ class Case:
         safe = distinct(filter(None, map(self.guarded, found)))[:MAX_CANDIDATES]
         return replace(made, candidates=tuple(distinct([*made.candidates, *safe])))
 
-    def next_calls(self) -> Candidate | None:
+    def _next_calls(self) -> Candidate | None:
         sure = (each for each in omissions(self._trace) if each.is_sure and each.step <= self._last)
         return next(filter(None, (self.guarded(required(each)) for each in sure)), None)
 
@@ -119,6 +119,9 @@ class Case:
         """Without what gives an answer away, and with its unshown values marked. A source's text is only marked."""
         change, guidance = candidate.intervention, candidate.guidance
         template = candidate.origin not in ("analyst", "insights", "context")
+        calls = change.texts.get(RequireTool.name, "")
+        if change.hint == "" or self._guard.without_answers(calls, change.step, template=True) != calls:
+            return None  # It says nothing, or the task is to choose that tool.
         if change.hint and guidance and candidate.origin != "context":
             evidence = self._guard.without_answers(change.hint.removesuffix(guidance), change.step)
             if not (guidance := self._guard.without_answers(guidance, change.step, template)):

@@ -80,18 +80,27 @@ def _blamed(trace: Trace) -> set[str]:
 
 
 def _remedies(events: Sequence[Event]) -> Iterator[Omission]:
+    """For each error that nothing made good, at the turn that read it."""
+    errors, done = {id(each) for each in unresolved(events) if each.error}, frozenset[str]()
+    unread: dict[str | None, list[tuple[Result, frozenset[str]]]] = {}
+    for event in events:
+        if isinstance(event, Turn):
+            for failure, before in unread.pop(event.agent, ()):
+                yield from _remedy(failure, event, before)
+        elif isinstance(event, Result) and id(event) in errors:
+            unread.setdefault(event.agent, []).append((event, done))
+        elif isinstance(event, Result) and event.good:
+            done |= {event.name}
+
+
+def _remedy(failure: Result, reader: Turn, done: frozenset[str]) -> Iterator[Omission]:
     """An error that speaks of another tool, as "the door is locked" does of `unlock_door`: that, then a retry."""
-    for failure in unresolved(events):
-        later = events[(at := events.index(failure)) :]
-        reader = next((each for each in later if isinstance(each, Turn) and each.agent == failure.agent), None)
-        if failure.error and reader and any(tool.name == failure.name for tool in reader.tools):
-            said = _terms(failure.text[:READ] or failure.error) - _terms(failure.name)
-            others = [tool.name for tool in reader.tools if said & _terms(tool.name)]
-            if best := max(others, key=lambda name: len(said & _terms(name)) / len(_terms(name)), default=None):
-                when = f"If `{failure.name}` gives an error"
-                done = {each.name for each in events[:at] if isinstance(each, Result) and each.good}
-                tools = (failure.name,) if best in done else (best, failure.name)
-                yield Omission(reader.step, tools, f"{describe(failure)}.", when=when)
+    names = [tool.name for tool in reader.tools]
+    said = _terms(failure.text[:READ] or failure.error or "") - _terms(failure.name)
+    if failure.name in names and (others := [name for name in names if said & _terms(name)]):
+        best = max(others, key=lambda name: len(said & _terms(name)) / len(_terms(name)))
+        tools = (failure.name,) if best in done else (best, failure.name)
+        yield Omission(reader.step, tools, f"{describe(failure)}.", when=f"If `{failure.name}` gives an error")
 
 
 def _terms(text: str) -> set[str]:
@@ -128,8 +137,9 @@ def _guesses(tool: ToolSpec, arguments: Json, known: set[str]) -> Iterator[tuple
     """Each parameter with a number, id or single word that neither the run nor the tool's definition has."""
     for parameter, given in arguments.items() if isinstance(arguments, dict) else [("", arguments)]:
         found = [value.text for value in values(as_text(given)) if value.key not in known and value.text[1:]]
-        if isinstance(given, str) and given.isalpha():
-            found += [given] if given.casefold() not in known | _tokens(as_text(tool.parameters)) else []
+        # A script without capitals may have no spaces either, so its words are not among those that are known.
+        if isinstance(given, str) and given.isalpha() and (word := given.casefold()) != given.upper():
+            found += [] if word in known or word in _tokens(as_text(tool.parameters)) else [given]
         yield from ((parameter, guess) for guess in found[:1])
 
 

@@ -65,7 +65,9 @@ class Search:
             return
         # The analyst has two turns, and is not asked for the first round where the run shows what was left out.
         for name in ("revised",) if first.cost.calls else ("first thoughts", "revised"):
-            if guide.asks and self._failed:
+            # Required calls leave no trial where the provider refuses them, or their tool is held back.
+            is_stuck = name == "first thoughts" and not any(self.screen.seen.values())
+            if guide.asks and (self._failed or is_stuck):
                 yield self._untried(guide.revised(forks, name, self._failed))
         if not any(lead.locked_in for lead in guide.leads(forks)):
             self.lock_in = locate_in(self.trials, self._most)

@@ -102,7 +102,7 @@ class Guide:
 
     def _first(self, forks: Forks) -> Shortlist:
         case = self.case(forks)
-        made = Shortlist() if self.is_baseline else case.by_evidence()
+        made = Shortlist() if self.is_baseline else case.first()
         if not (case.steps or made.candidates):
             raise SymreplError(
                 f"{forks.bundle.path} has no model step that can take a hint. Try `symrepl fork --output` on a "
