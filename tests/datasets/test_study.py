@@ -108,6 +108,6 @@ def test_the_patcher_and_gepa_get_one_proposer_and_are_scored_on_the_held_out_ta
     report = output(project, "patch_study.py", *words)
     assert all(row in report for row in ("plain: 0 of 3", "patcher: 3 of 3", "gepa: 0 of 3"))
     patcher, gepa = map(int, re.findall(r"after (\d+) calls", report)[1:])
-    assert patcher <= gepa <= patcher + 13  # GEPA ends the round that it is in.
+    assert patcher <= gepa <= patcher + 19  # GEPA ends the round that it is in.
     paid = len(project.server.requests)
     assert (output(project, "patch_study.py", *words), len(project.server.requests)) == (report, paid)

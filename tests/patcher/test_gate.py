@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from symrepl._base.errors import SymreplError
+from symrepl._base.stats import MeanRate, Rate
 from symrepl._formats.tasks import Task
 from symrepl._patcher.bench import Run
 from symrepl._patcher.gate import REPEATS, Standing, Votes, gains_needed, is_harmless_gain, level, look, passes
@@ -132,3 +133,8 @@ def test_a_gain_too_small_for_the_votes_must_harm_nothing_and_repeat(new, old, b
     screening = Screening(runs=3, touched=3, mended=2, broken=broken, saved_calls=0)
     found, _ = look(ScriptedBench({"new": new, "old": old}), "round", standing, "new", tasks[:3], screening, 1, 0.035)
     assert passes(found) == accepted
+
+
+def test_half_a_task_is_not_rounded_away_from_a_held_out_interval():
+    assert MeanRate(1 / 6, 3).interval == (Rate(0, 3).interval[0], Rate(1, 3).interval[1])
+    assert MeanRate(0.7, 10).interval == Rate(7, 10).interval

@@ -12,7 +12,14 @@ from symrepl._base.errors import SymreplError
 from symrepl._engine.plan import Cost
 from symrepl._fork.arms import Budget
 from symrepl._patcher.brief import Brief, ContextChange, Evidence, Hint, _failure
-from symrepl._patcher.proposers import AnalystProposer, CommandProposer, NothingLeftError, VerifiedProposer, title_of
+from symrepl._patcher.proposers import (
+    AnalystProposer,
+    CommandProposer,
+    NothingLeftError,
+    VerifiedProposer,
+    propose,
+    title_of,
+)
 from symrepl._patcher.results import RejectedError, Round
 
 
@@ -70,12 +77,13 @@ def test_the_analyst_has_its_verified_hint_written_in_before_it_is_asked_to_edit
         replace(brief, evidence=replace(brief.evidence, hints=(hint,))),
         AnalystProposer(Model("openai", "a")),
     )
-    title = proposer.propose(brief, checkout, budget)
+    author, title = propose(proposer, brief, checkout, budget)
+    assert author == "verified hints"
     assert ((checkout / "prompt.txt").read_text().split("\n")[1], budget.spent.calls) == (hint.guidance, 0)
     done = {"thought": "", "tool": "done", "path": "", "line": 0, "text": "Its own", "new_text": ""}
     project.server.script = lambda request: json.dumps(done)
     rejected = replace(brief, rejected=(Round(round=1, brief=brief.file, title=title),))
-    assert proposer.propose(rejected, checkout, budget) == "Its own"
+    assert propose(proposer, rejected, checkout, budget) == ("openai:a", "Its own")
     assert hint.guidance in project.server.requests[0].text
 
 

@@ -52,6 +52,22 @@ def test_required_calls_go_to_one_reply_each_with_the_hint_and_then_the_model_is
     assert project.replay(trial.bundle).result == "Porto"
 
 
+def test_a_repeated_flag_requires_each_call_and_the_fork_shows_it(project, failure):
+    ran = project.cli(
+        "fork", failure, "--at", 2, "--require-tool", "sign_in", "--require-tool", "track_order", "--json"
+    )
+    (trial,) = ran.objects[0]["trials"]
+    assert (trial["outcome"], "did not call" in ran.stderr) == ("passed", False)
+    for words in (["show"], ["diff", failure]):
+        assert "require tool sign_in,track_order" in project.cli(*words, trial["bundle"]).stdout
+
+
+def test_a_fork_says_where_a_server_ignored_the_required_call(project, failure):
+    project.server.script = lambda request: "I would rather not."
+    said = project.cli("fork", failure, "--at", 2, "--require-tool", "sign_in").stderr
+    assert "in 1 trial, the model did not call `sign_in`" in said
+
+
 def test_an_error_that_speaks_of_another_tool_is_repaired_by_that_tool_and_no_analyst_is_paid(project, failure):
     repair = symrepl.repair(failure, model="same", trials=4)
     assert (repair.verdict, repair.step, repair.intervention.texts["require_tool"]) == (

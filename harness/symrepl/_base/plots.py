@@ -8,12 +8,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from symrepl._base.stats import Rate
+from symrepl._base.stats import MeanRate, Rate
 
 _BAR, _INK = "#7aa6d6", "#1f2933"
 
 
-def rates_plot(title: str, rows: Sequence[tuple[str, Rate]]) -> str:
+def rates_plot(title: str, rows: Sequence[tuple[str, Rate | MeanRate]]) -> str:
     """A bar for each row, from the top down, with its 95% Wilson interval and its counts."""
     # Text stays text, also between dollar signs, and the same rows give the same bytes.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "symrepl", "text.parse_math": False}):
@@ -23,7 +23,7 @@ def rates_plot(title: str, rows: Sequence[tuple[str, Rate]]) -> str:
         axes.barh(places, [rate.value for _, rate in rows], height=0.6, color=_BAR)
         axes.hlines(places, [low for low, _ in intervals], [high for _, high in intervals], color=_INK)
         axes.set_yticks(places, [_printable(label) for label, _ in rows])
-        axes.secondary_yaxis("right").set_yticks(places, [f"{rate.passed} of {rate.trials}" for _, rate in rows])
+        axes.secondary_yaxis("right").set_yticks(places, [f"{rate.passed:.10g} of {rate.trials}" for _, rate in rows])
         axes.set(xlim=(0, 1), ylim=(max(1, len(rows)) - 0.5, -0.5), xlabel="Lines are 95% intervals")
         axes.set_title(_printable(title), loc="left")
         axes.xaxis.set_major_formatter(PercentFormatter(1))

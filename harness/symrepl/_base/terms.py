@@ -29,6 +29,9 @@ class Parent:
     changes: tuple[tuple[str, str], ...] = ()
     """The name and text of each change of another kind."""
 
+    def describe_changes(self) -> str:
+        return "; ".join(f"{name.replace('_', ' ')} {text}" for name, text in self.changes)
+
 
 def as_text(value: Json) -> str:
     """A string as it is, nothing for None, and anything else as JSON."""

@@ -37,6 +37,9 @@ def diff(
             verdict(trace.outcome),
             f"  {one_line(trace.error or as_text(trace.result), 100)}",
         )
+    for sign, trace in (("-", result.a), ("+", result.b)):
+        if trace.parent and trace.parent.changes:
+            say(f"{sign} was changed at step {trace.parent.at}: {one_line(trace.parent.describe_changes())}")
     if state is not None:
         say(f"From the first's final state to the second's: {'; '.join(state) or 'no difference'}.")
     if result.first_difference is None:

@@ -32,11 +32,12 @@ from symrepl._cli.reruns import (
     tidy_when_terminated,
     trial_progress,
 )
-from symrepl._engine.interventions import Body, Intervention
+from symrepl._engine.interventions import Body, Intervention, unmade_call
 from symrepl._fork.code import Code
 from symrepl._fork.fork import Fork, ForkOptions
 from symrepl._fork.what_if import WhatIf
 from symrepl._formats.records import read_text
+from symrepl._store.runs import load
 from symrepl._trace import Json
 
 if TYPE_CHECKING:
@@ -52,10 +53,18 @@ class Changes:
     hint: Annotated[str | None, Option(metavar="TEXT", help="Add guidance to this model step.")] = None
     output: Annotated[str | None, Option(metavar="TEXT", help="Replace this step's answer.")] = None
     arguments: Annotated[str | None, Option(metavar="JSON", help="Edit the tool call that this step asked for.")] = None
-    require_tool: Annotated[str | None, Option(metavar="A,B", help="Make the next replies call these tools.")] = None
+    require_tool: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Make the next replies call these tools. Repeatable.")
+    ] = None
     model: Annotated[str | None, Option("--use-model", metavar="NAME", help="Ask this model from the anchor on.")] = (
         None
     )
+
+    def at(self, step: int) -> Intervention:
+        texts = {
+            name: ",".join(given) or None if isinstance(given, list) else given for name, given in vars(self).items()
+        }
+        return Intervention.of(step, **texts)
 
 
 def fork(
@@ -83,7 +92,7 @@ def fork(
         raise SymreplError(f"fork takes one run. If {file} holds changes to the request, write --edit {file}.")
     if analyst is not None and user != "simulated":
         raise SymreplError("--model is for --user simulated. To try another model in the program, write --use-model.")
-    what_if = WhatIf.of(bundle, Intervention.of(at, **vars(changes)), conversation, _user_from(user), analyst)
+    what_if = WhatIf.of(bundle, changes.at(at), conversation, _user_from(user), analyst)
     limits = ask_about_tools(what_if.bundles, limits, trials=0)
     what_if = what_if.edited(_edits_in(file) if file else _in_editor if edit else None)
     code = Code(entry=entry, recorded=recorded_code)
@@ -95,6 +104,9 @@ def fork(
         result = what_if.run(what_if.intervention, ForkOptions(trials, limits, jobs, code, on_trial))
     for note in getattr(result, "notes", ()):
         say(note, style="yellow", to=err)
+    kept = (load(trial.bundle) for trial in result.trials if trial.bundle and changes.require_tool)
+    for note, count in Counter(filter(None, map(unmade_call, kept))).items():
+        say(f"Note: in {counted(count, 'trial')}, {note}.", style="yellow", to=err)
     if as_json:
         emit(result)
     elif what_if.bundles:

@@ -173,6 +173,7 @@ def _show_run(trace: Trace) -> None:
         "fork of": trace.parent
         and f"{trace.parent.id}, from {'a divergence' if trace.parent.at is None else f'step {trace.parent.at}'}",
         "edited": trace.parent and one_line(trace.parent.edit or ""),
+        "changed": trace.parent and one_line(trace.parent.describe_changes()),
         "tags": ", ".join(trace.tags),
         "trace id": trace.trace_id,
         "cost": (cost := estimate(trace.steps)).tokens and spent(cost) + ", no known price" * (cost.dollars is None),

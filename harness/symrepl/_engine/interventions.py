@@ -12,7 +12,7 @@ from symrepl._bundle.patterns import PLACEHOLDER
 from symrepl._bundle.reader import Call
 from symrepl._bundle.tracing import read_reply
 from symrepl._providers import ModelRequest, Provider, provider_named
-from symrepl._trace import Message, ToolCall
+from symrepl._trace import Message, ToolCall, Trace
 
 Body = dict[str, Json]
 Edits = Mapping[str, Json] | Callable[[Body], Body]
@@ -213,6 +213,19 @@ def after_reply(changes: Sequence[Change]) -> list[Change]:
         RequireTool(",".join(each.tools[1:])) for each in changes if isinstance(each, RequireTool) and each.tools[1:]
     ]
     return [each for each in changes if each.lasts or (due and isinstance(each, Hint))] + due
+
+
+def unmade_call(fork: Trace) -> str | None:
+    """Says so where a fork's model did not make a call that was required: some servers ignore the requirement."""
+    texts = dict(fork.parent.changes) if fork.parent else {}
+    if not fork.parent or RequireTool.name not in texts:
+        return None
+    steps = fork.steps[fork.parent.at :]
+    replies = (step.reply for step in steps if step.reply and step.kind == "model" and step.agent == steps[0].agent)
+    for tool, reply in zip(RequireTool(texts[RequireTool.name]).tools, replies, strict=False):
+        if all(call.name != tool for call in reply.tool_calls):
+            return f"the model did not call `{tool}` though that was required; its server may ignore `tool_choice`"
+    return None
 
 
 def parent_of(run: str, anchor: int | None, texts: Mapping[str, str]) -> Parent:

@@ -218,9 +218,11 @@ def _hint(trace: Trace, tree: str, bench: Bench, options: Options, model: Model 
     system = [message.text for message in messages if message.role == "system"]
     tools = [tool.description for tool in step.tools if tool.name in repair.guidance]
     asked = [message.text for message in messages if message.role == "user"][:1]
+    forced = ", its calls required through the API," if repair.kind == "call" else ""
     return Hint(
         guidance=lasting(repair.guidance, step),
         task=one_line(trace.task, 300),
-        counts=f"{treated.passed} of {treated.trials} passed with it, {control.passed} of {control.trials} without",
+        counts=f"{treated.passed} of {treated.trials} passed with it{forced} and {control.passed} of {control.trials} "
+        "without",
         texts=(*system, *tools, *([] if system else asked)),
     )

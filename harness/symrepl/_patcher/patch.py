@@ -13,6 +13,7 @@ from statistics import fmean
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import claimed, make_private, write_whole
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
+from symrepl._base.stats import MeanRate
 from symrepl._compare.votes import votes
 from symrepl._engine.plan import Cost
 from symrepl._fork.arms import digest_of
@@ -21,11 +22,11 @@ from symrepl._patcher import gate
 from symrepl._patcher.bench import Bench, CannotRunError, OutageError, Run
 from symrepl._patcher.brief import Brief, Evidence, gather
 from symrepl._patcher.gate import Standing, rates
-from symrepl._patcher.proposers import AnalystProposer, NothingLeftError, Proposer, title_of
+from symrepl._patcher.proposers import AnalystProposer, NothingLeftError, Proposer, propose, title_of
 from symrepl._patcher.repository import Repository, Store
 from symrepl._patcher.results import HeldOut, Options, Patch, RejectedError, Round, Stage, StoppedError
 from symrepl._patcher.split import split
-from symrepl._patcher.summary import as_rate, commit_message, short_name, write_summary
+from symrepl._patcher.summary import commit_message, short_name, write_summary
 from symrepl._patcher.workspace import Workspace
 from symrepl._runner.rerun import made_up
 from symrepl._store.reports import PATCHES_FOLDER, keep_report
@@ -57,6 +58,7 @@ class Proposal:
     tree: str
     title: str | None = None
     failure: str | None = None
+    author: str | None = None
 
 
 @dataclass(frozen=True)
@@ -243,7 +245,7 @@ class _Work:
                 new = self._try(proposal.tree)
         except RejectedError as error:
             return _Ended(replace(self._round, reason=str(error).rstrip(".")), old)
-        message = commit_message(self._round, self.proposer.name, self.workspace.test_command)
+        message = commit_message(self._round, proposal.author or self.proposer.name, self.workspace.test_command)
         return _Ended(replace(self._round, commit=self.store.commit(new.tree, self._head, message)), new)
 
     def _propose(self, number: int, file: Path) -> Proposal:
@@ -270,8 +272,8 @@ class _Work:
             write_whole(file, brief.text)
             self.progress.on_stage(f"Round {number}: waiting for the proposer")
             try:
-                title = self.proposer.propose(brief, draft.folder, self.bench.budget)
-                return Proposal(self.workspace.take(draft), title)
+                author, title = propose(self.proposer, brief, draft.folder, self.bench.budget)
+                return Proposal(self.workspace.take(draft), title, author=author)
             except RejectedError as error:
                 return Proposal(old.tree, failure=str(error))
 
@@ -393,8 +395,8 @@ def _held_out(tasks: int, before: Sequence[Run], after: Sequence[Run], compared:
         tasks=tasks,
         before=old,
         after=new,
-        before_interval=None if old is None else as_rate(old, tasks).interval,
-        after_interval=None if new is None else as_rate(new, tasks).interval,
+        before_interval=None if old is None else MeanRate(old, tasks).interval,
+        after_interval=None if new is None else MeanRate(new, tasks).interval,
         gained=tally.gained,
         lost=tally.lost,
         p=tally.p if compared and after else None,

@@ -139,11 +139,6 @@ class AnalystProposer:
         return str(self.model)
 
     def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
-        """Its verified hints go in first, as they are: a small model can write a hint, and seldom edit a file."""
-        with contextlib.suppress(NothingLeftError):
-            hints = replace(brief, evidence=replace(brief.evidence, context=()))
-            if len(brief.rejected) % 2 == 0:  # After a rejection the other way has its turn.
-                return VerifiedProposer().propose(hints, checkout, budget)
         model = self.model.for_runs(map(load, brief.bundles))
         journal, room = Journal(brief.file.parent, brief.file.name), model.room
         files = _Files(checkout, room // 6)
@@ -165,6 +160,20 @@ class AnalystProposer:
                 while prompt.size > room and len(prompt.turns) > 3:
                     prompt = replace(prompt, turns=prompt.turns[:1] + prompt.turns[3:])
         return None
+
+
+def propose(proposer: Proposer, brief: Brief, checkout: Path, budget: Budget) -> tuple[str, str | None]:
+    """Who made the edit, and its title.
+
+    An analyst's verified hints go in first, as they are: a small model can write a hint, and seldom edit a file.
+    """
+    if not isinstance(proposer, AnalystProposer):
+        return proposer.name, proposer.propose(brief, checkout, budget)
+    if len(brief.rejected) % 2 == 0:  # After a rejection the other way has its turn.
+        with contextlib.suppress(NothingLeftError):
+            hints = replace(brief, evidence=replace(brief.evidence, context=()))
+            return propose(VerifiedProposer(), hints, checkout, budget)
+    return str(proposer.model.for_runs(map(load, brief.bundles))), proposer.propose(brief, checkout, budget)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 
 from symrepl._analyst.prompts import Templates
 from symrepl._base.files import write_whole
-from symrepl._base.stats import Rate
+from symrepl._base.stats import MeanRate
 from symrepl._patcher.results import Patch, Round
 
 _templates = Templates(__package__)
@@ -35,12 +35,7 @@ def rate_text(rate: float | None, interval: tuple[float, float] | None) -> str:
     return "not scored" if rate is None or interval is None else "{:.0%} ({:.0%} to {:.0%})".format(rate, *interval)
 
 
-def as_rate(share: float, tasks: int) -> Rate:
-    """Tasks are the unit, so that repeats do not narrow the interval."""
-    return Rate(round(share * tasks), tasks)
-
-
-def _rows(patch: Patch) -> list[tuple[str, Rate]]:
+def _rows(patch: Patch) -> list[tuple[str, MeanRate]]:
     deciding, held_out = len(patch.split["deciding"]), patch.held_out
     rows = [("Deciding, at the start", patch.deciding_before, deciding)]
     for each in patch.rounds:
@@ -48,7 +43,7 @@ def _rows(patch: Patch) -> list[tuple[str, Rate]]:
         rows.append((f"Round {each.round}, {verdict}", each.gate.after if each.gate else None, deciding))
     rows.append(("Held out, at the start", held_out.before, held_out.tasks))
     rows.append(("Held out, at the end", held_out.after, held_out.tasks))
-    return [(label, as_rate(share, tasks)) for label, share, tasks in rows if share is not None]
+    return [(label, MeanRate(share, tasks)) for label, share, tasks in rows if share is not None]
 
 
 def _plain(text: str) -> str:

@@ -29,6 +29,24 @@ class Rate:
         return _wilson(self.passed, self.trials) if self.trials else (0.0, 1.0)
 
 
+@dataclass(frozen=True)
+class MeanRate:
+    """The mean of some tasks' pass rates. Tasks are the unit, so that repeats do not narrow the interval."""
+
+    value: float
+    trials: int
+
+    @property
+    def passed(self) -> float:
+        return round(self.value * self.trials, 2)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """It spans those of the whole counts on either side."""
+        fewer, more = (Rate(whole(self.passed), self.trials) for whole in (math.floor, math.ceil))
+        return fewer.interval[0], more.interval[1]
+
+
 @functools.lru_cache(maxsize=4096)
 def _wilson(passed: int, trials: int) -> tuple[float, float]:
     low, high = stats.binomtest(passed, trials).proportion_ci(1 - LEVEL, method="wilson")
