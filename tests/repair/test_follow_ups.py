@@ -63,7 +63,7 @@ def test_a_hint_that_only_gets_further_is_followed_up_and_the_control_is_resampl
     show_repair(whole)
     shown = " ".join(capsys.readouterr().out.split())
     assert 'at step 2, 3 of 3 forks passed: Call the tool `find_parcel` with parcel_id "P-52"' in shown
-    assert "the control was resampled again 6 times" in shown
+    assert "the control's failed forks went on 6 times" in shown
     assert all(f"{arm} passed" in shown for arm in ("with hint 3 of 3", "resampled 0 of 3"))
 
 

@@ -66,6 +66,7 @@ def test_a_fork_says_where_a_server_ignored_the_required_call(project, failure):
     project.server.script = lambda request: "I would rather not."
     said = project.cli("fork", failure, "--at", 2, "--require-tool", "sign_in").stderr
     assert "in 1 trial, the model did not call `sign_in`" in said
+    assert any("did not call `sign_in`" in note for note in symrepl.repair(failure, trials=4, max_calls=6).notes)
 
 
 def test_an_error_that_speaks_of_another_tool_is_repaired_by_that_tool_and_no_analyst_is_paid(project, failure):
@@ -80,10 +81,17 @@ def test_an_error_that_speaks_of_another_tool_is_repaired_by_that_tool_and_no_an
 
 def test_a_required_call_is_not_reported_as_the_work_of_its_hint(project, failure):
     prompted = GATE.replace("messages = [{", 'messages = [{"role": "system", "content": "You track our orders."}, {')
-    shown = " ".join(project.cli("repair", project.record(prompted), "--trials", 4).stdout.split())
+    ran = project.cli("repair", project.record(prompted), "--trials", 4, "--verify-edit")
+    shown = " ".join(ran.stdout.split())
+    assert ("the edit unrepaired" in shown, ran.returncode) == (True, 1)
     assert "verified: the required call passes more often" in shown
-    assert "results. The trials required these calls through the API, which a prompt cannot do." in shown
+    assert "The trials required calls, which a prompt cannot do." in shown
     assert "with hint" not in shown
+
+
+def test_a_value_far_down_in_a_long_request_is_no_guess(project):
+    project.server.script = lambda request: "Done." if request.tool_results else Call("buy", item="kettle", price=25)
+    assert not sure_omissions(project, "A kettle, please. " * 300 + "I have 25 euros.")
 
 
 def test_a_follow_up_shows_the_calls_that_it_required(capsys):
@@ -122,15 +130,18 @@ SHOP = [
 )
 def test_the_lookups_that_a_guess_calls_for_come_before_its_call(project, reply, due):
     project.server.script = lambda request: "Done." if request.tool_results else reply
+    assert sure_omissions(project, "A kettle, please. I have 25 euros.") == ([due] if due else [])
+
+
+def sure_omissions(project, request):
     source = (
         CLERK.replace(
             '[{"type": "function", "function": TRACK}]', repr([{"type": "function", "function": t} for t in SHOP])
         )
         .replace('track_order(**json.loads(call["function"]["arguments"]))', '"Thank you"')
-        .replace("Where is order 1187?", "A kettle, please. I have 25 euros.")
+        .replace("Where is order 1187?", request)
     )
-    found = [each.tools for each in omissions(symrepl.load(project.record(source))) if each.is_sure]
-    assert found == ([due] if due else [])
+    return [each.tools for each in omissions(symrepl.load(project.record(source))) if each.is_sure]
 
 
 def forkable(run):

@@ -90,7 +90,7 @@ def repair(
                 show_repair(result)
     if len(bundles) > 1 and results and not as_json:
         _show_batch(results, left_out=len(bundles) - len(results))
-    return errors.status(any(result.verdict == "verified" for result in results))
+    return errors.status(any((result.edit or result).verdict == "verified" for result in results))
 
 
 def failures_in(paths: list[Path], errors: Errors) -> list[Bundle]:
@@ -144,10 +144,12 @@ def show_repair(result: Repair) -> None:
     show_comparison(result, result.stopped_because, result.kind)
     if (place := result.belongs) and result.treated.passed > result.control.passed:
         fact("belongs in", _edit(result, place), "" if result.verdict == "verified" else " (not proved)")
-        if place.diff and result.verdict == "verified":
-            say(place.diff.replace("\r", "").rstrip("\n"))
-            if result.edit is None:
-                say("To test this edit from the first step that it changes, add --verify-edit.")
+        if has_diff := place.diff and result.verdict == "verified":
+            say((place.diff or "").replace("\r", "").rstrip("\n"))
+        for lack in _what_the_edit_lacks(result):
+            say(lack, style="yellow")
+        if has_diff and result.edit is None:
+            say("To test this edit from the first step that it changes, add --verify-edit.")
     if result.edit:
         show_comparison(result.edit, kind="edit")
     screening = counted(sum(each.trials for each in result.screened), "trial")
@@ -166,10 +168,14 @@ def show_repair(result: Repair) -> None:
 
 def _edit(result: Repair, place: Place) -> str:
     change = "try the call again when it fails" if result.kind == "retry" else result.guidance or ""
-    more = " Add what the follow-ups say." if result.follow_ups else ""
+    return f"{place.path}:{place.line}, the {place.what}: {change}"
+
+
+def _what_the_edit_lacks(result: Repair) -> Iterator[str]:
+    if result.follow_ups:
+        yield "The trials had the follow-ups too. Add what they say."
     if result.kind == "call" or any(_required(each.intervention) for each in result.follow_ups):
-        more += " The trials required these calls through the API, which a prompt cannot do."
-    return f"{place.path}:{place.line}, the {place.what}: {change}{more}"
+        yield "The trials required calls, which a prompt cannot do. Your code can, with the API's `tool_choice`."
 
 
 def _required(intervention: Intervention) -> str:
@@ -187,7 +193,7 @@ def _show_follow_ups(follow_ups: Sequence[Screened]) -> None:
         if calls := _required(each.intervention):
             fact("required", calls)
     resampled = counted(sum(each.trials for each in follow_ups if each not in hinted), "time")
-    fact("a trial", f"is up to {MOST_FORKS} forks; by the same rule, the control was resampled again {resampled}")
+    fact("a trial", f"is up to {MOST_FORKS} forks, in both arms; the control's failed forks went on {resampled}")
 
 
 def _show_reasons(result: Repair) -> None:
@@ -236,7 +242,11 @@ def show_comparison(
         ahead = result.difference.value > 0
         meaning += "; it is ahead, so more --trials might tell" if ahead else ": the failure is chance"
     simulated = " (simulated)" if result.simulated else ""
-    fact("verdict", verdict(result.verdict), f"{simulated}: {stopped_because or meaning}")
+    fact(
+        "the edit" if kind == "edit" else "verdict",
+        verdict(result.verdict),
+        f"{simulated}: {stopped_because or meaning}",
+    )
 
 
 def _show_batch(results: Sequence[Repair], left_out: int) -> None:
@@ -247,7 +257,10 @@ def _show_batch(results: Sequence[Repair], left_out: int) -> None:
     ordered = sorted(rows.items(), key=lambda row: (-row[1].total(), row[0]))
     ordered.append(("all", Counter(result.verdict for result in results)))
     table(["symptom", *verdicts], ([name, *(str(counts[each]) for each in verdicts)] for name, counts in ordered))
-    edits = Counter(_edit(each, each.belongs) for each in results if each.belongs and each.verdict == "verified")
+    verified = [each for each in results if each.verdict == "verified"]
+    edits = Counter(
+        " ".join([_edit(each, each.belongs), *_what_the_edit_lacks(each)]) for each in verified if each.belongs
+    )
     if edits:
         say()
     for edit, runs in edits.most_common():

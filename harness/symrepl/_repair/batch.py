@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -13,6 +13,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.tracing import to_trace
 from symrepl._diagnose.symptoms import Symptom
+from symrepl._engine.interventions import unmade_call
 from symrepl._engine.plan import Cost, HeldBack
 from symrepl._fork.fork import Forks
 from symrepl._fork.limits import Limits
@@ -112,6 +113,13 @@ def search(forks: Forks, most: int, on_trial: OnTrial | None = None, model: Mode
         return batch.repair(forks, on_trial)
 
 
+def _unmade_calls(trials: Trials) -> Iterator[str]:
+    forks = (each.trial.bundle for each in trials.tried if each.trial.counts and each.trial.bundle)
+    bundles = (read_bundle(file) for file in forks if file.exists())
+    required = (to_trace(each) for each in bundles if each.header.parent and each.header.parent.changes)
+    return (f"in some trials, {note}" for note in map(unmade_call, required) if note)
+
+
 class Batch:
     """The repairs of one command. All that was paid for is kept until the last of them has its verdict."""
 
@@ -143,6 +151,7 @@ class Batch:
         step = trace.steps[best.candidate.intervention.step]
         if comparison.verdict in ("inconclusive", "unrepaired"):  # A candidate whose trials were lost may be the one.
             trials.stopped_because = trials.why_short()
+        advice = [note for each in search.shortlists for note in each.notes]
         result = Repair(
             **vars(replace(comparison, verdict="inconclusive") if trials.stopped_because else comparison),
             **vars(best.candidate),
@@ -161,7 +170,7 @@ class Batch:
             locked_in=search.lock_in.step if search.lock_in else None,
             rejected=first.rejected,
             resumed=trials.resumed,
-            notes=(*notes, *dict.fromkeys(note for each in search.shortlists for note in each.notes), *trials.problems),
+            notes=(*notes, *dict.fromkeys([*advice, *_unmade_calls(trials)]), *trials.problems),
             task=trace.task,
             follow_ups=best.follow_ups,
         )

@@ -113,7 +113,7 @@ def _lookups(events: Sequence[Event]) -> Iterator[Omission]:
     known, used = set[str](), set[str]()
     for event in events:
         if not isinstance(event, Turn):
-            known |= supported_by(event.text[:READ]) | _tokens(event.text[:READ])
+            known |= supported_by(event.text) | _tokens(event.text)
             used |= {event.name} if isinstance(event, Result) and event.good else set()
             continue
         calls = [(call.name, call.arguments) for call in event.calls] or [(name, event.text) for name in _named(event)]
