@@ -24,7 +24,7 @@ from symrepl._base.stats import Rate, mcnemar
 from symrepl._engine.plan import Cost
 from symrepl._project.git import git
 
-PROMPT = "assistant.txt"
+PROMPT, HELD_OUT = "assistant.txt", "held-out.jsonl"
 TARGET, CHECK = "agent:assist", "converters.bfcl_check:passes"
 TIMEOUT = "1800"
 
@@ -139,11 +139,20 @@ def run(folder, tasks, out, jobs):
     return {each["task_id"]: symrepl.load(folder / each["bundle"]) for each in made["results"]}
 
 
+def hold_out(study, most):
+    """Write the scored tasks, or so many of them as their ids' hashes choose, and return the ids."""
+    lines = {json.loads(line)["id"]: line for line in (study / "bfcl-scored.jsonl").open(encoding="utf-8")}
+    chosen = sorted(sorted(lines, key=lambda task: hashlib.sha256(task.encode()).digest()[1:])[:most])
+    (study / HELD_OUT).write_text("".join(lines[task] for task in chosen), "utf-8")
+    return chosen
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("--analyst", required=True, help="the proposing model, as for --model")
     parser.add_argument("--jobs", default="1")
+    parser.add_argument("--held-out", type=int, metavar="N", help="score only so many tasks")
     parser.add_argument("patch", nargs="*", help="further options of symrepl patch")
     study = (options := parser.parse_intermixed_args()).folder
 
@@ -152,11 +161,12 @@ def main():
     git(study / "patcher", "checkout", patch["branch"] or "HEAD")
     (study / "gepa" / PROMPT).write_text(rival["prompt"], "utf-8")
 
-    plain = {trace.task_id: trace for trace in map(symrepl.load, study.glob("runs/scored/bfcl/*.symrepl"))}
+    recorded = {trace.task_id: trace for trace in map(symrepl.load, study.glob("runs/scored/bfcl/*.symrepl"))}
+    plain = {task: recorded[task] for task in hold_out(study, options.held_out)}
     is_edited = {"patcher": bool(patch["branch"]), "gepa": rival["prompt"] != (study / PROMPT).read_text("utf-8")}
     runs = {"plain": plain}
     for name, edited in is_edited.items():
-        held_out = study / name, study / "bfcl-scored.jsonl", study / "held-out" / name, options.jobs
+        held_out = study / name, study / HELD_OUT, study / "held-out" / name, options.jobs
         runs[name] = run(*held_out) if edited else plain
     report(runs, {"plain": 0, "patcher": patch["cost"]["calls"], "gepa": rival["calls"]})
 
