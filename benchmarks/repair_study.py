@@ -23,6 +23,7 @@ from pathlib import Path
 from symrepl._analyst import Model, UnreachableError
 from symrepl._base.errors import SymreplError
 from symrepl._base.files import write_whole
+from symrepl._base.stats import Rate, mcnemar
 from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.secrets import Secrets, placeholder
 from symrepl._cli.repair_evals import show_reproductions, show_scores
@@ -125,18 +126,28 @@ def report(options):
     done = {name: found for name in guides("same") if (found := read(name, Attempts))}
     paired = set.intersection(*map(set, done.values())) if "rerun" in done else set()
     print(f"The {options.part} part: {len(failures(options.part))} failures, {len(paired)} with every arm finished.")
-    hard = {task for task in paired if done["rerun"][task].repaired_at is None}
-    for title, tasks in {"All failures": paired, f"Those that {ATTEMPTS} reruns do not mend": hard}.items():
-        if tasks:
-            print(f"\n{title}\n", flush=True)
-            scored = scores([runs[task] for runs in done.values() for task in sorted(tasks)], list(done), ATTEMPTS)
-            show_scores(scored)
-            for each in scored[1:] if scored[0].tokens_per_repair else ():
-                ratio = scored[0].tokens_per_repair / each.tokens_per_repair if each.tokens_per_repair else 0
-                print(f"For the same tokens, {each.strategy} gives {ratio:.2f} times rerun's repairs.")
+    if paired:
+        show_arms({name: [runs[task] for task in sorted(paired)] for name, runs in done.items()})
     if repeats := [run for runs in read(REPRODUCTION, list[Repeats]).values() for run in runs]:
         print("\nReproduction; SymTrace's paper has 80.78%\n", flush=True)
         show_reproductions(reproductions(repeats, ATTEMPTS))
+
+
+def show_arms(arms):
+    scored = scores([run for runs in arms.values() for run in runs], list(arms), ATTEMPTS)
+    show_scores(scored)
+    for each in scored[1:] if scored[0].tokens_per_repair else ():
+        ratio = scored[0].tokens_per_repair / each.tokens_per_repair if each.tokens_per_repair else 0
+        print(f"For the same tokens, {each.strategy} gives {ratio:.2f} times rerun's repairs.")
+    won = {name: [run.repaired_at is not None for run in runs] for name, runs in arms.items()}
+    # An analyst's arm begins with the rules' candidate, so only this shows what the analyst adds.
+    for name in [name for name in ("same", "strongest") if name in won and "templates" in won]:
+        print(f"templates against {name}: {mcnemar(zip(won['templates'], won[name], strict=True))}")
+    print(f"\nThose that {ATTEMPTS} reruns do not mend")
+    for name in list(won)[1:]:
+        hard = [mended for by_rerun, mended in zip(won["rerun"], won[name], strict=True) if not by_rerun]
+        low, high = Rate(sum(hard), len(hard)).interval
+        print(f"{name}: {sum(hard)} of {len(hard)} ({low:.0%} to {high:.0%})")
 
 
 def main():

@@ -85,7 +85,8 @@ def test_the_study_records_runs_its_arms_once_and_reports_them_paired(project):
     assert (study("arms"), len(project.server.requests)) == ("", paid)
     report = study("report")
     assert "1 failures, 1 with every arm finished" in report
-    assert all(report.count(row) == 2 for row in ("rerun 0 of 1", "same 1 of 1", "self-reflection 0 of 1"))
+    assert all(row in report for row in ("rerun 0 of 1", "same 1 of 1", "self-reflection 0 of 1"))
+    assert "reruns do not mend same: 1 of 1" in report
     assert "80.78%" in report
 
 
