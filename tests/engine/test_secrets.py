@@ -8,6 +8,7 @@ import symrepl
 from support.model_server import Reply
 from support.programs import plain, program
 from support.stored import everything_stored
+from symrepl._bundle.reader import read_bundle
 from symrepl._bundle.secrets import Secrets
 from symrepl._bundle.values import encode
 
@@ -174,3 +175,11 @@ def test_only_a_sessions_cookie_keeps_a_fork_from_going_live(project):
     with pytest.raises(symrepl.SymreplError, match="Set the variable SYMREPL_COOKIE_SESSION_SECRET_"):
         project.fork(record("session"), at=0)
     assert "Pl4nted" not in everything_stored(project.folder / ".symrepl")
+
+
+def test_a_replay_that_is_given_a_short_secret_still_matches_the_prose_that_quoted_it(project):
+    arguments = "\"My token is 'abc123'.\", {'access_token': 'abc123'}"
+    bundle = project.record(plain("return ask(said)", parameters="said, account", arguments=arguments))
+    (name,) = read_bundle(bundle).about.redacted
+    assert "abc123" not in everything_stored(project.folder / ".symrepl")
+    assert project.cli("replay", bundle, env={name: "abc123"}).stdout.startswith("reproduced")

@@ -121,6 +121,8 @@ class Secrets:
                     self._add(value, name)  # A short key is a dummy for a local server. A short password is real.
                 if MADE_UP_NAME.fullmatch(name):
                     self._values[name] = value  # However short it is: what hid the first value will hide this one.
+                    if not _ORDINARY.fullmatch(value) and value and name == self._name_for(value, _UNNAMED):
+                        self._add(value, name)  # The very secret, which a replay may meet only in prose.
                 elif WEBHOOK_NAME.fullmatch(name):  # A request's name and a server's errors quote the path alone.
                     for part in re.findall(r"(?<=/)(?=[^?]*\d|[^?]{16})[^?]+", value.partition("://")[2]):
                         self.learn(part)
