@@ -2,10 +2,12 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 from converters import gsm8k, gsm8k_check
 
+import symrepl
 from support.model_server import Call
 from support.scripted_judge import shape_of
 from support.shared_data import shared_data
@@ -112,3 +114,20 @@ def test_the_patcher_and_gepa_get_one_proposer_and_are_scored_on_the_held_out_ta
     assert patcher <= gepa <= patcher + 19  # GEPA ends the round that it is in.
     paid = len(project.server.requests)
     assert (output(project, "patch_study.py", *words), len(project.server.requests)) == (report, paid)
+
+
+def test_each_kept_repair_is_a_passing_fork_of_its_failure_and_those_of_gsm8k_replay(project):
+    root = BENCHMARKS.parent
+    shutil.copytree(root / "datasets/plain", project.folder, dirs_exist_ok=True)
+    shutil.copytree(root / "datasets/converters", project.folder / "converters")
+    tasks = sorted(Path(shutil.copytree(root / "bundles/study", project.folder / "runs")).iterdir())
+    assert len(tasks) == 6
+    for task in tasks:
+        failure, repair = map(symrepl.load, sorted(task.iterdir()))
+        assert (failure.outcome, repair.outcome, repair.parent.id) == ("failed", "passed", failure.id)
+        if task.name.startswith("gsm8k"):
+            ran = project.cli("replay", task, "--check", "converters.gsm8k_check:passes", "--json", env=project.offline)
+            assert sorted((each["status"], each["outcome"]) for each in ran.objects) == [
+                ("reproduced", "failed"),
+                ("reproduced", "passed"),
+            ]
