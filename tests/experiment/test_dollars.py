@@ -12,6 +12,7 @@ from symrepl._bundle.reader import read_bundle
 from symrepl._engine.plan import Cost
 from symrepl._engine.playback.ceiling import Ceiling
 from symrepl._engine.prices import price_of
+from symrepl._fork.arms import Budget
 from symrepl._fork.fork import Forks, Intervention
 from symrepl._fork.limits import Limits
 from symrepl._providers import ModelRequest, provider_named
@@ -117,3 +118,9 @@ def test_a_call_that_is_open_when_its_run_is_killed_counts_at_its_worst_case(pro
     assert [trial.problem_kind for trial in trials] == ["no-answer", "over-budget"]
     assert len(project.server.requests) == 1
     assert 0.99 < forks.budget.spent.dollars <= 1
+
+
+def test_a_share_that_was_drawn_while_too_much_was_promised_does_not_swell_the_next():
+    budget = Budget(Cost(calls=100, tokens=1000, dollars=0.05))
+    starved = budget.share(Cost(calls=50, tokens=500, dollars=0.15), 1)
+    assert (starved.dollars, budget.share(starved, 1).dollars) == (0, 0.05)

@@ -104,7 +104,9 @@ class Budget:
 
     def share(self, promised: Cost, among: int) -> Cost:
         """For one more trial, so that all that run at once stay within the total."""
-        share = (self.left - promised) // among
+        left = self.left
+        # A trial that has just ended is both paid for and promised. A share below nothing would swell the next one.
+        share = (left - promised.at_most(left)) // among
         return share if self.each is None else share.at_most(self.each)
 
 
