@@ -144,11 +144,11 @@ def show_repair(result: Repair) -> None:
     show_comparison(result, result.stopped_because, result.kind)
     if (place := result.belongs) and result.treated.passed > result.control.passed:
         fact("belongs in", _edit(result, place), "" if result.verdict == "verified" else " (not proved)")
-        if has_diff := place.diff and result.verdict == "verified":
-            say((place.diff or "").replace("\r", "").rstrip("\n"))
+        if diff := place.diff if result.verdict == "verified" else None:
+            say(diff.replace("\r", "").rstrip("\n"))
         for lack in _what_the_edit_lacks(result):
             say(lack, style="yellow")
-        if has_diff and result.edit is None:
+        if diff and result.edit is None:
             say("To test this edit from the first step that it changes, add --verify-edit.")
     if result.edit:
         show_comparison(result.edit, kind="edit")
@@ -179,8 +179,8 @@ def _what_the_edit_lacks(result: Repair) -> Iterator[str]:
 
 
 def _required(intervention: Intervention) -> str:
-    tools = intervention.texts.get(RequireTool.name)
-    return f"a call of {tools.replace(',', ', then of ')}" if tools else ""
+    tools = [tool for change in intervention.changes if isinstance(change, RequireTool) for tool in change.tools]
+    return f"a call of {', then of '.join(tools)}" if tools else ""
 
 
 def _show_follow_ups(follow_ups: Sequence[Screened]) -> None:
