@@ -2,8 +2,8 @@
 
     python benchmarks/patch_study.py FOLDER --analyst MODEL [-- OPTIONS OF symrepl patch]
 
-In FOLDER, `repair_study.py record` has run on both parts of BFCL. Both tools get the development tasks. The scored
-ones are held out, and their recordings are the plain scaffold's score. A stopped command goes on where it was.
+In FOLDER, `repair_study.py record` has run on both parts of BFCL. Some scored tasks are held out, and their recordings
+are the plain scaffold's score. Both tools get all the others. A stopped command goes on where it was.
 """
 
 import argparse
@@ -24,9 +24,11 @@ from symrepl._base.stats import Rate, mcnemar
 from symrepl._engine.plan import Cost
 from symrepl._project.git import git
 
-PROMPT, HELD_OUT = "assistant.txt", "held-out.jsonl"
+PROMPT, GIVEN, HELD_OUT = "assistant.txt", "given.jsonl", "held-out.jsonl"
 TARGET, CHECK = "agent:assist", "converters.bfcl_check:passes"
 TIMEOUT = "1800"
+MINIBATCH = 12
+"""Runs in each of GEPA's reflections: as many as the patcher's brief shows."""
 
 
 def command(folder, *words):
@@ -57,7 +59,7 @@ def once(file, make):
 
 
 def patched(study, options):
-    words = ["--target", TARGET, "--tasks", study / "bfcl-development.jsonl", "--model", options.analyst]
+    words = ["--target", TARGET, "--tasks", study / GIVEN, "--model", options.analyst]
     made = command(scaffold(study, "patcher"), "patch", ".", *words, "--jobs", options.jobs, *options.patch)
     if not made["finished"]:
         sys.exit(f"The patcher stopped: {made['stopped_because']}.")
@@ -116,8 +118,8 @@ class Scaffold:
 
 
 def optimised(study, options, calls):
-    """Each reflection sees a third of the tasks, and the others choose the best prompt, much as in the patcher."""
-    tasks = [json.loads(line) for line in (study / "bfcl-development.jsonl").read_text("utf-8").splitlines()]
+    """Reflections see a third of the tasks, and the others choose the best prompt, much as in the patcher."""
+    tasks = [json.loads(line) for line in (study / GIVEN).read_text("utf-8").splitlines()]
     adapter, shown = Scaffold(study, options), len(tasks) // 3
     with contextlib.redirect_stdout(sys.stderr):  # GEPA prints its progress.
         result = gepa.optimize(
@@ -125,7 +127,7 @@ def optimised(study, options, calls):
             tasks[:shown],
             tasks[shown:],
             adapter=adapter,
-            reflection_minibatch_size=shown,
+            reflection_minibatch_size=MINIBATCH,
             reflection_lm=adapter.reflect,
             stop_callbacks=lambda state: adapter.calls >= calls,
         )
@@ -139,12 +141,19 @@ def run(folder, tasks, out, jobs):
     return {each["task_id"]: symrepl.load(folder / each["bundle"]) for each in made["results"]}
 
 
-def hold_out(study, most):
-    """Write the scored tasks, or so many of them as their ids' hashes choose, and return the ids."""
-    lines = {json.loads(line)["id"]: line for line in (study / "bfcl-scored.jsonl").open(encoding="utf-8")}
-    chosen = sorted(sorted(lines, key=lambda task: hashlib.sha256(task.encode()).digest()[1:])[:most])
-    (study / HELD_OUT).write_text("".join(lines[task] for task in chosen), "utf-8")
-    return chosen
+def hold_out(study, count):
+    """Write the held-out tasks and the given ones, both chosen and ordered by hash, and return the held-out ids."""
+
+    def lines(part):
+        return {json.loads(line)["id"]: line for line in (study / f"bfcl-{part}.jsonl").open(encoding="utf-8")}
+
+    def shuffled(ids):
+        return sorted(ids, key=lambda task: hashlib.sha256(task.encode()).digest()[1:])
+
+    tasks, held_out = lines("development") | lines("scored"), sorted(shuffled(lines("scored"))[:count])
+    for name, ids in {HELD_OUT: held_out, GIVEN: shuffled(tasks.keys() - held_out)}.items():
+        (study / name).write_text("".join(tasks[task] for task in ids), "utf-8")
+    return held_out
 
 
 def main():
@@ -152,17 +161,18 @@ def main():
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("--analyst", required=True, help="the proposing model, as for --model")
     parser.add_argument("--jobs", default="1")
-    parser.add_argument("--held-out", type=int, metavar="N", help="score only so many tasks")
+    parser.add_argument("--held-out", type=int, default=40, metavar="N", help="how many tasks give the score")
     parser.add_argument("patch", nargs="*", help="further options of symrepl patch")
     study = (options := parser.parse_intermixed_args()).folder
 
+    held_out_ids = hold_out(study, options.held_out)
     patch = once(study / "patcher.json", lambda: patched(study, options))
     rival = once(study / "gepa.json", lambda: optimised(study, options, patch["cost"]["calls"]))
     git(study / "patcher", "checkout", patch["branch"] or "HEAD")
     (study / "gepa" / PROMPT).write_text(rival["prompt"], "utf-8")
 
     recorded = {trace.task_id: trace for trace in map(symrepl.load, study.glob("runs/scored/bfcl/*.symrepl"))}
-    plain = {task: recorded[task] for task in hold_out(study, options.held_out)}
+    plain = {task: recorded[task] for task in held_out_ids}
     is_edited = {"patcher": bool(patch["branch"]), "gepa": rival["prompt"] != (study / PROMPT).read_text("utf-8")}
     runs = {"plain": plain}
     for name, edited in is_edited.items():
