@@ -153,6 +153,33 @@ def test_on_a_dozen_tasks_whose_shown_ones_pass_a_small_fix_is_accepted_under_a_
     assert "all 6 further" in git(repo, "log", "-1", commit)
 
 
+def test_a_proposer_sees_its_edit_run_and_only_the_best_revision_meets_the_gate(project, tmp_path):
+    def interrupt(spent):
+        if stages[-1].endswith("gate"):
+            raise KeyboardInterrupt
+
+    repo, stages = scaffold(project.folder), []
+    typo = ("app.py", FIX[1], FIX[1] + "    name = name.titel()\n")
+    pasted = ("app.py", "asks about.", "asks about. " + " ".join(f"{t['id']}: {t['expected']}." for t in TASKS))
+    useless, right = ("app.py", "titel", "upper"), ("app.py", "titel", "title")
+    command = CommandProposer(proposer(tmp_path, [typo], [right, pasted], [useless], [right], [FIX]), 60)
+    options = options_for(repo, rounds=1, revisions=4)
+    with pytest.raises(KeyboardInterrupt):
+        patch(options, command, Progress(on_stage=stages.append, on_run=interrupt))
+    result = patch(options, command, Progress())
+
+    (edit,) = result.accepted
+    assert git(repo, "show", f"{result.branch}:app.py") == AGENT.replace(*FIX[1:])
+    assert (edit.title, [each.kept for each in edit.revisions]) == ("Edit 4", [False, False, True])
+    assert (edit.gate.level, edit.screening.mended, edit.screening.broken) == (0.05, 2, 0)
+    first, second, third, last = (file.read_text() for file in sorted(tmp_path.glob("brief-*")))
+    assert ["no attribute 'titel'" in each for each in (first, second, last)] == [False, True, True]
+    assert "mends 0 of the runs and breaks 1" in second
+    assert ["pastes" in third, "toaster: 19" in third, "name.upper()" in last] == [True, False, True]
+    # Every screening is answered from bundles, and the gate ran once.
+    assert result.cost.calls == len(project.server.requests) == len(TASKS) + 2 * edit.gate.touched + 2
+
+
 def test_an_edit_that_makes_results_list_all_candidates_is_rejected(project):
     tasks = [Task(task["id"], task["input"], task["expected"]) for task in TASKS]
     listing = project.record(plain("return ' '.join(map(str, range(99)))"))

@@ -74,8 +74,10 @@ def scaffold(top, files=None, inside="", tasks=TASKS):
 _PROPOSER = """
 import pathlib, sys
 here = pathlib.Path(__file__).parent
-number = len(list(here.glob("brief-*")))
-(here / f"brief-{number}").write_text(sys.stdin.read())
+number, brief = len(list(here.glob("brief-*"))), sys.stdin.read()
+if number == len(ROUNDS):
+    sys.exit()
+(here / f"brief-{number}").write_text(brief)
 for name, old, new in ROUNDS[number]:
     text = pathlib.Path(name).read_text()
     assert old in text
@@ -85,6 +87,6 @@ print(f"Title: Edit {number + 1}")
 
 
 def proposer(folder, *rounds):
-    """A command that makes each round's replacements, (file, old, new), and keeps its briefs in `folder`."""
+    """A command that makes the next replacements at each call, (file, old, new), and keeps its briefs in `folder`."""
     (folder / "propose.py").write_text(f"ROUNDS = {rounds!r}{_PROPOSER}")
     return shlex.join([sys.executable, "-S", str(folder / "propose.py")])

@@ -79,6 +79,9 @@ def patch(
     target: Annotated[str, Option(metavar="MODULE:FUNCTION", help="The recorded function that answers a task.")],
     tasks: Annotated[Path, Option(metavar="FILE", help="JSON Lines, JSON or CSV, with 10 tasks or more.")],
     rounds: Annotated[int, Option(metavar="N", help="The most edits to try.")] = 5,
+    revisions: Annotated[
+        int, Option(metavar="N", help="How often a proposer may see its edit run, and revise it.")
+    ] = 2,
     trials: Annotated[int, Option(metavar="K", help="Runs of a task, with an edit and without.")] = 2,
     repairs: Annotated[int, Option(metavar="N", help="Failed runs on which a brief tries hints.")] = 2,
     test: Annotated[
@@ -102,6 +105,7 @@ def patch(
         tasks=tasks,
         limits=replace(limits, match=match),
         rounds=rounds,
+        revisions=revisions,
         trials=trials,
         repairs=repairs,
         test=test,
@@ -159,6 +163,8 @@ def _show(result: Patch) -> None:
     held_out = result.held_out
     for each in result.rounds:
         fact(f"round {each.round}", verdict("accepted" if each.commit else "rejected"), f"  {each.title}")
+        for number, revision in enumerate(each.revisions, 1):
+            fact("", f"revision {number}, {'kept' if revision.kept else 'dropped'}: {revision.reason}")
         fact("", each.reason)
         if each.commit:
             fact("", f"changes {', '.join(each.files)}")

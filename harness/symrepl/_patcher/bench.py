@@ -191,8 +191,8 @@ class Bench:
             self._versions[tree] = _Version(pool, ready, resources)
         return self._versions[tree]
 
-    def keep_only(self, tree: str) -> None:
-        for other in self._versions.keys() - {tree}:
+    def keep_only(self, *trees: str) -> None:
+        for other in self._versions.keys() - {*trees}:
             self._versions.pop(other).resources.close()
 
     def fresh(self, phase: str, tree: str, tasks: Sequence[Task], repeats: Iterable[int]) -> list[Run]:

@@ -19,6 +19,7 @@ from symrepl._insights import insights
 from symrepl._patcher.bench import Bench
 from symrepl._patcher.gate import Standing
 from symrepl._patcher.results import Options, Round
+from symrepl._repair.advice import signatures
 from symrepl._repair.batch import search
 from symrepl._repair.edits import lasting
 from symrepl._repair.omissions import omissions
@@ -26,8 +27,9 @@ from symrepl._store.runs import load
 from symrepl._trace import Step, Trace, as_text
 
 _MAX_FAILURES = 12
-_MAX_STEPS = 12
+_MAX_STEPS = 24
 _MAX_FINDINGS = 8
+_MAX_TOOLS_TEXT = 16_000
 _REPAIR_TRIALS = 10
 _MAY_HOLD_ANSWERS = ("reasons", "contrast")
 """The leads that quote a check's reason, or the arguments of passing runs."""
@@ -75,6 +77,8 @@ class Evidence:
     failures: tuple[Failure, ...]
     context: tuple[ContextChange, ...]
     hints: tuple[Hint, ...]
+    tools: str = ""
+    """Those that the failed runs were offered, which may come with the task and stand in no file."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +89,8 @@ class Brief:
     evidence: Evidence
     accepted: tuple[Round, ...]
     rejected: tuple[Round, ...]
+    revising: Round | None = None
+    """This round so far, where its edit is in the files and `evidence` tells how that ran."""
     gains_needed: int
     deciding: int
     protect: tuple[str, ...]
@@ -98,8 +104,8 @@ class Brief:
         return _templates.render("brief", **vars(self)) + "\n"
 
     def within(self, size: int) -> str:
-        """With fewer failed runs, where the whole would be too long."""
-        brief = self
+        """Without the tools, and then with fewer failed runs, where the whole would be too long."""
+        brief = self if len(self.text) <= size else replace(self, evidence=replace(self.evidence, tools=""))
         while len(brief.text) > size and len(brief.evidence.failures) > 1:
             brief = replace(brief, evidence=replace(brief.evidence, failures=brief.evidence.failures[:-1]))
         return brief.text[:size]
@@ -128,6 +134,7 @@ def gather(
             failed=sum(not run.passed for run in runs),
             findings=_findings(traces),
             failures=tuple(map(_failure, varied[:_MAX_FAILURES])),
+            tools=signatures(*varied[:_MAX_FAILURES])[:_MAX_TOOLS_TEXT],
             context=_context(traces, checkout),
             hints=tuple(
                 filter(None, (_hint(trace, version.tree, bench, options, model) for trace in varied[: options.repairs]))
@@ -218,7 +225,7 @@ def _hint(trace: Trace, tree: str, bench: Bench, options: Options, model: Model 
     system = [message.text for message in messages if message.role == "system"]
     tools = [tool.description for tool in step.tools if tool.name in repair.guidance]
     asked = [message.text for message in messages if message.role == "user"][:1]
-    forced = ", its calls required through the API," if repair.kind == "call" else ""
+    forced = ", its calls required through the API (`tool_choice`)," if repair.kind == "call" else ""
     return Hint(
         guidance=lasting(repair.guidance, step),
         task=one_line(trace.task, 300),

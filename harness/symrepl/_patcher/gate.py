@@ -58,43 +58,57 @@ def rates(runs: Iterable[Run], doubt: bool = False) -> dict[str, float]:
     return {task: fmean(passes) for task, passes in outcomes.items()}
 
 
-def screen(bench: Bench, phase: str, old: Standing, tree: str) -> tuple[Screening, tuple[Run, ...]]:
+def screen(bench: Bench, phase: str, old: Sequence[Run], tree: str) -> tuple[Screening, tuple[Run, ...]]:
     """Also returns the shown runs as they are under the edit."""
     try:
         bench.open(tree)
     except CannotRunError as error:
         raise RejectedError(f"it does not import: {error}") from None
     phase = f"{phase}-screening"
-    replays = bench.replay(phase, tree, old.shown, live=True)
+    replays = bench.replay(phase, tree, old, live=True)
     # Where no replay can tell how a run ends, it is made anew.
     unknown = [number for number, each in enumerate(replays) if each.touched and each.run is None]
-    wanted = [(bench.shown[old.shown[number].task], number) for number in unknown]
+    wanted = [(bench.shown[old[number].task], number) for number in unknown]
     anew = dict(zip(unknown, bench.from_start(phase, tree, wanted), strict=True))
-    pairs = [(run, anew.get(number, replays[number].run)) for number, run in enumerate(old.shown)]
-    screening = Screening(
-        runs=len(pairs),
-        touched=sum(new is not None for _, new in pairs),
-        mended=sum(new.surely_passed and run.surely_failed for run, new in pairs if new),
-        broken=sum(run.surely_passed and not new.surely_passed for run, new in pairs if new),
-        saved_calls=sum(new.replayed_calls if new else run.calls for run, new in pairs),
+    pairs = [(run, anew.get(number, replays[number].run)) for number, run in enumerate(old)]
+    new = tuple(after or before for before, after in pairs)
+    return compare(old, new, sum(after.replayed_calls if after else before.calls for before, after in pairs)), new
+
+
+def compare(old: Sequence[Run], new: Sequence[Run], saved_calls: int) -> Screening:
+    """A run that no edit touched is the very same object on both sides."""
+    changed = [(before, after) for before, after in zip(old, new, strict=True) if after is not before]
+    return Screening(
+        runs=len(old),
+        touched=len(changed),
+        mended=sum(before.surely_failed and after.surely_passed for before, after in changed),
+        broken=sum(before.surely_passed and not after.surely_passed for before, after in changed),
+        saved_calls=saved_calls,
     )
-    return screening, tuple(new or run for run, new in pairs)
+
+
+def effect_of(screening: Screening) -> str:
+    return (
+        f"it changes {screening.touched} of the {screening.runs} shown runs, mends {screening.mended} and "
+        f"breaks {screening.broken}"
+    )
+
+
+def require_true_passes(old: Sequence[Run], new: Sequence[Run]) -> None:
+    if _overrated(new) and not _overrated(old):
+        raise RejectedError("it weakens the check: the edited code passes runs that the original check fails")
+    pairs = zip(old, new, strict=True)
+    if not compare(old, new, 0).mended and any(
+        after.in_doubt and after.passed > before.passed for before, after in pairs
+    ):
+        raise RejectedError("the shown runs that it seems to mend rest on made-up answers of held-back tools")
 
 
 def require_promise(screening: Screening, old: Sequence[Run], new: Sequence[Run]) -> None:
     """An edit that touches no failure among the shown runs may still mend others, and goes on."""
-    if _overrated(new) and not _overrated(old):
-        raise RejectedError("it weakens the check: the edited code passes runs that the original check fails")
     touches_failure = any(before.surely_failed and after is not before for before, after in zip(old, new, strict=True))
-    if not screening.mended and any(
-        after.in_doubt and after.passed > before.passed for before, after in zip(old, new, strict=True)
-    ):
-        raise RejectedError("the shown runs that it seems to mend rest on made-up answers of held-back tools")
     if screening.mended <= screening.broken and (touches_failure or screening.broken):
-        raise RejectedError(
-            f"it changes {screening.touched} of the {screening.runs} shown runs, mends {screening.mended} and "
-            f"breaks {screening.broken}"
-        )
+        raise RejectedError(effect_of(screening))
 
 
 def require_single_answers(old: Sequence[Run], new: Sequence[Run], tasks: Sequence[Task]) -> None:

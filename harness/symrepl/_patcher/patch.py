@@ -11,22 +11,21 @@ from pathlib import Path
 from statistics import fmean
 
 from symrepl._base.errors import SymreplError
-from symrepl._base.files import claimed, make_private, write_whole
+from symrepl._base.files import claimed, make_private
 from symrepl._base.settings import ANALYSES_FOLDER, load_settings
 from symrepl._base.stats import MeanRate
 from symrepl._compare.votes import votes
 from symrepl._engine.plan import Cost
 from symrepl._fork.arms import digest_of
 from symrepl._formats.tasks import Task, read_tasks
-from symrepl._patcher import gate
-from symrepl._patcher.bench import Bench, CannotRunError, OutageError, Run
-from symrepl._patcher.brief import Brief, Evidence, gather
+from symrepl._patcher.bench import Bench, Run
 from symrepl._patcher.gate import Standing, rates
-from symrepl._patcher.proposers import AnalystProposer, NothingLeftError, Proposer, propose, title_of
+from symrepl._patcher.proposers import NothingLeftError, Proposer, revisions_of
 from symrepl._patcher.repository import Repository, Store
-from symrepl._patcher.results import HeldOut, Options, Patch, RejectedError, Round, Stage, StoppedError
+from symrepl._patcher.results import HeldOut, Options, Patch, Round, StoppedError
+from symrepl._patcher.round import Ended, Play
 from symrepl._patcher.split import split
-from symrepl._patcher.summary import commit_message, short_name, write_summary
+from symrepl._patcher.summary import short_name, write_summary
 from symrepl._patcher.workspace import Workspace
 from symrepl._runner.rerun import made_up
 from symrepl._store.reports import PATCHES_FOLDER, keep_report
@@ -49,24 +48,6 @@ class Progress:
     on_note: Callable[[str], None] = lambda note: None
     on_estimate: Callable[[Cost], None] = lambda cost: None
     """Of the trials of one round, if its edit touches every task."""
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """The tree that a proposer made, or why it made none."""
-
-    tree: str
-    title: str | None = None
-    failure: str | None = None
-    author: str | None = None
-
-
-@dataclass(frozen=True)
-class _Ended:
-    """A round, with the version that stands after it."""
-
-    round: Round
-    standing: Standing
 
 
 def patch(options: Options, proposer: Proposer, progress: Progress) -> Patch:
@@ -140,7 +121,8 @@ class _Work:
         if doubt := _doubt(shown):
             self._note(f"a run counts against an edit where {doubt}")
         each = self.ledger.once("each", Cost, lambda: bench.cost // max(1, len(shown)))
-        self.progress.on_estimate(each * (len(shown) + 2 * len(repeats) * len(tasks.deciding)))
+        screenings = 1 + revisions_of(self.proposer, self.options.revisions)
+        self.progress.on_estimate(each * (screenings * len(shown) + 2 * len(repeats) * len(tasks.deciding)))
         deciding = bench.fresh("start-deciding", base, tasks.deciding, [0])
         self.start = self.standing = Standing(base, tuple(shown), tuple(deciding))
         spent = bench.cost
@@ -163,7 +145,19 @@ class _Work:
         return None
 
     def play_round(self) -> None:
-        ended = self.ledger.once(f"round/{len(self.rounds) + 1}", _Ended, self._play)
+        play = Play(
+            options=self.options,
+            proposer=self.proposer,
+            workspace=self.workspace,
+            bench=self.bench,
+            ledger=self.ledger,
+            tasks=self.tasks,
+            old=self.standing,
+            earlier=tuple(self.rounds),
+            head=self._head,
+            on_stage=self.progress.on_stage,
+        )
+        ended = self.ledger.once(f"round/{len(self.rounds) + 1}", Ended, play.to_the_end)
         self.standing = ended.standing
         self.rounds.append(ended.round)
         self.bench.keep_only(self.standing.tree)
@@ -209,11 +203,6 @@ class _Work:
     def _head(self) -> str:
         return next((each.commit for each in reversed(self.rounds) if each.commit), self.store.repository.head)
 
-    @property
-    def _level(self) -> float:
-        failed = sum(each.gate is not None and each.commit is None for each in self.rounds)
-        return gate.level(failed, is_last=len(self.rounds) + 1 == self.options.rounds)
-
     def _note(self, note: str) -> None:
         self.notes.append(note)
         self.progress.on_note(note)
@@ -229,107 +218,12 @@ class _Work:
             deciding = tuple(run for run in old.deciding if run.task != task.id)
             self.standing = Standing(old.tree, (*old.shown, *runs), deciding)
 
-    def _play(self) -> _Ended:
-        number, old = len(self.rounds) + 1, self.standing
-        file = self.ledger.folder / f"brief-{number}.md"
-        proposal = self.ledger.once(f"proposal/{number}", Proposal, lambda: self._propose(number, file))
-        files, diff = tuple(self.store.changed(old.tree, proposal.tree)), self.store.diff(old.tree, proposal.tree)
-        title = title_of(proposal.title or "") or title_of(f"Edit {', '.join(files)}" if files else "No edit")
-        self._round = Round(round=number, brief=file, title=title, diff=diff, files=files)
-        try:
-            if proposal.failure or not files:
-                raise RejectedError(proposal.failure or "the proposer changed nothing")
-            if twin := next((each for each in self.rounds if each.diff == diff), None):
-                raise RejectedError(f"it is the edit of round {twin.round} again")
-            with self._blaming_the_edit():
-                new = self._try(proposal.tree)
-        except RejectedError as error:
-            return _Ended(replace(self._round, reason=str(error).rstrip(".")), old)
-        message = commit_message(self._round, proposal.author or self.proposer.name, self.workspace.test_command)
-        return _Ended(replace(self._round, commit=self.store.commit(new.tree, self._head, message)), new)
-
-    def _propose(self, number: int, file: Path) -> Proposal:
-        old, deciding = self.standing, len(self.tasks.deciding)
-        self.bench.require_budget()
-        self.progress.on_stage(f"Round {number}: writing the brief")
-        with self.workspace.draft(old.tree) as draft:
-
-            def evidence() -> Evidence:
-                model = self.proposer.model if isinstance(self.proposer, AnalystProposer) else None
-                return gather(old, self.bench, self.options, draft.folder, self.ledger.folder / "evidence", model)
-
-            brief = Brief(
-                target=self.options.target,
-                evidence=self.ledger.once(f"evidence/{old.tree}", Evidence, evidence),
-                accepted=tuple(each for each in self.rounds if each.commit),
-                rejected=tuple(each for each in self.rounds if not each.commit),
-                gains_needed=gate.gains_needed(deciding, self._level) or deciding,
-                deciding=deciding,
-                protect=self.options.protect,
-                file=file,
-                bundles=tuple(run.bundle for run in old.shown if run.bundle),
-            )
-            write_whole(file, brief.text)
-            self.progress.on_stage(f"Round {number}: waiting for the proposer")
-            try:
-                author, title = propose(self.proposer, brief, draft.folder, self.bench.budget)
-                return Proposal(self.workspace.take(draft), title, author=author)
-            except RejectedError as error:
-                return Proposal(old.tree, failure=str(error))
-
-    def _try(self, tree: str) -> Standing:
-        """Take an edit through the stages. `_round` holds what is known of it so far, also when it is rejected."""
-        bench, old, phase = self.bench, self.standing, f"round-{self._round.round}"
-        self._enter("guards")
-        self.workspace.guard(old.tree, tree)
-
-        self._enter("screening")
-        screening, shown = gate.screen(bench, phase, old, tree)
-        self._round = replace(self._round, screening=screening)
-        gate.require_promise(screening, old.shown, shown)
-        gate.require_single_answers(old.shown, shown, (*self.tasks.shown, *self.tasks.deciding))
-        replays = bench.replay(f"{phase}-deciding", tree, old.deciding, live=False)
-        touched = {run.task for run, replayed in zip(old.deciding, replays, strict=True) if replayed.touched}
-        gate.require_reach(screening, old, touched, self._level)
-
-        self._enter("tests")
-        self.workspace.require_tests(tree, bench.env)
-
-        self._enter("gate")
-        tasks = [task for task in self.tasks.deciding if task.id in touched]
-        found, deciding = gate.look(bench, phase, old, tree, tasks, screening, self.options.trials, self._level)
-        spared = sum({run.task: run.calls for run in old.deciding if run.task not in touched}.values())
-        saved = screening.saved_calls + 2 * max(1, len(found.treated) // len(tasks)) * spared
-        screening = replace(screening, saved_calls=saved)
-        self._round = replace(self._round, screening=screening, gate=found, reason=gate.evidence_of(found))
-        if not gate.passes(found):
-            raise RejectedError(f"it is not shown to help: {self._round.reason}")
-        return Standing(tree, shown, deciding)
-
-    def _enter(self, stage: Stage) -> None:
-        self._round = replace(self._round, stage=stage)
-        self.progress.on_stage(f"Round {self._round.round}: {stage}")
-
-    @contextlib.contextmanager
-    def _blaming_the_edit(self) -> Iterator[None]:
-        try:
-            yield
-        except CannotRunError as error:
-            raise RejectedError(f"it does not run: {error}") from None
-        except OutageError as error:
-            # An edit can cause one, as by naming a model that does not exist. If the server is down, this raises too.
-            phase = f"outage-{len(self.ledger.all('run/outage', object))}"
-            self.bench.fresh(phase, self.standing.tree, self.tasks.shown[:1], [0])
-            if self._round.stage == "gate":
-                raise
-            raise RejectedError(f"with the edit, and not without it, {error}") from None
-
 
 @contextlib.contextmanager
 def _opened(options: Options, proposer: Proposer, progress: Progress) -> Iterator[_Work]:
     """Refuse what cannot work, before anything is written. Then take up the same command's unfinished work, if any."""
     entry_of(options.target)
-    for name, least in {"rounds": 1, "trials": 1, "jobs": 1, "repairs": 0}.items():
+    for name, least in {"rounds": 1, "trials": 1, "jobs": 1, "repairs": 0, "revisions": 0}.items():
         if (value := getattr(options, name)) < least:
             raise SymreplError(f"--{name} must be {least} or more, not {value}.")
     repository = Repository.at(options.repo)

@@ -162,6 +162,11 @@ class AnalystProposer:
         return None
 
 
+def revisions_of(proposer: Proposer, wanted: int) -> int:
+    """Hints alone learn nothing from how an edit ran."""
+    return 0 if isinstance(proposer, VerifiedProposer) else wanted
+
+
 def propose(proposer: Proposer, brief: Brief, checkout: Path, budget: Budget) -> tuple[str, str | None]:
     """Who made the edit, and its title.
 
@@ -169,7 +174,7 @@ def propose(proposer: Proposer, brief: Brief, checkout: Path, budget: Budget) ->
     """
     if not isinstance(proposer, AnalystProposer):
         return proposer.name, proposer.propose(brief, checkout, budget)
-    if len(brief.rejected) % 2 == 0:  # After a rejection the other way has its turn.
+    if brief.revising is None and len(brief.rejected) % 2 == 0:  # After a rejection the other way has its turn.
         with contextlib.suppress(NothingLeftError):
             hints = replace(brief, evidence=replace(brief.evidence, context=()))
             return propose(VerifiedProposer(), hints, checkout, budget)

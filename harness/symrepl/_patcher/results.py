@@ -32,6 +32,7 @@ class Options:
     rounds: int = 5
     trials: int = 2
     repairs: int = 2
+    revisions: int = 2
     test: str | None = None
     """None looks for pytest's tests, and an empty command runs none."""
     protect: tuple[str, ...] = ()
@@ -72,6 +73,17 @@ class Look:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Revision:
+    """A change to an edit, made after the proposer saw it run."""
+
+    title: str
+    diff: str = ""
+    """From the version that it revises. Empty where a guard refused it."""
+    kept: bool = False
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Round:
     """One edit, and how far it got."""
 
@@ -84,6 +96,7 @@ class Round:
     """The last that the edit reached."""
     reason: str = ""
     screening: Screening | None = None
+    revisions: tuple[Revision, ...] = ()
     gate: Look | None = None
     commit: str | None = None
 

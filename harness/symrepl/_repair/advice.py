@@ -85,10 +85,10 @@ def advise(role: Role, log: Log, steps: Sequence[int], tools: Sequence[str], mod
     return replace(advice, cost=analyst.spent)
 
 
-def signatures(trace: Trace) -> str:
-    """The run's tools, in a third of the tokens of their schemas."""
+def signatures(*traces: Trace) -> str:
+    """The runs' tools, in a third of the tokens of their schemas."""
     lines = []
-    for tool in {tool.name: tool for step in trace.steps for tool in step.tools}.values():
+    for tool in {tool.name: tool for trace in traces for step in trace.steps for tool in step.tools}.values():
         lines.append(f"{tool.name}({', '.join(properties(tool.parameters))}): {tool.description}")
         for name, schema in properties(tool.parameters).items():
             if isinstance(schema, dict) and (said := [as_text(schema[key]) for key in schema if key != "type"]):
