@@ -31,6 +31,8 @@ _MAX_STEPS = 24
 _MAX_FINDINGS = 8
 _MAX_TOOLS_TEXT = 16_000
 _REPAIR_TRIALS = 10
+_REPAIR_RUNS = 50
+"""What the search for one hint may cost, in runs like the failed one. It would otherwise outspend the gate."""
 _MAY_HOLD_ANSWERS = ("reasons", "contrast")
 """The leads that quote a check's reason, or the arguments of passing runs."""
 _templates = Templates(__package__)
@@ -98,14 +100,18 @@ class Brief:
     """Where a copy is kept."""
     bundles: tuple[Path, ...] = ()
     """The shown runs, which name the model for `--model same`. The text does not tell of them."""
+    diff_size: int = 10_000
+    """Characters of each earlier edit that are quoted."""
 
     @property
     def text(self) -> str:
         return _templates.render("brief", **vars(self)) + "\n"
 
     def within(self, size: int) -> str:
-        """Without the tools, and then with fewer failed runs, where the whole would be too long."""
-        brief = self if len(self.text) <= size else replace(self, evidence=replace(self.evidence, tools=""))
+        """Where the whole would be too long: without the tools and most of each diff, then with fewer failed runs."""
+        brief = self
+        if len(brief.text) > size:
+            brief = replace(brief, evidence=replace(brief.evidence, tools=""), diff_size=size // 10)
         while len(brief.text) > size and len(brief.evidence.failures) > 1:
             brief = replace(brief, evidence=replace(brief.evidence, failures=brief.evidence.failures[:-1]))
         return brief.text[:size]
@@ -210,7 +216,8 @@ def _lines(step: Step, task: str) -> Iterator[str]:
 def _hint(trace: Trace, tree: str, bench: Bench, options: Options, model: Model | None) -> Hint | None:
     bench.require_budget()
     # A quarter at most, so that the edit can still be tried.
-    limits = replace(options.limits, budget=bench.budget.left // 4)
+    quarter, calls = bench.budget.left // 4, sum(step.kind == "model" for step in trace.steps)
+    limits = replace(options.limits, budget=replace(quarter, calls=min(quarter.calls, _REPAIR_RUNS * max(1, calls))))
     forks = Forks(read_bundle(Path(trace.source)), bench.open(tree).pool, limits, for_verdict=True, version=tree)
     try:
         repair = search(forks, _REPAIR_TRIALS, model=model)

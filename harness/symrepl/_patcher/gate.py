@@ -97,10 +97,8 @@ def effect_of(screening: Screening) -> str:
 def require_true_passes(old: Sequence[Run], new: Sequence[Run]) -> None:
     if _overrated(new) and not _overrated(old):
         raise RejectedError("it weakens the check: the edited code passes runs that the original check fails")
-    pairs = zip(old, new, strict=True)
-    if not compare(old, new, 0).mended and any(
-        after.in_doubt and after.passed > before.passed for before, after in pairs
-    ):
+    gains = [after for before, after in zip(old, new, strict=True) if after.passed > before.passed]
+    if not compare(old, new, 0).mended and any(run.in_doubt for run in gains):
         raise RejectedError("the shown runs that it seems to mend rest on made-up answers of held-back tools")
 
 
