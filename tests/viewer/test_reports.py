@@ -12,7 +12,7 @@ from symrepl._context import analyse
 from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost
 from symrepl._insights import insights
-from symrepl._patcher.results import HeldOut, Look, Patch, Round
+from symrepl._patcher.results import HeldOut, Look, Patch, Revision, Round
 from symrepl._repair.edits import Place
 from symrepl._store.reports import jsonable, keep_report, reports_folder
 
@@ -94,12 +94,13 @@ def test_the_patchers_rounds_show_their_diffs_and_runs(page, serve, project):
         simulated=False,
         plot=None,
         accepted=(Round(round=2, brief=here, diff=diff, files=("app.py",), stage="gate", gate=gate),),
-        rejected=(Round(round=1, brief=here, reason="It pastes answers."),),
+        rejected=(Round(round=1, brief=here, reason="It pastes answers.", revisions=(Revision(reason=MARKUP),)),),
         held_out=HeldOut(tasks=3, before=0, after=1, before_interval=(0, 0.56), after_interval=(0.44, 1), gained=3),
         cost=Cost(),
     )
     page.goto(serve(keep_report("patch", result)))
     expect(page.locator(".card .badge")).to_have_text(["rejected", "accepted"])
+    shows(page, ".report", f"Revision 1dropped: {MARKUP}")
     shows(page, ".rate:not(.muted)", "After100% of 3 (44% to 100%)")
     expect(page.locator(".added")).to_have_text(f"+{MARKUP}")
     page.click(".card a.chip")

@@ -76,7 +76,6 @@ class Look:
 class Revision:
     """A change to an edit, made after the proposer saw it run."""
 
-    title: str
     diff: str = ""
     """From the version that it revises. Empty where a guard refused it."""
     kept: bool = False

@@ -106,7 +106,7 @@ class Play:
 
     def _better(self, best: _Edit, proposal: Proposal, number: int) -> _Edit:
         self._say(f"screening revision {number}")
-        revision, so_far = Revision(title=self._title(proposal)), self._round.screening
+        revision, so_far = Revision(), self._round.screening
         assert so_far is not None
         try:
             with self._blaming_the_edit():
@@ -202,11 +202,8 @@ class Play:
     def _describe(self, proposal: Proposal) -> None:
         store, trees = self.workspace.store, (self.old.tree, proposal.tree)
         files = tuple(store.changed(*trees))
-        self._round = replace(self._round, title=self._title(proposal), diff=store.diff(*trees), files=files)
-
-    def _title(self, proposal: Proposal) -> str:
-        files = ", ".join(self.workspace.store.changed(self.old.tree, proposal.tree))
-        return title_of(proposal.title or "") or title_of(f"Edit {files}" if files else "No edit")
+        title = title_of(proposal.title or "") or title_of(f"Edit {', '.join(files)}" if files else "No edit")
+        self._round = replace(self._round, title=title, diff=store.diff(*trees), files=files)
 
     def _phase(self, revision: int) -> str:
         return f"round-{self._round.round}{f'-revision-{revision}' if revision else ''}"

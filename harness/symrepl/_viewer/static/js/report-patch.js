@@ -67,6 +67,10 @@ function roundCard(round, runs) {
     facts([
       ["Stopped at", round.verdict === "rejected" && round.stage],
       ["Commit", round.commit && h("code", round.commit.slice(0, 10))],
+      ...(round.revisions ?? []).map(({ kept, reason }, at) => [
+        `Revision ${at + 1}`,
+        `${kept ? "kept" : "dropped"}: ${reason}`,
+      ]),
       [
         "Screening",
         screening && `${screening.mended} mended and ${screening.broken} broken, of ${counted(screening.runs, "run")}`,
