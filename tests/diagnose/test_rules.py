@@ -97,6 +97,19 @@ def test_code_that_crashed_is_charged_to_its_author_unless_the_author_mended_it(
     assert ranked(message_log("Mean age?", *crash, *mended)) == ()
 
 
+@pytest.mark.parametrize(
+    "text", ["refund()", 'refund(order_id="all")', '<tool_call>{"name": "refund", "arguments": {}}</tool_call>']
+)
+def test_a_call_that_was_written_as_text_is_a_suspect_though_the_task_names_no_tool(text):
+    def run():
+        return Recorded("My kettle never came.", tools=[FIND_ORDER, REFUND])
+
+    first = ranked(run().say(text).trace())[0]
+    assert (first.step, first.tool, "call of `refund` as text" in first.reason) == (0, "refund", True)
+    told = run().call("refund", {"order_id": "all"}, "Refunded").say(f"Refunded by {text}")
+    assert not any("as text" in each.reason for each in ranked(told.trace()))
+
+
 def test_evidence_that_ends_on_a_quoted_sentence_has_one_full_stop():
     trace = desk(0).call("get_tracking", PARCEL, error="Timeout").say("It is in Rome.").trace()
     assert ranked(trace)[0].reason.endswith(' "It is in Rome."')

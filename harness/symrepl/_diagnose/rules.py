@@ -30,6 +30,7 @@ def suspects(trace: Trace, symptoms: Sequence[Symptom], contrast: Contrast | Non
     found = [
         *_differences(contrast or Contrast()),
         *_faults(events, symptoms),
+        *_written_calls(events),
         *_crashes(events),
         *_values(trace, events),
     ]
@@ -84,6 +85,16 @@ def _faults(events: Sequence[Event], symptoms: Sequence[Symptom]) -> Iterator[Su
         if step >= since and failure.own_step and failure.name != CODE:
             reason = f"{describe(failure)}, and no later step made that good."
             yield Suspect(step, None, 0.7, reason, failure.error or "", evidence="error", tool=failure.name or None)
+
+
+def _written_calls(events: Sequence[Event]) -> Iterator[Suspect]:
+    """An agent whose last reply has a call as text, of a tool that never ran."""
+    ran = {event.name for event in events if isinstance(event, Result)}
+    since = last_request(events)
+    for turn in (event for event in events if isinstance(event, Turn) and event.last and event.step >= since):
+        if turn.inputs_known and (tool := next((name for name in turn.written_calls if name not in ran), None)):
+            reason = f"The reply has a call of `{tool}` as text, so that tool never ran."
+            yield Suspect(turn.step, None, 0.7, reason, evidence="symptom", tool=tool)
 
 
 def _crashes(events: Sequence[Event]) -> Iterator[Suspect]:

@@ -116,7 +116,8 @@ def _lookups(events: Sequence[Event]) -> Iterator[Omission]:
             known |= supported_by(event.text) | _tokens(event.text)
             used |= {event.name} if isinstance(event, Result) and event.good else set()
             continue
-        calls = [(call.name, call.arguments) for call in event.calls] or [(name, event.text) for name in _named(event)]
+        calls = [(call.name, call.arguments) for call in event.calls]
+        calls += [(name, event.text) for name in event.written_calls]
         offered, lookups, evidence = {tool.name: tool for tool in event.tools}, list[str](), ""
         for name, arguments in (call for call in calls if call[0] in offered):
             unused = [tool for tool in event.tools if tool.name not in {name, *used}]
@@ -168,19 +169,10 @@ def _as_text(episodes: Sequence[_Episode], blamed: set[str]) -> Iterator[Omissio
     for episode in episodes:
         made = {result.name for result in episode.done}
         for turn in episode.turns:
-            if names := [name for name in _named(turn) if name not in made][:MOST_CALLS]:
+            if names := [name for name in turn.written_calls if name not in made][:MOST_CALLS]:
                 evidence = f"It wrote a call of `{names[0]}` as text, so that did not run."
                 is_sure = not blamed or not blamed.isdisjoint(names)
                 yield Omission(turn.step, tuple(names), evidence, is_sure, "Rather than write a call as text")
-
-
-def _named(turn: Turn) -> list[str]:
-    """The calls that a reply without any has in its text, as `name(…)` or as JSON."""
-    if turn.calls or not turn.tools:
-        return []
-    names = "|".join(re.escape(tool.name) for tool in turn.tools)
-    found = re.findall(rf"""\b({names})\(|name["']?\s*[:=]\s*["']({names})["']""", turn.text)
-    return list(dict.fromkeys(map("".join, found)))
 
 
 def _never_called(episodes: Sequence[_Episode], blamed: set[str]) -> Iterator[Omission]:

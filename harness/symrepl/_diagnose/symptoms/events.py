@@ -71,6 +71,15 @@ class Turn:
     def acts(self) -> bool:
         return bool(self.calls) or CODE_BLOCK.search(self.text) is not None
 
+    @property
+    def written_calls(self) -> list[str]:
+        """The tools that a reply without calls has calls of in its text, as `name(…)` or as JSON."""
+        if self.calls or not self.tools:
+            return []
+        names = "|".join(re.escape(tool.name) for tool in self.tools)
+        found = re.findall(rf"""\b({names})\(|name["']?\s*[:=]\s*["']({names})["']""", self.text)
+        return list(dict.fromkeys(map("".join, found)))
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
