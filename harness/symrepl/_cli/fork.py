@@ -16,6 +16,7 @@ from typer import Argument, Option
 
 from symrepl._base.errors import SymreplError
 from symrepl._bundle.reader import Bundle
+from symrepl._bundle.tracing import to_trace
 from symrepl._cli.analyst import ModelName
 from symrepl._cli.limits import LimitOptions, ask_about_tools
 from symrepl._cli.options import AsJson, EntryName, Group, Jobs, OneBundle, RecordedCode, WholeConversation
@@ -32,7 +33,9 @@ from symrepl._cli.reruns import (
     tidy_when_terminated,
     trial_progress,
 )
-from symrepl._engine.interventions import Body, Intervention, unmade_call
+from symrepl._engine.interventions import Body, Intervention, RequireTool, unmade_call
+from symrepl._engine.plan import Cost
+from symrepl._engine.prices import estimate
 from symrepl._fork.code import Code
 from symrepl._fork.fork import Fork, ForkOptions
 from symrepl._fork.what_if import WhatIf
@@ -97,7 +100,7 @@ def fork(
     what_if = what_if.edited(_edits_in(file) if file else _in_editor if edit else None)
     code = Code(entry=entry, recorded=recorded_code)
     if what_if.bundles and trials > 0:
-        each = cost_from(what_if.bundles[:1], what_if.intervention.step + (changes.output is not None), changes.model)
+        each = _cost_of_trial(what_if.bundles[0], what_if.intervention, changes.model)
         say_estimate((each + cost_from(what_if.bundles[1:], 0, changes.model)) * trials, counted(trials, "trial"))
     with tidy_when_terminated(), trial_progress() as report:
         on_trial = functools.partial(report, f"from step {at}")
@@ -116,6 +119,15 @@ def fork(
     if all(trial.problem_kind in ("outage", "refused", "no-answer") for trial in result.trials) and result.trials:
         raise SymreplError(f"No trial could be counted: {result.trials[-1].problem}.")
     return int(any(trial.divergence for trial in result.trials))
+
+
+def _cost_of_trial(bundle: Bundle, intervention: Intervention, model: str | None) -> Cost:
+    """The recorded steps from the anchor on, and one more like the anchor for each required call that they lack."""
+    steps, changes = to_trace(bundle).steps[intervention.step :], intervention.changes
+    required = Counter(tool for change in changes if isinstance(change, RequireTool) for tool in change.tools)
+    made = Counter(call.name for step in steps if step.reply for call in step.reply.tool_calls)
+    asked = steps[1:] if any(change.answer() is not None for change in changes) else steps
+    return estimate([*asked, *steps[:1] * (required - made).total()], model)
 
 
 def _in_editor(request: Body) -> Body:
