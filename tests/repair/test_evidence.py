@@ -11,6 +11,7 @@ from support.model_server import Call, Reply
 from support.scripted_judge import shape_of
 from symrepl._analyst import Model
 from symrepl._repair.batch import Batch
+from symrepl._repair.case import Case
 from symrepl._repair.edits import Place
 from symrepl._repair.strategies import Guide
 from symrepl._store.reports import reports_folder
@@ -117,6 +118,14 @@ def test_no_call_is_required_of_the_tool_that_is_the_expected_answer(project):
     forks.bundle = replace(forks.bundle, header=replace(forks.bundle.header, expected="track_order"))
     found = Guide(model=Model.chosen("openai:judge")).shortlist(forks).candidates
     assert [each.intervention.texts for each in found if each.origin == "analyst"] == [{"hint": "Go."}]
+
+
+def test_an_analysts_hint_without_calls_is_guarded_once(project, monkeypatch):
+    project.server.script = with_analyst(clerk([0], [0]), {"rejected": [], "hints": [hint("Go.")]}, [])
+    seen, guarded = [], Case.guarded
+    monkeypatch.setattr(Case, "guarded", lambda case, each: seen.append(each.guidance) or guarded(case, each))
+    Guide(model=Model.chosen("openai:judge")).shortlist(project.forks(project.record(CLERK)))
+    assert seen.count("Go.") == 1
 
 
 def test_the_analyst_is_asked_where_the_provider_refuses_the_required_call(project):

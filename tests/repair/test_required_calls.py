@@ -7,13 +7,16 @@ import pytest
 
 import symrepl
 from support.clerk import CLERK
-from support.model_server import Call
+from support.model_server import Call, Reply
 from support.trace_builder import REFUND, Recorded, spec
 from symrepl._cli.repair import _show_follow_ups
 from symrepl._engine.interventions import Intervention
+from symrepl._evals.repair import attempt
 from symrepl._patcher.brief import _failure
+from symrepl._repair import batch
 from symrepl._repair.omissions import omissions
 from symrepl._repair.screen import Screened
+from symrepl._repair.strategies import Guide
 
 GATE = (
     CLERK.replace(
@@ -67,6 +70,80 @@ def test_a_fork_says_where_a_server_ignored_the_required_call(project, failure):
     said = project.cli("fork", failure, "--at", 2, "--require-tool", "sign_in").stderr
     assert "in 1 trial, the model did not call `sign_in`" in said
     assert any("did not call `sign_in`" in note for note in symrepl.repair(failure, trials=4, max_calls=6).notes)
+
+
+@pytest.mark.parametrize(
+    ("at", "flags"),
+    [
+        (2, ["--require-tool", "sign_in"]),
+        (2, ["--require-tool", "sign_in", "--require-tool", "track_order"]),
+        (0, ["--require-tool", "sign_in,track_order"]),
+        (0, ["--arguments", '{"order": "7"}']),
+    ],
+)
+def test_a_forks_estimate_has_the_model_calls_that_its_changes_add_or_save(project, failure, at, flags):
+    said = project.cli("fork", failure, "--at", at, *flags).stderr
+    assert f"Estimate for 1 trial: {len(project.server.requests)} model call" in said
+
+
+def refusing(heeds):
+    """A provider without `tool_choice`, whose model may sign in when it is told to."""
+
+    def script(request):
+        if "tool_choice" in request.body:
+            return Reply("tool_choice is not supported", status=400)
+        if heeds and "call the tool `sign_in`" in request.text:
+            return Call("sign_in")
+        is_due = request.tool_results[-1:] in ([], ["Welcome"])
+        return Call("track_order", order="1187") if is_due else request.tool_results[-1]
+
+    return script
+
+
+def test_where_the_provider_refuses_a_required_call_its_hint_goes_alone(project, failure):
+    project.server.script = refusing(heeds=True)
+    repair = symrepl.repair(failure, trials=4)
+    assert (repair.verdict, repair.kind, list(repair.intervention.texts)) == ("verified", "hint", ["hint"])
+    assert "call the tool `sign_in`, then `track_order`" in repair.guidance
+
+
+def test_a_refused_call_whose_hint_was_tried_does_not_leave_the_search_unfinished(project):
+    project.server.script = lambda request: (
+        Reply("tool_choice is not supported", status=400) if "tool_choice" in request.body else "track_order(1187)"
+    )
+    repair = symrepl.repair(project.record(CLERK), trials=4)
+    assert (repair.verdict, repair.stopped_because, repair.lost > 0) == ("unrepaired", None, True)
+
+
+@pytest.mark.parametrize("heeds", [True, False])
+def test_a_failure_whose_required_call_is_refused_is_scored_by_its_hint_and_not_paid_for_twice(project, failure, heeds):
+    project.server.script = refusing(heeds)
+    words = ["eval", "repair", failure, "--strategy", "symptoms", "--attempts", 2, "--json"]  # A retry comes first.
+    (score,) = project.cli(*words).objects
+    assert (score["failures"], score["repaired"], score["runs"][0]["lost"]) == (1, heeds, 3)
+    assert not heeds or not score["runs"][0]["intervention"]["others"]
+    project.server.requests.clear()
+    assert project.cli(*words).objects == project.cli(*words, "--so-far").objects == [score]
+    assert not project.server.requests
+
+
+def test_a_follow_up_whose_required_call_is_refused_goes_on_with_its_hint(project):
+    project.server.script = lambda request: "In Leeds."
+    bundle, script = project.record(GATE), refusing(heeds=True)
+    project.server.script = lambda request: (
+        script(request) if request.tool_results or "`track_order`" in request.text else "In Leeds."
+    )
+    made = attempt(project.forks(bundle), Guide(), 2, lambda tried: None)
+    assert (made.repaired_at, [list(each.intervention.texts) for each in made.follow_ups]) == (2, [["hint"]])
+    repair = symrepl.repair(bundle, trials=4)
+    assert (repair.verdict, repair.follow_ups[0].passed > 0) == ("verified", True)
+
+
+def test_only_the_trials_that_required_a_call_are_read_again(failure, monkeypatch):
+    read, read_bundle = [], batch.read_bundle
+    monkeypatch.setattr(batch, "read_bundle", lambda file: read.append(bundle := read_bundle(file)) or bundle)
+    assert symrepl.repair(failure, trials=4).control.trials
+    assert {bool(each.header.parent.changes) for each in read if each.header.parent} == {True}
 
 
 def test_an_error_that_speaks_of_another_tool_is_repaired_by_that_tool_and_no_analyst_is_paid(project, failure):

@@ -13,6 +13,7 @@ from symrepl._engine.plan import Cost
 from symrepl._fork.arms import Trial
 from symrepl._fork.fork import Forks, Intervention
 from symrepl._repair.case import Shortlist
+from symrepl._repair.fallback import fork_once
 from symrepl._repair.follow_ups import MOST_FORKS, FollowUp, follow_up
 from symrepl._repair.strategies import Guide
 from symrepl._trials.ledger import Tried
@@ -128,6 +129,7 @@ def attempt(
 def _attempts(trials: Trials, guide: Guide, asked: list[Shortlist], run: bool) -> Iterator[_Attempt]:
     """Until one passes, or one is missing and cannot be run. An analyst sees each failure, and adds to `asked`."""
     forks, numbers, failed = trials.forks, itertools.count(1), list[tuple[Intervention, Trial]]()
+    fallbacks: dict[Intervention, Intervention] = {}
     while True:
         if failed and guide.asks and not guide.is_baseline:
             spent = forks.budget.spent
@@ -135,20 +137,26 @@ def _attempts(trials: Trials, guide: Guide, asked: list[Shortlist], run: bool) -
                 return
             asked.append(revised)
             forks.budget.spent = spent + revised.cost  # Also where it was paid for by an earlier command.
-        first = min(_options(forks, guide, asked[-1]), key=[change for change, _ in failed].count)
+        options = (fallbacks.get(each, each) for each in _options(forks, guide, asked[-1]))
+        first = min(options, key=[change for change, _ in failed].count)
         change, chain = first, list[FollowUp]()
         while True:
             phase = f"attempt {next(numbers)}" + (", following up" if chain else "")
-            if run and not forks.budget.is_spent:
-                trials.run(phase, [change], 1, chain[-1].fork if chain else None)
-            if not (done := trials.of(phase, change)):
+            onto = chain[-1].fork if chain else None
+            if not (made := fork_once(trials, phase, change, onto, run and not forks.budget.is_spent)):
                 return
-            yield _Attempt(first, tuple(chain), done[0])
-            if done[0].outcome == "passed":
+            change, trial = made
+            if chain:
+                chain[-1] = replace(chain[-1], intervention=change)
+            else:
+                fallbacks[first] = change
+                first = change
+            yield _Attempt(first, tuple(chain), trial)
+            if trial.outcome == "passed":
                 return
-            failed.append((first, done[0]))
+            failed.append((first, trial))
             may_follow = not guide.is_baseline and first.hint and len(chain) + 1 < MOST_FORKS
-            if not may_follow or not (following := follow_up(done[0], change.step, chain[-1] if chain else None)):
+            if not may_follow or not (following := follow_up(trial, change.step, chain[-1] if chain else None)):
                 break
             if guide.asks and (following.symptom or following in chain):  # An analyst does better than a template.
                 break

@@ -20,6 +20,7 @@ from symrepl._fork.limits import Limits
 from symrepl._project.sources import Sources
 from symrepl._repair.candidates import Candidate
 from symrepl._repair.edits import Place, confirm_edit, place_of
+from symrepl._repair.fallback import requires_call
 from symrepl._repair.follow_ups import Chains
 from symrepl._repair.reports import read_report, unused
 from symrepl._repair.screen import Screened
@@ -113,11 +114,11 @@ def search(forks: Forks, most: int, on_trial: OnTrial | None = None, model: Mode
         return batch.repair(forks, on_trial)
 
 
-def _unmade_calls(trials: Trials) -> Iterator[str]:
-    forks = (each.trial.bundle for each in trials.tried if each.trial.counts and each.trial.bundle)
-    bundles = (read_bundle(file) for file in forks if file.exists())
-    required = (to_trace(each) for each in bundles if each.header.parent and each.header.parent.changes)
-    return (f"in some trials, {note}" for note in map(unmade_call, required) if note)
+def _unmade_calls(trials: Trials, tried: Iterable[Screened]) -> Iterator[str]:
+    arms = {trials.forks.arm(each.intervention).key for each in tried if requires_call(each.intervention)}
+    files = (each.trial.bundle for each in trials.tried if each.arm in arms and each.trial.counts)
+    forks = (to_trace(read_bundle(file)) for file in files if file and file.exists())
+    return (f"in some trials, {note}" for note in map(unmade_call, forks) if note)
 
 
 class Batch:
@@ -145,13 +146,16 @@ class Batch:
         assert first is not None
         trials = Trials(forks, (self._most, [each.intervention for each in first.candidates]), on_trial)
         self._experiments.append(trials)
-        search = Search(trials, self._most, Chains(trials) if self._follows_up else None)
+        chains = Chains(trials) if self._follows_up else None
+        search = Search(trials, self._most, chains)
         best = search.best_of(search.rounds(self._guide, first))
         trace, comparison = to_trace(forks.bundle), best.comparison
         step = trace.steps[best.candidate.intervention.step]
         if comparison.verdict in ("inconclusive", "unrepaired"):  # A candidate whose trials were lost may be the one.
             trials.stopped_because = trials.why_short()
         advice = [note for each in search.shortlists for note in each.notes]
+        screened = tuple(map(search.screen.tally, search.screen.seen))
+        unmade = _unmade_calls(trials, [*screened, *(chains.tallies if chains else ())])
         result = Repair(
             **vars(replace(comparison, verdict="inconclusive") if trials.stopped_because else comparison),
             **vars(best.candidate),
@@ -159,7 +163,7 @@ class Batch:
             source=forks.bundle.path,
             step=step.index,
             agent=step.agent,
-            screened=tuple(map(search.screen.tally, search.screen.seen)),
+            screened=screened,
             held_back=trials.held_back,
             excused=trials.excused,
             lost=len(trials.lost),
@@ -170,7 +174,7 @@ class Batch:
             locked_in=search.lock_in.step if search.lock_in else None,
             rejected=first.rejected,
             resumed=trials.resumed,
-            notes=(*notes, *dict.fromkeys([*advice, *_unmade_calls(trials)]), *trials.problems),
+            notes=(*notes, *dict.fromkeys([*advice, *unmade]), *trials.problems),
             task=trace.task,
             follow_ups=best.follow_ups,
         )

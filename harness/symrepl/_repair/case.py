@@ -33,6 +33,7 @@ from symrepl._repair.candidates import (
     required,
     templates,
 )
+from symrepl._repair.fallback import hint_alone
 from symrepl._repair.omissions import MOST_CALLS, Omission, omissions
 from symrepl._repair.reports import Lead
 from symrepl._runner.program.entry import own_entry
@@ -130,7 +131,7 @@ class Case:
         try:
             change.check(self._forks.bundle.steps[change.step])
         except SymreplError:  # Its API cannot require a call, so the hint has to do.
-            change, candidate = Intervention(step=change.step, hint=change.hint), replace(candidate, kind="hint")
+            change, candidate = hint_alone(change), replace(candidate, kind="hint")
         marked = self._guard.unshown(guidance, change.step) if guidance and not template else ()
         return replace(candidate, intervention=change, guidance=guidance, marked=marked)
 
@@ -175,7 +176,8 @@ class Case:
         if calls and (written is None or written.marked):  # The calls alone give nothing away.
             plain = hinted(step, Omission(step, tuple(calls), "").instruction, "analyst", calls=calls)
             yield from filter(None, [self.guarded(plain)])
-        yield from filter(None, [written, self.guarded(hinted(step, hint.instruction, "analyst"))])
+        alone = self.guarded(hinted(step, hint.instruction, "analyst")) if calls else None
+        yield from filter(None, [written, alone])
 
     def _facts(self, failed: Failed) -> Iterator[tuple[int, str]]:
         """A lead gives only its step: its words may quote the check's reason."""

@@ -16,6 +16,7 @@ from symrepl._fork.fork import ForkArm
 from symrepl._repair.anchors import SURE, takes_hint
 from symrepl._repair.answers import Guard
 from symrepl._repair.candidates import required
+from symrepl._repair.fallback import fork_once
 from symrepl._repair.omissions import omissions
 from symrepl._repair.screen import Screened
 from symrepl._trials.trials import Trials
@@ -93,8 +94,8 @@ class Chains:
             if following is None:
                 break
             change = following.intervention if arm.hint else following.intervention.as_resample()
-            if not self._trials.run(phase := f"follow-up {number} of {name}", [change], 1, following.fork):
+            if not (made := fork_once(self._trials, f"follow-up {number} of {name}", change, following.fork)):
                 return None
-            trial, at = self._trials.of(phase, change)[0], change.step
+            (change, trial), at = made, change.step
             self._forks[change].append(trial)
         return trial

@@ -1,11 +1,12 @@
 """Choosing among candidates on a few trials each. None of these trials is evidence for the one that wins."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symrepl._engine.interventions import Intervention
 from symrepl._fork.arms import Trial
 from symrepl._repair.candidates import Candidate
+from symrepl._repair.fallback import falls_back, hint_alone
 from symrepl._trials.trials import Trials
 
 SCREENING = "screening"
@@ -51,8 +52,18 @@ class Screen:
                 tally = self.tally(candidate)
                 if tally.trials < wanted or tally.passed >= _PASSES or tally.trials - tally.passed >= _FAILURES:
                     left.remove(candidate)
+                    left += self._in_place_of(candidate)
                 if tally.passed >= _PASSES:
                     yield candidate
+
+    def _in_place_of(self, candidate: Candidate) -> list[Candidate]:
+        """Its hint alone, where the provider refused its required call and that hint is no candidate yet."""
+        alone = replace(candidate, intervention=hint_alone(candidate.intervention), kind="hint")
+        is_new = all(each.intervention != alone.intervention for each in self.seen)
+        if not (falls_back(self._trials, candidate.intervention) and is_new):
+            return []
+        self.seen[alone] = []
+        return [alone]
 
     def hope(self, candidate: Candidate) -> float:
         return (self.tally(candidate).passed + _HOPE) / (len(self.seen[candidate]) + 1)

@@ -65,7 +65,7 @@ class Search:
             return
         # The analyst has two turns, and is not asked for the first round where the run shows what was left out.
         for name in ("revised",) if first.cost.calls else ("first thoughts", "revised"):
-            # Required calls leave no trial where the provider refuses them, or their tool is held back.
+            # Required calls leave no trial where their tool is held back.
             is_stuck = name == "first thoughts" and not any(self.screen.seen.values())
             if guide.asks and (self._failed or is_stuck):
                 yield self._untried(guide.revised(forks, name, self._failed))
@@ -93,10 +93,11 @@ class Search:
         return [candidate for candidate in shortlist.candidates if candidate.intervention not in tried]
 
     def _tests(self, candidates: Sequence[Candidate]) -> Iterator[Tested]:
-        before = len(self._tested)
+        before, earlier = len(self._tested), len(self.screen.seen)
         yield from map(self._test, self.screen.promising(candidates))
-        if (chains := self._chains) and candidates and len(self._tested) == before:
-            further = {each: chains.further(each.intervention, self.screen.seen[each]) for each in candidates}
+        screened = list(self.screen.seen)[earlier:]  # With the fallbacks.
+        if (chains := self._chains) and screened and len(self._tested) == before:
+            further = {each: chains.further(each.intervention, self.screen.seen[each]) for each in screened}
             if further[best := max(further, key=further.__getitem__)]:
                 yield self._test(best, chains)
 

@@ -43,6 +43,7 @@ class Experiment:
         self._jobs, self._on_trial, self._patience, self._outages = jobs, on_trial, patience, outages
         self._outages_in_a_row = 0
         self._lost_in_a_row = defaultdict[str, list[Trial]](list)
+        self._replaced: set[str] = set()
         self._counted = defaultdict[tuple[str, str], list[Trial]](list)
         for tried in ledger.tried:
             if tried.trial.counts:
@@ -85,9 +86,18 @@ class Experiment:
         """Why the arm gets no more trials in this command, if it does not."""
         return self._gave_up_on(arm.key)
 
+    def was_refused(self, arm: Arm) -> bool:
+        """Whether the arm was given up because the provider refuses its requests."""
+        return bool(self.gave_up_on(arm)) and self._lost_in_a_row[arm.key][-1].problem_kind == "refused"
+
+    def do_without(self, arm: Arm) -> None:
+        """Another arm takes this one's place, so its missing trials leave the experiment no shorter."""
+        self._replaced.add(arm.key)
+
     def why_short(self, arms: Sequence[Arm] | None = None) -> str | None:
         """Why these arms, or any at all, could not have all their trials."""
-        keys = list(self._lost_in_a_row) if arms is None else [arm.key for arm in arms]
+        needed = [key for key in self._lost_in_a_row if key not in self._replaced]
+        keys = needed if arms is None else [arm.key for arm in arms]
         return self.stopped_because or next(filter(None, map(self._gave_up_on, keys)), None)
 
     def close(self) -> None:
