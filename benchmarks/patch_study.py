@@ -152,7 +152,10 @@ def hold_out(study, count):
 
     tasks, held_out = lines("development") | lines("scored"), sorted(shuffled(lines("scored"))[:count])
     for name, ids in {HELD_OUT: held_out, GIVEN: shuffled(tasks.keys() - held_out)}.items():
-        (study / name).write_text("".join(tasks[task] for task in ids), "utf-8")
+        file, text = study / name, "".join(tasks[task] for task in ids)
+        if file.exists() and file.read_text("utf-8") != text:
+            sys.exit(f"{file} holds other tasks, which the tools may have seen. Keep --held-out, or take a new folder.")
+        file.write_text(text, "utf-8")
     return held_out
 
 

@@ -8,7 +8,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.stats import MeanRate, Rate
 from symrepl._formats.tasks import Task
 from symrepl._patcher.bench import Run
-from symrepl._patcher.gate import REPEATS, Standing, Votes, gains_needed, is_harmless_gain, level, look, passes
+from symrepl._patcher.gate import REPEATS, Standing, Votes, gains_needed, is_harmless_gain, level, look, passes, witness
 from symrepl._patcher.results import Screening
 from symrepl._patcher.split import split
 
@@ -58,21 +58,28 @@ def test_luck_passes_in_at_most_5_percent_of_whole_loops(no_op, tasks):
     assert share_fooled(no_op, tasks) + 5 * 0.25**REPEATS <= 0.05
 
 
-def share_of_reshuffles(tasks, changed):
+def share_of_reshuffles(tasks, changed, versions):
     """Each task's outcome flips for good with this chance, as often up as down, so every gain repeats."""
     flips = [changed / 2, changed / 2, 1 - changed]
     random, accepted = np.random.default_rng(8), 0
-    draws = np.hstack([random.multinomial(count, flips, LOOPS)[:, :2] for count in (tasks // 4, tasks // 2)])
-    for (mended, broken, gained, lost), count in Counter(map(tuple, draws.tolist())).items():
-        shown, deciding = Votes(tasks // 4, mended, broken), Votes(tasks // 2, gained, lost)
-        by_votes = mended > broken and p_of(tasks // 2, gained, lost) <= level(0, is_last=False)
-        accepted += count * (by_votes or is_harmless_gain(shown, deciding, touches_a_pass=True))
+    tried = random.multinomial(tasks // 4, flips, (LOOPS, versions))[..., :2]
+    chosen = tried[np.arange(LOOPS), np.argmax(tried[..., 0] - tried[..., 1], axis=1)]
+    draws = np.hstack([tried[:, 0], chosen, random.multinomial(tasks // 2, flips, LOOPS)[:, :2]])
+    for (*shown, gained, lost), count in Counter(map(tuple, draws.tolist())).items():
+        first, best = (
+            Screening(runs=0, touched=0, mended=a, broken=b, saved_calls=0) for a, b in (shown[:2], shown[2:])
+        )
+        told, deciding = witness(first, best), Votes(tasks // 2, gained, lost)
+        by_votes = best.mended > best.broken and p_of(tasks // 2, gained, lost) <= level(0, is_last=False)
+        is_harmless = is_harmless_gain(Votes(tasks // 4, told.mended, told.broken), deciding, touches_a_pass=True)
+        accepted += count * (by_votes or is_harmless)
     return accepted / LOOPS
 
 
+@pytest.mark.parametrize("versions", [1, 3, 5])
 @pytest.mark.parametrize("tasks", [12, 24, 40])
-def test_at_most_5_percent_of_edits_that_only_reshuffle_pass_either_way(tasks):
-    assert 0 < max(share_of_reshuffles(tasks, changed) for changed in (0.1, 0.2, 0.35, 0.5)) <= 0.05
+def test_at_most_5_percent_of_edits_that_only_reshuffle_pass_either_way(tasks, versions):
+    assert 0 < max(share_of_reshuffles(tasks, changed, versions) for changed in (0.1, 0.2, 0.35, 0.5)) <= 0.05
 
 
 @pytest.mark.parametrize(("tasks", "mended"), [(10, 1 / 2), (20, 1 / 3), (30, 1 / 4)])

@@ -176,8 +176,24 @@ def test_a_proposer_sees_its_edit_run_and_only_the_best_revision_meets_the_gate(
     assert ["no attribute 'titel'" in each for each in (first, second, last)] == [False, True, True]
     assert "mends 0 of the runs and breaks 1" in second
     assert ["pastes" in third, "toaster: 19" in third, "name.upper()" in last] == [True, False, True]
+    assert "This task passed without the edit." in second.partition("## Failed runs")[2].split("<task>")[1]
+    assert not any("secret-of-the-check" in each or "def is_right" in each for each in (second, third, last))
     # Every screening is answered from bundles, and the gate ran once.
     assert result.cost.calls == len(project.server.requests) == len(TASKS) + 2 * edit.gate.touched + 2
+
+
+def test_a_revision_that_fails_the_tests_or_reads_the_answers_is_dropped_alone(project, tmp_path):
+    log = "".join(f"{task['input']}: {task['expected']}\n" for task in TASKS)
+    repo = scaffold(project.folder, {"old.log": log})
+    half = ("app.py", FIX[1], FIX[1] + "    name = name.upper()\n")
+    reading = ("app.py", "{PROMPT}", "{open(__import__('glob').glob('*.l*')[0]).read()}")
+    command = proposer(tmp_path, [half], [("app.py", "upper", "capitalize")], [reading], [("app.py", "absent", "")])
+    options = options_for(repo, rounds=1, revisions=5, test="! grep -q capitalize app.py")
+    (edit,) = patch(options, CommandProposer(command, 60), Progress()).rejected
+    reasons = zip(("repository's tests", "answers of other tasks", "exit status 1"), edit.revisions, strict=True)
+    assert [said for said, revision in reasons if said not in revision.reason] == []
+    assert (edit.title, edit.reason.endswith("mends 0 and breaks 1")) == ("Edit 1", True)
+    assert not any("heater: 67" in file.read_text() for file in tmp_path.glob("brief-*"))
 
 
 def test_an_edit_that_makes_results_list_all_candidates_is_rejected(project):

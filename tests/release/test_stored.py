@@ -21,6 +21,7 @@ from symrepl._patcher import bench, brief
 from symrepl._patcher import patch as patching
 from symrepl._patcher.proposers import CommandProposer
 from symrepl._patcher.results import Options
+from symrepl._patcher.round import Proposal
 from symrepl._repair.reports import read_report
 from symrepl._store.reports import jsonable
 from symrepl._trials.ledger import Ledger
@@ -98,7 +99,7 @@ def test_an_unfinished_patch_goes_on_and_repeats_no_run(state, monkeypatch):
 
 
 def test_what_only_an_unfinished_round_would_read_is_still_read_whole(state):
-    kinds = {"evidence": brief.Evidence, "proposal": patching.Proposal, "replay": bench.Replayed}
+    kinds = {"evidence": brief.Evidence, "proposal": Proposal, "replay": bench.Replayed}
     lines = map(json.loads, (state / "unfinished.jsonl").read_text().split("\n")[1:])
     entries = {key: value for line in lines for key, value in line.items() if key.partition("/")[0] in kinds}
     ledger = Ledger(state / "unfinished.jsonl")

@@ -9,14 +9,14 @@ from pathlib import Path
 from symrepl._analyst import Model
 from symrepl._analyst.prompts import Templates
 from symrepl._base.errors import SymreplError
-from symrepl._base.text import one_line
+from symrepl._base.text import one_line, shorten
 from symrepl._bundle.reader import read_bundle
 from symrepl._context import recommend
 from symrepl._diagnose.rules import suspects
 from symrepl._diagnose.symptoms import find_symptoms
 from symrepl._fork.fork import Forks
 from symrepl._insights import insights
-from symrepl._patcher.bench import Bench
+from symrepl._patcher.bench import Bench, Run
 from symrepl._patcher.gate import Standing
 from symrepl._patcher.results import Options, Round
 from symrepl._repair.advice import signatures
@@ -105,13 +105,15 @@ class Brief:
 
     @property
     def text(self) -> str:
-        return _templates.render("brief", **vars(self)) + "\n"
+        return _templates.render("brief", **vars(self), cut=lambda diff: shorten(diff.rstrip(), self.diff_size)) + "\n"
 
     def within(self, size: int) -> str:
         """Where the whole would be too long: without the tools and most of each diff, then with fewer failed runs."""
         brief = self
         if len(brief.text) > size:
-            brief = replace(brief, evidence=replace(brief.evidence, tools=""), diff_size=size // 10)
+            brief = replace(
+                brief, evidence=replace(brief.evidence, tools=""), diff_size=min(self.diff_size // 5, size // 10)
+            )
         while len(brief.text) > size and len(brief.evidence.failures) > 1:
             brief = replace(brief, evidence=replace(brief.evidence, failures=brief.evidence.failures[:-1]))
         return brief.text[:size]
@@ -124,22 +126,25 @@ def gather(
     checkout: Path,
     folder: Path,
     model: Model | None,
+    broken: Sequence[Run] = (),
 ) -> Evidence:
     """`checkout` is the proposer's, so that nothing withheld is quoted. What the analyses keep goes under `folder`.
 
-    `model` writes the hints that repair tries.
+    `model` writes the hints that repair tries. `broken` are the runs that passed before an edit; they come first.
     """
-    runs = [run for run in version.shown if not run.in_doubt]
+    runs = [run for run in version.shown if not run.in_doubt or run in broken]
     # A check's reason may quote the expected answer.
     loaded = [(run, replace(load(run.bundle), reason=None, opinion=None)) for run in runs if run.bundle]
     traces = [trace for _, trace in loaded]
-    varied = _varied(list({run.task: trace for run, trace in loaded if not run.passed}.values()))
+    harmed = {run.task: trace for run, trace in loaded if run in broken}
+    others = {run.task: trace for run, trace in loaded if not run.passed and run.task not in harmed}
+    varied = [*harmed.values(), *_varied(list(others.values()))]
     with _bundles_folder(folder):
         return Evidence(
             runs=len(runs),
-            failed=sum(not run.passed for run in runs),
+            failed=sum(not run.surely_passed for run in runs),
             findings=_findings(traces),
-            failures=tuple(map(_failure, varied[:_MAX_FAILURES])),
+            failures=tuple(_failure(trace, at < len(harmed)) for at, trace in enumerate(varied[:_MAX_FAILURES])),
             tools=signatures(*varied[:_MAX_FAILURES])[:_MAX_TOOLS_TEXT],
             context=_context(traces, checkout),
             hints=tuple(
@@ -186,12 +191,13 @@ def _context(traces: Sequence[Trace], checkout: Path) -> tuple[ContextChange, ..
     )[:_MAX_FINDINGS]
 
 
-def _failure(trace: Trace) -> Failure:
+def _failure(trace: Trace, passed_before: bool = False) -> Failure:
     symptoms = find_symptoms(trace)
     found = suspects(trace, symptoms)[:2]
     half = _MAX_STEPS // 2
     wanted = {*range(half), *range(len(trace.steps) - half, len(trace.steps)), *(each.step for each in found)}
-    reasons = [f"Step {each.step} is a suspect: {each.reason}" for each in found]
+    reasons = ["This task passed without the edit."] if passed_before else []
+    reasons += [f"Step {each.step} is a suspect: {each.reason}" for each in found]
     others = [each for each in symptoms if not any(each.evidence in reason for reason in reasons)]
     reasons += [
         f"Step {each.step}: {each.evidence} {each.instruction}" for each in omissions(trace)[:1] if each.is_sure

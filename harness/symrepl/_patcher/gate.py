@@ -27,6 +27,11 @@ def is_harmless_gain(shown: Votes, deciding: Votes, touches_a_pass: bool) -> boo
     return shown.gained > 0 and shown.lost == deciding.lost == 0 and deciding.gained >= 1 + touches_a_pass
 
 
+def witness(first: Screening, best: Screening) -> Screening:
+    """The screening that the second way goes by. The best of several versions may look harmless by luck."""
+    return best if first.mended and not first.broken else first
+
+
 def level(failed_looks: int, is_last: bool) -> float:
     """A look's share of the 5% that covers them all.
 
@@ -75,14 +80,23 @@ def screen(bench: Bench, phase: str, old: Sequence[Run], tree: str) -> tuple[Scr
     return compare(old, new, sum(after.replayed_calls if after else before.calls for before, after in pairs)), new
 
 
+def unless_untouched(bench: Bench, phase: str, old: Sequence[Run], new: Sequence[Run], tree: str) -> tuple[Run, ...]:
+    """`new`, but for the runs of `old` that this version repeats: a revision may take back what had changed them."""
+    replays = bench.replay(f"{phase}-against-start", tree, old, live=False)
+    return tuple(after if each.touched else before for before, after, each in zip(old, new, replays, strict=True))
+
+
+def broken_runs(old: Sequence[Run], new: Sequence[Run]) -> list[Run]:
+    return [after for before, after in zip(old, new, strict=True) if before.surely_passed and not after.surely_passed]
+
+
 def compare(old: Sequence[Run], new: Sequence[Run], saved_calls: int) -> Screening:
-    """A run that no edit touched is the very same object on both sides."""
-    changed = [(before, after) for before, after in zip(old, new, strict=True) if after is not before]
+    changed = [(before, after) for before, after in zip(old, new, strict=True) if after != before]
     return Screening(
         runs=len(old),
         touched=len(changed),
         mended=sum(before.surely_failed and after.surely_passed for before, after in changed),
-        broken=sum(before.surely_passed and not after.surely_passed for before, after in changed),
+        broken=len(broken_runs(old, new)),
         saved_calls=saved_calls,
     )
 
@@ -104,7 +118,7 @@ def require_true_passes(old: Sequence[Run], new: Sequence[Run]) -> None:
 
 def require_promise(screening: Screening, old: Sequence[Run], new: Sequence[Run]) -> None:
     """An edit that touches no failure among the shown runs may still mend others, and goes on."""
-    touches_failure = any(before.surely_failed and after is not before for before, after in zip(old, new, strict=True))
+    touches_failure = any(before.surely_failed and after != before for before, after in zip(old, new, strict=True))
     if screening.mended <= screening.broken and (touches_failure or screening.broken):
         raise RejectedError(effect_of(screening))
 

@@ -23,7 +23,7 @@ from symrepl._patcher.gate import Standing, rates
 from symrepl._patcher.proposers import NothingLeftError, Proposer, revisions_of
 from symrepl._patcher.repository import Repository, Store
 from symrepl._patcher.results import HeldOut, Options, Patch, Round, StoppedError
-from symrepl._patcher.round import Ended, Play
+from symrepl._patcher.round import Played, RoundRunner
 from symrepl._patcher.split import split
 from symrepl._patcher.summary import short_name, write_summary
 from symrepl._patcher.workspace import Workspace
@@ -145,7 +145,7 @@ class _Work:
         return None
 
     def play_round(self) -> None:
-        play = Play(
+        runner = RoundRunner(
             options=self.options,
             proposer=self.proposer,
             workspace=self.workspace,
@@ -157,7 +157,7 @@ class _Work:
             head=self._head,
             on_stage=self.progress.on_stage,
         )
-        ended = self.ledger.once(f"round/{len(self.rounds) + 1}", Ended, play.to_the_end)
+        ended = self.ledger.once(f"round/{len(self.rounds) + 1}", Played, runner.run)
         self.standing = ended.standing
         self.rounds.append(ended.round)
         self.bench.keep_only(self.standing.tree)

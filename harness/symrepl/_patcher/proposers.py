@@ -84,7 +84,7 @@ class VerifiedProposer:
     name = "verified hints"
 
     def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
-        tried = {earlier.title for earlier in brief.rejected}
+        tried = {title for earlier in brief.rejected for title in (earlier.title, earlier.first_title)}
         for title, diff in _offers(brief, Sources(checkout)):
             if title not in tried:
                 with contextlib.suppress(SymreplError):

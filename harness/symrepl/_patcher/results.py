@@ -77,9 +77,10 @@ class Revision:
     """A change to an edit, made after the proposer saw it run."""
 
     diff: str = ""
-    """From the version that it revises. Empty where a guard refused it."""
+    """From the version that it revises, without the check's code. Empty where a guard refused it."""
     kept: bool = False
     reason: str = ""
+    """Why it was refused, or what the whole edit does with it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +90,8 @@ class Round:
     round: int
     brief: Path
     title: str = "No edit"
+    first_title: str = ""
+    """Before any revision."""
     diff: str = ""
     files: tuple[str, ...] = ()
     stage: Stage = "proposer"

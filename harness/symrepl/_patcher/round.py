@@ -1,8 +1,11 @@
 """One round: an edit is proposed, revised on the shown runs, tested and put to the gate."""
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from symrepl._base.files import write_whole
 from symrepl._patcher import gate
@@ -14,6 +17,7 @@ from symrepl._patcher.results import Options, RejectedError, Revision, Round, Sc
 from symrepl._patcher.split import Split
 from symrepl._patcher.summary import commit_message
 from symrepl._patcher.workspace import Workspace
+from symrepl._store.runs import load
 from symrepl._trials.ledger import Ledger
 
 
@@ -28,24 +32,36 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Ended:
+class Played:
     """A round, with the version that stands after it."""
 
     round: Round
     standing: Standing
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Edit:
-    """A proposal, with the shown runs as they are under it."""
+    """A version of the round's edit, with the shown runs as they are under it."""
 
-    proposal: Proposal
+    tree: str
+    title: str | None
+    authors: tuple[str, ...]
     shown: tuple[Run, ...]
+    screening: Screening
+    """Against the program without any edit."""
     revision: int = 0
 
 
+@dataclass(frozen=True)
+class _Revised:
+    """A revision, with the best version after it."""
+
+    revision: Revision
+    best: _Edit
+
+
 @dataclass(kw_only=True)
-class Play:
+class RoundRunner:
     """A round under way. `_round` holds what is known of it so far, also when its edit is rejected."""
 
     options: Options
@@ -65,118 +81,129 @@ class Play:
         self._round = Round(round=number, brief=self.ledger.folder / f"brief-{number}.md")
         self._level = gate.level(failed, is_last=number == self.options.rounds)
 
-    def to_the_end(self) -> Ended:
+    def run(self) -> Played:
         try:
+            first = self._first_edit()
+            best = self._best_revision(first)
             with self._blaming_the_edit():
-                edit = self._revised(self._first_edit())
-                new = self._judge(edit)
+                new = self._judge(best, gate.witness(first.screening, best.screening))
         except RejectedError as error:
-            return Ended(replace(self._round, reason=str(error).rstrip(".")), self.old)
-        message = commit_message(self._round, edit.proposal.author or self.proposer.name, self.workspace.test_command)
-        return Ended(replace(self._round, commit=self.workspace.store.commit(new.tree, self.head, message)), new)
+            return Played(replace(self._round, reason=str(error).rstrip(".")), self.old)
+        message = commit_message(self._round, best.authors, self.workspace.test_command)
+        return Played(replace(self._round, commit=self.workspace.store.commit(new.tree, self.head, message)), new)
 
     def _first_edit(self) -> _Edit:
-        start = _Edit(Proposal(self.old.tree), self.old.shown)
-        proposal = self._proposal(start, 0)
-        self._describe(proposal)
+        proposal = self.ledger.once(f"proposal/{self._round.round}", Proposal, self._ask)
+        self._describe(proposal.tree, proposal.title)
+        self._round = replace(self._round, first_title=self._round.title)
         if proposal.failure or not self._round.files:
             raise RejectedError(proposal.failure or "the proposer changed nothing")
-        self._require_new()
+        self._require_new(proposal.tree)
         self._enter("guards")
         self.workspace.guard(self.old.tree, proposal.tree)
+        self._keep_for_briefs(proposal.tree)
         self._enter("screening")
-        screening, edit = self._screen(start, proposal, 0)
+        with self._blaming_the_edit():
+            screening, shown = gate.screen(self.bench, self._phase(0), self.old.shown, proposal.tree)
         self._round = replace(self._round, screening=screening)
-        self._require_honesty(edit)
-        return edit
+        self._require_honesty(shown)
+        authors = (proposal.author or self.proposer.name,)
+        return _Edit(tree=proposal.tree, title=proposal.title, authors=authors, shown=shown, screening=screening)
 
-    def _revised(self, best: _Edit) -> _Edit:
+    def _best_revision(self, best: _Edit) -> _Edit:
         """The proposer sees its edit run, and goes on from the best version so far. That spends no look at the gate."""
-        seen = {self.old.tree, best.proposal.tree}
-        for number in range(1, revisions_of(self.proposer, self.options.revisions) + 1):
-            if not any(run.surely_failed for run in best.shown):
+        seen = {best.tree}
+        for number in itertools.count(1):
+            key = f"{self._round.round}/{number}"
+            if self.ledger.get(f"revision/{key}", _Revised) is None and not self._may_revise(best, number):
                 break
-            if (proposal := self._proposal(best, number)).tree in seen:
+            proposal = self.ledger.once(f"proposal/{key}", Proposal, functools.partial(self._ask, best, number))
+            if proposal.tree == self.old.tree:
+                raise RejectedError(f"the proposer took it back, as {gate.effect_of(best.screening)}")
+            if proposal.tree in seen and not proposal.failure:
                 break
             seen.add(proposal.tree)
-            best = self._better(best, proposal, number)
-            self.bench.keep_only(self.old.tree, best.proposal.tree)
-        self._require_new()
+            revised = self.ledger.once(
+                f"revision/{key}", _Revised, functools.partial(self._try, best, proposal, number)
+            )
+            best, revisions = revised.best, (*self._round.revisions, revised.revision)
+            self._round = replace(self._round, screening=best.screening, revisions=revisions)
+            self._describe(best.tree, best.title)
+            self._keep_for_briefs(best.tree)
+            self.bench.keep_only(self.old.tree, best.tree)
+            if proposal.failure:
+                break
         return best
 
-    def _better(self, best: _Edit, proposal: Proposal, number: int) -> _Edit:
-        self._say(f"screening revision {number}")
-        revision, so_far = Revision(), self._round.screening
-        assert so_far is not None
-        try:
-            with self._blaming_the_edit():
-                self.workspace.guard(self.old.tree, proposal.tree)
-                revision = replace(revision, diff=self.workspace.store.diff(best.proposal.tree, proposal.tree))
-                step, edit = self._screen(best, proposal, number)
-                self._require_honesty(edit)
-            revision = replace(revision, kept=step.mended > step.broken, reason=gate.effect_of(step))
-        except RejectedError as error:
-            revision = replace(revision, reason=str(error).rstrip("."))
-        self._round = replace(self._round, revisions=(*self._round.revisions, revision))
-        if not revision.kept:
-            return best
-        self._describe(proposal)
-        whole = gate.compare(self.old.shown, edit.shown, so_far.saved_calls + step.saved_calls)
-        self._round = replace(self._round, screening=whole)
-        return edit
+    def _may_revise(self, best: _Edit, number: int) -> bool:
+        """Not once an earlier command has begun this version's look at the gate."""
+        is_wanting = best.screening.broken > 0 or any(run.surely_failed for run in best.shown)
+        is_judged = self.ledger.all(f"run/{self._phase(best.revision)}-treated/", object)
+        return number <= revisions_of(self.proposer, self.options.revisions) and is_wanting and not is_judged
 
-    def _judge(self, edit: _Edit) -> Standing:
-        bench, old, tree, phase = self.bench, self.old, edit.proposal.tree, self._phase(edit.revision)
-        screening = self._round.screening
-        assert screening is not None
-        gate.require_promise(screening, old.shown, edit.shown)
+    def _try(self, best: _Edit, proposal: Proposal, number: int) -> _Revised:
+        """Whatever would reject a revision drops it alone."""
+        tree, phase, diff = proposal.tree, self._phase(number), ""
+        try:
+            if proposal.failure:
+                raise RejectedError(proposal.failure)
+            self._say(f"screening revision {number}")
+            self._require_new(tree)
+            self.workspace.guard(self.old.tree, tree)
+            diff = self.workspace.masked_diff(best.tree, tree)
+            self.workspace.require_tests(tree, self.bench.env)
+            with self._blaming_the_edit():
+                step, shown = gate.screen(self.bench, phase, best.shown, tree)
+                shown = gate.unless_untouched(self.bench, phase, self.old.shown, shown, tree)
+            self._require_honesty(shown)
+        except RejectedError as error:
+            return _Revised(Revision(diff=diff, reason=str(error).rstrip(".")), best)
+        whole = gate.compare(self.old.shown, shown, best.screening.saved_calls + step.saved_calls)
+        is_kept = whole.mended - whole.broken > best.screening.mended - best.screening.broken
+        revision = Revision(diff=diff, kept=is_kept, reason=gate.effect_of(whole))
+        authors = (*best.authors, proposal.author or self.proposer.name)
+        title = proposal.title or best.title
+        edit = _Edit(tree=tree, title=title, authors=authors, shown=shown, screening=whole, revision=number)
+        return _Revised(revision, edit if is_kept else best)
+
+    def _judge(self, edit: _Edit, witness: Screening) -> Standing:
+        bench, old, tree, phase = self.bench, self.old, edit.tree, self._phase(edit.revision)
+        gate.require_promise(edit.screening, old.shown, edit.shown)
         replays = bench.replay(f"{phase}-deciding", tree, old.deciding, live=False)
         touched = {run.task for run, replayed in zip(old.deciding, replays, strict=True) if replayed.touched}
-        gate.require_reach(screening, old, touched, self._level)
+        gate.require_reach(witness, old, touched, self._level)
 
-        self._enter("tests")
-        self.workspace.require_tests(tree, bench.env)
+        if not edit.revision:
+            self._enter("tests")
+            self.workspace.require_tests(tree, bench.env)
 
         self._enter("gate")
         tasks = [task for task in self.tasks.deciding if task.id in touched]
-        found, deciding = gate.look(bench, phase, old, tree, tasks, screening, self.options.trials, self._level)
+        found, deciding = gate.look(bench, phase, old, tree, tasks, witness, self.options.trials, self._level)
         spared = sum({run.task: run.calls for run in old.deciding if run.task not in touched}.values())
-        saved = screening.saved_calls + 2 * max(1, len(found.treated) // len(tasks)) * spared
-        screening = replace(screening, saved_calls=saved)
+        saved = edit.screening.saved_calls + 2 * max(1, len(found.treated) // len(tasks)) * spared
+        screening = replace(edit.screening, saved_calls=saved)
         self._round = replace(self._round, screening=screening, gate=found, reason=gate.evidence_of(found))
         if not gate.passes(found):
             raise RejectedError(f"it is not shown to help: {self._round.reason}")
         return Standing(tree, edit.shown, deciding)
 
-    def _proposal(self, start: _Edit, revision: int) -> Proposal:
-        key = f"proposal/{self._round.round}{f'/{revision}' if revision else ''}"
-        return self.ledger.once(key, Proposal, lambda: self._ask(start, revision))
-
-    def _ask(self, start: _Edit, revision: int) -> Proposal:
-        tree, deciding, first = start.proposal.tree, len(self.tasks.deciding), self._round.brief
+    def _ask(self, edit: _Edit | None = None, revision: int = 0) -> Proposal:
+        """For a first edit, or for a revision of `edit`."""
+        tree, deciding, file = (edit or self.old).tree, len(self.tasks.deciding), self._round.brief
         self.bench.require_budget()
-        self._say(f"writing the brief{f' for revision {revision}' if revision else ''}")
+        self._say(f"writing the brief for revision {revision}" if edit else "writing the brief")
         with self.workspace.draft(tree) as draft:
-
-            def evidence() -> Evidence:
-                model = self.proposer.model if isinstance(self.proposer, AnalystProposer) else None
-                options, folder = self.options, self.ledger.folder / "evidence"
-                if not revision:
-                    return gather(self.old, self.bench, options, draft.folder, folder, model)
-                version, verified = Standing(tree, start.shown, ()), self.ledger.get(_evidence(self.old.tree), Evidence)
-                found = gather(version, self.bench, replace(options, repairs=0), draft.folder, folder, model)
-                return replace(found, hints=verified.hints if verified else ())
-
             brief = Brief(
                 target=self.options.target,
-                evidence=evidence() if revision else self.ledger.once(_evidence(tree), Evidence, evidence),
+                evidence=self._evidence(edit, draft.folder),
                 accepted=tuple(each for each in self.earlier if each.commit),
-                rejected=tuple(each for each in self.earlier if not each.commit),
-                revising=self._round if revision else None,
+                rejected=tuple(self._for_briefs(each) for each in self.earlier if not each.commit),
+                revising=self._for_briefs(self._round) if edit else None,
                 gains_needed=gate.gains_needed(deciding, self._level) or deciding,
                 deciding=deciding,
                 protect=self.options.protect,
-                file=first.with_stem(f"{first.stem}-{revision}") if revision else first,
+                file=file.with_stem(f"{file.stem}-{revision}") if edit else file,
                 bundles=tuple(run.bundle for run in self.old.shown if run.bundle),
             )
             write_whole(brief.file, brief.text)
@@ -187,23 +214,47 @@ class Play:
             except RejectedError as error:
                 return Proposal(tree, failure=str(error))
 
-    def _screen(self, start: _Edit, proposal: Proposal, revision: int) -> tuple[Screening, _Edit]:
-        screening, shown = gate.screen(self.bench, self._phase(revision), start.shown, proposal.tree)
-        return screening, _Edit(proposal, shown, revision)
+    def _evidence(self, edit: _Edit | None, checkout: Path) -> Evidence:
+        """Hints are searched for once, on the program without the edit."""
+        model = self.proposer.model if isinstance(self.proposer, AnalystProposer) else None
+        old, bench, options, folder = self.old, self.bench, self.options, self.ledger.folder / "evidence"
+        found = self.ledger.once(
+            f"evidence/{old.tree}", Evidence, lambda: gather(old, bench, options, checkout, folder, model)
+        )
+        if edit is None:
+            return found
+        version, broken = Standing(edit.tree, edit.shown, ()), gate.broken_runs(old.shown, edit.shown)
+        under_edit = gather(version, bench, replace(options, repairs=0), checkout, folder, model, broken)
+        return replace(under_edit, hints=found.hints)
 
-    def _require_honesty(self, edit: _Edit) -> None:
-        gate.require_true_passes(self.old.shown, edit.shown)
-        gate.require_single_answers(self.old.shown, edit.shown, (*self.tasks.shown, *self.tasks.deciding))
+    def _keep_for_briefs(self, tree: str) -> None:
+        self.ledger.put(f"masked-diff/{self._round.round}", self.workspace.masked_diff(self.old.tree, tree))
 
-    def _require_new(self) -> None:
-        if twin := next((each for each in self.earlier if each.diff == self._round.diff), None):
+    def _for_briefs(self, played: Round) -> Round:
+        """The lines around an edit may be the check's."""
+        return replace(played, diff=self.ledger.get(f"masked-diff/{played.round}", str) or "")
+
+    def _require_honesty(self, shown: Sequence[Run]) -> None:
+        gate.require_true_passes(self.old.shown, shown)
+        gate.require_single_answers(self.old.shown, shown, (*self.tasks.shown, *self.tasks.deciding))
+        if self._answers_in(shown) - self._answers_in(self.old.shown) - {task.id for task in self.tasks.shown}:
+            raise RejectedError("its runs hold the answers of other tasks, so it reads a file that is withheld")
+
+    def _answers_in(self, runs: Sequence[Run]) -> set[str]:
+        steps = (step for run in runs if run.bundle for step in load(run.bundle).steps)
+        texts = (text for step in steps for text in (step.text, *map(str, step.new_messages)))
+        return {task for text in texts for task in self.workspace.answers.given_away_by(text)}
+
+    def _require_new(self, tree: str) -> None:
+        diff = self.workspace.store.diff(self.old.tree, tree)
+        if twin := next((each for each in self.earlier if each.diff == diff), None):
             raise RejectedError(f"it is the edit of round {twin.round} again")
 
-    def _describe(self, proposal: Proposal) -> None:
-        store, trees = self.workspace.store, (self.old.tree, proposal.tree)
-        files = tuple(store.changed(*trees))
-        title = title_of(proposal.title or "") or title_of(f"Edit {', '.join(files)}" if files else "No edit")
-        self._round = replace(self._round, title=title, diff=store.diff(*trees), files=files)
+    def _describe(self, tree: str, title: str | None) -> None:
+        store = self.workspace.store
+        files = tuple(store.changed(self.old.tree, tree))
+        title = title_of(title or "") or title_of(f"Edit {', '.join(files)}" if files else "No edit")
+        self._round = replace(self._round, title=title, diff=store.diff(self.old.tree, tree), files=files)
 
     def _phase(self, revision: int) -> str:
         return f"round-{self._round.round}{f'-revision-{revision}' if revision else ''}"
@@ -228,7 +279,3 @@ class Play:
             if self._round.stage == "gate":
                 raise
             raise RejectedError(f"with the edit, and not without it, {error}") from None
-
-
-def _evidence(tree: str) -> str:
-    return f"evidence/{tree}"

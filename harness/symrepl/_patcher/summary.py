@@ -1,6 +1,7 @@
 """What a reviewer reads: each commit's message, and a summary for a pull request with its plot."""
 
 import re
+from collections.abc import Sequence
 
 from symrepl._analyst.prompts import Templates
 from symrepl._base.files import write_whole
@@ -10,9 +11,10 @@ from symrepl._patcher.results import Patch, Round
 _templates = Templates(__package__)
 
 
-def commit_message(edit: Round, proposer: str, test_command: str) -> str:
+def commit_message(edit: Round, authors: Sequence[str], test_command: str) -> str:
     """A command is named by its program: the rest may hold a key or a private path."""
-    return _templates.render("commit", edit=edit, proposer=short_name(proposer), tested=bool(test_command)) + "\n"
+    proposer = " and ".join(dict.fromkeys(map(short_name, authors)))
+    return _templates.render("commit", edit=edit, proposer=proposer, tested=bool(test_command)) + "\n"
 
 
 def short_name(proposer: str) -> str:

@@ -52,10 +52,10 @@ class Workspace:
         self._label = f"symrepl-patch-{label}-"
         for leftover in Path(tempfile.gettempdir()).glob(f"{self._label}*"):
             shutil.rmtree(leftover, ignore_errors=True)
-        self._answers = guards.Answers(tasks)
+        self.answers = guards.Answers(tasks)
         with self.copy(self.base) as folder:
             self.code = outline(folder, options.target, options.limits.check)
-            self.withheld = find_withheld(folder, self.code, self._answers, options.tasks.read_bytes())
+            self.withheld = find_withheld(folder, self.code, self.answers, options.tasks.read_bytes())
             files = list(files_under(folder))
         has_tests = any(path.match("test_*.py") or path.match("*_test.py") for path in files)
         python = "python" if options.sandbox else shlex.quote(sys.executable)
@@ -118,12 +118,23 @@ class Workspace:
                     shutil.copymode(theirs, ours)
             return self.store.snapshot(draft.tree, scratch / "checkout")
 
+    def masked_diff(self, old: str, new: str) -> str:
+        """As a proposer may read it: with placeholders for the check's code."""
+
+        def masked(tree: str) -> str:
+            with self._scratch() as scratch:
+                folder = self.store.export(tree, scratch / "checkout")
+                mask(folder, outline(folder, self._options.target, self._options.limits.check))
+                return self.store.snapshot(tree, scratch / "checkout")
+
+        return self.store.diff(masked(old), masked(new))
+
     def guard(self, old: str, new: str) -> None:
         """Raise where the step from one tree to the other breaks a rule."""
         changed = [Path(name) for name in self.store.changed(old, new)]
         guards.guard_paths(changed, self._untouchable, self._protect)
         # From the start, so that answers cannot come in a few each round.
-        guards.guard_text(self.store.diff(self.base, new), self._answers, self._untouchable | {self._options.tasks})
+        guards.guard_text(self.store.diff(self.base, new), self.answers, self._untouchable | {self._options.tasks})
         with self.copy(new) as folder:
             edited = outline(folder, self._options.target, self._options.limits.check)
         guards.guard_code(self.code, edited, changed)

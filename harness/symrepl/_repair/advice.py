@@ -87,8 +87,8 @@ def advise(role: Role, log: Log, steps: Sequence[int], tools: Sequence[str], mod
 
 def signatures(*traces: Trace) -> str:
     """The runs' tools, in a third of the tokens of their schemas."""
-    lines = []
-    for tool in {tool.name: tool for trace in traces for step in trace.steps for tool in step.tools}.values():
+    lines, offered = [], (tool for trace in traces for step in trace.steps for tool in step.tools)
+    for tool in {(tool.name, tool.description, as_text(tool.parameters)): tool for tool in offered}.values():
         lines.append(f"{tool.name}({', '.join(properties(tool.parameters))}): {tool.description}")
         for name, schema in properties(tool.parameters).items():
             if isinstance(schema, dict) and (said := [as_text(schema[key]) for key in schema if key != "type"]):
