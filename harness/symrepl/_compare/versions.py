@@ -92,7 +92,7 @@ class Versions:
         new = self._replay(bundle, None)
         if new.problem and not new.divergence:
             return replace(found, problem=new.problem)
-        old, commit = new, self.against or (self._recorded_commit(bundle) if new.divergence else None)
+        old, commit = new, self.against or (self._recorded_commit(bundle) if new.divergence or new.reordered else None)
         if commit is not None:
             old = self._replay(bundle, commit)
         why = old.problem if old.divergence is None else None if self.against else old.divergence.reason
@@ -100,6 +100,8 @@ class Versions:
             way_out = "Commit before you record, or name the old code with --against"
             return replace(found, problem=f"the commit {str(commit)[:10]} does not repeat it ({why}). {way_out}")
         steps = [side.divergence.step for side in (old, new) if side.divergence]
+        # Both replays have one hash seed, so an order that is not the same in both comes of the change.
+        steps += [step for step, _ in set(old.reordered) ^ set(new.reordered)]
         if commit and steps and _first_difference(old) == _first_difference(new) and not changed_files(commit):
             steps.clear()
         if self._model:
@@ -138,8 +140,8 @@ class Versions:
             return commit
         lack = f"its commit, {recorded}, is not here (`git fetch --unshallow`)" if recorded else "it names no commit"
         raise SymreplError(
-            f"The change touches {bundle.path}, so the old code must run too, but {lack}. Name the old code's commit "
-            "with --against REF."
+            f"The replay of {bundle.path} differs from its recording, so the old code must run too, but {lack}. Name "
+            "the old code's commit with --against REF."
         )
 
     def _plan(self, commit: str | None) -> Plan:

@@ -4,6 +4,7 @@ from symrepl._providers.bodies import Answer
 from symrepl._providers.provider import Fault, ModelRequest, Provider, Question, Reply, Turn, UnsupportedError
 from symrepl._providers.registry import PROVIDERS, provider_named, provider_of
 from symrepl._providers.servers import Server
+from symrepl._providers.unordered import sorted_body, sorted_headers
 
 __all__ = [
     "PROVIDERS",
@@ -18,4 +19,6 @@ __all__ = [
     "UnsupportedError",
     "provider_named",
     "provider_of",
+    "sorted_body",
+    "sorted_headers",
 ]

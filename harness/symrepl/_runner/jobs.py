@@ -97,6 +97,8 @@ class Rerun:
     """How its final state differs from the original's. None where no state was kept."""
     ambiguous: bool = False
     """A task's result only holds the expected answer, and no `match` was chosen."""
+    reordered: tuple[tuple[int, str], ...] = ()
+    """Each step whose tools or options were excused for their order, with a digest of its request this time."""
 
     @property
     def counts(self) -> bool:

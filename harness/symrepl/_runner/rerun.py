@@ -149,6 +149,7 @@ def _report_of(execution: Execution, playback: Playback) -> Report:
         live=gate.steps.total() - replayed,
         divergence=playback.divergence,
         excused=playback.excused,
+        reordered=playback.reordered,
         held_back=tuple(playback.live.held_back),
         simulated=playback.simulated,
         cost=playback.live.charged,

@@ -40,7 +40,7 @@ class Diff:
 
 
 def compare(a: Trace, b: Trace) -> Diff:
-    """Times, token counts and the ids that a provider makes up are no difference."""
+    """Times, token counts, the order of tools and the ids that a provider makes up are no difference."""
     sides = [[_fields(step) for step in trace.steps] for trace in (a, b)]
     keys = [[tuple(fields.values()) for fields in side] for side in sides]
     shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(*keys, strict=False)))
@@ -74,7 +74,7 @@ def _fields(step: Step) -> dict[str, str]:
         "kind": step.kind,
         "agent": step.agent or "",
         "name": step.name,
-        "tools": "\n".join(f"{tool.name}: {tool.description}" for tool in step.tools),
+        "tools": "\n".join(sorted(f"{tool.name}: {tool.description}" for tool in step.tools)),
         "input": said + arguments,
         "browser": "\n".join(step.browser),
         "hint": step.hint or "",

@@ -171,6 +171,21 @@ def test_a_fork_of_a_supervisor_or_a_swarm_hands_over_to_an_agent_that_the_recor
     assert [agent for _, agent in steps_of(trial.bundle)] == ["supervisor", "b", "supervisor", "desk", "b"]
 
 
+def test_a_supervisor_replays_and_forks_though_its_handoffs_come_from_a_set(project):
+    setup = """
+    from langgraph_supervisor import create_supervisor
+
+    # So many that no two hash seeds give the same order.
+    team = create_supervisor([create_agent(model, name=f"a{n}") for n in range(16)], model=model).compile()
+    """
+    project.server.script = lambda request: "Done." if request.tool_results else Call("transfer_to_a3")
+    bundle = project.record(program('return team.invoke(GO)["messages"][-1].text', setup))
+    assert [step for step, _ in reproduces(project, bundle).reordered] == [0, 2]
+    (trial,) = project.fork(bundle, at=2, output="Mended.")
+    assert (trial.replayed, trial.result, symrepl.diff(bundle, trial.bundle).first_difference) == (2, "Mended.", 2)
+    assert reproduces(project, trial.bundle).reordered == ()
+
+
 def test_each_answer_to_an_interrupt_is_one_human_step_that_a_fork_can_change(project):
     body = """
     def desk(state):

@@ -43,7 +43,7 @@ class Divergences:
         """With no call, at the one that is due."""
         call = call or next(iter(self._matcher.unclaimed), None)
         return Divergence(
-            step=self._step(call),
+            step=self.step_of(call),
             agent=(call.begin.request.agent if call else None) or agent,
             reason=reason,
             diff=difference or reason,
@@ -79,6 +79,7 @@ class Divergences:
         if (now["kind"], now["name"]) != (recorded["kind"], recorded["name"]):
             sides = f"{one_side('-', recorded)}\n{one_side('+', now)}"
             return self.at(expected, f"{called(due)} was due, but {called(request)} came", sides)
+        now = self._matcher.in_recorded_order(recorded, now)
         if difference := diff(recorded, now):
             return self.at(expected, self._seeded(what_changed(recorded, now), recorded, now), difference)
         return self.at(expected, "another agent made this call", diff({"agent": due.agent}, {"agent": request.agent}))
@@ -97,7 +98,7 @@ class Divergences:
         recorded, now = content(due.request), content(early.request)
         alike = (now["kind"], now["name"]) == (recorded["kind"], recorded["name"])
         sides = diff(recorded, now) if alike else f"{one_side('-', recorded)}\n{one_side('+', now)}"
-        reason = f"the program went on to what was step {self._step(early)} without {_this(due)}"
+        reason = f"the program went on to what was step {self.step_of(early)} without {_this(due)}"
         return self.at(due, reason, sides)
 
     def changed_value(self, call: Call | None, reason: str, recorded: Json, now: Json) -> Divergence:
@@ -108,7 +109,7 @@ class Divergences:
         random_seed = self._bundle.header.setting.hash_seed is None
         return reason + _HASH_SEED if random_seed and only_reordered(recorded, now) else reason
 
-    def _step(self, call: Call | None) -> int:
+    def step_of(self, call: Call | None) -> int:
         """For a call that is no step: the tool that it is in, or else the next step."""
         if call is not None:
             for near in (call, *self._bundle.enclosing(call), *self._bundle.calls[call.begin.call :]):

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from urllib.parse import urlsplit
 
 from symrepl._bundle.parts import begins_with_the_very, fingerprint
@@ -16,12 +16,13 @@ from symrepl._engine.effects.requests import reads_at_provider
 from symrepl._engine.hooks import adapters
 from symrepl._engine.playback.draws import Aliases
 from symrepl._engine.record.bodies import conversation_key
-from symrepl._providers import provider_named
+from symrepl._providers import provider_named, sorted_body, sorted_headers
 from symrepl._trace import Json
 
 _OTHER_SERVER = "the model's address differs from the recorded one"
 _OTHER_SECRET = "a secret differs from the recorded one"
 _OTHER_CLASS = "a value's class differs from the recorded one, or was not recorded"
+_OTHER_ORDER = "a request lists its tools or options in another order, as a set may under another hash seed"
 
 
 def content(request: Request) -> dict[str, Json]:
@@ -50,32 +51,40 @@ def _any_secret(value: Json) -> Json:
     return map_text(value, unnamed)
 
 
-def _excuses() -> Mapping[str, Callable[[Json], Json]]:
-    """Each takes the content of a request."""
+def _any_order(value: dict[str, Json]) -> dict[str, Json]:
+    if value["kind"] != "model" or not isinstance(value["body"], dict):
+        return value
+    body = sorted_body(value["body"], provider_named(value["name"]).conversation_key)
+    return value | {"body": body, "headers": sorted_headers(value.get("headers", {}))}
+
+
+def _excuses(same_hash_seed: bool) -> Mapping[str, Callable[[Json], Json]]:
+    """Each takes the content of a request. The order comes last, as the others change what it sorts."""
     given = {text: excuse for adapter in adapters.active.values() for text, excuse in adapter.excuses.items()}
     given[_OTHER_CLASS] = untyped
-    return {text: functools.partial(_in_body, excuse) for text, excuse in given.items()} | {_OTHER_SECRET: _any_secret}
+    excuses = {text: functools.partial(_in_body, excuse) for text, excuse in given.items()}
+    return excuses | {_OTHER_SECRET: _any_secret} | ({} if same_hash_seed else {_OTHER_ORDER: _any_order})
 
 
 def _in_body(excuse: Callable[[Json], Json], value: dict[str, Json]) -> dict[str, Json]:
     return value | {"body": excuse(value["body"])}
 
 
-def _excused(value: dict[str, Json], excuses: Iterable[Callable[[Json], Json]]) -> dict[str, Json]:
-    for excuse in excuses:
-        value = excuse(value)
-    return value
-
-
 class Matcher:
-    """The recorded calls, indexed by content, and those that the program has not yet asked for."""
+    """The recorded calls, indexed by content, and those that the program has not yet asked for.
 
-    def __init__(self, calls: Iterable[Call], secrets: Secrets, aliases: Aliases) -> None:
+    With `same_hash_seed`, sets are in their recorded order, so another order of tools is a change to the program.
+    """
+
+    def __init__(self, calls: Iterable[Call], secrets: Secrets, aliases: Aliases, same_hash_seed: bool) -> None:
         self._calls = tuple(calls)
         self._secrets = secrets
         self._aliases = aliases
+        self._same_hash_seed = same_hash_seed
         self.unclaimed = dict.fromkeys(self._calls)
         self.excused: set[str] = set()
+        self.reordered: dict[Call, str] = {}
+        """The calls that matched only in another order, each with a digest that tells one order from the next."""
         self._indexes: dict[tuple[tuple[str, ...], int], dict[bytes, list[Call]]] = {}
         self._equal: tuple[list[Json], list[Json]] = ([], [])
 
@@ -125,6 +134,16 @@ class Matcher:
     def as_recorded(self, value: Json, used: set[str]) -> Json:
         return map_text(self._secrets.redact(value), lambda text: self._aliases.to_recorded(text, used))
 
+    def in_recorded_order(self, recorded: dict[str, Json], now: dict[str, Json]) -> dict[str, Json]:
+        """The content `now`, with the recorded value of each field that differs only by an excused order."""
+        if self._same_hash_seed or not (isinstance(recorded["body"], dict) and isinstance(now["body"], dict)):
+            return now
+        old, new = _any_order(recorded), _any_order(now)
+        shared = (key for key in old["body"] if key in new["body"])
+        alike = {key: recorded["body"][key] for key in shared if _digest(old["body"][key]) == _digest(new["body"][key])}
+        same_headers = "headers" in recorded and old["headers"] == new.get("headers")
+        return now | {"body": now["body"] | alike} | ({"headers": recorded["headers"]} if same_headers else {})
+
     def _next_in_lane(self, request: Request, within: int | None) -> Call | None:
         """Nearly always the match, and far cheaper to compare with than an index is to build."""
         call = next((call for call in self.unclaimed if call.begin.request.lane == request.lane), None)
@@ -143,33 +162,53 @@ class Matcher:
         return is_same
 
     def _choose(self, request: Request, usable: Callable[[Call], bool]) -> Call | None:
-        for value, excuses, used in self._forms(request):
-            candidates = [call for call in self._index(excuses).get(_digest(value), ()) if usable(call)]
+        for value, texts, used in self._forms(request):
+            candidates = [call for call in self._index(texts).get(self._key(value, texts), ()) if usable(call)]
             if candidates:
-                self.excused |= used
-                return next((call for call in candidates if call.begin.request.lane == request.lane), candidates[0])
+                found = next((call for call in candidates if call.begin.request.lane == request.lane), candidates[0])
+                needed = self._needed(found, value, texts)
+                self.excused |= {*used, *needed}
+                if _OTHER_ORDER in needed:
+                    self.reordered[found] = self._key(value, set(needed) - {_OTHER_ORDER}).hex()[:12]
+                return found
         return None
 
+    def _needed(self, call: Call, value: Json, texts: tuple[str, ...]) -> tuple[str, ...]:
+        """Of the excuses under which a request matches this call, those that it cannot do without."""
+        if len(texts) > 1:
+            for text in tuple(texts):
+                others = tuple(other for other in texts if other != text)
+                if self._key(self._stored(call), others) == self._key(value, others):
+                    texts = others
+        return texts
+
+    def _key(self, value: Json, texts: Collection[str]) -> bytes:
+        """A digest of a request's content, with these excuses in force."""
+        for text, excuse in _excuses(self._same_hash_seed).items():
+            value = excuse(value) if text in texts else value
+        return _digest(value)
+
+    def _stored(self, call: Call) -> Json:
+        return self._secrets.hide_known(content(call.request))
+
     def _forms(self, request: Request) -> Iterator[tuple[Json, tuple[str, ...], set[str]]]:
-        """The request's content with more and more excused, the adapters' excuses in force, and all that were used."""
+        """The request's content with more and more excused: the excuses to put in force, and the aliases used."""
         yield self._secrets.redact(content(request)), (), set()
         used: set[str] = set()
         value = self.as_recorded(content(request), used)
         if used:
             yield value, (), used
-        excuses = _excuses()
+        excuses = _excuses(self._same_hash_seed)
         for texts in [*((text,) for text in excuses), *([tuple(excuses)] if len(excuses) > 1 else [])]:
-            yield _excused(value, map(excuses.__getitem__, texts)), texts, used | set(texts)
+            yield value, texts, used
 
     def _index(self, texts: tuple[str, ...]) -> dict[bytes, list[Call]]:
         # A secret that was learnt midway stands in clear in what was stored before.
         key = (texts, len(self._secrets))
         if key not in self._indexes:
-            excuses = [_excuses()[text] for text in texts]
             self._indexes[key] = index = defaultdict[bytes, list[Call]](list)
             for call in self._calls:
-                stored = content(call.request)
-                index[_digest(_excused(self._secrets.hide_known(stored), excuses))].append(call)
+                index[self._key(self._stored(call), texts)].append(call)
         return self._indexes[key]
 
 

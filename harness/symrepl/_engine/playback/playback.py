@@ -25,6 +25,7 @@ from symrepl._engine.playback.order import Order, Prefix, events_of
 from symrepl._engine.playback.routes import Routes
 from symrepl._engine.playback.stepless import SteplessCalls
 from symrepl._engine.playback.world import World
+from symrepl._engine.record.setting import hash_seed
 from symrepl._engine.waits import Waits
 from symrepl._trace import Json, Parent
 
@@ -72,7 +73,8 @@ class Playback:
 
     def attach(self, gate: Gate) -> None:
         self.answers = Answers(self.bundle, gate, self._aliases)
-        self.matcher = Matcher(self.bundle.calls, gate.recorder.secrets, self._aliases)
+        same_seed = hash_seed() is not None and hash_seed() == self.bundle.header.setting.hash_seed
+        self.matcher = Matcher(self.bundle.calls, gate.recorder.secrets, self._aliases, same_seed)
         self._divergences = Divergences(self.bundle, self.matcher)
         self.world = World(self.bundle, self.matcher)
         self._routes = Routes(self.plan, self._prefix, self.matcher, self.answers, self.live, self.world, self.halt)
@@ -111,6 +113,10 @@ class Playback:
     @property
     def excused(self) -> tuple[str, ...]:
         return tuple(sorted(self.matcher.excused))
+
+    @property
+    def reordered(self) -> tuple[tuple[int, str], ...]:
+        return tuple(sorted((self._divergences.step_of(call), order) for call, order in self.matcher.reordered.items()))
 
     @property
     def simulated(self) -> bool:

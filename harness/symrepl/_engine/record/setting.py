@@ -23,12 +23,12 @@ BASE_URL_VARIABLES = (
 
 
 def capture(clock: float) -> Setting:
-    folder, seed, environment = _here(), os.environ.get("PYTHONHASHSEED", ""), Environment.now()
+    folder, environment = _here(), Environment.now()
     return Setting(
         folder=str(folder),
         clock=clock,
         timezone=os.environ.get("TZ") or _system_timezone(),
-        hash_seed=int(seed) if seed.isdigit() else None,
+        hash_seed=hash_seed(),
         python=platform.python_version(),
         commit=commit_here(),
         secret_variables=tuple(environment.secrets),
@@ -36,6 +36,12 @@ def capture(clock: float) -> Setting:
         variables=environment.names,
         patterns=tuple(load_settings(on_mistake=lambda mistake: None).redact),
     )
+
+
+def hash_seed() -> int | None:
+    """This process's, or None where Python drew one at random."""
+    seed = os.environ.get("PYTHONHASHSEED", "")
+    return int(seed) if seed.isdigit() else None
 
 
 def commit_here() -> str | None:
