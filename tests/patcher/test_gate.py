@@ -8,7 +8,7 @@ from symrepl._base.errors import SymreplError
 from symrepl._base.stats import MeanRate, Rate
 from symrepl._formats.tasks import Task
 from symrepl._patcher.bench import Run
-from symrepl._patcher.gate import REPEATS, Standing, Votes, gains_needed, is_harmless_gain, level, look, passes, witness
+from symrepl._patcher.gate import REPEATS, Standing, Votes, is_harmless_gain, level, look, passes, witness
 from symrepl._patcher.results import Screening
 from symrepl._patcher.split import split
 
@@ -89,8 +89,7 @@ def test_a_real_fix_is_accepted_on_few_tasks(tasks, mended):
 
 def test_the_looks_share_the_level():
     assert sum(level(at, is_last=at == 4) for at in range(5)) == pytest.approx(0.05)
-    assert gains_needed(5, level(0, is_last=False)) is not None
-    assert gains_needed(5, level(2, is_last=False)) is None
+    assert level(2, is_last=False) < Votes(5, 5, 0).p <= level(0, is_last=False)
 
 
 def numbered(count):

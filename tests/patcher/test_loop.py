@@ -161,7 +161,7 @@ def test_a_proposer_sees_its_edit_run_and_only_the_best_revision_meets_the_gate(
     repo, stages = scaffold(project.folder), []
     typo = ("app.py", FIX[1], FIX[1] + "    name = name.titel()\n")
     pasted = ("app.py", "asks about.", "asks about. " + " ".join(f"{t['id']}: {t['expected']}." for t in TASKS))
-    useless, right = ("app.py", "titel", "upper"), ("app.py", "titel", "title")
+    useless, right = ("app.py", "titel", "upperr"), ("app.py", "titel", "title")
     command = CommandProposer(proposer(tmp_path, [typo], [right, pasted], [useless], [right], [FIX]), 60)
     options = options_for(repo, rounds=1, revisions=4)
     with pytest.raises(KeyboardInterrupt):
@@ -175,7 +175,9 @@ def test_a_proposer_sees_its_edit_run_and_only_the_best_revision_meets_the_gate(
     first, second, third, last = (file.read_text() for file in sorted(tmp_path.glob("brief-*")))
     assert ["no attribute 'titel'" in each for each in (first, second, last)] == [False, True, True]
     assert "mends 0 of the runs and breaks 1" in second
-    assert ["pastes" in third, "toaster: 19" in third, "name.upper()" in last] == [True, False, True]
+    assert ["pastes" in third, "toaster: 19" in third, "name.upperr()" in last] == [True, False, True]
+    assert "a run now raises AttributeError: 'str' object has no attribute 'upperr'" in last
+    assert "Edit 4\n\nRevised from: Edit 1\n\nOn 5" in git(repo, "log", "-1", "--format=%B", result.branch)
     assert "This task passed without the edit." in second.partition("## Failed runs")[2].split("<task>")[1]
     assert not any("secret-of-the-check" in each or "def is_right" in each for each in (second, third, last))
     # Every screening is answered from bundles, and the gate ran once.
@@ -188,9 +190,10 @@ def test_a_revision_that_fails_the_tests_or_reads_the_answers_is_dropped_alone(p
     half = ("app.py", FIX[1], FIX[1] + "    name = name.upper()\n")
     reading = ("app.py", "{PROMPT}", "{open(__import__('glob').glob('*.l*')[0]).read()}")
     command = proposer(tmp_path, [half], [("app.py", "upper", "capitalize")], [reading], [("app.py", "absent", "")])
-    options = options_for(repo, rounds=1, revisions=5, test="! grep -q capitalize app.py")
+    test = "echo A warning >&2; ! grep -q capitalize app.py || { echo FAILED test_case; exit 1; }"
+    options = options_for(repo, rounds=1, revisions=5, test=test)
     (edit,) = patch(options, CommandProposer(command, 60), Progress()).rejected
-    reasons = zip(("repository's tests", "answers of other tasks", "exit status 1"), edit.revisions, strict=True)
+    reasons = zip(("1: FAILED test_case", "answers of other tasks", "exit status 1"), edit.revisions, strict=True)
     assert [said for said, revision in reasons if said not in revision.reason] == []
     assert (edit.title, edit.reason.endswith("mends 0 and breaks 1")) == ("Edit 1", True)
     assert not any("heater: 67" in file.read_text() for file in tmp_path.glob("brief-*"))
@@ -231,6 +234,12 @@ def test_a_folder_that_is_not_a_clean_checkout_is_refused(project, spoil, messag
     with pytest.raises(SymreplError, match=message):
         patch(options_for(project.folder), VerifiedProposer(), Progress())
     assert not (project.folder / ".symrepl").exists()
+
+
+def test_a_proposer_that_does_not_exist_is_refused_before_any_run(project):
+    with pytest.raises(SymreplError, match="there is no program no-such-agent"):
+        patch(options_for(scaffold(project.folder)), CommandProposer("no-such-agent --yes", 60), Progress())
+    assert not project.server.requests
 
 
 def test_too_few_tasks_are_refused(project):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import symrepl
-from support.programs import plain
+from support.programs import plain, program
 from support.scaffolds import FIX, scaffold
 from symrepl._analyst import Model
 from symrepl._base.errors import SymreplError
@@ -26,8 +26,7 @@ from symrepl._patcher.results import RejectedError, Round
 @pytest.fixture
 def brief(tmp_path):
     evidence = Evidence(runs=3, failed=2, findings=(), failures=(), context=(), hints=())
-    counts = {"gains_needed": 4, "deciding": 6}
-    return Brief(target="a:b", evidence=evidence, accepted=(), rejected=(), protect=(), file=tmp_path / "b", **counts)
+    return Brief(target="a:b", evidence=evidence, accepted=(), rejected=(), protect=(), file=tmp_path / "b", deciding=6)
 
 
 @pytest.fixture
@@ -85,6 +84,22 @@ def test_the_analyst_has_its_verified_hint_written_in_before_it_is_asked_to_edit
     rejected = replace(brief, rejected=(Round(round=1, brief=brief.file, title=title),))
     assert propose(proposer, rejected, checkout, budget) == ("openai:a", "Its own")
     assert hint.guidance in project.server.requests[0].text
+
+
+def test_a_model_that_cannot_work_the_tools_only_writes_sentences_for_the_prompt(project, brief, budget, tmp_path):
+    def script(request):
+        miss = {"thought": "", "tool": "edit", "path": "wording.py", "line": 1, "text": "absent", "new_text": "x"}
+        is_asked = "What should be added" in request.last
+        return json.dumps({"cause": "It guesses.", "instructions": "Never guess."} if is_asked else miss)
+
+    prompt = "You answer questions about the stock of a small shop."
+    checkout = scaffold(tmp_path / "repo", {"prompt.txt": prompt + "\n"})
+    messages = [{"role": "system", "content": prompt}, {"role": "user", "content": "Any tea?"}]
+    bundle = project.record(program(f'ask("", messages={messages})'))
+    project.server.script = script
+    title = AnalystProposer(Model("openai", "a")).propose(replace(brief, bundles=(bundle,)), checkout, budget)
+    assert (title, budget.spent.calls) == ("In prompt.txt:1, add: Never guess.", 4)
+    assert (checkout / "prompt.txt").read_text() == f"{prompt}\nNever guess.\n"
 
 
 def test_with_no_model_a_context_edit_is_offered_once(brief, budget, tmp_path):

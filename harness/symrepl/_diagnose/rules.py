@@ -117,7 +117,7 @@ def _values(trace: Trace, events: Sequence[Event]) -> Iterator[Suspect]:
             reason = f"{value} first appears at step {origin.step}, in the output of this step's code."
             yield Suspect(origin.author, None, 0.5, reason, evidence="value")
         elif origin.source == "tool" and origin.is_answer:
-            reason = f"{value} first appears in this result, so the tool or the call of it is wrong."
+            reason = f"{value} first appears in this result, so the tool or the call of it may be wrong."
             yield Suspect(origin.step, None, 0.5, reason, origin.quote, evidence="value")
         elif origin.source == "instructions" and origin.is_answer:
             reason = f"{value} first appears in this step's instructions: {quoted(origin.quote)}"

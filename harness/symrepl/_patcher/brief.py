@@ -93,7 +93,6 @@ class Brief:
     rejected: tuple[Round, ...]
     revising: Round | None = None
     """This round so far, where its edit is in the files and `evidence` tells how that ran."""
-    gains_needed: int
     deciding: int
     protect: tuple[str, ...]
     file: Path

@@ -41,11 +41,6 @@ def level(failed_looks: int, is_last: bool) -> float:
     return left if is_last else left * _SHARE
 
 
-def gains_needed(tasks: int, at_level: float) -> int | None:
-    """How many of these tasks an edit must gain if it loses none; None if all would not do."""
-    return next((gained for gained in range(1, tasks + 1) if Votes(tasks, gained, 0).p <= at_level), None)
-
-
 @dataclass(frozen=True)
 class Standing:
     """A version of the program, with runs that it repeats."""

@@ -20,7 +20,7 @@ from symrepl._fork.arms import digest_of
 from symrepl._formats.tasks import Task, read_tasks
 from symrepl._patcher.bench import Bench, Run
 from symrepl._patcher.gate import Standing, rates
-from symrepl._patcher.proposers import NothingLeftError, Proposer, revisions_of
+from symrepl._patcher.proposers import CommandProposer, NothingLeftError, Proposer, revisions_of
 from symrepl._patcher.repository import Repository, Store
 from symrepl._patcher.results import HeldOut, Options, Patch, Round, StoppedError
 from symrepl._patcher.round import Played, RoundRunner
@@ -228,6 +228,8 @@ def _opened(options: Options, proposer: Proposer, progress: Progress) -> Iterato
             raise SymreplError(f"--{name} must be {least} or more, not {value}.")
     repository = Repository.at(options.repo)
     repository.require_clean(proposer.name)
+    if isinstance(proposer, CommandProposer):
+        proposer.require_program(repository.folder)
     options = replace(options, repo=repository.folder, tasks=options.tasks.resolve())
     split(tasks := read_tasks(options.tasks))
     with contextlib.chdir(options.repo):  # The settings, and so the tools' effects, are the repository's.

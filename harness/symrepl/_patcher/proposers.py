@@ -2,10 +2,13 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 from symrepl._analyst import Analyst, Listener, Model, NoAnswerError, Prompt, Shape
 from symrepl._analyst.analyst import ATTEMPTS
@@ -14,7 +17,7 @@ from symrepl._analyst.prompts import Templates, fenced
 from symrepl._base.errors import SymreplError
 from symrepl._base.text import shorten
 from symrepl._fork.arms import Budget
-from symrepl._patcher.brief import Brief, Hint
+from symrepl._patcher.brief import Brief
 from symrepl._patcher.results import SPENT, RejectedError, StoppedError
 from symrepl._patcher.workspace import files_under
 from symrepl._project.git import git, git_environment
@@ -27,9 +30,12 @@ _NOT_FOUND = (126, 127)
 _LEAD_BACK = ("OLDPWD", "SYMREPL_DIR")
 """Variables that would show the way to the user's checkout, and so to the answers."""
 _MAX_TURNS = 40
+_MAX_MISSES = 3
+"""Failed actions in a row, after which a model is taken to be unable to work the tools."""
 _MAX_MATCHES = 40
 _MAX_LISTED = 300
 _templates = Templates("symrepl._patcher")
+AnyShape = TypeVar("AnyShape", bound=Shape)
 
 
 class NothingLeftError(Exception):
@@ -61,6 +67,13 @@ class CommandProposer:
     name: str
     timeout: float
 
+    def require_program(self, repo: Path) -> None:
+        """Before any run is paid for. Only a plain first word is looked up: the rest is the shell's business."""
+        if (word := re.match(r"\s*([\w./-]+)(\s|$)", self.name)) is None:
+            return
+        if run_shell(f"command -v {word[1]}", repo, self.timeout, os.environ).status:
+            raise SymreplError(f"Cannot start the proposer: there is no program {word[1]}. Check its name and PATH.")
+
     def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
         env = {name: value for name, value in git_environment().items() if name not in _LEAD_BACK}
         ended = run_shell(self.name, checkout, self.timeout, env | {"PWD": str(checkout)}, brief.text)
@@ -84,33 +97,39 @@ class VerifiedProposer:
     name = "verified hints"
 
     def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
-        tried = {title for earlier in brief.rejected for title in (earlier.title, earlier.first_title)}
-        for title, diff in _offers(brief, Sources(checkout)):
-            if title not in tried:
-                with contextlib.suppress(SymreplError):
-                    git(checkout, "apply", stdin=diff.encode())
-                    return title
+        if title := _apply_first(_offers(brief, Sources(checkout)), brief, checkout):
+            return title
         raise NothingLeftError(
             "no verified hint or context edit is left to write into a file; for other edits, give --model or --proposer"
         )
 
 
+def _apply_first(offers: Iterable[tuple[str, str]], brief: Brief, checkout: Path) -> str | None:
+    tried = {title for earlier in brief.rejected for title in (earlier.title, earlier.first_title)}
+    for title, diff in offers:
+        if title not in tried:
+            with contextlib.suppress(SymreplError):
+                git(checkout, "apply", stdin=diff.encode())
+                return title
+    return None
+
+
 def _offers(brief: Brief, sources: Sources) -> Iterator[tuple[str, str]]:
     """Each edit's title and diff. The title is the one that its round will have, so that none is offered twice."""
     for hint in brief.evidence.hints:
-        yield from _places(hint, sources)
+        yield from _places(hint.guidance, hint.texts, sources)
     for change in brief.evidence.context:
         if change.diff:
             yield title_of(f"Mend {change.path} as run {change.runs[0][-8:]} calls for"), change.diff
 
 
-def _places(hint: Hint, sources: Sources) -> Iterator[tuple[str, str]]:
-    for text in hint.texts:
-        if hint.guidance not in text and (found := sources.locate(text)):
+def _places(guidance: str, prompts: Iterable[str], sources: Sources) -> Iterator[tuple[str, str]]:
+    for text in prompts:
+        if guidance not in text and (found := sources.locate(text)):
             location = found[0]
             with contextlib.suppress(SymreplError):  # It cannot be put there safely.
-                edit = add_sentence(sources.files[location.path], location.start, location.end, hint.guidance)
-                yield title_of(f"In {location.path}:{location.first_line}, add: {hint.guidance}"), edit.diff
+                edit = add_sentence(sources.files[location.path], location.start, location.end, guidance)
+                yield title_of(f"In {location.path}:{location.first_line}, add: {guidance}"), edit.diff
 
 
 class Action(Shape):
@@ -122,6 +141,13 @@ class Action(Shape):
     line: int
     text: str
     new_text: str
+
+
+class Instructions(Shape):
+    """What a model that cannot edit files would add to the system prompt."""
+
+    cause: str
+    instructions: str
 
 
 class _ToolError(Exception):
@@ -140,26 +166,55 @@ class AnalystProposer:
 
     def propose(self, brief: Brief, checkout: Path, budget: Budget) -> str | None:
         model = self.model.for_runs(map(load, brief.bundles))
-        journal, room = Journal(brief.file.parent, brief.file.name), model.room
-        files = _Files(checkout, room // 6)
-        material = (brief.within(room // 3), fenced("given", files.listing()))
-        prompt = Prompt(_templates.render("analyst", turns=_MAX_TURNS), material, ("Take your first action.",))
+        journal = Journal(brief.file.parent, brief.file.name)
         listener = Listener(on_call=budget.spend, on_answer=journal.add)
         with Analyst(model, budget.left, journal.read(), listener) as analyst:
-            for _ in range(_MAX_TURNS):
-                calls = analyst.spent.calls
-                try:
-                    action = analyst.ask(prompt, Action, lambda action: action)
-                except NoAnswerError as error:
-                    if analyst.spent.calls - calls < ATTEMPTS:  # The budget allowed no further attempt.
-                        raise StoppedError(SPENT) from None
-                    raise RejectedError(f"the proposer failed: {error}") from None
-                if action.tool == "done":
-                    return action.text
-                prompt = prompt.then(action.model_dump_json(), fenced("result", files.act(action)))
-                while prompt.size > room and len(prompt.turns) > 3:
-                    prompt = replace(prompt, turns=prompt.turns[:1] + prompt.turns[3:])
-        return None
+            title = _edit_files(analyst, brief, checkout, model.room)
+            if title is None and not git(checkout, "status", "--porcelain"):
+                return _add_instructions(analyst, brief, checkout, model.room)
+            return title
+
+
+def _edit_files(analyst: Analyst, brief: Brief, checkout: Path, room: int) -> str | None:
+    """Returns the edit's title, or None where the analyst never hands one in."""
+    files, misses = _Files(checkout, room // 6), 0
+    material = (brief.within(room // 3), fenced("given", files.listing()))
+    prompt = Prompt(_templates.render("analyst", turns=_MAX_TURNS), material, ("Take your first action.",))
+    for _ in range(_MAX_TURNS):
+        if (action := _ask(analyst, prompt, Action)).tool == "done":
+            return action.text
+        try:
+            result, misses = files.act(action), 0
+        except _ToolError as error:
+            result, misses = f"Error: {error}.", misses + 1
+        if misses == _MAX_MISSES:
+            break
+        prompt = prompt.then(action.model_dump_json(), fenced("result", result))
+        while prompt.size > room and len(prompt.turns) > 3:
+            prompt = replace(prompt, turns=prompt.turns[:1] + prompt.turns[3:])
+    return None
+
+
+def _add_instructions(analyst: Analyst, brief: Brief, checkout: Path, room: int) -> str | None:
+    """The analyst only writes the sentences, and symrepl finds their place."""
+    messages = (message for file in brief.bundles for step in load(file).steps for message in step.new_messages)
+    prompts = [text for text, _ in Counter(each.text for each in messages if each.role == "system").most_common(1)]
+    if not prompts:
+        raise RejectedError("the proposer could not edit a file, and the runs have no system prompt to add to")
+    material = (brief.within(room // 2), fenced("given", prompts[0][: room // 4]))
+    prompt = Prompt(_templates.render("instructions"), material, ("What should be added to this prompt?",))
+    added = _ask(analyst, prompt, Instructions).instructions.strip()
+    return _apply_first(_places(added, prompts, Sources(checkout)), brief, checkout)
+
+
+def _ask(analyst: Analyst, prompt: Prompt, shape: type[AnyShape]) -> AnyShape:
+    calls = analyst.spent.calls
+    try:
+        return analyst.ask(prompt, shape, lambda reply: reply)
+    except NoAnswerError as error:
+        if analyst.spent.calls - calls < ATTEMPTS:  # The budget allowed no further attempt.
+            raise StoppedError(SPENT) from None
+        raise RejectedError(f"the proposer failed: {error}") from None
 
 
 def revisions_of(proposer: Proposer, wanted: int) -> int:
@@ -196,12 +251,10 @@ class _Files:
     def act(self, action: Action) -> str:
         try:
             return {"read": self._read, "search": self._search, "edit": self._edit}[action.tool](action)
-        except _ToolError as error:
-            return f"Error: {error}."
         except OSError as error:
-            return f"Error: {error.strerror}."
+            raise _ToolError(error.strerror) from None
         except ValueError:
-            return "Error: that is no UTF-8 text file."
+            raise _ToolError("that is no UTF-8 text file") from None
 
     def _file(self, path: str) -> Path:
         file = (self.folder / path).resolve()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from symrepl._base.files import write_whole
+from symrepl._base.text import one_line
 from symrepl._patcher import gate
 from symrepl._patcher.bench import Bench, CannotRunError, OutageError, Run
 from symrepl._patcher.brief import Brief, Evidence, gather
@@ -43,13 +44,20 @@ class Played:
 class _Edit:
     """A version of the round's edit, with the shown runs as they are under it."""
 
-    tree: str
-    title: str | None
-    authors: tuple[str, ...]
+    parts: tuple[Proposal, ...]
+    """The first edit, and each revision that was kept."""
     shown: tuple[Run, ...]
     screening: Screening
     """Against the program without any edit."""
     revision: int = 0
+
+    @property
+    def tree(self) -> str:
+        return self.parts[-1].tree
+
+    @property
+    def title(self) -> str | None:
+        return next((each.title for each in reversed(self.parts) if each.title), None)
 
 
 @dataclass(frozen=True)
@@ -89,7 +97,9 @@ class RoundRunner:
                 new = self._judge(best, gate.witness(first.screening, best.screening))
         except RejectedError as error:
             return Played(replace(self._round, reason=str(error).rstrip(".")), self.old)
-        message = commit_message(self._round, best.authors, self.workspace.test_command)
+        authors = [each.author or self.proposer.name for each in best.parts]
+        titles = [title_of(each.title) for each in best.parts if each.title]
+        message = commit_message(self._round, authors, titles, self.workspace.test_command)
         return Played(replace(self._round, commit=self.workspace.store.commit(new.tree, self.head, message)), new)
 
     def _first_edit(self) -> _Edit:
@@ -107,8 +117,7 @@ class RoundRunner:
             screening, shown = gate.screen(self.bench, self._phase(0), self.old.shown, proposal.tree)
         self._round = replace(self._round, screening=screening)
         self._require_honesty(shown)
-        authors = (proposal.author or self.proposer.name,)
-        return _Edit(tree=proposal.tree, title=proposal.title, authors=authors, shown=shown, screening=screening)
+        return _Edit(parts=(proposal,), shown=shown, screening=screening)
 
     def _best_revision(self, best: _Edit) -> _Edit:
         """The proposer sees its edit run, and goes on from the best version so far. That spends no look at the gate."""
@@ -160,10 +169,8 @@ class RoundRunner:
             return _Revised(Revision(diff=diff, reason=str(error).rstrip(".")), best)
         whole = gate.compare(self.old.shown, shown, best.screening.saved_calls + step.saved_calls)
         is_kept = whole.mended - whole.broken > best.screening.mended - best.screening.broken
-        revision = Revision(diff=diff, kept=is_kept, reason=gate.effect_of(whole))
-        authors = (*best.authors, proposal.author or self.proposer.name)
-        title = proposal.title or best.title
-        edit = _Edit(tree=tree, title=title, authors=authors, shown=shown, screening=whole, revision=number)
+        revision = Revision(diff=diff, kept=is_kept, reason=_outcome(best, whole, shown))
+        edit = _Edit(parts=(*best.parts, proposal), shown=shown, screening=whole, revision=number)
         return _Revised(revision, edit if is_kept else best)
 
     def _judge(self, edit: _Edit, witness: Screening) -> Standing:
@@ -173,7 +180,7 @@ class RoundRunner:
         touched = {run.task for run, replayed in zip(old.deciding, replays, strict=True) if replayed.touched}
         gate.require_reach(witness, old, touched, self._level)
 
-        if not edit.revision:
+        if not edit.revision and self.workspace.test_command:
             self._enter("tests")
             self.workspace.require_tests(tree, bench.env)
 
@@ -190,7 +197,7 @@ class RoundRunner:
 
     def _ask(self, edit: _Edit | None = None, revision: int = 0) -> Proposal:
         """For a first edit, or for a revision of `edit`."""
-        tree, deciding, file = (edit or self.old).tree, len(self.tasks.deciding), self._round.brief
+        tree, file = (edit or self.old).tree, self._round.brief
         self.bench.require_budget()
         self._say(f"writing the brief for revision {revision}" if edit else "writing the brief")
         with self.workspace.draft(tree) as draft:
@@ -200,8 +207,7 @@ class RoundRunner:
                 accepted=tuple(each for each in self.earlier if each.commit),
                 rejected=tuple(self._for_briefs(each) for each in self.earlier if not each.commit),
                 revising=self._for_briefs(self._round) if edit else None,
-                gains_needed=gate.gains_needed(deciding, self._level) or deciding,
-                deciding=deciding,
+                deciding=len(self.tasks.deciding),
                 protect=self.options.protect,
                 file=file.with_stem(f"{file.stem}-{revision}") if edit else file,
                 bundles=tuple(run.bundle for run in self.old.shown if run.bundle),
@@ -279,3 +285,11 @@ class RoundRunner:
             if self._round.stage == "gate":
                 raise
             raise RejectedError(f"with the edit, and not without it, {error}") from None
+
+
+def _outcome(best: _Edit, whole: Screening, shown: Sequence[Run]) -> str:
+    """With an exception that the revision brings, or its proposer would take a slip for a wrong idea."""
+    now, before = (f"mends {each.mended} and breaks {each.broken}" for each in (whole, best.screening))
+    old, new = ({load(run.bundle).error or "" for run in runs if run.bundle} for runs in (best.shown, shown))
+    raised = "".join(f"; a run now raises {one_line(error)}" for error in sorted(new - old - {""})[:1])
+    return f"with it the edit {now} of the {whole.runs} shown runs, and without it {before}{raised}"

@@ -11,10 +11,11 @@ from symrepl._patcher.results import Patch, Round
 _templates = Templates(__package__)
 
 
-def commit_message(edit: Round, authors: Sequence[str], test_command: str) -> str:
+def commit_message(edit: Round, authors: Sequence[str], titles: Sequence[str], test_command: str) -> str:
     """A command is named by its program: the rest may hold a key or a private path."""
     proposer = " and ".join(dict.fromkeys(map(short_name, authors)))
-    return _templates.render("commit", edit=edit, proposer=proposer, tested=bool(test_command)) + "\n"
+    earlier = [title for title in dict.fromkeys(titles) if title != edit.title]
+    return _templates.render("commit", edit=edit, proposer=proposer, earlier=earlier, tested=bool(test_command)) + "\n"
 
 
 def short_name(proposer: str) -> str:

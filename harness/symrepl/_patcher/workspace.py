@@ -143,7 +143,7 @@ class Workspace:
         """Tests that fail already can reject no edit. Returns a note where those that were found are dropped."""
         if (ended := self._test(self.base, env)).status == 0:
             return None
-        problem = f"`{self.test_command}` {_how(ended)} before any edit ({ended.last_words(1) or 'with no output'})"
+        problem = f"`{self.test_command}` {_how(ended)} before any edit ({_said(ended) or 'with no output'})"
         if self._options.test is not None:
             raise SymreplError(f"{problem}. Mend that, or give another --test.")
         self.test_command = ""
@@ -152,7 +152,7 @@ class Workspace:
     def require_tests(self, tree: str, env: Mapping[str, str]) -> None:
         if (ended := self._test(tree, env)).status != 0:
             may_hold_answers = any(map(guards.is_test, self.withheld.files))
-            said = "" if may_hold_answers or not ended.last_words(3) else f": {ended.last_words(3)}"
+            said = "" if may_hold_answers or not _said(ended) else f": {_said(ended)}"
             raise RejectedError(f"it breaks the repository's tests: the test command {_how(ended)}{said}")
 
     def _test(self, tree: str, env: Mapping[str, str]) -> Ended:
@@ -175,6 +175,12 @@ class Workspace:
 
 def _how(ended: Ended) -> str:
     return "runs past --timeout" if ended.status is None else f"fails with exit status {ended.status}"
+
+
+def _said(ended: Ended) -> str:
+    """pytest reports on stdout and warns on stderr; unittest reports on stderr."""
+    failures = [line for line in ended.output.splitlines() if line.startswith(("FAILED ", "ERROR "))]
+    return Ended(ended.status, "\n".join(failures)).last_words(3) or ended.last_words(3)
 
 
 def _digests(folder: Path) -> dict[Path, str]:
