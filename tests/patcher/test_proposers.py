@@ -1,6 +1,7 @@
 import json
+import os
+import select
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -34,11 +35,16 @@ def budget(tmp_path):
     return Budget(Cost(calls=50, tokens=10**6))
 
 
-def test_a_command_that_hangs_is_ended_with_its_children(brief, budget, tmp_path):
+def test_a_command_that_hangs_is_ended_with_its_children(brief, budget, tmp_path, request):
+    os.mkfifo(tmp_path / "held")
+    pipe = os.fdopen(os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
+    request.addfinalizer(pipe.close)
     with pytest.raises(RejectedError, match="stopped after 1 s"):
-        CommandProposer("sleep 60 & echo $! > child; wait", 1).propose(brief, tmp_path, budget)
-    child = Path("/proc", (tmp_path / "child").read_text().strip(), "cmdline")
-    assert not child.exists() or not child.read_bytes()
+        CommandProposer("(echo up; exec sleep 60) > held & wait", 1).propose(brief, tmp_path, budget)
+    # A killed process takes a moment to go. The pipe ends only once it has.
+    assert pipe.read() == b"up\n"
+    assert select.select([pipe], [], [], 30)[0]
+    assert pipe.read() == b""
 
 
 def test_a_command_that_fails_or_is_missing_is_quoted(brief, budget, tmp_path):
