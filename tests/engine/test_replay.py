@@ -2,12 +2,16 @@
 
 import asyncio
 import shutil
+import sys
+import threading
+import time
 
 import pytest
 
 import symrepl
 from support.model_server import Reply
 from support.programs import plain, program
+from symrepl._engine.hooks.stack import is_waiting
 
 WEATHER = """
     @symrepl.tool(effect="read")
@@ -322,6 +326,28 @@ def test_answers_that_arrive_together_are_acted_on_in_the_same_order_in_a_replay
     """
     body = 'finished = []\nawait asyncio.gather(work("far", 5, finished), work("near", 0, finished))\nreturn finished'
     assert project.replay(project.record(plain(body, setup))).divergence is None
+
+
+def test_a_thread_that_only_queues_for_the_watchers_lock_is_not_taken_to_be_waiting():
+    changed, over = threading.Condition(), threading.Event()
+
+    def pass_through():
+        with changed:
+            pass
+        over.wait()
+
+    def reaches(function):
+        while sys._current_frames()[thread.ident].f_code.co_name != function:
+            time.sleep(0.001)
+
+    thread = threading.Thread(target=pass_through, daemon=True)
+    with changed:
+        thread.start()
+        reaches("__enter__")
+        assert not is_waiting(thread.ident)
+    reaches("wait")
+    assert is_waiting(thread.ident)
+    over.set()
 
 
 @pytest.mark.parametrize("pause", ["sum(range(100_000))", "time.sleep(0.3)"])

@@ -12,6 +12,8 @@ from typing import Any
 from symrepl._project.files import is_library
 
 _WAITING_FILES = {"threading.py", "thread.py", "queue.py", "selectors.py", "sleeps.py"}
+_IN_PASSING = {"__enter__", "__exit__", "notify", "notify_all", "_is_owned", "current_thread"}
+"""Functions there that do not wait for others. Whoever asks may itself hold the lock that a thread is entering."""
 # Empty unless some import is in progress, which spares nearly every caller a walk up the stack.
 _imports_in_progress = vars(sys.modules["_frozen_importlib"])["_module_locks"]
 _collector_lock = threading.RLock()
@@ -72,7 +74,8 @@ def is_waiting(thread: int, in_loop: bool = False) -> bool:
     if frame is None:
         return True
     file = PurePath(frame.f_code.co_filename).name
-    return file in _WAITING_FILES and not (in_loop and file == "selectors.py")
+    is_passing = frame.f_code.co_name in _IN_PASSING or (in_loop and file == "selectors.py")
+    return file in _WAITING_FILES and not is_passing
 
 
 def _current_frames() -> dict[int, FrameType]:
