@@ -1,4 +1,4 @@
-"""Whether reading a trace and diagnosing it by `rules` grow linearly, from 1,000 to 10,000 steps.
+"""Whether reading a trace, its `rules` diagnosis and its omissions grow linearly, from 1,000 to 10,000 steps.
 
     python benchmarks/reading_growth.py
 
@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import symrepl
+from symrepl._repair.omissions import omissions
 
 SIZES = (1_000, 10_000)
 TASK = "Check each order, and report the total of the last. Never refund more than 500."
@@ -78,7 +79,7 @@ def written(folder: Path, record: object) -> Path:
     return folder / "trace.json"
 
 
-def seconds(write: Callable[[int, Path], Path], steps: int) -> tuple[float, float]:
+def seconds(write: Callable[[int, Path], Path], steps: int) -> list[float]:
     def least(work: Callable[[], object]) -> float:
         return min(timeit.repeat(work, setup="gc.enable()", timer=time.process_time, number=1, repeat=3))
 
@@ -86,14 +87,15 @@ def seconds(write: Callable[[int, Path], Path], steps: int) -> tuple[float, floa
         path = write(steps, Path(folder))
         trace = symrepl.load(path)
         assert len(trace.steps) >= steps
-        return least(lambda: symrepl.load(path)), least(lambda: symrepl.diagnose(trace, "rules"))
+        parts = (lambda: symrepl.load(path), lambda: symrepl.diagnose(trace, "rules"), lambda: omissions(trace))
+        return [least(part) for part in parts]
 
 
 def main() -> None:
     print(f"{'':24}{SIZES[0]:>8,}{SIZES[1]:>8,}   ratio")
     for write in (chat_log, team_log, spans, tool_bundle):
         small, large = (seconds(write, steps) for steps in SIZES)
-        for part, few, many in zip(("reading", "rules"), small, large, strict=True):
+        for part, few, many in zip(("reading", "rules", "omissions"), small, large, strict=True):
             print(f"{write.__name__.replace('_', ' '):14}{part:10}{few:7.3f}s{many:7.3f}s{many / few:8.1f}", flush=True)
 
 

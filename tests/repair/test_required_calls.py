@@ -1,6 +1,7 @@
 """Calls that a run left out, and forks that require them."""
 
-import time
+import cProfile
+import pstats
 from dataclasses import replace
 
 import pytest
@@ -233,13 +234,13 @@ def test_a_word_of_a_request_without_spaces_is_no_guess(city, due):
 
 
 @pytest.mark.parametrize("error", [None, "Error: nobody is signed in"])
-def test_omissions_take_time_in_proportion_to_the_run(error):
-    def seconds(calls):
+def test_omissions_take_work_in_proportion_to_the_run(error):
+    def function_calls(calls):
         run = Recorded("Refund all.", tools=[REFUND, spec("sign_in", "")])
         for call in range(calls):
             run.call("refund", {"order_id": "all"}, " ".join(f"w{call}x{at}" for at in range(40)), error=error)
-        trace, began = forkable(run), time.process_time()
-        omissions(trace)
-        return time.process_time() - began
+        profile = cProfile.Profile()
+        profile.runcall(omissions, forkable(run))
+        return pstats.Stats(profile).total_calls
 
-    assert seconds(2400) < 16 * seconds(300)
+    assert function_calls(800) < 9 * function_calls(100)
