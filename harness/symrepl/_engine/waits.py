@@ -16,8 +16,9 @@ T = TypeVar("T")
 Waits: TypeAlias = Generator[Future[None] | None, None, T]
 """Yields a future to wait for it, or None to let the event loop's other work run, as real I/O would."""
 
+TURN_ROUNDS = 200
+"""For how many rounds of its event loop an answer is acted on alone, when recorded and in a replay alike."""
 _MAX_ROUNDS = 20
-_MAX_TURNS = 50
 _POLL_SECONDS = 0.0005
 _LEAST_PATIENCE, _MOST_PATIENCE = 0.02, 0.25
 
@@ -118,7 +119,7 @@ class Arrivals:
         if loop is not None and self._last not in (None, task):
             self._waiting.append(task)
             try:
-                for _ in range(_MAX_TURNS):
+                for _ in range(TURN_ROUNDS):
                     if not self._others_at_work(loop):
                         break
                     await asyncio.sleep(0)

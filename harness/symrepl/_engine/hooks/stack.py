@@ -11,9 +11,16 @@ from typing import Any
 
 from symrepl._project.files import is_library
 
-_WAITING_FILES = {"threading.py", "thread.py", "queue.py", "selectors.py", "sleeps.py"}
-_IN_PASSING = {"__enter__", "__exit__", "notify", "notify_all", "_is_owned", "current_thread"}
-"""Functions there that do not wait for others. Whoever asks may itself hold the lock that a thread is entering."""
+_POLLING = ("selectors.py", "select")
+_BLOCKING = {
+    ("threading.py", "wait"),
+    ("threading.py", "join"),
+    ("threading.py", "_wait_for_tstate_lock"),
+    ("thread.py", "_worker"),
+    ("sleeps.py", "_stay_asleep"),
+    _POLLING,
+}
+"""Where a thread waits for others. Entering a lock does not count: whoever asks may be the one that holds it."""
 # Empty unless some import is in progress, which spares nearly every caller a walk up the stack.
 _imports_in_progress = vars(sys.modules["_frozen_importlib"])["_module_locks"]
 _collector_lock = threading.RLock()
@@ -73,9 +80,14 @@ def is_waiting(thread: int, in_loop: bool = False) -> bool:
     frame = _current_frames().get(thread)
     if frame is None:
         return True
-    file = PurePath(frame.f_code.co_filename).name
-    is_passing = frame.f_code.co_name in _IN_PASSING or (in_loop and file == "selectors.py")
-    return file in _WAITING_FILES and not is_passing
+    place = (PurePath(frame.f_code.co_filename).name, frame.f_code.co_name)
+    return place in _BLOCKING and not (in_loop and place == _POLLING) and not _starts_a_thread(frame)
+
+
+def _starts_a_thread(frame: FrameType | None) -> bool:
+    while frame is not None and frame.f_code.co_name == "wait":
+        frame = frame.f_back
+    return frame is not None and frame.f_code.co_qualname == "Thread.start"
 
 
 def _current_frames() -> dict[int, FrameType]:

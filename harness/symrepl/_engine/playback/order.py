@@ -5,25 +5,34 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._engine.gate import Moment
 from symrepl._engine.hooks.entropy import real_monotonic
 from symrepl._engine.hooks.stack import is_waiting
-from symrepl._engine.scope import entered
-from symrepl._engine.waits import has_work, running_loop
+from symrepl._engine.scope import around, entered
+from symrepl._engine.waits import TURN_ROUNDS, has_work, running_loop
 
 Event = tuple[Call, Moment]
 
 _WATCHER = "symrepl-order"
 _SETTLE_SECONDS = 0.25
 _POLL_SECONDS = 0.05
-_SETTLE_ROUNDS = 200
 _IDLE_PATIENCE = 2.0
 _BUSY_PATIENCE = 30.0
+
+
+class _Ticket(Future[None]):
+    blocks = False
+    """Its thread stands still for it, where a task would let the loop go on."""
+
+    def result(self, timeout: float | None = None) -> None:
+        self.blocks = True
+        super().result(timeout)
 
 
 @dataclass
@@ -38,16 +47,28 @@ class _Waiter:
     """In place of a position: it waits until this holds."""
     thread: int = field(default_factory=threading.get_ident)
     task: object = field(default_factory=lambda: running_loop() and asyncio.current_task())
-    future: Future[None] = field(default_factory=Future)
+    loop: asyncio.AbstractEventLoop | None = field(default_factory=running_loop)
+    future: _Ticket = field(default_factory=_Ticket)
 
 
 @dataclass(frozen=True)
-class _Released:
-    """Who got the last answer, and may still be acting on it."""
+class _Turn:
+    """A thread that got an answer, or woke from a pause, and may still be acting on that."""
 
-    thread: int
-    task: object
-    since: float
+    answered: float | None
+    """When it got that answer in the recording."""
+    task: object = field(default_factory=lambda: running_loop() and asyncio.current_task())
+    loop: asyncio.AbstractEventLoop | None = field(default_factory=running_loop)
+    since: float = field(default_factory=real_monotonic)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pause:
+    """A sleep in the middle of acting on an answer."""
+
+    seconds: float
+    ends: float
+    """In the recording's time."""
 
 
 class Order:
@@ -56,11 +77,14 @@ class Order:
     def __init__(self, events: Iterable[Event], stalled: Callable[[Call | None, list[Call]], None]) -> None:
         self._events = sorted(events, key=lambda event: _stamp(event)[0])
         self._positions = {event: position for position, event in enumerate(self._events)}
+        # A response's head has no time of its own, but it came no later than any event after it.
+        self._times = list(accumulate((_stamp(event)[1] for event in reversed(self._events)), min))[::-1]
         self._stalled = stalled
         self._done: set[int] = set()
         self._cursor = 0
         self._waiters: list[_Waiter] = []
-        self._released: _Released | None = None
+        self._turns: dict[int, _Turn] = {}
+        self._pauses: set[_Pause] = set()
         self._progress = real_monotonic()
         self._error: BaseException | None = None
         self._changed = threading.Condition(threading.RLock())
@@ -126,8 +150,26 @@ class Order:
             while self._cursor in self._done:
                 self._cursor += 1
             if released:
-                self._mark_released()
+                self._begin_turn(self._times[max(fresh)])
             self._release()
+
+    @around
+    def paused(self, seconds: float) -> Iterator[None]:
+        """If the caller is acting on an answer, what came after this sleep in the recording waits until it has gone on.
+
+        Only the first sleep counts, or a loop that polls would make the replay as slow as the recording.
+        """
+        with self._changed:
+            turn, pause = self._turns.get(threading.get_ident()), None
+            if turn is not None and turn.answered is not None:
+                worked = real_monotonic() - turn.since
+                self._pauses.add(pause := _Pause(seconds, turn.answered + worked + seconds))
+        yield
+        with self._changed:
+            if pause in self._pauses:
+                self._pauses.remove(pause)
+                self._progress = real_monotonic()
+                self._begin_turn(None)
 
     def dissolve(self) -> None:
         """Let everything through from now on."""
@@ -139,28 +181,27 @@ class Order:
             self._release()
             self._changed.notify()
 
-    def _mark_released(self) -> None:
-        loop = running_loop()
-        released = _Released(threading.get_ident(), loop and asyncio.current_task(), real_monotonic())
-        self._released = released
+    def _begin_turn(self, answered: float | None) -> None:
+        thread = threading.get_ident()
+        turn = self._turns[thread] = _Turn(answered)
 
         def settle(loop: asyncio.AbstractEventLoop, rounds: int) -> None:
             with self._changed:
-                if self._released is released and rounds and has_work(loop):
+                if self._turns.get(thread) is turn and rounds and has_work(loop):
                     loop.call_soon(settle, loop, rounds - 1)
-                elif self._released is released:
-                    self._released = None
+                elif self._turns.get(thread) is turn:
+                    del self._turns[thread]
                     self._release()
 
-        if loop is not None:
-            loop.call_soon(settle, loop, _SETTLE_ROUNDS)
+        if turn.loop is not None:
+            turn.loop.call_soon(settle, turn.loop, TURN_ROUNDS)
 
     def _wait(self, waiter: _Waiter) -> Future[None]:
         with self._changed:
-            released = self._released
+            turn = self._turns.get(waiter.thread)
             # Whoever is back at the gate has done what it would with its last answer.
-            if released and released.thread == waiter.thread and released.task in (None, waiter.task):
-                self._released = None
+            if turn and turn.task in (None, waiter.task):
+                del self._turns[waiter.thread]
             self._waiters.append(waiter)
             self._release()
             if not waiter.future.done():
@@ -177,37 +218,54 @@ class Order:
                 self._watcher.start()
         self._changed.notify()
 
+    def _is_next(self, waiter: _Waiter) -> bool:
+        return waiter.position is not None and waiter.position <= self._cursor
+
+    def _is_held(self, waiter: _Waiter) -> bool:
+        if waiter.position != self._cursor or self.finished:
+            return bool(self._turns)
+        return bool(self._turns) or any(pause.ends < self._times[self._cursor] for pause in self._pauses)
+
     def _release(self) -> None:
         waiters, self._waiters = self._waiters, []
         for waiter in waiters:
-            due = waiter.position is not None and waiter.position <= self._cursor and self._released is None
+            due = self._is_next(waiter) and not self._is_held(waiter)
             due = due or (waiter.ready is not None and waiter.ready())
             if not (due or self._error or waiter.future.cancelled()):
                 self._waiters.append(waiter)
             elif waiter.future.set_running_or_notify_cancel():
                 waiter.future.set_exception(self._error) if self._error else waiter.future.set_result(None)
-        if self._released is not None and self._waiters:
+        if self._turns and self._waiters:
             self._changed.notify()
 
     def _watch(self) -> None:
         with self._changed:
             while self._error is None:
-                self._changed.wait(0.001 if self._released and self._waiters else _POLL_SECONDS)
-                released, now = self._released, real_monotonic()
-                if released and (
-                    now - released.since > _SETTLE_SECONDS or is_waiting(released.thread, released.task is not None)
-                ):
-                    self._released = None
+                self._changed.wait(0.001 if self._turns and self._waiters else _POLL_SECONDS)
+                self._turns = {thread: turn for thread, turn in self._turns.items() if not self._is_over(turn, thread)}
                 self._release()
-                if self._waiters and not self.patient and now - self._progress > self._patience():
-                    self._stall()
+                if self._waiters and not self.patient and real_monotonic() - self._progress > self._patience():
+                    self._lose_patience()
+
+    def _is_over(self, turn: _Turn, thread: int) -> bool:
+        """A guess, so none is made while only tasks of the turn's own loop are next: that loop tells for itself."""
+        upcoming = filter(self._is_next, self._waiters)
+        if turn.loop is not None and all(each.loop is turn.loop and not each.future.blocks for each in upcoming):
+            return False
+        return real_monotonic() - turn.since > _SETTLE_SECONDS or is_waiting(thread, turn.loop is not None)
+
+    def _lose_patience(self) -> None:
+        if any(map(self._is_next, self._waiters)):
+            self._turns, self._pauses, self._progress = {}, set(), real_monotonic()
+        else:
+            self._stall()
 
     def _patience(self) -> float:
         """A quiet spell may last a few times what it did when recorded, and longer while a thread is at work."""
         others = (thread.ident for thread in self._threads())
         idle = not self.at_work and all(is_waiting(thread) for thread in others if thread is not None)
         gap = 0.0 if self.finished else _stamp(self._events[self._cursor])[1] - self.time
-        recorded = max(gap, *(waiter.patience for waiter in self._waiters))
+        recorded = max(gap, *(each.patience for each in self._waiters), *(each.seconds for each in self._pauses))
         return (_IDLE_PATIENCE if idle else _BUSY_PATIENCE) + 3 * recorded
 
     def _stall(self) -> None:
