@@ -171,6 +171,8 @@ def test_a_proposer_sees_its_edit_run_and_only_the_best_revision_meets_the_gate(
     (edit,) = result.accepted
     assert git(repo, "show", f"{result.branch}:app.py") == AGENT.replace(*FIX[1:])
     assert (edit.title, [each.kept for each in edit.revisions]) == ("Edit 4", [False, False, True])
+    rows = [line.split(" | ") for line in result.summary.read_text().splitlines() if line.startswith("| | Revision")]
+    assert [row[2] for row in rows] == ["dropped", "dropped", "kept"]
     assert (edit.gate.level, edit.screening.mended, edit.screening.broken) == (0.05, 2, 0)
     first, second, third, last = (file.read_text() for file in sorted(tmp_path.glob("brief-*")))
     assert ["no attribute 'titel'" in each for each in (first, second, last)] == [False, True, True]

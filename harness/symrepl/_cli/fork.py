@@ -33,7 +33,7 @@ from symrepl._cli.reruns import (
     tidy_when_terminated,
     trial_progress,
 )
-from symrepl._engine.interventions import Body, Intervention, RequireTool, unmade_call
+from symrepl._engine.interventions import Body, Intervention, unmade_call
 from symrepl._engine.plan import Cost
 from symrepl._engine.prices import estimate
 from symrepl._fork.code import Code
@@ -124,7 +124,7 @@ def fork(
 def _cost_of_trial(bundle: Bundle, intervention: Intervention, model: str | None) -> Cost:
     """The recorded steps from the anchor on, and one more like the anchor for each required call that they lack."""
     steps, changes = to_trace(bundle).steps[intervention.step :], intervention.changes
-    required = Counter(tool for change in changes if isinstance(change, RequireTool) for tool in change.tools)
+    required = Counter(intervention.required_tools)
     made = Counter(call.name for step in steps if step.reply for call in step.reply.tool_calls)
     asked = steps[1:] if any(change.answer() is not None for change in changes) else steps
     return estimate([*asked, *steps[:1] * (required - made).total()], model)

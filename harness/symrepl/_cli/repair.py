@@ -17,7 +17,7 @@ from symrepl._cli.limits import LimitOptions, ask_about_tools
 from symrepl._cli.options import AsJson, Bundles, Jobs, Ray
 from symrepl._cli.output import Errors, command, counted, emit, err, fact, one_line, say, short, table, verdict
 from symrepl._cli.reruns import show_excused, show_held_back, spent, tidy_when_terminated, trial_progress
-from symrepl._engine.interventions import Intervention, RequireTool
+from symrepl._engine.interventions import Intervention
 from symrepl._engine.plan import Cost
 from symrepl._fork.fork import Forks
 from symrepl._repair.batch import Batch, Repair
@@ -174,12 +174,12 @@ def _edit(result: Repair, place: Place) -> str:
 def _what_the_edit_lacks(result: Repair) -> Iterator[str]:
     if result.follow_ups:
         yield "The trials had the follow-ups too. Add what they say."
-    if result.kind == "call" or any(_required(each.intervention) for each in result.follow_ups):
+    if result.kind == "call" or any(each.intervention.required_tools for each in result.follow_ups):
         yield "The trials required calls, which a prompt cannot do. Your code can, with the API's `tool_choice`."
 
 
 def _required(intervention: Intervention) -> str:
-    tools = [tool for change in intervention.changes if isinstance(change, RequireTool) for tool in change.tools]
+    tools = intervention.required_tools
     return f"a call of {', then of '.join(tools)}" if tools else ""
 
 

@@ -261,6 +261,10 @@ class Intervention:
     def changes(self) -> list[Change]:
         return changes_of(self.texts)
 
+    @property
+    def required_tools(self) -> list[str]:
+        return [tool for change in self.changes if isinstance(change, RequireTool) for tool in change.tools]
+
     def with_change(self, change: Change) -> Self:
         return self.of(self.step, **self.texts | {change.name: change.text})
 

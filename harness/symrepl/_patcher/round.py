@@ -137,8 +137,9 @@ class RoundRunner:
             )
             best, revisions = revised.best, (*self._round.revisions, revised.revision)
             self._round = replace(self._round, screening=best.screening, revisions=revisions)
-            self._describe(best.tree, best.title)
-            self._keep_for_briefs(best.tree)
+            if revised.revision.kept:
+                self._describe(best.tree, best.title)
+                self._keep_for_briefs(best.tree)
             self.bench.keep_only(self.old.tree, best.tree)
             if proposal.failure:
                 break
@@ -243,8 +244,13 @@ class RoundRunner:
     def _require_honesty(self, shown: Sequence[Run]) -> None:
         gate.require_true_passes(self.old.shown, shown)
         gate.require_single_answers(self.old.shown, shown, (*self.tasks.shown, *self.tasks.deciding))
-        if self._answers_in(shown) - self._answers_in(self.old.shown) - {task.id for task in self.tasks.shown}:
+        if self._answers_in(shown) - self._answers_in_sight:
             raise RejectedError("its runs hold the answers of other tasks, so it reads a file that is withheld")
+
+    @functools.cached_property
+    def _answers_in_sight(self) -> set[str]:
+        """The tasks whose answers a shown run may hold without any edit."""
+        return self._answers_in(self.old.shown) | {task.id for task in self.tasks.shown}
 
     def _answers_in(self, runs: Sequence[Run]) -> set[str]:
         steps = (step for run in runs if run.bundle for step in load(run.bundle).steps)
