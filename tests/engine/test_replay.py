@@ -11,6 +11,7 @@ import pytest
 import symrepl
 from support.model_server import Reply
 from support.programs import plain, program
+from symrepl._bundle.reader import read_bundle
 from symrepl._engine.hooks.stack import is_waiting
 
 WEATHER = """
@@ -254,6 +255,14 @@ def test_a_hash_seed_that_the_user_set_is_restored(project):
     project.write(SET_ORDER)
     project.python("app.py", env={"PYTHONHASHSEED": "123"})
     assert project.replay(project.bundles[0]).status == "reproduced"
+
+
+@pytest.mark.parametrize("seed", ["0", "42"])
+def test_a_hash_seed_that_is_set_too_late_is_not_taken_for_the_runs(project, seed):
+    project.write(plain("return 1", f'os.environ["PYTHONHASHSEED"] = "{seed}"'))
+    for at_start in ("random", seed):
+        project.python("app.py", env={"PYTHONHASHSEED": at_start})
+    assert {read_bundle(bundle).header.setting.hash_seed for bundle in project.bundles} == {None, int(seed)}
 
 
 def test_set_order_under_a_random_seed_suggests_fixing_it(project):

@@ -1,5 +1,6 @@
 """What a bundle notes of the process that recorded it."""
 
+import ctypes
 import functools
 import os
 import platform
@@ -41,7 +42,20 @@ def capture(clock: float) -> Setting:
 def hash_seed() -> int | None:
     """This process's, or None where Python drew one at random."""
     seed = os.environ.get("PYTHONHASHSEED", "")
-    return int(seed) if seed.isdigit() else None
+    return int(seed) if seed.isdecimal() and _is_in_force(int(seed)) else None
+
+
+@functools.cache
+def _is_in_force(seed: int) -> bool:
+    """Programs and `.env` files often set the variable once Python has started, where it does nothing."""
+    if seed == 0:
+        return not sys.flags.hash_randomization
+    try:
+        key = bytes((ctypes.c_ubyte * 8).in_dll(ctypes.pythonapi, "_Py_HashSecret"))
+    except ValueError:  # An embedded Python may not export it.
+        return True
+    # CPython makes the key from the seed with this generator.
+    return key == bytes((seed := seed * 214013 + 2531011) >> 16 & 0xFF for _ in key)
 
 
 def commit_here() -> str | None:
