@@ -57,4 +57,4 @@ run_demo newest ""
 "$uv" pip install -q --python newest "${pins[@]}" anthropic openai pytest pytest-timeout
 newest/bin/python -m compileall -qq newest/lib/*/site-packages/{anthropic,openai}  # Tests write no bytecode.
 cd "$root"
-"$scratch/newest/bin/pytest" -q -p no:cacheprovider tests/engine/test_plain_tools.py
+"$scratch/newest/bin/pytest" -q -p no:cacheprovider tests/engine/test_{plain_tools,replay}.py

@@ -322,22 +322,6 @@ def test_a_streamed_upload_is_sent_as_it_is_made(project):
 
 
 HOPS = "[await asyncio.sleep(0) for _ in range({})]"
-TWO_TASKS = """
-    @symrepl.tool
-    async def wait(name):
-        await asyncio.sleep({later} if name == "second" else 0)
-
-    async def work(name, finished):
-        await wait(name)
-        if name == "first":
-            {acting}
-        finished.append(name)
-"""
-BOTH_TASKS = """
-    finished = []
-    await asyncio.gather(work("first", finished), work("second", finished))
-    return finished
-"""
 
 
 @pytest.mark.parametrize(
@@ -350,42 +334,20 @@ BOTH_TASKS = """
     ],
 )
 def test_answers_that_arrive_together_are_acted_on_in_the_same_order_in_a_replay(project, acting):
-    bundle = project.record(plain(BOTH_TASKS, TWO_TASKS.format(later=0, acting=acting)))
-    assert project.replay(bundle).divergence is None
-
-
-@pytest.mark.parametrize(("seconds", "later", "first"), [(0.3, 2, "first"), (2, 0.1, "second")])
-def test_a_tasks_sleep_after_its_answer_keeps_its_place_among_the_answers(project, seconds, later, first):
-    bundle = project.record(plain(BOTH_TASKS, TWO_TASKS.format(later=later, acting=f"await asyncio.sleep({seconds})")))
-    replay = project.replay(bundle)
-    assert (replay.divergence, replay.result[0]) == (None, first)
-
-
-def test_a_threads_sleep_ends_between_the_same_two_answers_in_a_replay(project):
-    setup = """
+    setup = f"""
         @symrepl.tool
-        def wait(seconds):
-            time.sleep(seconds)
+        async def wait(name):
+            await asyncio.sleep(0)
 
-        def work(seconds, finished):
-            wait(seconds)
-            time.sleep(0 if seconds else 1.5)
-            finished.append(seconds)
+        async def work(name, finished):
+            await wait(name)
+            if name == "slow":
+                {acting}
+            finished.append(name)
     """
-    body = """
-        finished = []
-        with ThreadPoolExecutor(3) as pool:
-            pool.map(work, [0, 0.3, 3], [finished] * 3)
-        return finished
-    """
+    body = 'finished = []\nawait asyncio.gather(work("slow", finished), work("quick", finished))\nreturn finished'
     replay = project.replay(project.record(plain(body, setup)))
-    assert (replay.divergence, replay.result) == (None, [0.3, 0, 3])
-
-
-def test_a_loop_that_polls_is_not_kept_going_as_long_as_it_was_recorded(project):
-    polling = 'while "second" not in finished: finished.append("poll"); await asyncio.sleep(0.05)'
-    bundle = project.record(plain(BOTH_TASKS, TWO_TASKS.format(later=2, acting=polling)))
-    assert 0 < project.replay(bundle).result.count("poll") < symrepl.load(bundle).result.count("poll") / 2
+    assert (replay.divergence, replay.result) == (None, ["slow", "quick"])
 
 
 def test_a_thread_that_only_queues_for_the_watchers_lock_is_not_taken_to_be_waiting():

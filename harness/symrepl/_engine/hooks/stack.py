@@ -16,8 +16,10 @@ _BLOCKING = {
     ("threading.py", "wait"),
     ("threading.py", "join"),
     ("threading.py", "_wait_for_tstate_lock"),
+    ("threading.py", "_shutdown"),
     ("thread.py", "_worker"),
-    ("sleeps.py", "_stay_asleep"),
+    ("sleeps.py", "__call__"),
+    ("entropy.py", "_sleep"),
     _POLLING,
 }
 """Where a thread waits for others. Entering a lock does not count: whoever asks may be the one that holds it."""

@@ -22,7 +22,10 @@ from symrepl._engine.plan import Divergence
 from symrepl._engine.playback.matcher import Matcher, content
 from symrepl._trace import Json, as_text
 
-_HASH_SEED = "; only an order differs. If it comes from a set, sort it, or set PYTHONHASHSEED=0 where you record"
+_OTHER_ORDER = (
+    "; only an order differs. If it comes from a set, or from threads or tasks that race, sort it. "
+    "For a set, you can also record with PYTHONHASHSEED=0"
+)
 _MAX_LINES = 40
 _MAX_WIDTH = 240
 _ABSENT = object()
@@ -107,7 +110,7 @@ class Divergences:
 
     def _seeded(self, reason: str, recorded: Json, now: Json) -> str:
         random_seed = self._bundle.header.setting.hash_seed is None
-        return reason + _HASH_SEED if random_seed and only_reordered(recorded, now) else reason
+        return reason + _OTHER_ORDER if random_seed and only_reordered(recorded, now) else reason
 
     def step_of(self, call: Call | None) -> int:
         """For a call that is no step: the tool that it is in, or else the next step."""

@@ -5,16 +5,15 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 from symrepl._bundle.reader import Bundle, Call
 from symrepl._engine.gate import Moment
 from symrepl._engine.hooks.entropy import real_monotonic
 from symrepl._engine.hooks.stack import is_waiting
-from symrepl._engine.scope import around, entered
+from symrepl._engine.scope import entered
 from symrepl._engine.waits import TURN_ROUNDS, has_work, running_loop
 
 Event = tuple[Call, Moment]
@@ -53,22 +52,11 @@ class _Waiter:
 
 @dataclass(frozen=True)
 class _Turn:
-    """A thread that got an answer, or woke from a pause, and may still be acting on that."""
+    """A thread that got an answer, and may still be acting on it."""
 
-    answered: float | None
-    """When it got that answer in the recording."""
     task: object = field(default_factory=lambda: running_loop() and asyncio.current_task())
     loop: asyncio.AbstractEventLoop | None = field(default_factory=running_loop)
     since: float = field(default_factory=real_monotonic)
-
-
-@dataclass(frozen=True, eq=False)
-class _Pause:
-    """A sleep in the middle of acting on an answer."""
-
-    seconds: float
-    ends: float
-    """In the recording's time."""
 
 
 class Order:
@@ -77,14 +65,11 @@ class Order:
     def __init__(self, events: Iterable[Event], stalled: Callable[[Call | None, list[Call]], None]) -> None:
         self._events = sorted(events, key=lambda event: _stamp(event)[0])
         self._positions = {event: position for position, event in enumerate(self._events)}
-        # A response's head has no time of its own, but it came no later than any event after it.
-        self._times = list(accumulate((_stamp(event)[1] for event in reversed(self._events)), min))[::-1]
         self._stalled = stalled
         self._done: set[int] = set()
         self._cursor = 0
         self._waiters: list[_Waiter] = []
         self._turns: dict[int, _Turn] = {}
-        self._pauses: set[_Pause] = set()
         self._progress = real_monotonic()
         self._error: BaseException | None = None
         self._changed = threading.Condition(threading.RLock())
@@ -150,26 +135,8 @@ class Order:
             while self._cursor in self._done:
                 self._cursor += 1
             if released:
-                self._begin_turn(self._times[max(fresh)])
+                self._begin_turn()
             self._release()
-
-    @around
-    def paused(self, seconds: float) -> Iterator[None]:
-        """If the caller is acting on an answer, what came after this sleep in the recording waits until it has gone on.
-
-        Only the first sleep counts, or a loop that polls would make the replay as slow as the recording.
-        """
-        with self._changed:
-            turn, pause = self._turns.get(threading.get_ident()), None
-            if turn is not None and turn.answered is not None:
-                worked = real_monotonic() - turn.since
-                self._pauses.add(pause := _Pause(seconds, turn.answered + worked + seconds))
-        yield
-        with self._changed:
-            if pause in self._pauses:
-                self._pauses.remove(pause)
-                self._progress = real_monotonic()
-                self._begin_turn(None)
 
     def dissolve(self) -> None:
         """Let everything through from now on."""
@@ -181,9 +148,9 @@ class Order:
             self._release()
             self._changed.notify()
 
-    def _begin_turn(self, answered: float | None) -> None:
+    def _begin_turn(self) -> None:
         thread = threading.get_ident()
-        turn = self._turns[thread] = _Turn(answered)
+        turn = self._turns[thread] = _Turn()
 
         def settle(loop: asyncio.AbstractEventLoop, rounds: int) -> None:
             with self._changed:
@@ -221,15 +188,10 @@ class Order:
     def _is_next(self, waiter: _Waiter) -> bool:
         return waiter.position is not None and waiter.position <= self._cursor
 
-    def _is_held(self, waiter: _Waiter) -> bool:
-        if waiter.position != self._cursor or self.finished:
-            return bool(self._turns)
-        return bool(self._turns) or any(pause.ends < self._times[self._cursor] for pause in self._pauses)
-
     def _release(self) -> None:
         waiters, self._waiters = self._waiters, []
         for waiter in waiters:
-            due = self._is_next(waiter) and not self._is_held(waiter)
+            due = self._is_next(waiter) and not self._turns
             due = due or (waiter.ready is not None and waiter.ready())
             if not (due or self._error or waiter.future.cancelled()):
                 self._waiters.append(waiter)
@@ -256,7 +218,7 @@ class Order:
 
     def _lose_patience(self) -> None:
         if any(map(self._is_next, self._waiters)):
-            self._turns, self._pauses, self._progress = {}, set(), real_monotonic()
+            self._turns, self._progress = {}, real_monotonic()
         else:
             self._stall()
 
@@ -265,7 +227,7 @@ class Order:
         others = (thread.ident for thread in self._threads())
         idle = not self.at_work and all(is_waiting(thread) for thread in others if thread is not None)
         gap = 0.0 if self.finished else _stamp(self._events[self._cursor])[1] - self.time
-        recorded = max(gap, *(each.patience for each in self._waiters), *(each.seconds for each in self._pauses))
+        recorded = max(gap, *(waiter.patience for waiter in self._waiters))
         return (_IDLE_PATIENCE if idle else _BUSY_PATIENCE) + 3 * recorded
 
     def _stall(self) -> None:

@@ -1,19 +1,11 @@
-"""Sleeps in a replay: skipped where waiting can change nothing, and else kept in their place among the answers."""
+"""Not waiting in a replay, where waiting can change nothing."""
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from symrepl._engine.hooks import entropy
-from symrepl._engine.hooks.stack import frames, is_own
 from symrepl._engine.playback import playback_of
-from symrepl._engine.playback.playback import Playback
 from symrepl._engine.scope import current
-from symrepl._engine.waits import running_loop
-
-_RELAYS = (__name__, entropy.__name__)
 
 
 def install() -> None:
@@ -24,43 +16,17 @@ def install() -> None:
         __name__ = "sleep"
 
         def __call__(self, seconds: float, /) -> None:
-            if not seconds > 0 or _needless():
-                return real_sleep(min(seconds, 0))
-            with nullcontext() if running_loop() else _in_its_place(seconds):
-                return _stay_asleep(real_sleep, seconds)
+            real_sleep(0 if seconds > 0 and _needless() else seconds)
 
     async def sleep(delay: float, result: Any = None) -> Any:
-        if not delay > 0 or _needless():
-            return await real_async_sleep(min(delay, 0), result)
-        with _in_its_place(delay):
-            return await real_async_sleep(delay, result)
+        return await real_async_sleep(0 if delay > 0 and _needless() else delay, result)
 
     time.sleep, asyncio.sleep = Sleep(), sleep  # type: ignore[assignment]
 
 
-def _stay_asleep(real_sleep: Callable[[float], None], seconds: float) -> None:
-    """A frame by which `is_waiting` knows a sleeping thread."""
-    real_sleep(seconds)
-
-
-def _replaying() -> Playback | None:
-    scope = current()
-    playback = playback_of(scope.gate) if scope and scope.within is None else None
-    return None if playback is None or playback.is_live else playback
-
-
 def _needless() -> bool:
-    scope, playback = current(), _replaying()
-    if scope is None or playback is None:
+    scope = current()
+    playback = playback_of(scope.gate) if scope else None
+    if scope is None or playback is None or playback.is_live or scope.within is not None:
         return False
     return scope.lane.backing_off or (playback.order.alone() and not playback.has_cancelled_calls)
-
-
-def _in_its_place(seconds: float) -> AbstractContextManager[None]:
-    """Only a sleep in the user's own code: a library's is a poll, or comes before a call, which has its own place."""
-    playback = _replaying()
-    if playback is None:
-        return nullcontext()
-    callers = (frame.f_globals for frame in frames() if frame.f_globals.get("__name__") not in _RELAYS)
-    package = playback.bundle.header.entry.module.partition(".")[0]
-    return playback.order.paused(seconds) if is_own(next(callers, {}), package) else nullcontext()
