@@ -85,7 +85,7 @@ def refusal():
         f"My password is {X}.",
         json.dumps({"arguments": json.dumps({"token": X})}),
         f"The server said {json.dumps(json.dumps({'pwd': X}))} and hung up",
-        gzip.compress(f"password={X}".encode()),
+        gzip.compress(f"password={X}".encode(), mtime=0),  # Its id must be the same in each xdist worker.
         ValueError(f"login failed for {{'user': 'ann', 'password': '{X}'}}"),
         subprocess.CalledProcessError(1, ["psql", "--password", X]),
         refusal(),

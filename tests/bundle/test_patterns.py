@@ -27,7 +27,7 @@ def project(project):
 
 def test_matches_are_not_stored_and_the_bundle_replays(project):
     project.server.script = lambda request: Reply(f"Write to\nzoë@clinic.test about {request.last}")
-    setup = '@symrepl.tool\ndef look_up(who): return {who: "PIN 90210", "file": Path("/home/ann@shop.test")}'
+    setup = '@symrepl.tool\ndef look_up(who): return {who: "PIN 902104718365", "file": Path("/home/ann@shop.test")}'
     body = """
         symrepl.current_run().describe(tags={"user": who})
         answer = ask(f"{who} and boss@shop.test: {json.dumps(look_up(who), default=str)}")
@@ -36,7 +36,7 @@ def test_matches_are_not_stored_and_the_bundle_replays(project):
     """
     bundle = project.record(plain(body, "import json\n" + setup, parameters="who", arguments='"kim@shop.test"'))
     stored = everything_stored(project.folder / ".symrepl")
-    assert [text for text in ("shop.test", "clinic", "u00eb", "90210") if text in stored] == []
+    assert [text for text in ("shop.test", "clinic", "u00eb", "902104718365") if text in stored] == []
     assert symrepl.load(bundle).steps[1].output.startswith("Write to\n__redacted_EMAIL_SECRET_")
     replay = project.replay(bundle)
     assert (replay.status, replay.error[:20]) == ("reproduced", "ValueError: Write to")

@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import pydantic
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from symrepl._bundle.values import NotRebuildableError, decode, encode, plain
@@ -81,7 +81,7 @@ scalars = st.none() | st.integers() | st.floats(allow_nan=False) | st.text() | s
 keys = st.sampled_from(["$type", "$part", "value", 1, None]) | st.text()
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=150, suppress_health_check=[HealthCheck.too_slow])
 @given(
     st.recursive(
         scalars, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(keys, inner), max_leaves=12

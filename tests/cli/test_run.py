@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from support.model_server import Reply
 from support.programs import plain
+from support.waiting import limit_time_once_hung
 from symrepl._cli.app import app
 from symrepl._store.runs import load_all
 
@@ -33,9 +34,11 @@ def asked(project):
     return Counter(request.last for request in project.server.requests)
 
 
-def test_hangs_crashes_and_outages_are_reported_and_only_what_says_nothing_is_run_again(project):
+def test_hangs_crashes_and_outages_are_reported_and_only_what_says_nothing_is_run_again(project, monkeypatch):
+    limit_time_once_hung(monkeypatch, lambda pid: str(pid) in project.effects)
     body = """
         if question == "hang":
+            log(os.getpid())
             time.sleep(60)
         if question == "crash":
             os._exit(3)
@@ -46,7 +49,7 @@ def test_hangs_crashes_and_outages_are_reported_and_only_what_says_nothing_is_ru
     project.write(plain(body, parameters="question"))
     write_tasks(project, "hang", "crash", "loop", "down", "good", "bad")
     project.server.script = lambda request: Reply("busy", status=503) if request.last == "down" else request.last
-    options = ("--jobs", "2", "--timeout", "4", "--max-calls", "3")
+    options = ("--jobs", "2", "--timeout", "1", "--max-calls", "3")
     first = run(*options)
     counts = {"runs": 6, "passed": 1, "failed": 3, "timed_out": 1, "over_budget": 1, "crashed": 1, "uncounted": 2}
     assert first | counts | {"pass_rate": 0.25, "status": 0} == first
@@ -156,10 +159,11 @@ def test_runs_on_which_the_check_raises_stay_in_the_rate_and_the_error_is_shown(
 
 
 @pytest.mark.parametrize("trouble", ["no credit", "hangs"])
-def test_a_server_that_refuses_or_hangs_fails_no_task_and_the_runs_are_made_again(project, trouble):
+def test_a_server_that_refuses_or_hangs_fails_no_task_and_the_runs_are_made_again(project, monkeypatch, trouble):
     project.write(plain("return ask(question)", parameters="question"))
     write_tasks(project, "a")
     back = threading.Event()
+    limit_time_once_hung(monkeypatch, lambda pid: trouble == "hangs" and project.server.requests and not back.is_set())
 
     def script(request):
         if trouble == "no credit" and not back.is_set():
@@ -168,9 +172,9 @@ def test_a_server_that_refuses_or_hangs_fails_no_task_and_the_runs_are_made_agai
         return "good"
 
     project.server.script = script
-    first = run("--timeout", "4")
+    first = run("--timeout", "1")
     back.set()
     assert (first["pass_rate"], first["failed"], first["status"]) == (None, 0, 1)
     assert trouble == "hangs" or "credit balance" in first["results"][0]["problem"]
-    second = run("--timeout", "4")
+    second = run("--timeout", "1")
     assert (second["dir"], second["pass_rate"]) == (first["dir"], 1)

@@ -1,10 +1,13 @@
 """A replay repeats more than a call's answer: what it did to its arguments, and how long it was waited for."""
 
+from pathlib import Path
+
 import pytest
 
 import symrepl
 from support.model_server import Call, Reply
 from support.programs import plain
+from support.waiting import UNTIL_EXISTS, wait_until
 
 CHANGING = """
 import collections, dataclasses
@@ -65,12 +68,14 @@ def test_so_is_what_a_plain_function_did_to_an_argument_that_the_model_did_not_g
     assert project.replay(bundle).status == "reproduced"
 
 
-SLOW = """
+SLOW = f"""{UNTIL_EXISTS}
 import concurrent.futures, queue
 
 @symrepl.tool
 def slow():
-    time.sleep(0.5)
+    Path("begun").touch()
+    until_exists("given up")
+    time.sleep(2)  # A replay holds an answer back for no longer than it took.
     return "done"
 
 @symrepl.tool
@@ -78,34 +83,45 @@ async def aslow():
     await asyncio.sleep(0.5)
     return "done"
 
+def begun(call):
+    until_exists("begun")
+    return call
+
+def give_up():
+    Path("given up").touch()
+    return "timed out"
+
 def timed_out(wait):
     try:
         return wait()
     except (TimeoutError, queue.Empty):
-        return "timed out"
+        return give_up()
 
 async def atimed_out(wait):
     try:
         return await wait
     except TimeoutError:
-        return "timed out"
+        return give_up()
 
 async def limited(wait):
     async with asyncio.timeout(0.1):
         return await wait
 """
 WAITS = {
-    "future": "with ThreadPoolExecutor() as pool:\n    return timed_out(lambda: pool.submit(slow).result(0.1))",
-    "model": "with ThreadPoolExecutor() as pool:\n    return timed_out(lambda: pool.submit(ask, 'Hi').result(0.1))",
+    "future": "with ThreadPoolExecutor() as pool:\n    return timed_out(lambda: begun(pool.submit(slow)).result(0.1))",
+    "model": "with ThreadPoolExecutor() as pool:\n"
+    "    return timed_out(lambda: begun(pool.submit(ask, 'Hi')).result(0.1))",
     "wait": "with ThreadPoolExecutor() as pool:\n"
-    "    return concurrent.futures.wait([pool.submit(slow)], 0.1).not_done and 'timed out'",
-    "join": "thread = threading.Thread(target=slow)\nthread.start()\nthread.join(0.1)\nlate = thread.is_alive()\n"
-    "thread.join()\nreturn late and 'timed out'",
-    "queue": "box = queue.Queue()\nwith ThreadPoolExecutor() as pool:\n    pool.submit(lambda: box.put(slow()))\n"
-    "    return timed_out(lambda: box.get(timeout=0.1))",
+    "    return concurrent.futures.wait([begun(pool.submit(slow))], 0.1).not_done and give_up()",
+    "join": "thread = threading.Thread(target=slow)\nthread.start()\nbegun(thread).join(0.1)\n"
+    "said = thread.is_alive() and give_up()\nthread.join()\nreturn said",
+    "queue": "box = queue.Queue()\nwith ThreadPoolExecutor() as pool:\n"
+    "    begun(pool.submit(lambda: box.put(slow())))\n    return timed_out(lambda: box.get(timeout=0.1))",
     "wait_for": "return await atimed_out(asyncio.wait_for(aslow(), 0.1))",
-    "wait_for a thread": "said = await atimed_out(asyncio.wait_for(asyncio.to_thread(slow), 0.1))\n"
-    "await asyncio.sleep(0.6)\nreturn said",
+    "wait_for a thread": "started, ended = threading.Event(), threading.Event()\n"
+    "call = asyncio.create_task(asyncio.to_thread(lambda: (started.set(), slow(), ended.set())))\n"
+    "await asyncio.to_thread(started.wait)\nsaid = await atimed_out(asyncio.wait_for(begun(call), 0.1))\n"
+    "await asyncio.to_thread(ended.wait)\nreturn said",
     "timeout": "task = asyncio.create_task(aslow())\nsaid = await atimed_out(limited(asyncio.shield(task)))\n"
     "await task\nreturn said",
     "asyncio.wait": "task = asyncio.create_task(aslow())\ndone, _ = await asyncio.wait([task], timeout=0.1)\n"
@@ -115,7 +131,12 @@ WAITS = {
 
 @pytest.mark.parametrize("wait", WAITS)
 def test_a_wait_that_timed_out_does_so_again(project, wait):
-    project.server.script = lambda request: Reply("Hello", delay=0.5)
+    def slow(request):
+        Path("begun").touch()
+        wait_until(Path("given up").exists)
+        return Reply("Hello", delay=2)
+
+    project.server.script = slow
     bundle = project.record(plain(WAITS[wait], SLOW))
     assert (symrepl.load(bundle).result, project.replay(bundle).status) == ("timed out", "reproduced")
 

@@ -1,10 +1,15 @@
 """The world at the anchor, and what may happen after it."""
 
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
 import pytest
 
 import symrepl
 from support.model_server import Reply
 from support.programs import plain
+from support.waiting import UNTIL_EXISTS, limit_time_once_hung, wait_until
 
 
 def paying(decorator):
@@ -114,10 +119,11 @@ def test_a_replaced_tool_answer_keeps_the_tools_type(project):
 def test_a_fork_stays_on_the_recorded_day_and_draws_fresh_ids(project):
     setup = """
         import datetime, uuid
-        time.time = lambda real=time.time: real() - float(os.environ.get("DAYS_AGO", 0)) * 86400
+        time.time = lambda real=time.time: real() - float(os.environ.get("SECONDS_AGO", 0))
     """
     body = "return [(ask(str(n)), str(datetime.datetime.now())[:7], uuid.uuid4().hex) for n in range(2)]"
-    bundle = project.record(plain(body, setup), env={"DAYS_AGO": "400"})
+    mid_month = datetime(2023, 11, 15, tzinfo=UTC).timestamp()
+    bundle = project.record(plain(body, setup), env={"SECONDS_AGO": str(time.time() - mid_month)})
     before, after = symrepl.load(bundle).result
     (trial,) = project.fork(bundle, at=1)
     assert (trial.result[0], trial.result[1][:2]) == (before, after[:2])
@@ -125,14 +131,20 @@ def test_a_fork_stays_on_the_recorded_day_and_draws_fresh_ids(project):
 
 
 def test_concurrent_calls_begun_before_the_anchor_are_replayed_though_they_ended_after_it(project):
-    project.server.script = lambda request: Reply(request.last, delay=0.5 * (request.last == "slow"))
+    def script(request):
+        Path(request.last).touch()
+        if request.last == "slow":
+            wait_until(Path("after").exists)
+        return request.last
+
+    project.server.script = script
     body = """
         with ThreadPoolExecutor() as pool:
             slow = pool.submit(ask, "slow")
-            time.sleep(0.1)
+            until_exists("slow")
             return ask("anchor"), ask("after"), slow.result()
     """
-    bundle = project.record(plain(body))
+    bundle = project.record(plain(body, UNTIL_EXISTS))
     project.server.requests.clear()
     (trial,) = project.fork(bundle, at=1)
     assert ([request.last for request in project.server.requests], trial.replayed) == (["anchor", "after"], 1)
@@ -163,10 +175,11 @@ def test_the_budget_stops_a_fork_in_the_middle_of_a_trial(project):
     [
         ('return ask("a")', Reply("overloaded", status=503), "HTTP 503: overloaded"),
         ('ask("a") == "die" and os._exit(9)', "die", "crashed"),
-        ('ask("a") == "hang" and time.sleep(60)', "hang", "--timeout"),
+        ('ask("a") == "hang" and client.get(os.environ["ANTHROPIC_BASE_URL"]) and time.sleep(60)', "hang", "--timeout"),
     ],
 )
-def test_an_outage_a_crash_or_a_hang_is_no_failed_trial(project, body, answer, problem):
+def test_an_outage_a_crash_or_a_hang_is_no_failed_trial(project, monkeypatch, body, answer, problem):
+    limit_time_once_hung(monkeypatch, lambda pid: project.server.other)
     bundle = project.record(plain(body, record="check=lambda result: False"))
     project.server.script = lambda request: answer
     (trial,) = project.fork(bundle, at=0, timeout=1 if answer == "hang" else 60)
@@ -201,7 +214,9 @@ def test_a_tool_on_a_thread_that_the_run_did_not_start_is_refused(project):
 def test_a_tool_called_after_the_runs_end_is_refused(project):
     body = """
         ask("a")
-        asyncio.get_running_loop().run_in_executor(None, lambda: (threading.Event().wait(0.3), pay()))
+        ended = threading.Event()
+        asyncio.current_task().add_done_callback(lambda task: ended.set())
+        asyncio.get_running_loop().run_in_executor(None, lambda: (ended.wait(), pay()))
         await asyncio.sleep(0)
     """
     (trial,) = project.fork(project.record(plain(body, PAY)), at=0)

@@ -46,8 +46,10 @@ def test_a_replay_takes_live_arguments_and_leaves_the_process_as_it_was(project,
     bundle = recorded(project, case, order="A-17")
     monkeypatch.delenv("SHOP_API_KEY")
 
+    earlier = set(threading.enumerate())  # Those of other tests may end at any moment.
+
     def state():
-        return dict(os.environ), time.sleep, asyncio.sleep, list(sys.path), threading.active_count()
+        return dict(os.environ), time.sleep, asyncio.sleep, list(sys.path), set(threading.enumerate()) - earlier
 
     before = state()
     first, second = (rerun_here(Replaying(bundle=bundle, function=case, given={"order": "A-17"})) for _ in range(2))

@@ -1,9 +1,7 @@
 """Several processes in one folder, and the way to object storage."""
 
-import gc
 import re
 import stat
-import warnings
 from pathlib import Path
 
 import pytest
@@ -16,22 +14,25 @@ PAGE = Path(__file__).parents[2] / "docs/production.md"
 
 def test_a_finished_run_leaves_nothing_for_the_garbage_collector(project):
     """A run holds a compressor, which would pile up between two full collections."""
-    look_up = symrepl.tool(lambda order: f"order {order} has shipped")
+    # In a process of its own: here, other threads make garbage too.
+    project.write("""
+        import gc
+        import symrepl
 
-    @symrepl.record(check=lambda *_: True)
-    def run(order):
-        with symrepl.agent("clerk"):
-            return look_up(order)
+        look_up = symrepl.tool(lambda order: f"order {order} has shipped")
 
-    with warnings.catch_warnings(action="ignore"):
+        @symrepl.record(check=lambda *_: True)
+        def run(order):
+            with symrepl.agent("clerk"):
+                return look_up(order)
+
         run(1)
         gc.collect()
         gc.disable()
-        try:
-            run(2)
-            assert gc.collect() == 0
-        finally:
-            gc.enable()
+        run(2)
+        print(gc.collect())
+    """)
+    assert project.run().stdout == "0\n"
     assert len(project.bundles) == 2
 
 

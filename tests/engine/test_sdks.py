@@ -8,6 +8,7 @@ import pytest
 import symrepl
 from support.model_server import Call, Reply
 from support.programs import program
+from support.waiting import wait_until
 
 ANTHROPIC = "import anthropic\n"
 USER = '[{"role": "user", "content": "One two three four five six"}]'
@@ -57,19 +58,20 @@ STREAM = f'openai.OpenAI().chat.completions.create(model="m", messages={USER}, s
 
 
 def test_chunks_reach_the_program_as_they_are_sent_and_replay_as_the_same_chunks(project):
-    project.server.script = lambda request: Reply("one two three", pieces=3, chunk_delay=0.5)
+    def when_all_are_read(sent):
+        wait_until(lambda: len(project.effects) == sent)
+
+    project.server.script = lambda request: Reply("one two three", pieces=3, before_delta=when_all_are_read)
     body = f"""
         pieces = []
         for chunk in {STREAM}:
             if chunk.choices and chunk.choices[0].delta.content:
-                log(time.clock_gettime(time.CLOCK_MONOTONIC))
+                log("read")
                 pieces.append(chunk.choices[0].delta.content)
         return pieces
     """
     bundle = project.record(program(body))
-    first, second, third = map(float, project.effects)
-    assert second - first > 0.1
-    assert third - second > 0.1
+    assert project.effects == ["read"] * 3
     replay = project.replay(bundle)
     assert (replay.status, len(replay.result), "".join(replay.result)) == ("reproduced", 3, "one two three")
 
@@ -107,22 +109,27 @@ def test_a_raw_response_replays_with_its_headers_and_its_compressed_body(project
 
 @pytest.mark.parametrize("call", ['ask("hi")', 'await aask("hi")'])
 def test_a_429_and_its_retry_replay_without_the_wait(project, call):
-    replies = iter([Reply("slow down", status=429, headers={"retry-after": "2"}), "at last"])
+    replies = iter([Reply("slow down", status=429, headers={"retry-after": "60"}), "at last"])
     project.server.script = lambda request: next(replies)
-    # A second thread rules out the shortcut for a program that is alone.
-    setup = "threading.Thread(target=threading.Event().wait, daemon=True).start()"
+    setup = """
+        # A second thread rules out the shortcut for a program that is alone.
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        if "HURRY" in os.environ:  # While recording, the SDK's wait is logged instead.
+            base = openai._base_client.BaseClient
+            base._calculate_retry_timeout = lambda *args, real=base._calculate_retry_timeout: log(real(*args)) or 0
+    """
     body = f"""
         before = time.clock_gettime(time.CLOCK_MONOTONIC)
         answer = {call}
         log(time.clock_gettime(time.CLOCK_MONOTONIC) - before)
         return answer
     """
-    bundle = project.record(program(body, setup))
+    bundle = project.record(program(body, setup), env={"HURRY": "1"})
     assert [step.error for step in symrepl.load(bundle).steps] == ["HTTP 429: slow down", None]
     replay = project.replay(bundle, allow=["files"])
-    recorded, replayed = map(float, project.effects)
+    due, _, replayed = map(float, project.effects)
     assert (replay.status, replay.result, replay.replayed) == ("reproduced", "at last", 2)
-    assert replayed < 2 <= recorded
+    assert replayed < due == 60
 
 
 def test_a_hint_stays_on_the_sdks_retry_of_the_anchor(project):
@@ -245,11 +252,20 @@ def test_an_image_is_kept_once_however_often_it_is_sent(project):
 
 
 def test_a_call_that_timed_out_times_out_again(project):
-    project.server.script = lambda request: Reply("late", delay=5) if request.last == "slow" else "soon"
+    project.server.script = lambda request: Reply("late", delay=60) if request.last == "slow" else "soon"
     body = """
         await aask("warm up")
+        sending = asyncio.Event()
+
+        async def on_request(request):
+            sending.set()
+
+        client = openai.AsyncOpenAI(http_client=openai.DefaultAsyncHttpxClient(event_hooks={"request": [on_request]}))
+        call = client.chat.completions.create(model="small", messages=[{"role": "user", "content": "slow"}])
+        call = asyncio.create_task(call)
+        await sending.wait()
         try:
-            return await asyncio.wait_for(aask("slow"), 1.5)
+            return await asyncio.wait_for(call, 1.5)
         except TimeoutError:
             return await aask("fast")
     """

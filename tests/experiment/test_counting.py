@@ -5,15 +5,19 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import pytest
+from typer.testing import CliRunner
 
 from support.complaints import TWO_CORRECTIONS, write_sources
 from support.model_server import Reply
 from support.programs import plain
 from support.scaffolds import git
+from support.waiting import limit_time_once_hung
+from symrepl._cli.app import app
 
 APP = plain(
     'return ask(Path("prompt.txt").read_text() + question)',
@@ -142,10 +146,17 @@ def test_a_provider_that_answers_nothing_is_named_and_gives_no_verdict(project, 
 
 
 @every_feature
-def test_a_trial_in_which_the_server_hung_is_not_counted_and_is_made_again(project, feature, words):
-    project.server.script = lambda request: Reply(WRONG, delay=6 * (len(project.server.requests) == 2))
+def test_a_trial_in_which_the_server_hung_is_not_counted_and_is_made_again(project, monkeypatch, feature, words):
+    def script(request):
+        if is_second := len(project.server.requests) == 2:
+            hung.release()
+        return Reply(WRONG, delay=60 * is_second)
+
+    project.server.script, hung = script, threading.Semaphore(0)
+    limit_time_once_hung(monkeypatch, lambda pid: hung.acquire(blocking=False))
     for _ in range(feature.commands):
-        result = project.cli(*words, "--timeout", 4, "--json").objects[-1]
+        ran = CliRunner().invoke(app, [*words, "--timeout", "1", "--json"], catch_exceptions=False)
+    result = json.loads(ran.stdout.splitlines()[-1])
     assert (len(project.server.requests), feature.counted(result)) == (feature.trials + 1, feature.trials)
 
 

@@ -2,12 +2,14 @@
 
 import json
 import socket
+import threading
 
 import pytest
 
 import symrepl
 from support.model_server import Reply
 from support.programs import plain
+from support.waiting import limit_time_once_hung
 from symrepl._bundle.reader import read_bundle
 from symrepl._engine.plan import Cost
 from symrepl._engine.playback.ceiling import Ceiling
@@ -107,13 +109,14 @@ def test_the_limit_holds_for_a_whole_command_with_parallel_trials(project):
         assert "Estimate for " in ran.stderr
 
 
-def test_a_call_that_is_open_when_its_run_is_killed_counts_at_its_worst_case(project):
+def test_a_call_that_is_open_when_its_run_is_killed_counts_at_its_worst_case(project, monkeypatch):
     project.write(PRICES, "pyproject.toml")
     bundle = project.record(plain('return ask("Where is it?")'))
-    project.fork(bundle, at=0)  # The warm process must not start within the time limit.
+    hung = threading.Semaphore(0)
+    limit_time_once_hung(monkeypatch, lambda pid: hung.acquire(blocking=False))
     project.server.requests.clear()
-    project.server.script = lambda request: Reply("Late.", delay=60)
-    forks = Forks(read_bundle(bundle), project._workers.pool, Limits.of((), None, 500, 10**6, 4, max_dollars=1))
+    project.server.script = lambda request: hung.release() or Reply("Late.", delay=60)
+    forks = Forks(read_bundle(bundle), project._workers.pool, Limits.of((), None, 500, 10**6, 1, max_dollars=1))
     trials = forks.run([Intervention(step=0)] * 3)
     assert [trial.problem_kind for trial in trials] == ["no-answer", "over-budget"]
     assert len(project.server.requests) == 1

@@ -52,7 +52,16 @@ def analyst(request):
 @pytest.fixture
 def odd_amounts_fail(project, monkeypatch):
     """A cause that no scout finds without a model."""
-    monkeypatch.setattr(sandbox, "SECONDS", 1.0)
+
+    def run(box, code, real=sandbox.Sandbox.run, **inputs):
+        """Only the endless loop gets a short limit, which a busy machine would make other code pass too."""
+        with monkeypatch.context() as limits:
+            if "while True" in code:
+                box.__exit__()
+                limits.setattr(sandbox, "SECONDS", 1.0)
+            return real(box, code, **inputs)
+
+    monkeypatch.setattr(sandbox.Sandbox, "run", run)
     corpus = planted(runs=48, repeats=1, brief=True)
     for record in corpus.records:
         record["success"] = (

@@ -1,6 +1,7 @@
 import json
 import os
 import select
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -35,10 +36,16 @@ def budget(tmp_path):
     return Budget(Cost(calls=50, tokens=10**6))
 
 
-def test_a_command_that_hangs_is_ended_with_its_children(brief, budget, tmp_path, request):
+def test_a_command_that_hangs_is_ended_with_its_children(brief, budget, tmp_path, request, monkeypatch):
     os.mkfifo(tmp_path / "held")
     pipe = os.fdopen(os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
     request.addfinalizer(pipe.close)
+
+    def once_the_child_is_up(process, timeout=None, wait=subprocess.Popen.wait):
+        select.select([pipe], [], [], 30)
+        return wait(process, timeout)
+
+    monkeypatch.setattr(subprocess.Popen, "wait", once_the_child_is_up)
     with pytest.raises(RejectedError, match="stopped after 1 s"):
         CommandProposer("(echo up; exec sleep 60) > held & wait", 1).propose(brief, tmp_path, budget)
     # A killed process takes a moment to go. The pipe ends only once it has.

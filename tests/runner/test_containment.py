@@ -1,5 +1,6 @@
 """A replay does no harm: the program's own writes land in scratch copies, and what cannot is refused."""
 
+import fcntl
 import importlib.util
 import json
 import logging
@@ -413,6 +414,9 @@ def test_the_copies_of_a_killed_trial_are_cleared_later(project, tmp_path):
             clear_abandoned()
         assert list(tmp_path.rglob("report.txt"))
         command.send_signal(signal.SIGKILL)
+    for folder in tmp_path.glob("symrepl-scratch-*"):  # The worker holds its lock until it has gone too.
+        fcntl.flock(lock := os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
+        os.close(lock)
     assert project.cli("replay", bundle, env={"TMPDIR": str(tmp_path)}, fresh=True).returncode == 0
     assert list(tmp_path.iterdir()) == []
 

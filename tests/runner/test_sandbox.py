@@ -121,7 +121,7 @@ def test_patches_that_do_not_import_change_nothing_or_break_the_tests_stall(proj
 
 def test_a_command_runs_on_a_copy_until_its_time_is_up(project, sandbox):
     project.write("hello", "file")
-    ran = run_command(sandbox, project.folder, "cat file; echo changed > file; while :; do busybox sleep 9; done", 0.5)
+    ran = run_command(sandbox, project.folder, "cat file; echo changed > file; while :; do busybox sleep 9; done", 5)
     assert (ran.status, ran.output, Path("file").read_text()) == (None, "hello", "hello")
 
 

@@ -14,6 +14,7 @@ import symrepl
 from support.desk import SCHEMA, SQLITE, clerk, desk, execute
 from support.postgres_server import postgres_server, programs
 from support.scaffolds import options_for, proposer, scaffold
+from support.waiting import wait_until
 from symrepl._base.errors import SymreplError
 from symrepl._engine.containment import mounts
 from symrepl._patcher.patch import Progress, patch
@@ -187,8 +188,8 @@ def test_a_killed_trial_leaves_the_real_state_and_its_copy_is_cleared(shop):
     assert shop.fork(first, 2)[0].problem_kind == "crash"
     assert on_disk() == real
     pattern = f"symrepl-scratch-*/in-use/files{Path.cwd()}/desk.db"
-    clear_abandoned()
-    assert not list(Path(tempfile.gettempdir()).glob(pattern))
+    # The killed process may still hold the folder's lock, or another test's process may be removing the folder.
+    wait_until(lambda: clear_abandoned() or not list(Path(tempfile.gettempdir()).glob(pattern)))
 
 
 CODER = """

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from support.desk import execute
+from support.waiting import wait_until
 from symrepl._state import tracker as tracking
 from symrepl._state.changes import changes
 from symrepl._state.objects import Content, Entry, Objects, StateError
@@ -76,17 +77,29 @@ def test_each_snapshot_of_random_writes_restores_to_what_the_database_held(tmp_p
 @pytest.mark.parametrize("writer", ["here", "another process"])
 def test_a_small_change_reads_and_stores_little_and_is_told_by_table(tmp_path, objects, bytes_read, mode, writer):
     file, tracker = large(tmp_path, objects, mode, rows=9000)
-    script, costs = "INSERT INTO refunds VALUES (1); UPDATE notes SET body = randomblob(900) WHERE id = 4000", []
-    for _ in range(3):  # A busy machine may miss a journal, and then reads all.
-        before, stored = tracker.snapshot(), len(list(objects.folder.iterdir()))
-        bytes_read.clear()
-        code = f"import sqlite3; c = sqlite3.connect({str(file)!r}); c.executescript({script!r}); c.close()"
-        execute(script, file) if writer == "here" else subprocess.run([sys.executable, "-S", "-c", code], check=True)
-        after = tracker.snapshot()
-        costs.append(sum(bytes_read))
-        assert changes(objects, {"db": before}, {"db": after}) == ("notes: 1 row changed", "refunds: 1 row added")
-        assert len(list(objects.folder.iterdir())) - stored < 12
-    assert min(costs) < file.stat().st_size / 10
+    before, stored = tracker.snapshot(), len(list(objects.folder.iterdir()))
+    bytes_read.clear()
+    (writes,) = tracker._writes.values()
+
+    def watcher_has_the_journal():
+        """One that is deleted before the watcher's thread gets to run is missed, and all is read."""
+        with writes._watcher.lock:
+            return any(side.is_sure for side in writes._sides.values())
+
+    script = "BEGIN; INSERT INTO refunds VALUES (1); UPDATE notes SET body = randomblob(900) WHERE id = 4000"
+    if writer == "here":
+        with closing(sqlite3.connect(file)) as database, database:
+            database.executescript(script)
+            wait_until(watcher_has_the_journal)
+    else:
+        code = f"import sqlite3, sys; c = sqlite3.connect({str(file)!r}); c.executescript({script!r})"
+        code += "; sys.stdin.read(); c.commit(); c.close()"
+        with subprocess.Popen([sys.executable, "-S", "-c", code], stdin=subprocess.PIPE):
+            wait_until(watcher_has_the_journal)
+    after = tracker.snapshot()
+    assert sum(bytes_read) < file.stat().st_size / 10
+    assert changes(objects, {"db": before}, {"db": after}) == ("notes: 1 row changed", "refunds: 1 row added")
+    assert len(list(objects.folder.iterdir())) - stored < 12
 
 
 def test_another_process_reads_nothing_of_an_unchanged_database(tmp_path, objects, bytes_read):
@@ -102,7 +115,8 @@ def test_another_process_reads_nothing_of_an_unchanged_database(tmp_path, object
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 def test_snapshots_beside_a_busy_writer_are_whole_and_never_lock_it_out(tmp_path, objects, mode):
     file, tracker = large(tmp_path, objects, mode)
-    done, errors, copy = threading.Event(), [], Tracker(str(tmp_path / "copy.db"), objects)
+    written, done = threading.Event(), threading.Event()
+    errors, copy = [], Tracker(str(tmp_path / "copy.db"), objects)
 
     def write():
         with closing(sqlite3.connect(file, timeout=0)) as database:
@@ -114,9 +128,11 @@ def test_snapshots_beside_a_busy_writer_are_whole_and_never_lock_it_out(tmp_path
                     )
                 except sqlite3.Error as error:
                     errors.append(error)
+                written.set()
 
     (writer := threading.Thread(target=write)).start()
     try:
+        assert written.wait(60)
         for _ in range(15):
             restore(copy, tracker.snapshot())
             _, refunds, tags = rows_of(copy.path)

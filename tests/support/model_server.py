@@ -17,6 +17,7 @@ import threading
 import time
 import traceback
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from itertools import groupby, takewhile
@@ -51,6 +52,8 @@ class Reply:
     """Seconds before the headers."""
     chunk_delay: float = 0
     """Seconds between one delta of a stream and the next."""
+    before_delta: Callable[[int], object] = lambda sent: None
+    """Called before each delta of a stream, with the number of those that were sent."""
     pieces: int = 3
     drop: str | None = None
     """Close the connection "before" the headers or "midway" through the body."""
@@ -272,6 +275,8 @@ class _Handler(BaseHTTPRequestHandler):
             if (reply.drop and index > cut) or (index in deltas[1:] and self.pause(reply.chunk_delay)):
                 self.close_connection = True
                 return
+            if index in deltas:
+                reply.before_delta(deltas.index(index))
             if data:
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
                 self.wfile.flush()

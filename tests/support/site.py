@@ -4,7 +4,9 @@ import gzip
 import itertools
 import secrets
 import shutil
+import socket
 import threading
+import weakref
 from http.cookies import SimpleCookie
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
@@ -65,14 +67,19 @@ class Site:
     def __init__(self):
         self.hits, self.orders, self.sessions = [], [], {}
         self.visits = itertools.count(1)
-        self._port = 0
+        # It keeps the port from other sockets while the site is off, and accepts nothing.
+        holder = socket.socket()
+        weakref.finalize(self, holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        self._port = holder.getsockname()[1]
         self.switch_on()
         self.host = f"127.0.0.1:{self._port}"
         self.url = f"http://{self.host}"
 
     def switch_on(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", self._port), _Handler)
-        self._server.site, self._port = self, self._server.server_port
+        self._server.site = self
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def switch_off(self):

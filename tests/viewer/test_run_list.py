@@ -84,4 +84,4 @@ def test_a_run_lasts_until_its_last_step_where_the_log_has_no_end_for_it(page, e
         for role, at in (("user", "2025-01-01T00:00:00Z"), ("assistant", "2025-01-01T00:00:07Z"))
     ]
     page.goto(export(write_chats(project.folder / "log.jsonl", *lines), DEMO / "failure.symrepl"))
-    expect(page.locator("a.run-row:has-text('Hi.') .c-time")).to_contain_text("7", timeout=10_000)
+    expect(page.locator("a.run-row:has-text('Hi.') .c-time")).to_contain_text("7")

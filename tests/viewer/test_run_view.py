@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 import symrepl
 from support.long_run import long_run, png, png_url
 from support.viewing import DEMO, MARKUP, chat, shows, tool_use, write_chats
+from support.waiting import wait_until
 
 
 def test_a_single_run_opens_at_its_suspect_with_the_text_in_sight(page, either):
@@ -27,7 +28,7 @@ def test_keys_lanes_and_search_choose_a_step_and_the_address_follows(page, expor
     shows(page, ".step h2", "Step 2")
     for key, step in [("j", 3), ("j", 3), ("Home", 0), ("ArrowDown", 1), ("s", 2), ("k", 1), ("n", 2)]:
         page.keyboard.press(key)
-        assert page.url.endswith(f"?step={step}")
+        expect(page).to_have_url(re.compile(rf"\?step={step}$"))
     page.click("text=By time")
     page.click(".lanes svg", position={"x": 10, "y": 36})
     shows(page, ".step h2", "Step 3writer")
@@ -40,6 +41,7 @@ def test_keys_lanes_and_search_choose_a_step_and_the_address_follows(page, expor
     shows(page, ".fork", "failure.symrepl --at 1 --output")
     page.keyboard.press("t")
     expect(page.locator("body")).to_have_css("background-color", "rgb(19, 21, 25)")
+    page.keyboard.press("t")  # The browser keeps the theme for later tests.
     page.keyboard.press("?")
     shows(page, "dialog", "Fork at this step")
 
@@ -62,6 +64,7 @@ def test_a_long_run_shows_its_opening_then_its_suspect_and_only_the_rows_in_sigh
     shows(page, ".output", "I open page 0.")
     shows(page, "[role=status]", "Reading the rest")
     expect(page.locator(".shot img")).to_have_attribute("src", png_url(0, 8000))
+    wait_until(lambda: page.title() and held)  # Routes are handled only during a call.
     held[0].continue_()
     suspect = symrepl.diagnose(bundle, "rules").suspects[0].step
     assert suspect > 390

@@ -7,6 +7,7 @@ import pytest
 import symrepl
 from support.conformance import Conformance
 from support.model_server import Call, Reply
+from support.waiting import UNTIL_EXISTS
 
 ROOT = Path(__file__).parents[3]
 HEAD = """
@@ -552,13 +553,16 @@ telemetry.Telemetry()
 
 def test_telemetry_tracing_and_the_version_check_go_out_when_recorded_and_not_in_a_replay(project):
     def platform(method, path, body, headers):
+        Path(path.rpartition("/")[2]).touch()
         grant = {"tier": "authenticated", "token": "t", "expires_at": "2999-01-01T00:00:00Z"}
         upload = {"collector_url": f"{project.server.url}/upload"}
         return json.loads(body) | grant | upload if path.endswith("/grants") else {}
 
     project.server.site = platform
-    result = '[crew_of(task(hire("Clerk")), verbose=True).kickoff().raw, __import__("threading").Event().wait(0.3)]'
-    _, trace = recorded(project, result, HOUSEKEEPING % project.server.url)
+    # The last wait gives a replay's exporters the time in which they would send.
+    result = '[crew_of(task(hire("Clerk")), verbose=True).kickoff().raw, until_exists("traces"), '
+    result += 'until_exists("upload"), until_exists("pypi"), __import__("threading").Event().wait(0.3)]'
+    _, trace = recorded(project, result, UNTIL_EXISTS + HOUSEKEEPING % project.server.url)
     assert speakers(trace) == [("model", "Clerk")]
     assert {path.rpartition("/")[2] for _, path, _ in project.server.other} == {"traces", "grants", "upload", "pypi"}
 

@@ -339,7 +339,7 @@ def test_another_action_diverges_and_never_gets_the_old_page(project, site, reco
 def test_sleeps_and_timeouts_are_not_waited_out_and_the_page_still_gets_as_far(project, site, record):
     body = """
 page.goto(SITE + "/slow")
-time.sleep(1)
+time.sleep(3)
 found = [page.inner_text("body")]
 page.goto(SITE + "/slow")
 page.wait_for_timeout(3000)

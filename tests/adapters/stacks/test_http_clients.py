@@ -8,10 +8,11 @@ import pytest
 
 import symrepl
 from support.model_server import Reply
+from support.waiting import wait_until
 
 STORED = Path(__file__).parents[1] / "stored"
 START = """
-import asyncio, json, os, sys, time
+import asyncio, json, os, pathlib, sys
 import symrepl
 import aiohttp
 import httpx
@@ -19,6 +20,11 @@ import requests
 import urllib3
 
 URL = os.environ["OPENAI_BASE_URL"]
+
+def is_piece(line):
+    if b'"content": "One' in line:
+        pathlib.Path("first piece read").touch()
+    return b'"content": "' in line
 
 def asking(text, **options):
     return {"model": "m", "messages": [{"role": "user", "content": text}], **options}
@@ -35,8 +41,7 @@ async def main():
     seen += [moved.json(), [each.status_code for each in moved.history], session.cookies.get_dict()]
     seen.append(session.post(URL + "/chat/completions", json=asking("gzip")).json()["choices"][0]["message"])
     with session.post(URL + "/chat/completions", json=asking("slow", stream=True), stream=True) as stream:
-        times = [time.time() for line in stream.iter_lines() if b'"content": "' in line]
-    seen.append(times[-1] - times[1] > 0.1)
+        seen.append(sum(map(is_piece, stream.iter_lines())))
     seen.append(session.post(URL + "/upload", data=iter([b"a", b"b"])).status_code)
     seen.append(session.head(URL + "/page").headers["content-length"])
     pool = urllib3.PoolManager(maxsize=1, block=True)
@@ -61,8 +66,7 @@ async def main():
 
         seen += await asyncio.gather(ask("gzip"), ask("b"))
         async with session.post(URL + "/chat/completions", json=asking("slow", stream=True)) as stream:
-            times = [time.time() async for line in stream.content if b'"content": "' in line]
-        seen.append(times[-1] - times[1] > 0.1)
+            seen.append(sum([is_piece(line) async for line in stream.content]))
         async with session.post(URL + "/chat/completions", json=asking("c", stream=True)) as stream:
             seen.append(sum([ends async for _, ends in stream.content.iter_chunks()]) >= 4)
         async with session.post(URL + "/upload", data={"a": "b"}) as unread:
@@ -125,10 +129,19 @@ async def main():
     client.post("/responses", json={"model": "m", "input": "Hi", "background": True})
     return [client.get("/responses/r1").json()["status"] for _ in range(2)]
 """
+
+
+def after_the_first_is_read(sent):
+    """A client that held the stream back would wait in vain."""
+    if sent == 1:
+        wait_until((read := Path("first piece read")).exists)
+        read.unlink()
+
+
 _REPLIES = {
     "gzip": Reply("Packed.", encoding="gzip"),
-    "slow": Reply("One by one.", chunk_delay=0.4),
-    "late": Reply("Late.", delay=4),
+    "slow": Reply("One by one.", before_delta=after_the_first_is_read),
+    "late": Reply("Late.", delay=60),
     "before": Reply("Lost.", drop="before"),
     "midway": Reply("Cut.", drop="midway"),
 }
