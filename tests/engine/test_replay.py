@@ -372,7 +372,7 @@ def test_a_thread_that_only_queues_for_the_watchers_lock_is_not_taken_to_be_wait
     over.set()
 
 
-@pytest.mark.parametrize("pause", ["sum(range(100_000))", "time.sleep(0.3)"])
+@pytest.mark.parametrize("pause", ["sum(range(100_000))", "time.sleep(2)"])
 def test_threads_whose_answers_arrive_together_act_in_the_same_order_in_a_replay(project, pause):
     setup = f"""
         sys.setswitchinterval(0.0001)

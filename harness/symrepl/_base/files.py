@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import functools
 import os
 import re
 import stat
@@ -66,18 +67,25 @@ def is_draft(name: str) -> bool:
 def make_private(folder: Path) -> None:
     """Make a folder that only its owner can read, and that git ignores. One that exists keeps its mode."""
     folder = folder.absolute()
+    if own := _own_folder_of(folder):
+        _make(folder)
+        _hide_from_git(own)
+        return
     store = load_settings(on_mistake=lambda mistake: None).dir.absolute()
     if folder != store and folder.is_relative_to(store) and not (store / ".gitignore").exists():
         make_private(store)  # While it may still be empty, and so all symrepl's.
     is_new = _make(folder)
-    if _OWN_FOLDER in folder.parts:
-        _hide_from_git(Path(*folder.parts[: folder.parts.index(_OWN_FOLDER) + 1]))
-    elif folder.is_relative_to(store):
+    if folder.is_relative_to(store):
         _hide_from_git(store)
         if is_new and folder != store and not _ignores_all(store):
             _hide_from_git(folder)
     elif is_new:
         _hide_from_git(folder)
+
+
+@functools.lru_cache(maxsize=16)
+def _own_folder_of(folder: Path) -> Path | None:
+    return Path(*folder.parts[: folder.parts.index(_OWN_FOLDER) + 1]) if _OWN_FOLDER in folder.parts else None
 
 
 @contextlib.contextmanager

@@ -56,7 +56,7 @@ _FREE_TEXT = frozenset(
 )
 # A shorter run would save less than a block of the disk. A larger one would keep its caller for over 0.1 s.
 _REPACKED_FROM_FRAMES, _REPACKED_UP_TO_BYTES = 200, 4 * 2**20
-_NUMBERS = (int, float, bool)
+_NUMBERS = frozenset({int, float, bool})
 _open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
 
@@ -119,21 +119,21 @@ class BundleWriter:
     def _fields(self, record: Any) -> dict[str, Json]:
         cls: type = type(record)
         fields = {}
-        for name, default, treatment, is_text, choices in _layout(cls):
+        for name, default, treatment, is_text, choices in _layout(cls, *getattr(record, "__dict__", ())):
             value = getattr(record, name)
-            if value is default or (type(value) is type(default) and value == default):
+            if (kind := type(value)) is type(default) and value == default:
                 continue
             if is_text and not isinstance(value, str):  # A caller may give a number as an id.
-                value = str(value)
-            elif choices and value not in choices:
+                value, kind = str(value), str
+            if choices and value not in choices:
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-            if treatment == "packed":
-                value = self._packer.value(value)
-            elif treatment == "own" or choices or type(value) in _NUMBERS:
+            if kind in _NUMBERS or choices or treatment == "own":
                 pass
+            elif treatment == "packed":
+                value = self._packer.value(value)
             elif treatment == "body":
                 value = self._packer.request(value)
-            elif hasattr(value, "__dataclass_fields__"):
+            elif hasattr(kind, "__dataclass_fields__"):
                 value = self._fields(value)
             elif treatment == "text" or (treatment == "name" and record.kind == "http"):
                 value = self._secrets.redact(value)
@@ -144,8 +144,11 @@ class BundleWriter:
 
 
 @functools.cache
-def _layout(cls: Any) -> list[tuple[str, object, _Treatment, bool, tuple[str, ...]]]:
-    """Each field's name, default and treatment, whether it must be text, and the only words that it may hold."""
+def _layout(cls: Any, *given: str) -> list[tuple[str, object, _Treatment, bool, tuple[str, ...]]]:
+    """Each field's name, default and treatment, whether it must be text, and the only words that it may hold.
+
+    Where a record tells which fields it was `given`, the others have their defaults.
+    """
     return [
         (
             field.name,
@@ -155,6 +158,7 @@ def _layout(cls: Any) -> list[tuple[str, object, _Treatment, bool, tuple[str, ..
             _choices(field.type),
         )
         for field in dataclasses.fields(cls)
+        if field.name in given or not given
     ]
 
 

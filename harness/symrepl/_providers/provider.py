@@ -1,6 +1,7 @@
 """`Provider`: all that symrepl knows of one model API."""
 
 import json
+import functools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple
@@ -35,6 +36,12 @@ _OF_THE_BODY = ("content-length", "x-amz-content-sha256")
 _INSTRUCTING = ("system", "developer")
 
 
+@functools.lru_cache(maxsize=128)
+def _path_of(url: str) -> str:
+    """Each provider in turn asks for it, on every request that is recorded."""
+    return urlsplit(url).path.rstrip("/")
+
+
 class ModelRequest(NamedTuple):
     """A model call's address and parsed body. Some APIs name the model, or ask for a stream, in the address."""
 
@@ -43,7 +50,7 @@ class ModelRequest(NamedTuple):
 
     @property
     def path(self) -> str:
-        return urlsplit(self.url).path.rstrip("/")
+        return _path_of(self.url)
 
     @property
     def is_invoke(self) -> bool:
