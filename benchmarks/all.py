@@ -1,19 +1,14 @@
 """What recording and replaying cost, side by side with the alternatives. Prints the table of docs/performance.md."""
 
 import argparse
-import contextlib
 import os
 import platform
-import shutil
 import sys
-import tempfile
 from importlib.metadata import version
-from pathlib import Path
 
 import recording
 import recording_service
-from instant_server import serve
-from side_by_side import Benchmarks, Plan, compile_symrepl
+from side_by_side import Benchmarks, Plan, workplace
 
 BENCHMARKS: Benchmarks = {
     "conversation": recording.conversation,
@@ -24,7 +19,6 @@ BENCHMARKS: Benchmarks = {
     "batch": recording.batch,
     "cost": recording_service.cost,
 }
-_PROGRAMS = ("conversation.py", "conversation_service.py", "instant_server.py")
 
 
 def main() -> None:
@@ -35,15 +29,8 @@ def main() -> None:
     parser.add_argument("--no-vcrpy", action="store_true", help="vcrpy takes about two minutes")
     options = parser.parse_args()
     plans = [Plan(options.rounds, 1, not options.no_vcrpy), Plan(options.large_rounds, 10, False)]
-    for name in [name for name in os.environ if name.startswith("SYMREPL_")]:
-        del os.environ[name]
-    os.environ.update(OPENAI_BASE_URL=serve(), OPENAI_API_KEY="none")
-    compile_symrepl()
-    here = Path(__file__).resolve().parent
     print("| Work | Measured | Beside | Ratio | Aim |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for program in _PROGRAMS:
-            shutil.copy(here / program, folder)
+    with workplace():
         for name in options.only:
             for row in (row for plan in plans if plan.rounds > 0 for row in BENCHMARKS[name](plan)):
                 print(row.as_markdown(), flush=True)

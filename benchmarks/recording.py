@@ -12,7 +12,7 @@ _SINGLES = 5
 _PYDANTIC = "import pydantic\nclass Order(pydantic.BaseModel):\n    id: int"
 
 
-def _write_questions(conversations: int, turns: int) -> list[str]:
+def write_questions(conversations: int, turns: int) -> list[str]:
     asked = [[prose(f"{number} {turn}", 30) for turn in range(turns)] for number in range(conversations)]
     Path("questions.txt").write_text("\n\n".join(map("\n".join, asked)))
     return [question for questions in asked for question in questions]
@@ -25,7 +25,7 @@ def _bundle() -> Path:
 
 def conversation(plan: Plan) -> list[Row]:
     """The SDK's own cost grows with the square of the turns, so ten times is ten conversations in one run."""
-    questions = _write_questions(plan.scale, TURNS)
+    questions = write_questions(plan.scale, TURNS)
     text = "\n".join([*questions, *map(answer_to, questions)])
     bare, recorded, replayed = in_turn(
         5 * plan.rounds if plan.scale == 1 else plan.rounds,  # A short process varies by more than recording costs.
@@ -71,7 +71,7 @@ def imports(plan: Plan) -> list[Row]:
 def batch(plan: Plan) -> list[Row]:
     """Single commands do not depend on one another, so a few are timed and multiplied."""
     count = 100 * plan.scale
-    _write_questions(1, 3)
+    write_questions(1, 3)
     shutil.rmtree(BUNDLES, ignore_errors=True)
     python("-c", f"import conversation\nfor _ in range({count}): conversation.converse()")
     folder = BUNDLES.rename(f"batch-{count}")

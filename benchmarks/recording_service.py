@@ -23,7 +23,8 @@ def first_chunk(plan: Plan) -> list[Row]:
     turns, rows = 15 * plan.scale, []
     for model, answers in _servers(plan).items():
         calls = 1 + plan.rounds * (100 if model == "instant" else 10)
-        bare, recorded = call_by_call(calls, "conversation_service.py", "first_chunk", turns, MODEL=model)
+        sides = [{"RECORDER": recorder, "MODEL": model} for recorder in ("none", "symrepl")]
+        bare, recorded = call_by_call(calls, sides, "conversation_service.py", "first_chunk", turns)
         work = f"first chunk of a stream after {turns} turns, answered {answers}"
         rows.append(compared(work, recorded, "the bare SDK", bare, at_most=1.05))
     return rows

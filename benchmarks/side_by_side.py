@@ -1,19 +1,24 @@
 """Running whole processes in turn, and the rows that their medians give."""
 
 import compileall
+import contextlib
 import importlib.util
 import os
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from instant_server import serve
+
 BUNDLES = Path(".symrepl/bundles")
+_PROGRAMS = ("conversation.py", "conversation_service.py", "instant_server.py")
 
 
 @dataclass(frozen=True)
@@ -64,9 +69,23 @@ def compile_symrepl() -> None:
         compileall.compile_dir(Path(importlib.util.find_spec(package).origin).parent, quiet=2)
 
 
+@contextlib.contextmanager
+def workplace() -> Iterator[None]:
+    """A temporary working folder with the programs that are timed, default settings, and a server for them."""
+    for name in [name for name in os.environ if name.startswith("SYMREPL_")]:
+        del os.environ[name]
+    os.environ.update(OPENAI_BASE_URL=serve(), OPENAI_API_KEY="none")
+    compile_symrepl()
+    here = Path(__file__).resolve().parent
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for program in _PROGRAMS:
+            shutil.copy(here / program, folder)
+        yield
+
+
 def _started(arguments: Sequence[object], recorder: str, variables: Mapping[str, str]) -> subprocess.Popen[str]:
-    env, pipe = {**os.environ, **variables, "RECORDER": recorder}, subprocess.PIPE
-    command = [sys.executable, *map(str, arguments)]
+    env, pipe = {**os.environ, "RECORDER": recorder, **variables}, subprocess.PIPE
+    command = [variables.get("PYTHON", sys.executable), *map(str, arguments)]
     return subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
 
 
@@ -81,9 +100,9 @@ def python(*arguments: object, recorder: str = "symrepl", **variables: str) -> s
     return _output(_started(arguments, recorder, variables))
 
 
-def call_by_call(calls: int, *arguments: object, **variables: str) -> list[Times]:
-    """Bare and recorded, in two processes that take turns, so that both meet the machine in the same state."""
-    processes = [_started(arguments, recorder, variables) for recorder in ("none", "symrepl")]
+def call_by_call(calls: int, sides: Sequence[Mapping[str, str]], *arguments: object) -> list[Times]:
+    """A process for each side's variables. They take turns, so that all meet the machine in the same state."""
+    processes = [_started(arguments, "symrepl", variables) for variables in sides]
     results = [Times() for _ in processes]
     for call in range(calls):
         for times, process in zip(results, processes, strict=True):
@@ -94,9 +113,9 @@ def call_by_call(calls: int, *arguments: object, **variables: str) -> list[Times
     return [Times(times[1:]) for times in results]  # The SDK imports more at its first call.
 
 
-def timed(*arguments: object, recorder: str = "symrepl") -> float:
+def timed(*arguments: object, recorder: str = "symrepl", **variables: str) -> float:
     start = time.perf_counter()
-    python(*arguments, recorder=recorder)
+    python(*arguments, recorder=recorder, **variables)
     return time.perf_counter() - start
 
 

@@ -1,7 +1,7 @@
 """`Provider`: all that symrepl knows of one model API."""
 
-import json
 import functools
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple
