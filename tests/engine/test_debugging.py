@@ -103,7 +103,10 @@ def test_entry_names_a_function_that_has_moved(project):
 
 def test_pdb_stops_in_the_users_frame_steps_on_and_has_no_time_limit(project):
     body = 'first = ask("one")\nsecond = ask("two")\nreturn first + second'
-    bundle = project.record(plain(body), env={"PYTHONHASHSEED": "7"})
+    project.write(plain(body))
+    # Only a fresh process takes a hash seed.
+    project.python("app.py", env={"PYTHONHASHSEED": "7"})
+    [bundle] = project.bundles
     commands = "p text, os.environ['PYTHONHASHSEED']\nup\np 'second' in dir()\nnext\np 'second' in dir()\ncontinue\n"
     ran = project.cli("replay", bundle, "--break-at", 1, "--timeout", 0.001, "--json", stdin=commands, fresh=True)
     assert (ran.returncode, ran.objects[0]["status"]) == (0, "reproduced")
