@@ -193,7 +193,10 @@ def test_a_made_up_answer_verifies_nothing_unless_the_check_grades_the_call(proj
     assert (repair.verdict, project.effects) == (verdict, ["30"])
     assert ("stand_in=" in (repair.stopped_because or "")) == (verdict == "inconclusive")
     if verdict == "inconclusive":
-        shown = project.cli("fork", bundle, "--at", 0, "--hint", "Less.").stdout
+        forked = project.cli("fork", bundle, "--at", 0, "--hint", "Less.")
+        [progress] = [line for line in forked.stderr.splitlines() if line.startswith("Trial 1")]
+        assert progress.count("made-up answer") == 1
+        shown = forked.stdout
         assert ("1 of 1 passed" in shown, "not counted: it rests on a made-up answer" in shown) == (False, True)
 
 

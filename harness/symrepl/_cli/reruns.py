@@ -111,7 +111,8 @@ def trial_progress() -> Iterator[Callable[[str, Rerun], None]]:
         def report(what: str, trial: Rerun) -> None:
             done.append(trial)
             cost = spent(sum((each.cost for each in done), Cost()))
-            held = "".join(f", {held.name} got a made-up answer" for held in trial.held_back if held.simulated)
+            unsaid = () if trial.problem_kind == "made-up" else trial.held_back
+            held = "".join(f", {held.name} got a made-up answer" for held in unsaid if held.simulated)
             line = f"Trial {len(done)}, {what}: {trial.problem or trial.outcome}{held} ({cost} so far)"
             if err.is_terminal:
                 status.update(safe(line))
