@@ -86,6 +86,7 @@ def test_a_made_up_answer_turns_a_test_green_only_if_its_check_takes_the_trace(p
     printed = run_pytest().stdout
     assert ("2 failed, 1 passed" in printed, "made-up answer from refund" in printed) == (True, True)
     assert [path.name for path in project.folder.glob("__symrepl__/*.now.*")] == ["test_trace.now.symrepl"]
+    assert {path.stat().st_mode & 0o777 for path in project.folder.glob("__symrepl__/*.symrepl")} == {0o600}
     assert project.effects == ["refund"]
 
     (fork,) = [trial.bundle for trial in project.fork(bundle, 0)]

@@ -99,7 +99,7 @@ class Pinned:
                 continuation.unlink(missing_ok=True)
             else:
                 carry_state(read_bundle(fork), continuation.parent)
-                with replacing(continuation) as draft:
+                with replacing(continuation, private=True) as draft:
                     shutil.copyfile(fork, draft)
 
     def _require_no_failure(self, run: Replay) -> None:
