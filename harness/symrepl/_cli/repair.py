@@ -203,7 +203,7 @@ def _show_reasons(result: Repair) -> None:
     elif symptom:
         fact("symptom", f"{symptom.category}: {symptom.evidence}")
     elif result.origin == "general":
-        fact("symptom", "none found at this step, so the hint is a general one")
+        fact("symptom", "none is behind this hint, which is a general one")
     if result.evidence and not (symptom and symptom.evidence.startswith(result.evidence.rstrip("."))):
         fact("evidence", f"{one_line(result.evidence, 400)} (from {result.origin})")
     for each in result.rejected:

@@ -64,7 +64,8 @@ class Checkup:
 
 def checkups() -> Iterator[Checkup]:
     yield _settings()
-    yield Checkup(name="providers", status="ok", detail="; ".join(sorted(each.title for each in PROVIDERS.values())))
+    titles = sorted(each.title or each.name for each in PROVIDERS.values())
+    yield Checkup(name="providers", status="ok", detail="; ".join(titles))
     for name, tested in _TESTED_SDKS.items():
         version = adapters.version_of(name)
         yield (
