@@ -192,6 +192,9 @@ def test_a_made_up_answer_verifies_nothing_unless_the_check_grades_the_call(proj
     repair = project.repair(bundle)
     assert (repair.verdict, project.effects) == (verdict, ["30"])
     assert ("stand_in=" in (repair.stopped_because or "")) == (verdict == "inconclusive")
+    if stand_in:
+        shown = project.cli("fork", bundle, "--at", 0, "--hint", "Less.").stdout
+        assert ("got its stand-in's answer" in shown, "recorded answer" in shown) == (True, False)
     if verdict == "inconclusive":
         forked = project.cli("fork", bundle, "--at", 0, "--hint", "Less.")
         [progress] = [line for line in forked.stderr.splitlines() if line.startswith("Trial 1")]

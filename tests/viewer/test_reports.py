@@ -40,6 +40,10 @@ def test_a_repair_shows_both_arms_and_only_beside_the_run_that_it_concerns(page,
     page.click(".trial.good")
     shows(page, ".pair", repair.intervention.hint)
 
+    held = replace(repair.held_back[0], simulated=False)
+    page.goto(export(kept_alone(project, replace(repair, held_back=(replace(held, stood_in=True), held)))))
+    shows(page, ".report", "Held back: pay got its stand-in's answer")
+
     diff = f"--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-old\n+{MARKUP}\n"
     placed = replace(repair, belongs=Place("app.py", 7, "system prompt", diff))
     page.goto(export(kept_alone(project, placed)))

@@ -61,9 +61,11 @@ def show_excused(excused: Iterable[str]) -> None:
 
 
 def show_held_back(held_back: Iterable[HeldBack]) -> None:
-    named = {held.name: held for held in sorted(held_back, key=lambda held: held.simulated)}.values()
+    """One line for each tool, on its least real answer."""
+    named = {held.name: held for held in sorted(held_back, key=lambda held: (held.simulated, held.stood_in))}.values()
     for held in named:
-        answer = "a made-up answer, which makes a run simulated" if held.simulated else "its recorded answer"
+        source = "its stand-in's answer" if held.stood_in else "its recorded answer"
+        answer = "a made-up answer, which makes a run simulated" if held.simulated else source
         effect = "a question to a person" if held.name == HUMAN else held.effect or "no effect declared"
         say(f"Held back: {held.name} ({effect}) got {answer}. To run it for real: {held.allow}", style="yellow")
     if any(held.effect is None and held.name != HUMAN for held in named):

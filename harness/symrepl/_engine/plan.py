@@ -154,5 +154,7 @@ class HeldBack:
     effect: Effect | None
     simulated: bool
     """It got a made-up answer, because the bundle has no answer to the same call."""
+    stood_in: bool = False
+    """The tool's `stand_in` answered it."""
     allow: str
     """The option that would let it run."""

@@ -98,9 +98,10 @@ class Live:
             return True
         return request.kind == "http" and passage.scope.within is not None and request.effect is None
 
-    def hold(self, request: Request, simulated: bool) -> None:
+    def hold(self, request: Request, simulated: bool, stood_in: bool = False) -> None:
         allow = f"--allow {shlex.quote(request.name)}"
-        self.held_back[HeldBack(name=request.name, effect=request.effect, simulated=simulated, allow=allow)] = None
+        held = HeldBack(name=request.name, effect=request.effect, simulated=simulated, stood_in=stood_in, allow=allow)
+        self.held_back[held] = None
 
     def call_began(self, request: Request) -> None:
         if self._anchor is None and self._owes_call(request):

@@ -84,7 +84,7 @@ class Routes:
         end = same.end if same and same.end and not has_opaque(same.end.result.output) else None
         simulated = end is None or end.origin == "dry-run"
         if simulated and passage.has_stand_in:
-            self._live.hold(request, simulated=False)
+            self._live.hold(request, simulated=False, stood_in=True)
             return Route(origin="held-back", recorded=call, stands_in=True)
         self._live.hold(request, simulated)
         self._live.last_was_dry_run = simulated

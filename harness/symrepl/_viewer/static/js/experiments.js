@@ -117,9 +117,11 @@ function trialRow(key, trial) {
 }
 
 export function heldBackNotices(heldBack) {
-  const byName = new Map([...heldBack].sort((a, b) => a.simulated - b.simulated).map((held) => [held.name, held]));
+  const answers = ["its recorded answer", "its stand-in's answer", "a made-up answer"];
+  const rank = (held) => (held.simulated ? 2 : held.stood_in ? 1 : 0);
+  const byName = new Map([...heldBack].sort((a, b) => rank(a) - rank(b)).map((held) => [held.name, held]));
   return [...byName.values()].map((held) => {
-    const answer = held.simulated ? "a made-up answer" : "its recorded answer";
+    const answer = answers[rank(held)];
     return h(
       "p.notice.unsure",
       `Held back: ${held.name} got ${answer}. To run it for real, give the command `,
